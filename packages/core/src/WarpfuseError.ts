@@ -1,0 +1,41 @@
+export type ErrorCode =
+  /** A missing, misspelt or ill-typed argument. */
+  | "ERR_ARGUMENT"
+  | "ERR_SHAPE"
+  | "ERR_DTYPE"
+  /** Tensors on different devices, or a device that cannot be used. */
+  | "ERR_DEVICE"
+  | "ERR_OVERLAP"
+  /** A `config` that cannot be obeyed. */
+  | "ERR_CONFIG"
+  /** A bad index on the device, found under `WARPFUSE_CHECK=1`. */
+  | "ERR_INDEX"
+  | "ERR_DISPOSED"
+  | "ERR_CAPTURE"
+  | "ERR_OUT_OF_MEMORY"
+  | "ERR_CUDA"
+  /** The file system refused a read or a write. */
+  | "ERR_FILE"
+  /** A file's content is not what it should be. */
+  | "ERR_FORMAT";
+
+/** Every failure that Warpfuse reports. */
+export class WarpfuseError extends Error {
+  override readonly name = "WarpfuseError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** Puts `subject` before the message of a WarpfuseError. Other errors pass unchanged. */
+export function attributed(subject: string, error: unknown): unknown {
+  if (!(error instanceof WarpfuseError)) return error;
+  return new WarpfuseError(error.code, `${subject}: ${error.message}`, error.cause ? { cause: error.cause } : {});
+}
+
+export function warn(message: string): void {
+  process.emitWarning(message, "WarpfuseWarning");
+}

@@ -1,0 +1,53 @@
+import type { DType } from "../dtypes/dtype.ts";
+import { decode, encode, type Numbers } from "../dtypes/numbers.ts";
+import type { Region } from "../runtime/Backend.ts";
+import type { Shape, Slice } from "../tensor/Layout.ts";
+import { gather, scatter } from "./strided.ts";
+
+/** An operand as a CPU reference sees it: read and written whole, in row-major order, whatever its strides. */
+export class HostTensor {
+  readonly dtype: DType;
+  readonly shape: Shape;
+  readonly #region: Region;
+
+  /** @internal */
+  constructor(region: Region) {
+    this.dtype = region.layout.dtype;
+    this.shape = region.layout.shape;
+    this.#region = region;
+  }
+
+  #slice({ layout, byteOffset }: Slice): HostTensor {
+    return new HostTensor({ block: this.#region.block, address: this.#region.address + byteOffset, layout });
+  }
+
+  narrow(dim: number, start: number, length: number): HostTensor {
+    return this.#slice(this.#region.layout.narrow(dim, start, length));
+  }
+
+  select(dim: number, index: number): HostTensor {
+    return this.#slice(this.#region.layout.select(dim, index));
+  }
+
+  permute(...dims: number[]): HostTensor {
+    return this.#slice({ layout: this.#region.layout.permute(dims), byteOffset: 0 });
+  }
+
+  readBytes(): Uint8Array {
+    return gather(this.#region);
+  }
+
+  writeBytes(bytes: ArrayBufferView): void {
+    scatter(this.#region, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
+  }
+
+  read(): Float64Array {
+    const values = decode(this.readBytes(), this.dtype);
+    return values instanceof BigInt64Array ? Float64Array.from(values, Number) : new Float64Array(values);
+  }
+
+  /** Rounds each value once, to nearest even. */
+  write(values: Numbers): void {
+    this.writeBytes(encode(values, this.dtype));
+  }
+}

@@ -1,0 +1,133 @@
+import type { Backend, Block, DeviceInfo, Marker, Recording, Region, Staging } from "../runtime/Backend.ts";
+import type { Driver } from "./Driver.ts";
+import { coreKernels, planCopy, planFill, planRandn } from "./elementwise.ts";
+import type { Launch } from "./Launch.ts";
+import { cudaErrorOf } from "./loadAddon.ts";
+import { commonAlignment, Operand, VECTOR_BYTES } from "./Operand.ts";
+import { PackedLaunch } from "./PackedLaunch.ts";
+
+const SMALLEST_STAGING = 2 ** 16;
+const MOST_CACHED_LAUNCHES = 4096;
+
+interface CudaEvent extends Marker {
+  readonly event: number;
+}
+
+export class CudaBackend implements Backend {
+  readonly kind = "cuda";
+  readonly driver: Driver;
+  readonly ordinal: number;
+  readonly info: DeviceInfo;
+  /** Pinned buffers by size. They are slow to make and freeing one waits for the GPU, so they are kept. */
+  readonly #staging = new Map<number, Uint8Array[]>();
+  readonly #launches = new Map<string, PackedLaunch[]>();
+
+  constructor(driver: Driver, ordinal: number, info: DeviceInfo) {
+    this.driver = driver;
+    this.ordinal = ordinal;
+    this.info = info;
+  }
+
+  /** Destructors run from finalizers, which must not throw. A faulted GPU is reported by the next call instead. */
+  #destroy(handle: number): void {
+    try {
+      this.driver.destroy(handle);
+    } catch {}
+  }
+
+  allocate(bytes: number): Block | undefined {
+    try {
+      const address = this.driver.allocate(this.ordinal, bytes);
+      this.driver.reportExternalBytes(bytes);
+      return { address, bytes };
+    } catch (error) {
+      if (cudaErrorOf(error) === "cudaErrorMemoryAllocation") return undefined;
+      throw error;
+    }
+  }
+
+  free({ address, bytes }: Block): void {
+    this.#destroy(address);
+    this.driver.reportExternalBytes(-bytes);
+  }
+
+  /** Whether this GPU can reach both ends of a foreign block. */
+  owns({ address, bytes }: Block): boolean {
+    return bytes === 0 || [address, address + bytes - 1].every((at) => this.driver.ownerOfAddress(at) === this.ordinal);
+  }
+
+  borrowStaging(atLeast: number): Staging {
+    const size = 2 ** Math.ceil(Math.log2(Math.max(atLeast, SMALLEST_STAGING)));
+    const shelf = this.#staging.get(size) ?? [];
+    this.#staging.set(size, shelf);
+    const bytes = shelf.pop() ?? new Uint8Array(this.driver.allocatePinned(this.ordinal, size).buffer);
+    return { bytes, [Symbol.dispose]: () => void shelf.push(bytes) };
+  }
+
+  createStream(): number {
+    return this.driver.createStream(this.ordinal);
+  }
+
+  destroyStream(stream: number): void {
+    this.#destroy(stream);
+  }
+
+  mark(stream: number, timed = false): CudaEvent {
+    const { driver, ordinal } = this;
+    const event = driver.recordEvent(ordinal, stream, timed);
+    return {
+      event,
+      isReached: () => driver.hasHappened(ordinal, event),
+      blockUntilReached: () => driver.blockUntil(ordinal, event),
+      holdBack: (other) => driver.orderAfter(ordinal, other, event),
+      millisecondsSince: (start) => driver.millisecondsBetween(ordinal, (start as CudaEvent).event, event),
+      destroy: () => this.#destroy(event),
+    };
+  }
+
+  beginCapture(stream: number): void {
+    this.driver.beginCapture(this.ordinal, stream);
+  }
+
+  endCapture(captured: number): Recording {
+    const graph = this.driver.endCapture(this.ordinal, captured);
+    return {
+      launch: (stream) => this.driver.launchGraph(this.ordinal, stream, graph),
+      destroy: () => this.#destroy(graph),
+    };
+  }
+
+  upload(stream: number, target: Region, byteOffset: number, bytes: Uint8Array): void {
+    this.driver.upload(this.ordinal, stream, target.address + byteOffset, bytes);
+  }
+
+  download(stream: number, source: Region, byteOffset: number, bytes: Uint8Array): void {
+    this.driver.download(this.ordinal, stream, source.address + byteOffset, bytes);
+  }
+
+  copy(stream: number, target: Region, source: Region): void {
+    this.#run(stream, "copy", [target, source], ([to, from]) => planCopy(to, from));
+  }
+
+  fill(stream: number, target: Region, element: Uint8Array): void {
+    this.#run(stream, `fill ${element}`, [target], ([to]) => planFill(to, element));
+  }
+
+  randn(stream: number, target: Region, seed: number, deviation: number): void {
+    this.#run(stream, `randn ${seed} ${deviation}`, [target], ([to]) => planRandn(to, seed, deviation));
+  }
+
+  #run(stream: number, name: string, regions: readonly Region[], plan: (operands: Operand[]) => Launch[]): void {
+    let key = name;
+    for (const { layout, address } of regions) key += `|${layout.key}@${address % VECTOR_BYTES}`;
+    let launches = this.#launches.get(key);
+    if (!launches) {
+      const operands = regions.map((it, slot) => new Operand(name, it.layout, slot, commonAlignment(it.address)));
+      launches = plan(operands).map((launch) => new PackedLaunch(this, coreKernels, launch));
+      if (this.#launches.size >= MOST_CACHED_LAUNCHES) this.#launches.clear();
+      this.#launches.set(key, launches);
+    }
+    const addresses = regions.map((region) => region.address);
+    for (const launch of launches) launch.run(stream, addresses);
+  }
+}

@@ -1,0 +1,40 @@
+export interface DeviceProperties {
+  readonly name: string;
+  readonly major: number;
+  readonly minor: number;
+  readonly smCount: number;
+  readonly l2Bytes: number;
+  readonly sharedMemoryPerBlock: number;
+  readonly totalMemory: number;
+}
+
+/** The exports of native/runtime.cpp. Addresses and handles are plain numbers. */
+export interface Driver {
+  driverLibraryError(): string | undefined;
+  /** The newest CUDA that the driver supports: 13000 for 13.0. */
+  driverVersion(): number;
+  deviceCount(): number;
+  deviceProperties(ordinal: number): DeviceProperties;
+  /** Releases anything that the functions below made. */
+  destroy(handle: number): void;
+
+  allocate(ordinal: number, bytes: number): number;
+  allocatePinned(ordinal: number, bytes: number): { handle: number; buffer: ArrayBuffer };
+  reportExternalBytes(change: number): void;
+  /** The ordinal of the GPU that can reach the address, or -1. */
+  ownerOfAddress(address: number): number;
+  upload(ordinal: number, stream: number, address: number, bytes: Uint8Array): void;
+  download(ordinal: number, stream: number, address: number, bytes: Uint8Array): void;
+
+  createStream(ordinal: number): number;
+  recordEvent(ordinal: number, stream: number, timed: boolean): number;
+  hasHappened(ordinal: number, event: number): boolean;
+  blockUntil(ordinal: number, event: number): void;
+  orderAfter(ordinal: number, stream: number, event: number): void;
+  millisecondsBetween(ordinal: number, start: number, end: number): number;
+
+  beginCapture(ordinal: number, stream: number): void;
+  endCapture(ordinal: number, stream: number): number;
+  launchGraph(ordinal: number, stream: number, graph: number): void;
+  launch(ordinal: number, stream: number, record: ArrayBuffer): void;
+}

@@ -1,0 +1,42 @@
+import type { Operand } from "./Operand.ts";
+
+/**
+ * The value of a member of a kernel's parameter struct. An operand fills a pointer or a `View`; `null` leaves zeros.
+ */
+export type Param = number | bigint | boolean | null | Operand | readonly Param[] | Params;
+
+export interface Params {
+  readonly [member: string]: Param;
+}
+
+/** A grid for a kernel that loops over its work: `waves` times the blocks that fit on the device at once. */
+export interface ResidentGrid {
+  readonly waves: number;
+  readonly atMost: number;
+}
+
+/** One kernel launch, as data. */
+export interface Launch {
+  /** The name given to `addKernel`. */
+  readonly kernel: string;
+  readonly grid: readonly [x: number, y?: number, z?: number] | ResidentGrid;
+  /** Default: as registered. */
+  readonly threads?: number;
+  /** Default: as registered. */
+  readonly sharedBytes?: number;
+  readonly clusterSize?: number;
+  readonly params: Params;
+}
+
+/** Fills a `Divisor` (view.cuh). */
+export function divisor(value: number): Params {
+  return { value, reciprocal: (2n ** 64n - 1n) / BigInt(Math.max(value, 1)) };
+}
+
+export function ceilDiv(dividend: number, by: number): number {
+  return Math.ceil(dividend / by);
+}
+
+export function roundUp(value: number, multiple: number): number {
+  return ceilDiv(value, multiple) * multiple;
+}

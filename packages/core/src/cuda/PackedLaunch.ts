@@ -1,0 +1,40 @@
+import type { CudaBackend } from "./CudaBackend.ts";
+import type { KernelModule } from "./KernelModule.ts";
+import type { Launch } from "./Launch.ts";
+import { type AddressSite, packParams } from "./packParams.ts";
+
+/** The size of LaunchHeader in native/runtime.cpp. */
+const HEADER_BYTES = 64;
+
+/** A launch whose every byte is ready but for the operands' addresses. */
+export class PackedLaunch {
+  readonly #backend: CudaBackend;
+  readonly #record: ArrayBuffer;
+  readonly #params: DataView;
+  readonly #sites: readonly AddressSite[];
+
+  constructor(backend: CudaBackend, module: KernelModule, launch: Launch) {
+    const description = module.describe(launch.kernel);
+    const { threads = description.threads, sharedBytes = description.sharedBytes, clusterSize = 1, grid } = launch;
+    const { handle, blocksPerSm, startsEarly } = module.load(launch.kernel, backend.ordinal, { threads, sharedBytes });
+    const [x, y = 1, z = 1] =
+      "waves" in grid ? [Math.min(grid.atMost, grid.waves * blocksPerSm * backend.info.smCount)] : grid;
+
+    this.#backend = backend;
+    this.#record = new ArrayBuffer(HEADER_BYTES + description.params.bytes);
+    new DataView(this.#record).setBigUint64(0, BigInt(handle), true);
+    new Uint32Array(this.#record, 8, 7).set([x, y, z, threads, sharedBytes, clusterSize, Number(startsEarly)]);
+    this.#params = new DataView(this.#record, HEADER_BYTES);
+    this.#sites = packParams(this.#params, description.params, launch.params);
+  }
+
+  /** `addresses` holds one entry for each operand slot. */
+  run(stream: number, addresses: readonly number[]): void {
+    for (const { offset, operand } of this.#sites) {
+      const address = addresses[operand.slot] + operand.byteOffset;
+      this.#params.setUint32(offset, address >>> 0, true);
+      this.#params.setUint32(offset + 4, (address / 2 ** 32) >>> 0, true);
+    }
+    this.#backend.driver.launch(this.#backend.ordinal, stream, this.#record);
+  }
+}

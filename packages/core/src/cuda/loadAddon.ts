@@ -1,0 +1,51 @@
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import { WarpfuseError } from "../WarpfuseError.ts";
+
+/** After one of these, CUDA refuses every call for the rest of the process. */
+const STICKY =
+  /Illegal|Misaligned|LaunchFailure|LaunchTimeout|Assert|HardwareStackError|InvalidAddressSpace|InvalidPc|ECCUnc/;
+
+/** The name of the CUDA error behind a failure, such as `cudaErrorMemoryAllocation`. */
+export function cudaErrorOf(error: unknown): string | undefined {
+  return ((error as Error).cause as { cudaError?: string } | undefined)?.cudaError;
+}
+
+function translate(cause: unknown): WarpfuseError {
+  const { message, cudaError } = cause as Error & { cudaError?: string };
+  const advice = STICKY.test(cudaError ?? "")
+    ? ". The GPU cannot be used again until the process restarts; WARPFUSE_CHECK=1 names the call that faulted"
+    : "";
+  const code = cudaError === "cudaErrorMemoryAllocation" ? "ERR_OUT_OF_MEMORY" : "ERR_CUDA";
+  return new WarpfuseError(code, `${message} (${cudaError ?? "native code"})${advice}`, { cause });
+}
+
+function translating(native: (...args: unknown[]) => unknown): typeof native {
+  return (...args) => {
+    try {
+      return native(...args);
+    } catch (error) {
+      throw translate(error);
+    }
+  };
+}
+
+/** Loads a `.node` file. Its functions throw WarpfuseErrors. */
+export function loadAddon<Addon>(url: URL, packageName: string): Addon {
+  const path = fileURLToPath(url);
+  if (!existsSync(path)) {
+    const remedy = "Install nvcc 13 (conda-forge's cuda-nvcc, or NVIDIA's CUDA Toolkit) and build or install again.";
+    throw new WarpfuseError("ERR_DEVICE", `The CUDA code of ${packageName} was not built. ${remedy}`);
+  }
+  let addon: object;
+  try {
+    addon = createRequire(import.meta.url)(path);
+  } catch (cause) {
+    const reason = (cause as Error).message.split("\n")[0];
+    const message = `The CUDA code of ${packageName} does not load: ${reason}. Build it on this system.`;
+    throw new WarpfuseError("ERR_DEVICE", message, { cause });
+  }
+  const members = Object.entries(addon).map(([name, it]) => [name, typeof it === "function" ? translating(it) : it]);
+  return Object.fromEntries(members) as Addon;
+}

@@ -1,0 +1,68 @@
+const scratch = new DataView(new ArrayBuffer(8));
+
+/** The upper 32 bits of an FP64 value, without the sign. */
+function highWord(value: number): number {
+  scratch.setFloat64(0, value);
+  return scratch.getUint32(0) & 0x7fffffff;
+}
+
+const POWERS = Float64Array.from({ length: 601 }, (_, index) => 2 ** (index - 300));
+
+/** Exactly 2 ** exponent, for exponents from -300 to 300. */
+export function powerOfTwo(exponent: number): number {
+  return POWERS[exponent + 300];
+}
+
+/** The nearest integer, ties to even. */
+export function roundEven(value: number): number {
+  const rounded = Math.round(value);
+  return rounded - value === 0.5 && rounded % 2 !== 0 ? rounded - 1 : rounded;
+}
+
+/** A float format of 16 bits or fewer. */
+export interface Minifloat {
+  /** The value of each code. */
+  readonly values: Float32Array;
+  /** The code of the nearest value. */
+  encode(value: number): number;
+}
+
+/** A signed format that rounds ties to even. Without infinities it saturates, and only its last code is NaN. */
+function signedFormat(exponentBits: number, mantissaBits: number, hasInfinity: boolean): Minifloat {
+  const sign = 1 << (exponentBits + mantissaBits);
+  const bias = (1 << (exponentBits - 1)) - 1;
+  const steps = 1 << mantissaBits;
+  const largest = hasInfinity ? sign - steps : sign - 2;
+
+  const values = new Float32Array(2 * sign).fill(NaN);
+  for (let code = 0; code <= largest; code++) {
+    const exponent = Math.max(code >> mantissaBits, 1);
+    const size = (code - (exponent - 1) * steps) * powerOfTwo(exponent - bias - mantissaBits);
+    values[code] = hasInfinity && code === largest ? Infinity : size;
+    values[sign + code] = -values[code];
+  }
+  return {
+    values,
+    encode(value: number): number {
+      if (Number.isNaN(value)) return sign - 1;
+      const exponent = Math.min(Math.max((highWord(value) >> 20) - 1023, 1 - bias), bias + 2);
+      const code = (exponent + bias - 1) * steps + roundEven(Math.abs(value) * powerOfTwo(mantissaBits - exponent));
+      return Math.min(code, largest) | (value < 0 || Object.is(value, -0) ? sign : 0);
+    },
+  };
+}
+
+export const MINIFLOATS = {
+  float16: signedFormat(5, 10, true),
+  bfloat16: signedFormat(8, 7, true),
+  float8_e4m3fn: signedFormat(4, 3, false),
+  float8_e5m2: signedFormat(5, 2, true),
+  /** Powers of two alone. It takes the magnitude, and halfway cases go up. */
+  float8_e8m0fnu: {
+    values: Float32Array.from({ length: 256 }, (_, code) => (code === 255 ? NaN : powerOfTwo(code - 127))),
+    encode(value: number): number {
+      if (!Number.isFinite(value)) return 255;
+      return Math.min(Math.max(((highWord(value) + 0x80000) >>> 20) - 1023 + 127, 0), 254);
+    },
+  },
+} satisfies Record<string, Minifloat>;

@@ -1,0 +1,33 @@
+// What the author of a kernel package, a benchmark or a tool needs beyond the main entry.
+export type { HostTensor } from "./cpu/HostTensor.ts";
+export { KernelModule } from "./cuda/KernelModule.ts";
+export { ceilDiv, divisor, type Launch, type Params, roundUp } from "./cuda/Launch.ts";
+export type { Operand } from "./cuda/Operand.ts";
+export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
+export { itemBytes } from "./dtypes/dtype.ts";
+export { MINIFLOATS, powerOfTwo, roundEven } from "./dtypes/Minifloat.ts";
+export { expectInteger, expectKeys, isRecord, listed, show, showBytes, showShape, unexpected } from "./expectations.ts";
+export { parseJson, readJsonFile } from "./files/json.ts";
+export { loadEntries } from "./files/loadTensors.ts";
+export { writeSafetensors } from "./files/saveTensors.ts";
+export { writeAtomically } from "./files/writeAtomically.ts";
+export { mismatch, type Tolerance } from "./measure/compare.ts";
+export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
+export { coldSetCount, median, timeCalls } from "./measure/timeCalls.ts";
+export {
+  type Arguments,
+  callForResults,
+  type Excerpt,
+  type Problem,
+  type TargetGroup,
+  type Tensors,
+  type Workload,
+} from "./measure/Workload.ts";
+export { aside } from "./op/aside.ts";
+export type { Call, InputRules, Inputs, PlannedCall, Program, TensorSpec } from "./op/OpDefinition.ts";
+export { finiteNumber, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
+export type { Planner } from "./op/Planner.ts";
+export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
+export { downloadNow } from "./runtime/transfers.ts";
+export { product, sameShape } from "./tensor/Layout.ts";
+export { warn } from "./WarpfuseError.ts";

@@ -1,0 +1,87 @@
+import type { HostTensor } from "../cpu/HostTensor.ts";
+import type { KernelModule } from "../cuda/KernelModule.ts";
+import type { Launch } from "../cuda/Launch.ts";
+import type { Operand } from "../cuda/Operand.ts";
+import type { DType } from "../dtypes/dtype.ts";
+import type { Device } from "../runtime/Device.ts";
+import type { Tensor } from "../tensor/Tensor.ts";
+import type { OptionRules } from "./options.ts";
+import type { Planner } from "./Planner.ts";
+
+export interface InputRule {
+  readonly dtypes: readonly DType[];
+  readonly optional?: boolean;
+  /** Updated in place, so it is never copied through scratch. */
+  readonly mutable?: boolean;
+}
+
+export type InputRules = Readonly<Record<string, InputRule>>;
+
+/** One `T` for each input that `Rules` names. */
+export type Inputs<Rules extends InputRules, T> = {
+  readonly [Name in keyof Rules]: Rules[Name] extends { optional: true } ? T | undefined : T;
+};
+
+export interface TensorSpec {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+}
+
+export type KnobValue = string | number | boolean;
+
+export interface Knob {
+  readonly description: string;
+  readonly values: readonly KnobValue[];
+}
+
+export type Knobs = Readonly<Record<string, Knob>>;
+
+export type Config<K extends Knobs = Knobs> = { readonly [Name in keyof K]?: K[Name]["values"][number] };
+
+/** What a plan decides. */
+export interface Program<K extends Knobs = Knobs> {
+  readonly name: string;
+  /** Why this program and config, in a sentence. */
+  readonly reason: string;
+  /** The value of each knob that applies. */
+  readonly config: Config<K>;
+  readonly launches: readonly Launch[];
+}
+
+export interface Call<Rules extends InputRules, Options, T> {
+  readonly inputs: Inputs<Rules, T>;
+  readonly results: Readonly<Record<string, T>>;
+  readonly options: Options;
+}
+
+export interface PlannedCall<Rules extends InputRules, Options, K extends Knobs> extends Call<Rules, Options, Operand> {
+  /** The knobs that are already decided. */
+  readonly config: Config<K>;
+  /** The results that start where their `inPlace` input does. */
+  readonly inPlace: ReadonlySet<string>;
+  readonly constants: Readonly<Record<string, Operand | undefined>>;
+}
+
+/** The parts that an operation supplies. `defineOp` joins them. */
+export interface OpDefinition<Rules extends InputRules = InputRules, Options = object, K extends Knobs = Knobs> {
+  readonly name: string;
+  readonly inputs: Rules;
+  readonly options: OptionRules<Options>;
+  readonly knobs: K;
+  /** For a result, the input that may already lie in its leading part, with the same strides. */
+  readonly inPlace?: Readonly<Record<string, string>>;
+  readonly kernels: KernelModule;
+  /** Checks how the inputs fit together, and gives the results' shapes. A lone result is named `out`. */
+  check(inputs: Inputs<Rules, TensorSpec>, options: Options): Readonly<Record<string, TensorSpec>>;
+  /** A pure function of its arguments. */
+  plan(call: PlannedCall<Rules, Options, K>, planner: Planner): Program<K>;
+  reference(call: Call<Rules, Options, HostTensor>): void;
+  /** Tensors that the plan may use besides the inputs. Asked for before the first call of each signature on a GPU. */
+  constants?(
+    device: Device,
+    inputs: Inputs<Rules, TensorSpec>,
+    config: Config<K>,
+  ): Readonly<Record<string, Tensor>> | undefined;
+  /** Under `WARPFUSE_CHECK=1`, throws for a bad index. `read` gives an input's values. */
+  checkIndices?(inputs: Inputs<Rules, TensorSpec>, read: (name: keyof Rules & string) => number[]): void;
+}

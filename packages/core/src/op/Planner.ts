@@ -1,0 +1,64 @@
+import { roundUp } from "../cuda/Launch.ts";
+import { Operand, VECTOR_BYTES } from "../cuda/Operand.ts";
+import { type DType, itemBytes } from "../dtypes/dtype.ts";
+import type { DeviceInfo } from "../runtime/Backend.ts";
+import { Layout, rowMajorStrides, type Shape } from "../tensor/Layout.ts";
+import { isHopper } from "./targets.ts";
+
+/** Memory that lives for one call. */
+export interface Scratch {
+  readonly operand: Operand;
+  /** The operand that it stands in for: copied in before the launches if an input, out after them if a result. */
+  readonly replaces?: Operand;
+  readonly need?: string;
+}
+
+/** What a plan may ask of its surroundings: facts about the device, and scratch memory. */
+export class Planner {
+  readonly target: DeviceInfo;
+  readonly isHopper: boolean;
+  /** @internal */
+  readonly scratches: Scratch[] = [];
+  readonly #firstSlot: number;
+
+  /** @internal */
+  constructor(target: DeviceInfo, firstSlot: number) {
+    this.target = target;
+    this.isHopper = isHopper(target);
+    this.#firstSlot = firstSlot;
+  }
+
+  #add(name: string, layout: Layout, replaces?: Operand, need?: string): Operand {
+    const operand = new Operand(name, layout, this.#firstSlot + this.scratches.length);
+    this.scratches.push({ operand, replaces, need });
+    return operand;
+  }
+
+  /** Row-major memory with unspecified contents. */
+  scratch(name: string, shape: Shape, dtype: DType): Operand {
+    return this.#add(name, new Layout(dtype, shape));
+  }
+
+  /**
+   * The form of `operand` that a kernel needs. Where `adapt` gives nothing, the operand goes through scratch whose
+   * rows are dense and 16-byte aligned, and `need` tells the user why.
+   */
+  require(operand: Operand, need: string, adapt: (operand: Operand) => Operand | undefined | false): Operand {
+    const direct = adapt(operand);
+    if (direct) return direct;
+    const { name, dtype, shape } = operand;
+    const padded = shape.with(-1, roundUp(shape.at(-1) as number, VECTOR_BYTES / itemBytes(dtype)));
+    return adapt(this.#add(name, new Layout(dtype, shape, rowMajorStrides(padded)), operand, need)) as Operand;
+  }
+
+  /** `operand` with dense rows that start at multiples of `bytes`. */
+  alignedRows(operand: Operand, bytes = VECTOR_BYTES): Operand {
+    return this.require(operand, `dense rows aligned to ${bytes} bytes`, (it) => it.hasAlignedRows(bytes) && it);
+  }
+
+  /** `operand` as `[rows, columns]`, with dense rows that start at multiples of `bytes`. */
+  matrix(operand: Operand, bytes = VECTOR_BYTES): Operand {
+    const need = `evenly spaced, dense rows${bytes > 1 ? ` aligned to ${bytes} bytes` : ""}`;
+    return this.require(operand, need, (it) => it.hasAlignedRows(bytes) && it.asMatrix());
+  }
+}

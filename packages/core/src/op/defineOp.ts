@@ -1,0 +1,115 @@
+import { showShape } from "../expectations.ts";
+import type { DeviceInfo } from "../runtime/Backend.ts";
+import type { Device } from "../runtime/Device.ts";
+import { settings } from "../settings.ts";
+import { Tensor } from "../tensor/Tensor.ts";
+import { attributed, WarpfuseError } from "../WarpfuseError.ts";
+import { type CheckedCall, checkCall, describeSketch, describeTensor, type TensorSketch } from "./checkCall.ts";
+import { kernelExecutor, referenceExecutor } from "./executors.ts";
+import type { Config, InputRules, Knobs, OpDefinition } from "./OpDefinition.ts";
+import { PreparedCall } from "./PreparedCall.ts";
+import { type Plan, planCall } from "./planCall.ts";
+import { resultsInPlace } from "./resultsInPlace.ts";
+import { SignatureCache } from "./SignatureCache.ts";
+import { RTX_4090 } from "./targets.ts";
+
+/** The options that every operation takes. */
+export interface CommonOptions<Out, K extends Knobs = Knobs> {
+  /** Preallocated results. They may be strided views, but must not overlap an input. */
+  readonly out?: Out;
+  /** Tuning knobs, obeyed or refused. */
+  readonly config?: Config<K>;
+}
+
+/** What every operation has besides its call signature. */
+export interface OpMembers<Inputs = Readonly<Record<string, Tensor | undefined>>, Options = object> {
+  readonly name: string;
+  readonly knobs: Knobs;
+  readonly definition: OpDefinition;
+  /** What the call would run and why, without running it. */
+  plan(inputs: Inputs, options?: Options): Plan;
+  /** The same for any GPU, present or not. Inputs may be sketches such as `{ shape, dtype }`. */
+  planFor(target: DeviceInfo, inputs: { readonly [Name in keyof Inputs]: TensorSketch }, options?: object): Plan;
+}
+
+/** An operation whose argument types are not known. Packages give theirs exact signatures. */
+export interface Op extends OpMembers {
+  (inputs: Readonly<Record<string, Tensor | undefined>>, options?: object): unknown;
+}
+
+type Tensors = Readonly<Record<string, Tensor>>;
+
+function commonDevice(call: CheckedCall, inputs: Tensors, out: Tensor | Tensors | undefined): Device {
+  const tensors = Object.keys(call.inputs).map((name): [string, Tensor] => [name, inputs[name]]);
+  for (const name of call.given) {
+    tensors.push([call.results[name].name, out instanceof Tensor ? out : (out as Tensors)[name]]);
+  }
+  const [[firstName, { device }]] = tensors;
+  for (const [name, tensor] of tensors) {
+    if (tensor.device === device) continue;
+    throw new WarpfuseError("ERR_DEVICE", `${name} is on ${tensor.device.id}, but ${firstName} is on ${device.id}`);
+  }
+  return device;
+}
+
+function targetOf({ kind, info }: Device): DeviceInfo {
+  return kind === "cuda" && settings.portable ? RTX_4090 : info;
+}
+
+function log({ inputs }: CheckedCall, { op, path, program, config, reason, copies }: Plan): void {
+  const operands = Object.values(inputs).map(({ name, dtype, shape }) => `${name}: ${dtype} ${showShape(shape)}`);
+  const notes = [reason, ...copies.map(({ operand, need }) => `copies ${operand} for ${need}`)].join("; ");
+  console.error(`warpfuse: ${op}(${operands.join(", ")}) -> ${path} ${program} ${JSON.stringify(config)}: ${notes}`);
+}
+
+/**
+ * Makes an operation from its parts. Every call goes: check the arguments, plan, allocate the results, then launch
+ * the kernels or run the CPU reference. Checks and plans are cached by the call's signature.
+ * Annotate the result to give the operation its exact public signature.
+ */
+export function defineOp<const Rules extends InputRules, Options extends object, const K extends Knobs, Typed = Op>(
+  parts: OpDefinition<Rules, Options, K>,
+): Typed {
+  const definition = parts as unknown as OpDefinition;
+  const prepared = new SignatureCache<PreparedCall>();
+
+  function planHere(inputs: Tensors, options: CommonOptions<Tensor | Tensors>) {
+    const call = checkCall(definition, inputs, options, describeTensor);
+    const device = commonDevice(call, inputs, options.out);
+    const constants = (device.kind === "cuda" && definition.constants?.(device, call.inputs, call.config)) || {};
+    return { call, device, constants, work: planCall(definition, call, targetOf(device), constants) };
+  }
+
+  function prepare(inputs: Tensors, options: CommonOptions<Tensor | Tensors>): PreparedCall {
+    const { call, device, constants, work } = planHere(inputs, options);
+    if (settings.log) log(call, work.plan);
+    const execute =
+      device.kind === "cpu"
+        ? referenceExecutor(definition, call, device)
+        : kernelExecutor(definition, call, device, work, Object.values(constants));
+    return new PreparedCall(definition, call, device, execute);
+  }
+
+  function attempt<T>(action: () => T): T {
+    try {
+      return action();
+    } catch (error) {
+      throw attributed(definition.name, error);
+    }
+  }
+
+  const op = (inputs: Tensors, options: CommonOptions<Tensor | Tensors> = {}): unknown =>
+    attempt(() => {
+      const slot = prepared.slotFor(inputs, options, resultsInPlace(definition, inputs, options?.out));
+      slot.value ??= prepare(inputs, options);
+      return slot.value.run(inputs, options.out);
+    });
+  const members: Omit<OpMembers<Tensors>, "name"> = {
+    knobs: definition.knobs,
+    definition,
+    plan: (inputs, options = {}) => attempt(() => planHere(inputs, options).work.plan),
+    planFor: (target, inputs, options = {}) =>
+      attempt(() => planCall(definition, checkCall(definition, inputs, options, describeSketch), target).plan),
+  };
+  return Object.assign(Object.defineProperty(op, "name", { value: definition.name }), members) as Typed;
+}

@@ -1,0 +1,24 @@
+import type { Block } from "./Backend.ts";
+import type { Storage } from "./Storage.ts";
+
+/** A stream as the allocator sees it. */
+export class Queue {
+  readonly stream: number;
+  /** Freed blocks by size, which later work on this queue may reuse at once. */
+  readonly freeBlocks = new Map<number, Block[]>();
+  /** Set while the queue records a graph: all that the recorded calls touch. */
+  readonly captured: Set<Storage> | undefined;
+  /** Takes no more work, so it keeps no blocks. */
+  isRetired = false;
+
+  constructor(stream: number, captured?: Set<Storage>) {
+    this.stream = stream;
+    this.captured = captured;
+  }
+
+  takeFreeBlocks(): Block[] {
+    const blocks = [...this.freeBlocks.values()].flat();
+    this.freeBlocks.clear();
+    return blocks;
+  }
+}

@@ -1,0 +1,37 @@
+import { spawnSync } from "node:child_process";
+import { expectFailure } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { probeDriver } from "../dist/cuda/probeCuda.js";
+import { device, devices } from "../dist/index.js";
+
+function withoutGpu(program, env = {}) {
+  const source = `import { device } from "${new URL("../dist/index.js", import.meta.url)}"; ${program}`;
+  const options = { env: { ...process.env, CUDA_VISIBLE_DEVICES: "", WARPFUSE_DEVICE: "", ...env }, encoding: "utf8" };
+  return spawnSync(process.execPath, ["--input-type=module", "--eval", source], options);
+}
+
+test("a name always gives the same device", () => {
+  expect(device("cpu")).toBe(device("cpu"));
+  expect(devices().at(-1)).toMatchObject({ id: "cpu", smCount: 0 });
+  expectFailure(() => device("gpu"), "ERR_DEVICE", '"cpu", "cuda" or "cuda:N", but is "gpu"');
+  expectFailure(() => device("cuda:99"), "ERR_DEVICE", "cuda:99 cannot be used");
+});
+
+test("without a GPU the default is the CPU, with one warning", () => {
+  const { stdout, stderr } = withoutGpu("device(); console.log(device().kind);");
+  expect(stdout).toBe("cpu\n");
+  expect(stderr.match(/Running on the slow CPU reference/g)).toHaveLength(1);
+});
+
+test("WARPFUSE_DEVICE=cuda never falls back", () => {
+  expect(withoutGpu("device();", { WARPFUSE_DEVICE: "cuda" }).stderr).toMatch(/WarpfuseError: cuda:0 cannot be used/);
+});
+
+test.each([
+  [{ driverLibraryError: () => "libcuda.so.1: missing" }, /libcuda.so.1: missing.*driver 580/],
+  [{ driverVersion: () => 12040 }, /supports CUDA 12.4.*driver 580/],
+  [{ deviceProperties: () => ({ name: "Tesla T4", major: 7, minor: 5 }) }, /Tesla T4 has compute capability 7.5/],
+])("an unusable driver or GPU is explained: %#", (fault, problem) => {
+  const driver = { driverLibraryError: () => undefined, driverVersion: () => 13000, deviceCount: () => 1 };
+  expect(probeDriver({ ...driver, ...fault }).problem).toMatch(problem);
+});

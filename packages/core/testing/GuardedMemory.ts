@@ -1,0 +1,100 @@
+import { expect } from "vitest";
+import type { Device, DType, OpMembers, Tensor } from "../dist/index.js";
+import {
+  type Arguments,
+  asOut,
+  callForResults,
+  disposeAll,
+  itemBytes,
+  mapTensors,
+  poison,
+  product,
+  type Tensors,
+} from "../dist/kit.js";
+import { expectMatch } from "./expectations.ts";
+
+/** Row-major; rows apart but still aligned; rows apart and misaligned; or the last two axes swapped in memory. */
+export type Placement = "contiguous" | "padded" | "unaligned" | "permuted";
+
+const GUARD_BYTES = 256;
+
+/** NaN in every float dtype, so a stray read spoils a result, and -1 as an index. */
+const GUARD = 0xff;
+
+/** Places tensors between guard bands, and checks afterwards that nothing wrote outside them. */
+export class GuardedMemory implements Disposable {
+  readonly #device: Device;
+  readonly #buffers: { name: string; bytes: Tensor; inside: Tensor }[] = [];
+
+  constructor(device: Device) {
+    this.#device = device;
+  }
+
+  /** A poisoned tensor. */
+  allocate(name: string, shape: readonly number[], dtype: DType, placement: Placement = "contiguous"): Tensor {
+    const order = [...shape.keys()];
+    if (placement === "permuted" && shape.length > 1) order.push(...order.splice(-2, 1));
+    const stored = order.length > 0 ? order.map((axis) => shape[axis]) : [1];
+    const item = itemBytes(dtype);
+    const [before, after] = { padded: [16 / item, 16 / item], unaligned: [1, 2] }[placement as string] ?? [0, 0];
+    const width = stored.at(-1) as number;
+    const wide = stored.with(-1, before + width + after);
+
+    const bytes = this.#device.empty([product(wide) * item + 2 * GUARD_BYTES], "uint8").fill(GUARD);
+    const rows = bytes
+      .narrow(0, GUARD_BYTES, product(wide) * item)
+      .view(dtype)
+      .reshape(wide);
+    const inside = rows.narrow(-1, before, width);
+    this.#buffers.push({ name, bytes, inside });
+    return poison(shape.length > 0 ? inside.permute(...order) : inside.reshape([]));
+  }
+
+  /** A copy of `source`. */
+  place(name: string, source: Tensor, placement?: Placement): Tensor {
+    return this.allocate(name, source.shape, source.dtype, placement).copyFrom(source);
+  }
+
+  async expectIntact(): Promise<void> {
+    for (const { name, bytes, inside } of this.#buffers) {
+      using insideBytes = inside.view("uint8");
+      using saved = insideBytes.clone();
+      insideBytes.fill(GUARD);
+      const stray = (await bytes.toBytes()).findIndex((byte) => byte !== GUARD);
+      insideBytes.copyFrom(saved);
+      expect(stray, `the first byte written outside ${name}`).toBe(-1);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    for (const { bytes, inside } of this.#buffers) disposeAll({ bytes, inside });
+  }
+}
+
+/**
+ * Calls an operation on guarded copies of the inputs, into guarded and poisoned results. Checks that no guard and no
+ * read-only input changed, and gives the results together with the inputs that it updates in place.
+ */
+export async function runGuarded(
+  device: Device,
+  op: Pick<OpMembers, "name" | "definition">,
+  { inputs, options = {} }: Arguments,
+  placement: Placement = "contiguous",
+): Promise<Tensors> {
+  using memory = new GuardedMemory(device);
+  const placed = mapTensors(inputs, (tensor, name) => memory.place(name, tensor, placement));
+  const rules = Object.entries(op.definition.options as Record<string, (value: unknown, name: string) => unknown>);
+  const specs = op.definition.check(placed, Object.fromEntries(rules.map(([it, rule]) => [it, rule(options[it], it)])));
+  const out = Object.fromEntries(
+    Object.entries(specs).map(([name, { shape, dtype }]) => [name, memory.allocate(name, shape, dtype, placement)]),
+  );
+  disposeAll(callForResults(op, { inputs: placed, options: { ...options, out: asOut(out) } }));
+
+  await memory.expectIntact();
+  const updated: Record<string, Tensor> = {};
+  for (const [name, tensor] of Object.entries(placed)) {
+    if (op.definition.inputs[name].mutable) updated[name] = tensor;
+    else await expectMatch(tensor, inputs[name], {}, `the input ${name}`);
+  }
+  return { ...updated, ...out };
+}

@@ -1,0 +1,29 @@
+import { readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { loadTensors, type OpMembers } from "../dist/index.js";
+import { cpu, describeDevices } from "./devices.ts";
+import { expectMatch } from "./expectations.ts";
+import { runGuarded } from "./GuardedMemory.ts";
+
+const WANT = "want.";
+
+/** Runs every case that tools/oracle wrote into `folder`, on each device and in each placement. */
+export function testCaseFiles(folder: URL, library: Readonly<Record<string, unknown>>): void {
+  describeDevices("the oracle's cases", (device) => {
+    for (const file of readdirSync(folder)) {
+      test.each(["contiguous", "padded", "unaligned", "permuted"] as const)(`${file}, %s`, async (placement) => {
+        const { tensors, metadata } = await loadTensors(new URL(file, folder), { device: cpu });
+        const inputs = Object.fromEntries(Object.entries(tensors).filter(([name]) => !name.startsWith(WANT)));
+        const call = { inputs, options: JSON.parse(metadata.options) };
+        const results = await runGuarded(device, library[metadata.op] as OpMembers, call, placement);
+
+        const [tolerances, dtypes] = [JSON.parse(metadata.compare), JSON.parse(metadata.outDtypes)];
+        expect(Object.keys(results).sort()).toEqual(Object.keys(tolerances).sort());
+        for (const [name, result] of Object.entries(results)) {
+          expect(result.dtype).toBe(dtypes[name] ?? tensors[WANT + name].dtype);
+          await expectMatch(result, tensors[WANT + name], tolerances[name], `${name} (${metadata.why})`);
+        }
+      });
+    }
+  });
+}

@@ -1,0 +1,7 @@
+// Helpers for every package's tests, imported as "@warpfuse/testing".
+export { testCaseFiles } from "./caseFiles.ts";
+export { cpu, describeDevices, describeGpu } from "./devices.ts";
+export { expectFailure, expectMatch } from "./expectations.ts";
+export { GuardedMemory, type Placement, runGuarded } from "./GuardedMemory.ts";
+export { expectLaunchable } from "./plans.ts";
+export { temporaryFolder } from "./temporaryFolder.ts";

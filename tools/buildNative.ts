@@ -1,0 +1,55 @@
+// Builds the native code of the package in the working folder into its lib/. Without nvcc it leaves lib/ empty.
+import { spawnSync } from "node:child_process";
+import { copyFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
+import { findNvcc } from "./findNvcc.ts";
+
+const DEFAULT_ARCHS = "80-real 90a-real 80-virtual";
+
+/** ptxas only remarks on these, but each one ruins a Hopper kernel's speed. */
+const FATAL_REMARKS = /wgmma\.mma_async instructions are serialized|'?setmaxnreg'? ignored/;
+
+/** The lines of ptxas's resource report, which is kept in build/build.log. */
+const REPORT_LINE = /^ptxas info|bytes stack frame/;
+
+rmSync("lib", { recursive: true, force: true });
+mkdirSync("lib");
+const nvcc = findNvcc();
+if (nvcc === undefined) {
+  writeFileSync("lib/build.json", JSON.stringify({ architectures: [] }));
+  console.log("nvcc was not found, so the CUDA code was not built.");
+  process.exit(0);
+}
+
+const architectures = (process.env.WARPFUSE_ARCHS ?? DEFAULT_ARCHS).split(" ");
+const definitions = {
+  CMAKE_CUDA_COMPILER: nvcc.path,
+  NODE_ADDON_API_DIR: dirname(createRequire(import.meta.url).resolve("node-addon-api")),
+  NODE_API_HEADERS_DIR: createRequire(import.meta.url)("node-api-headers").include_dir,
+  WARPFUSE_ARCHS: architectures.join(";"),
+  WARPFUSE_WERROR: process.env.WARPFUSE_WERROR ?? "0",
+  WARPFUSE_DEBUG: process.env.WARPFUSE_DEBUG ?? "0",
+};
+const flags = Object.entries(definitions).map(([name, value]) => `--CD${name}=${value}`);
+let log = "";
+for (const step of [["configure", ...flags], ["build"]]) {
+  const { status, stdout, stderr, error } = spawnSync("cmake-js", [...step, "-d", "native", "-O", "build"], {
+    encoding: "utf8",
+    maxBuffer: 2 ** 26,
+  });
+  log += error?.message ?? stdout + stderr;
+  const lines = log.split("\n");
+  if (status !== 0 || FATAL_REMARKS.test(log)) {
+    console.error(lines.filter((line) => FATAL_REMARKS.test(line) || !REPORT_LINE.test(line)).join("\n"));
+    // Objects that ptxas remarked on would otherwise pass the next build as up to date.
+    if (status === 0) rmSync("build", { recursive: true });
+    process.exit(1);
+  }
+}
+writeFileSync("build/build.log", log);
+for (const line of log.split("\n")) if (/warning/.test(line)) console.warn(line);
+
+for (const file of readdirSync("build/Release")) copyFileSync(`build/Release/${file}`, `lib/${file}`);
+writeFileSync("lib/build.json", JSON.stringify({ toolkit: nvcc.version, architectures }));
+console.log(`Built for ${architectures.join(", ")} with CUDA ${nvcc.version}.`);

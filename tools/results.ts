@@ -1,0 +1,55 @@
+// The recorded benchmark results: packages/NAME/bench/results/CARD.json.
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
+
+export interface ResultRow {
+  readonly group: string;
+  readonly op: string;
+  readonly shape: Problem;
+  readonly microseconds: number;
+  /** Each peer's microseconds, and the floor's. */
+  readonly peers: Readonly<Record<string, number>>;
+}
+
+export interface Results {
+  readonly card: string;
+  readonly date: string;
+  readonly versions: Readonly<Record<string, string>>;
+  readonly sources: string;
+  readonly rows: readonly ResultRow[];
+}
+
+/** A hash of everything that decides what a package launches. */
+export function sourceHash(packageName: string): string {
+  const folders = [`packages/${packageName}/native`, `packages/${packageName}/src`, "packages/core/include"];
+  const files = folders.filter(existsSync).flatMap((it) => readdirSync(it, { recursive: true, withFileTypes: true }));
+  const hash = createHash("sha256");
+  for (const path of files
+    .filter((it) => it.isFile())
+    .map((it) => join(it.parentPath, it.name))
+    .sort()) {
+    hash.update(path).update(readFileSync(path));
+  }
+  return hash.digest("hex").slice(0, 16);
+}
+
+/** The other side's time over ours. */
+export function ratioOf({ peers, microseconds }: ResultRow, { against }: TargetGroup): number {
+  const rivals = Object.entries(peers).filter(([name]) =>
+    against === "fastest" ? name !== "floor" : name === against,
+  );
+  return Math.min(...rivals.map(([, time]) => time)) / microseconds;
+}
+
+/** A group reaches its need when the geometric mean does, with no shape under 0.9 of it. */
+export function judge(
+  group: TargetGroup,
+  rows: readonly ResultRow[],
+): { ratio: number; worst: number; isMet: boolean } {
+  const ratios = rows.filter((row) => row.group === group.name).map((row) => ratioOf(row, group));
+  const ratio = Math.exp(ratios.reduce((sum, it) => sum + Math.log(it), 0) / ratios.length);
+  const worst = Math.min(...ratios);
+  return { ratio, worst, isMet: ratio >= group.need && worst >= 0.9 * group.need };
+}

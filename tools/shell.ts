@@ -1,0 +1,24 @@
+import { execFileSync, type SpawnSyncOptions, spawnSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
+
+/** Runs a program with its output shown, and says whether it succeeded. */
+export function tryRun(program: string, args: readonly string[], options: SpawnSyncOptions = {}): boolean {
+  const { status, error } = spawnSync(program, args, { stdio: "inherit", ...options });
+  if (error) console.error(`${program}: ${error.message}`);
+  return status === 0;
+}
+
+/** Ends this process if the program fails. */
+export function run(program: string, args: readonly string[], options: SpawnSyncOptions = {}): void {
+  if (!tryRun(program, args, options)) process.exit(1);
+}
+
+export function packageNames(): string[] {
+  return readdirSync("packages").filter((name) => existsSync(`packages/${name}/package.json`));
+}
+
+/** The files that git does not ignore. */
+export function trackedFiles(...patterns: string[]): string[] {
+  const args = ["ls-files", "--cached", "--others", "--exclude-standard", ...patterns];
+  return execFileSync("git", args, { encoding: "utf8" }).split("\n").filter(existsSync);
+}

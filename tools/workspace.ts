@@ -1,0 +1,64 @@
+// The root package's commands. Usage: node tools/workspace.ts build|start|test|lint|gpu-bundle [ARGUMENT...]
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { findNvcc } from "./findNvcc.ts";
+import { bundleForGpu } from "./gpu/bundleForGpu.ts";
+import { packageNames, run, trackedFiles, tryRun } from "./shell.ts";
+
+const nvcc = findNvcc();
+// turbo does not hash the compiler, so without this it would restore a CPU-only build after nvcc is installed.
+process.env.WARPFUSE_NVCC = nvcc?.version ?? "none";
+process.env.TURBO_TELEMETRY_DISABLED = "1";
+
+function turbo(tasks: string[], logs: string): string[] {
+  return ["run", ...tasks, `--output-logs=${logs}`, "--concurrency=2", "--no-update-notifier", "--ui=stream"];
+}
+
+function build(): void {
+  run("turbo", turbo(["build", "build:native"], "errors-only"));
+  if (!nvcc) console.log("nvcc 13 was not found, so the CUDA code was not built: only the CPU reference works.\n");
+}
+
+async function test(): Promise<void> {
+  build();
+  // A test run that was cached without a GPU must not stand in for one with a GPU.
+  const { probeCuda } = await import("../packages/core/dist/kit.js");
+  process.env.WARPFUSE_GPUS = JSON.stringify(probeCuda().gpus);
+  const reports = packageNames().map((name) => `packages/${name}/.reports/tests.json`);
+  for (const report of reports) rmSync(report, { force: true });
+  const passed = tryRun("turbo", [...turbo(["test"], "new-only"), "--continue"]);
+
+  const counts = { passed: 0, failed: 0, skipped: 0 };
+  for (const report of reports) {
+    const run = existsSync(report) ? JSON.parse(readFileSync(report, "utf8")) : { success: false };
+    counts.passed += run.numPassedTests ?? 0;
+    // A file that fails to load has no tests to count.
+    counts.failed += run.numFailedTests || Number(!run.success);
+    counts.skipped += (run.numPendingTests ?? 0) + (run.numTodoTests ?? 0);
+  }
+  console.log(`${counts.passed} passed, ${counts.failed} failed, ${counts.skipped} skipped`);
+  process.exitCode = passed && counts.failed === 0 ? 0 : 1;
+}
+
+function lint(): void {
+  build();
+  run("biome", ["ci", "--error-on-warnings"]);
+  run("tsc", ["--project", "tools"]);
+  run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
+  run("ruff", ["check"]);
+}
+
+const [command, ...rest] = process.argv.slice(2).filter((argument) => argument !== "--");
+const commands: Record<string, () => void | Promise<void>> = {
+  build,
+  test,
+  lint,
+  start(): void {
+    build();
+    run("node", ["packages/cli/bin/warpfuse.js", "demo", ...rest]);
+  },
+  "gpu-bundle"(): void {
+    build();
+    bundleForGpu();
+  },
+};
+await commands[command]();
