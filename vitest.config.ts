@@ -12,7 +12,6 @@ export default defineConfig({
     exclude: ["**/node_modules/**", "bundle/**", ".gpu/**"],
     // Built packages load through Node itself, as they do for users.
     server: { deps: { external: [/\/dist\//] } },
-    execArgv: ["--expose-gc"],
     testTimeout: 60_000,
   },
 });

@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import { describeDevices, expectFailure } from "@warpfuse/testing";
+import { collectGarbage, describeDevices, expectFailure } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
 import { MemoryPool } from "../dist/runtime/MemoryPool.js";
 import { Queue } from "../dist/runtime/Queue.js";
@@ -63,7 +63,7 @@ describe("the pool", () => {
 
 describeDevices("memory", (device) => {
   test("live bytes follow the tensors", () => {
-    globalThis.gc();
+    collectGarbage();
     const { liveBytes } = device.memory();
     const tensor = device.empty([1000], "float32");
     expect(device.memory().liveBytes).toBe(liveBytes + 4000);
@@ -82,7 +82,7 @@ describeDevices("memory", (device) => {
     const { liveBytes } = device.memory();
     (() => device.empty([2 ** 20], "int8").narrow(0, 0, 1))();
     for (let turn = 0; turn < 20 && device.memory().liveBytes > liveBytes; turn++) {
-      globalThis.gc();
+      collectGarbage();
       await setTimeout(10);
     }
     expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);

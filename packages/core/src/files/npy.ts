@@ -22,7 +22,7 @@ const DTYPE_OF = new Map<string, DType>([
 ]);
 
 /** The header is a Python dictionary literal with three keys. It is matched, never evaluated. */
-function valueOf(header: string, key: string, pattern: RegExp): string {
+function headerField(header: string, key: string, pattern: RegExp): string {
   const value = header.match(new RegExp(`['"]${key}['"]\\s*:\\s*${pattern.source}`))?.[1];
   if (value === undefined) throw formatError(`the npy header has no plain ${key}; structured arrays are not supported`);
   return value;
@@ -37,10 +37,10 @@ export async function listNpy(file: InputFile): Promise<TensorListing> {
   if (headerBytes > MOST_HEADER_BYTES) throw formatError(`the npy header claims ${headerBytes} bytes, above 64 KiB`);
   const header = (await file.read(headerStart, headerBytes)).toString("latin1");
 
-  const descr = valueOf(header, "descr", /['"]([^'"]*)['"]/);
+  const descr = headerField(header, "descr", /['"]([^'"]*)['"]/);
   const dtype = DTYPE_OF.get(descr.replace(/^[<>|=]/, ""));
   if (!dtype) throw formatError(`the npy dtype ${show(descr)} is not supported`);
-  const sizes = valueOf(header, "shape", /\(([^)]*)\)/).split(",");
+  const sizes = headerField(header, "shape", /\(([^)]*)\)/).split(",");
   if (sizes.at(-1)?.trim() === "") sizes.pop();
   const name = basename(file.path, ".npy");
   const claimed = sizes.map((size) => Number(size.match(/^\s*(\d+)L?\s*$/)?.[1]));
@@ -50,7 +50,7 @@ export async function listNpy(file: InputFile): Promise<TensorListing> {
   await file.read(byteOffset + byteLength, 0);
   const order = {
     isBigEndian: descr.startsWith(">"),
-    isColumnMajor: valueOf(header, "fortran_order", /(True|False)/) === "True",
+    isColumnMajor: headerField(header, "fortran_order", /(True|False)/) === "True",
   };
   return { entries: [{ name, dtype, shape, path: file.path, byteOffset, byteLength, ...order }], metadata: {} };
 }

@@ -1,0 +1,28 @@
+import type { Workload } from "@warpfuse/core/kit";
+import { geluCat } from "./index.ts";
+
+/** The widths of a Flux single-stream block. */
+const [A, F] = [3072, 12288];
+const EXCERPT_ROWS = 16;
+
+const workload: Workload<{ tokens: number; inPlace?: boolean }> = {
+  op: geluCat,
+  demo: { model: "Flux", cuda: { tokens: 4608 }, cpu: { tokens: 16 } },
+  bytes: ({ tokens, inPlace }) => 4 * tokens * (inPlace ? F : A + F),
+
+  make(device, { tokens, inPlace }, seed) {
+    const mlp = device.randn([tokens, F], "bfloat16", { seed });
+    const wide = device.randn([tokens, inPlace ? A + F : A], "bfloat16", { seed: seed + 1 });
+    return { inputs: { attention: wide.narrow(1, 0, A), mlp }, options: inPlace ? { out: wide } : {} };
+  },
+
+  excerpts({ inputs: { attention, mlp } }, { tokens }) {
+    const rows = Math.min(tokens, EXCERPT_ROWS);
+    return [0, tokens - rows].map((first) => ({
+      inputs: { attention: attention.narrow(0, first, rows), mlp: mlp.narrow(0, first, rows) },
+      pick: ({ out }) => ({ out: out.narrow(0, first, rows) }),
+    }));
+  },
+};
+
+export const workloads: readonly Workload[] = [workload];
