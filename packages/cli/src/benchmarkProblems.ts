@@ -1,0 +1,26 @@
+import type { Problem, TargetGroup, Workload } from "@warpfuse/core/kit";
+import { installedKernels, unknownOp } from "./installedKernels.ts";
+
+export interface BenchmarkProblem {
+  /** Without the scope. */
+  readonly packageName: string;
+  readonly group: TargetGroup;
+  readonly workload: Workload;
+  readonly shape: Problem;
+}
+
+/** The benchmark shapes of every installed kernel, or of the operation or package named. */
+export async function benchmarkProblems(only?: string): Promise<BenchmarkProblem[]> {
+  const all = (await installedKernels()).flatMap(({ name, targets, workloads }) =>
+    targets.flatMap((group) => {
+      const workload = workloads.find(({ op }) => op.name === group.op) as Workload;
+      return group.shapes.map((shape) => ({ packageName: name.split("/")[1], group, workload, shape }));
+    }),
+  );
+  const chosen = all.filter(({ packageName, group }) => only === undefined || [packageName, group.op].includes(only));
+  if (only === undefined || chosen.length > 0) return chosen;
+  throw unknownOp(
+    only,
+    all.map(({ group }) => group.op),
+  );
+}

@@ -1,0 +1,74 @@
+import { constants } from "node:os";
+import { fileURLToPath } from "node:url";
+import { WarpfuseError } from "@warpfuse/core";
+import { Command, CommanderError } from "commander";
+import { bench } from "./commands/bench.ts";
+import { demo } from "./commands/demo.ts";
+import { doctor } from "./commands/doctor.ts";
+import { inspect } from "./commands/inspect.ts";
+import { run } from "./commands/run.ts";
+import { readJson, UsageError } from "./installedKernels.ts";
+import { printable } from "./output.ts";
+
+const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
+const JSON_FLAG = ["--json", "print JSON instead of a table"] as const;
+
+const { version } = readJson<{ version: string }>(fileURLToPath(new URL("../package.json", import.meta.url)));
+const program = new Command("warpfuse")
+  .description("Fused CUDA kernels for TypeScript")
+  .version(version)
+  .exitOverride();
+
+program
+  .command("demo")
+  .description("run every installed kernel on the default device: checked and timed")
+  .option(...DEVICE)
+  .option(...JSON_FLAG)
+  .action(demo);
+program
+  .command("run")
+  .description("run one operation on tensors from files")
+  .argument("<op>", "such as geluCat")
+  .argument("<files...>", "files whose tensors have the inputs' names, name=file.npy or name=file.safetensors:key")
+  .requiredOption("-o, --output <file>", "safetensors file for the results, and any state that was updated")
+  .option("--options <json>", "the operation's options", "{}")
+  .option(...DEVICE)
+  .action(run);
+program
+  .command("bench")
+  .description("check and time the benchmark shapes on a GPU")
+  .argument("[op]", "one operation or package")
+  .option("--against <file>", "flag every shape that is slower than in this earlier --json output")
+  .option(...DEVICE)
+  .option(...JSON_FLAG)
+  .action(bench);
+program
+  .command("inspect")
+  .description("list a file's tensors without loading them")
+  .argument("<file>")
+  .option(...JSON_FLAG)
+  .action(inspect);
+program
+  .command("doctor")
+  .description("show the driver, the GPUs and what was built, and what to do if they cannot be used")
+  .option(...JSON_FLAG)
+  .action(doctor);
+
+// Leaving through exit() lets core remove a half-written file.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+  process.on(signal, () => process.exit(128 + constants.signals[signal]));
+}
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else if (error instanceof WarpfuseError || error instanceof UsageError) {
+    console.error(`warpfuse: ${printable(error.message)}`);
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  } else {
+    throw error;
+  }
+}

@@ -1,0 +1,9 @@
+import { spawnSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+
+/** Runs the command as a user would. */
+export function warpfuse(args, { cwd, env } = {}) {
+  const command = fileURLToPath(new URL("../bin/warpfuse.js", import.meta.url));
+  const options = { cwd, env: { ...process.env, WARPFUSE_DEVICE: "cpu", ...env }, encoding: "utf8" };
+  return spawnSync(process.execPath, [command, ...args], options);
+}
