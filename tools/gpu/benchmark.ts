@@ -1,0 +1,57 @@
+// Times packages beside their peers, and writes FOLDER/PACKAGE.json. Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
+import { readFileSync, writeFileSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { benchmarkProblems } from "../../packages/cli/dist/benchmarkProblems.js";
+import { measure } from "../../packages/cli/dist/measure.js";
+import { showProblem } from "../../packages/cli/dist/output.js";
+import { device } from "../../packages/core/dist/index.js";
+import { judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
+import { measureHost } from "./measureHost.ts";
+import { Peers } from "./Peers.ts";
+
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { "all-peers": { type: "boolean" } } });
+const [folder, ...packages] = positionals;
+const gpu = device("cuda");
+using peers = new Peers();
+
+const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
+
+async function measureKernels(packageName: string): Promise<ResultRow[]> {
+  const problems = await benchmarkProblems(packageName);
+  const rows: ResultRow[] = [];
+  for (const { group, workload, shape } of problems) {
+    // Ours, theirs, theirs, ours: a drift in clocks or temperature then costs both sides alike.
+    const first = await measure(gpu, workload, shape);
+    const request = { op: group.op, shape, bytes: first.bytes, everyPeer: values["all-peers"] ?? false };
+    const theirs = await peers.ask<Record<string, [number, number]>>("time", request);
+    const second = await measure(gpu, workload, shape);
+    const fault = first.fault ?? second.fault;
+    if (fault) throw new Error(`${group.op} ${showProblem(shape)} is wrong: ${fault}`);
+
+    const times = Object.fromEntries(Object.entries(theirs).map(([name, pair]) => [name, mean(...pair)]));
+    const microseconds = mean(first.microseconds, second.microseconds);
+    const row = { group: group.name, op: group.op, shape, microseconds, peers: times };
+    rows.push(row);
+    console.log(`${showProblem(shape)}: ${microseconds} ${JSON.stringify(times)} ${ratioOf(row, group).toFixed(3)}`);
+  }
+  for (const group of new Set(problems.map((problem) => problem.group))) {
+    const { ratio, worst, isMet } = judge(group, rows);
+    console.log(
+      `${group.name}: ${ratio.toFixed(3)}, worst ${worst.toFixed(3)}, need ${group.need}: ${isMet ? "met" : "MISSED"}`,
+    );
+  }
+  return rows;
+}
+
+const versions = await peers.ask<Record<string, string>>("versions");
+for (const name of packages.filter((it) => it !== "cli")) {
+  const { toolkit } = JSON.parse(readFileSync(`packages/${name}/lib/build.json`, "utf8"));
+  const results: Results = {
+    card: gpu.info.name,
+    date: new Date().toISOString().slice(0, 10),
+    versions: { toolkit, node: process.versions.node, ...versions },
+    sources: sourceHash(name),
+    rows: name === "core" ? await measureHost(gpu, peers) : await measureKernels(name),
+  };
+  writeFileSync(`${folder}/${name}.json`, `${JSON.stringify(results, null, 1)}\n`);
+}

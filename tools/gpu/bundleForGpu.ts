@@ -1,0 +1,60 @@
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { packageNames, run } from "../shell.ts";
+
+const BUNDLE = ".gpu";
+const MOST_BYTES = 60 * 2 ** 20;
+
+/** What the tests and the command line load at run time. */
+const ROOTS = ["vitest", "fast-check", "commander", "table"];
+
+/** Optional parts of vite that only handle style sheets. */
+const UNUSED = /^lightningcss/;
+
+/** pnpm's folders for the root packages and all that they depend on. */
+function dependencyFolders(): string[] {
+  const storeFolderOf = (link: string): string => realpathSync(link).replace(/(\.pnpm\/[^/]+)\/.*/, "$1");
+  const folders = new Set(ROOTS.map((name) => storeFolderOf(`node_modules/${name}`)));
+  for (const folder of folders) {
+    for (const name of readdirSync(join(folder, "node_modules")).filter(
+      (it) => !it.startsWith(".") && !UNUSED.test(it),
+    )) {
+      const path = join(folder, "node_modules", name);
+      const links = name.startsWith("@") ? readdirSync(path).map((inner) => join(path, inner)) : [path];
+      for (const link of links) folders.add(storeFolderOf(link));
+    }
+  }
+  return [...folders].map((folder) => relative(".", folder));
+}
+
+function archive(name: string, paths: string[], level: number): void {
+  run("tar", ["--create", `--file=${BUNDLE}/${name}`, "-I", `xz -${level} -T0 --block-size=16MiB`, ...paths]);
+}
+
+/** Node and the dependencies take a minute to compress, so the archive is kept until they change. */
+function archiveRuntime(): void {
+  const folders = dependencyFolders();
+  const hash = createHash("sha256").update(process.version + folders.join());
+  const name = `runtime-${hash.digest("hex").slice(0, 12)}.tar.xz`;
+  if (existsSync(join(BUNDLE, name))) return;
+  for (const old of readdirSync(BUNDLE).filter((it) => it.startsWith("runtime-"))) rmSync(join(BUNDLE, old));
+  const node = join(BUNDLE, "bin", basename(process.execPath));
+  mkdirSync(dirname(node), { recursive: true });
+  cpSync(process.execPath, node);
+  run("strip", [node]);
+  archive(name, [node, ...folders, ...ROOTS.map((root) => `node_modules/${root}`)], 3);
+  rmSync(dirname(node), { recursive: true });
+}
+
+/** Writes .gpu/: with a copy of the checkout, all that a GPU host without Node or a network needs. */
+export function bundleForGpu(): void {
+  mkdirSync(BUNDLE, { recursive: true });
+  archiveRuntime();
+  const built = packageNames().flatMap((name) => ["dist", "lib", "node_modules"].map((it) => `packages/${name}/${it}`));
+  archive("packages.tar.xz", [...built, "tools/peers/lib"].filter(existsSync), 1);
+
+  const bytes = readdirSync(BUNDLE).reduce((sum, name) => sum + statSync(join(BUNDLE, name)).size, 0);
+  console.log(`${BUNDLE}/ holds ${(bytes / 2 ** 20).toFixed(1)} MiB. On the GPU host: tools/gpu/run PACKAGE...`);
+  if (bytes > MOST_BYTES) throw new Error("The bundle is above 60 MiB.");
+}

@@ -1,0 +1,83 @@
+// Runs the GPU checks of the packages named, each under a time limit. See docs/contributing.md.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+
+const { values: flags, positionals: packages } = parseArgs({
+  allowPositionals: true,
+  options: {
+    steps: { type: "string", default: "test,portable,memcheck,oracle,bench" },
+    seconds: { type: "string", default: "90" },
+    "all-peers": { type: "boolean", default: false },
+  },
+});
+const out = process.env.OUT ?? ".reports";
+const TAIL_CHARACTERS = 2500;
+
+interface Step {
+  readonly command: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
+  /** Timings need the GPU to themselves. */
+  readonly isTimed?: boolean;
+}
+
+/** Tests marked [large] take minutes under the sanitizer, and add nothing to the portable run. */
+function vitest(pattern: string): string[] {
+  const files = packages.map((name) => `packages/${name}/test`);
+  return ["node", "node_modules/vitest/vitest.mjs", "run", "--reporter=dot", `--testNamePattern=${pattern}`, ...files];
+}
+
+const SMALL = "^(?!.*\\[(large|process)\\]).*\\[cuda\\]";
+
+function sanitizer(tool: string): Step {
+  const options = [`--tool=${tool}`, "--error-exitcode=1", "--report-api-errors=no", "--print-limit=5"];
+  // Threads, because vitest kills its child processes, which the sanitizer counts as a failure.
+  const command = ["compute-sanitizer", ...options, ...vitest(SMALL), "--pool=threads"];
+  return { command, env: { WARPFUSE_POOL: "0" } };
+}
+
+const withOracle = packages.filter((name) => existsSync(`tools/oracle/full_size/${name.replaceAll("-", "_")}.py`));
+const STEPS: Record<string, Step> = {
+  test: { command: vitest("\\[cuda\\]") },
+  portable: { command: vitest(SMALL), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
+  memcheck: sanitizer("memcheck"),
+  synccheck: sanitizer("synccheck"),
+  racecheck: sanitizer("racecheck"),
+  oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
+  bench: {
+    command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
+    isTimed: true,
+  },
+};
+
+async function runStep(name: string): Promise<void> {
+  const { command, env, isTimed } = STEPS[name];
+  const start = performance.now();
+  const child = spawn(command[0], command.slice(1), {
+    env: { ...process.env, WARPFUSE_DEVICE: "cuda", NO_COLOR: "1", PYTHONUNBUFFERED: "1", ...env },
+    stdio: ["ignore", "pipe", "pipe"],
+    detached: true,
+  });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
+  // The whole group goes, or a worker that hangs in a kernel would keep the GPU.
+  const timer = setTimeout(() => process.kill(-(child.pid as number), "SIGKILL"), 1000 * Number(flags.seconds));
+  const [status] = await once(child, "close");
+  clearTimeout(timer);
+
+  appendFileSync(join(out, "session.log"), `\n===== ${name}\n${output}`);
+  const verdict = status === 0 ? "ok" : status === null ? "TIMED OUT" : "FAILED";
+  console.log(`== ${name}: ${verdict} in ${((performance.now() - start) / 1000).toFixed(0)} s`);
+  const summary = output.split("\n").filter((line) => /^\s+Tests |ERROR SUMMARY|RACECHECK SUMMARY|^oracle:/.test(line));
+  console.log(isTimed ? output : status === 0 ? summary.join("\n") : output.slice(-TAIL_CHARACTERS));
+  if (status !== 0) process.exitCode = 1;
+}
+
+const steps = flags.steps.split(",").filter((name) => name !== "" && (name !== "oracle" || withOracle.length > 0));
+const unknown = steps.find((name) => !(name in STEPS));
+if (unknown) throw new Error(`There is no step ${unknown}; the steps are ${Object.keys(STEPS).join(", ")}.`);
+mkdirSync(out, { recursive: true });
+await Promise.all(steps.filter((name) => !STEPS[name].isTimed).map(runStep));
+for (const name of steps.filter((it) => STEPS[it].isTimed)) await runStep(name);

@@ -1,0 +1,84 @@
+"""Writes a case: a safetensors file of named inputs, `want.*` results, and metadata on how to run and compare."""
+
+import importlib
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
+PACKAGES = {
+    "gelu-cat": ("geluCat",),
+    "gdn-verify": ("gdnVerify", "gdnPrefill", "convVerify", "convPrefill", "gatedRmsNorm"),
+    "swiglu-mxfp8": ("swigluMxfp8", "swigluMxfp8Backward", "quantizeMxfp8", "dequantizeMxfp8"),
+    "int8-gemm-bias": ("quantizeInt8", "int8Gemm"),
+    "sdpa-d192": ("sdpa", "mergeAttention"),
+}
+ONE_ROUNDING = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
+ATTENTION = {torch.bfloat16: 6e-3, torch.float16: 1e-3, torch.float8_e4m3fn: 8e-2}
+
+
+def package_of(op: str) -> str:
+    return next(package for package, ops in PACKAGES.items() if op in ops)
+
+
+def evaluate(op: str, inputs: dict[str, Tensor], options: dict[str, object]) -> dict[str, Tensor]:
+    return getattr(importlib.import_module(package_of(op).replace("-", "_")), op)(**inputs, **options)
+
+
+def rounded_to(dtype: torch.dtype, inherited: float = 0) -> dict[str, float]:
+    return {"rowError": inherited + ONE_ROUNDING[dtype], **({"flips": 0.02} if dtype == torch.bfloat16 else {})}
+
+
+def rule_for(
+    op: str, result: str, want: Tensor, inputs: dict[str, Tensor], options: dict[str, object]
+) -> dict[str, float]:
+    """{} is bit equality. rowError bounds |got - want| / |want| of each last-axis row, absError each element,
+    and flips the share of values that are not the nearest BF16."""
+    if op == "sdpa":
+        widened = "qScale" in inputs and inputs["qScale"].dtype == torch.float8_e8m0fnu
+        dtype = torch.bfloat16 if widened else inputs["q"].dtype
+        return (
+            {"rowError": ATTENTION[dtype]} if result == "out" else {"absError": 3e-2 if dtype.itemsize == 1 else 1e-3}
+        )
+    if op == "mergeAttention":
+        return rounded_to(inputs["out"].dtype) if result == "out" else {"absError": 1e-5}
+    if op in (
+        "gdnVerify",
+        "gdnPrefill",
+    ):  # A 16-bit state may round the other way at any token, and later tokens inherit that.
+        inherited = 0 if inputs["state"].dtype == torch.float32 else ONE_ROUNDING[inputs["state"].dtype]
+        return rounded_to(inputs["v" if result == "out" else "state"].dtype, inherited)
+    if op in ("convVerify", "convPrefill", "gatedRmsNorm") and result == "out":
+        return rounded_to(inputs["x"].dtype)
+    if options.get("activation") == "swiglu":
+        return rounded_to(want.dtype)
+    return {}
+
+
+def narrowed_results(op: str, inputs: dict[str, Tensor]) -> dict[str, str]:
+    """The dtype of `out`, where the oracle keeps it wider than the product returns it."""
+    if package_of(op) not in ("gdn-verify", "sdpa-d192"):
+        return {}
+    source = next(inputs[name] for name in ("v", "x", "out") if name in inputs)
+    return {"out": "bfloat16" if source.dtype.itemsize == 1 else str(source.dtype).removeprefix("torch.")}
+
+
+def write_case(folder: Path, name: str, why: str, op: str, inputs: dict[str, Tensor], **options: object) -> None:
+    wanted = evaluate(op, inputs, options)
+    rules = {result: rule_for(op, result, want, inputs, options) for result, want in wanted.items()}
+    tensors = {**inputs, **{f"want.{result}": want for result, want in wanted.items()}}
+    if not (folder / package_of(op)).is_dir():
+        return
+    path = folder / package_of(op) / "test" / "cases" / f"{name}.safetensors"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    metadata = {
+        "op": op,
+        "options": json.dumps(options),
+        "compare": json.dumps(rules),
+        "why": why,
+        "outDtypes": json.dumps(narrowed_results(op, inputs)),
+    }
+    save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, path, metadata)
+    path.chmod(0o644)

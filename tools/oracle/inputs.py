@@ -1,0 +1,79 @@
+"""Random inputs for each operation."""
+
+import torch
+from torch import Tensor
+
+BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
+
+
+def randn(*shape: int, dtype: torch.dtype = BF16) -> Tensor:
+    return torch.randn(shape).to(dtype)
+
+
+def ints(values: list) -> Tensor:
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def every_encoding(dtype: torch.dtype) -> Tensor:
+    return torch.arange(65536).to(torch.int16).view(dtype)
+
+
+def block_scaled(rows: int, columns: int) -> Tensor:
+    """Normals times a power of two from 2^-8 to 2^8, one for each 32 columns."""
+    factors = 2.0 ** torch.randint(-8, 9, (rows, columns // 32, 1))
+    return (torch.randn(rows, columns // 32, 32) * factors).flatten(1).to(BF16)
+
+
+def gdn(
+    tokens: int,
+    slots: list,
+    accepted: list,
+    heads: tuple[int, int] = (1, 2),
+    dims: tuple[int, int] = (64, 32),
+    pool: int = 8,
+    dtype: torch.dtype = BF16,
+    state_dtype: torch.dtype = FP32,
+) -> dict[str, Tensor]:
+    (hk, hv), (dk, dv) = heads, dims
+    activations = {"q": (hk, dk), "k": (hk, dk), "v": (hv, dv), "a": (hv,), "b": (hv,)}
+    return {
+        **{name: randn(tokens, *shape, dtype=dtype) for name, shape in activations.items()},
+        "aLog": torch.randn(hv) - 2,
+        "dtBias": torch.randn(hv),
+        "slots": ints(slots),
+        "accepted": ints(accepted),
+        "state": (torch.randn(pool, hv, dk, dv) / 4).to(state_dtype),
+    }
+
+
+def gemm(m: int, n: int, k: int) -> dict[str, Tensor]:
+    a, weight = (torch.randint(-128, 128, (rows, k), dtype=torch.int8) for rows in (m, n))
+    return {"a": a, "aScale": torch.rand(m) / 50, "weight": weight, "weightScale": torch.rand(n) / 500}
+
+
+def attention(
+    q: tuple[int, ...], kv: tuple[int, ...], dims: tuple[int, int] = (192, 128), dtype: torch.dtype = BF16
+) -> dict[str, Tensor]:
+    """`q` and `kv` are the shapes without the head dimension."""
+    return {
+        "q": randn(*q, dims[0], dtype=dtype),
+        "k": randn(*kv, dims[0], dtype=dtype),
+        "v": randn(*kv, dims[1], dtype=dtype),
+    }
+
+
+def per_tensor_fp8(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    scales = {name: x.float().abs().amax()[None] / 448 for name, x in tensors.items()}
+    codes = {name: (x.float() / scales[name]).clamp(-448, 448).to(torch.float8_e4m3fn) for name, x in tensors.items()}
+    return {**codes, **{f"{name}Scale": scale for name, scale in scales.items()}}
+
+
+def block_fp8(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """MXFP8 attention inputs: blocks run along the head dimension for q and k, along the sequence for v."""
+    result = {}
+    for name, x in tensors.items():
+        shape, axis = list(x.shape), 1 if name == "v" else 3
+        shape[axis] = -(-shape[axis] // 32)
+        result[name] = (x.float() * 64).clamp(-448, 448).to(torch.float8_e4m3fn)
+        result[f"{name}Scale"] = torch.randint(119, 123, shape, dtype=torch.uint8).view(torch.float8_e8m0fnu)
+    return result

@@ -1,0 +1,34 @@
+"""Answers tools/gpu/benchmark.ts: one JSON request a line in, one JSON reply a line out."""
+
+import importlib
+import json
+import subprocess
+import sys
+
+import torch
+from host import host_call, load
+
+MODULES = {"geluCat": "gelu_cat"}
+
+
+def versions() -> dict[str, str]:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    driver = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()[0]
+    return {"driver": driver, "torch": torch.__version__, "cudnn": str(torch.backends.cudnn.version())}
+
+
+def time(op: str, shape: dict[str, object], bytes: float, everyPeer: bool) -> dict[str, list[float]]:
+    """Two measurements of each peer."""
+    timers = getattr(importlib.import_module(MODULES[op]), op)(int(bytes), everyPeer, **shape)
+    return {name: [timer(), timer()] for name, timer in timers.items()}
+
+
+if __name__ == "__main__":
+    torch._dynamo.config.recompile_limit = 64
+    replies, sys.stdout = sys.stdout, sys.stderr
+    requests = {fn.__name__: fn for fn in (versions, time, host_call, load)}
+    for line in sys.stdin:
+        arguments = json.loads(line)
+        reply = requests[arguments.pop("request")](**arguments)
+        torch.cuda.empty_cache()
+        print(json.dumps(reply), file=replies, flush=True)
