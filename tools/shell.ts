@@ -1,5 +1,6 @@
 import { execFileSync, type SpawnSyncOptions, spawnSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
+import { resolve } from "node:path";
 
 /** Runs a program with its output shown, and says whether it succeeded. */
 export function tryRun(program: string, args: readonly string[], options: SpawnSyncOptions = {}): boolean {
@@ -21,4 +22,11 @@ export function packageNames(): string[] {
 export function trackedFiles(...patterns: string[]): string[] {
   const args = ["ls-files", "--cached", "--others", "--exclude-standard", ...patterns];
   return execFileSync("git", args, { encoding: "utf8" }).split("\n").filter(existsSync);
+}
+
+/** Packs a built package as it would be published, and gives the tarball's path. */
+export function packInto(folder: string, name: string): string {
+  const tarball = resolve(folder, `warpfuse-${name}.tgz`);
+  execFileSync("pnpm", ["pack", "--out", tarball], { cwd: `packages/${name}` });
+  return tarball;
 }

@@ -1,8 +1,11 @@
-// The root package's commands. Usage: node tools/workspace.ts build|start|test|lint|gpu-bundle [ARGUMENT...]
-import { existsSync, readFileSync, rmSync } from "node:fs";
+// The root package's commands. Usage: node tools/workspace.ts COMMAND [ARGUMENT...]
+import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { findNvcc } from "./findNvcc.ts";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
-import { packageNames, run, trackedFiles, tryRun } from "./shell.ts";
+import { bundleForInstall } from "./install/bundleForInstall.ts";
+import { checkInstalls } from "./install/checkInstalls.ts";
+import { report } from "./report.ts";
+import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
 
 const nvcc = findNvcc();
 // turbo does not hash the compiler, so without this it would restore a CPU-only build after nvcc is installed.
@@ -19,7 +22,6 @@ function build(): void {
 }
 
 async function test(): Promise<void> {
-  build();
   // A test run that was cached without a GPU must not stand in for one with a GPU.
   const { probeCuda } = await import("../packages/core/dist/kit.js");
   process.env.WARPFUSE_GPUS = JSON.stringify(probeCuda().gpus);
@@ -40,25 +42,33 @@ async function test(): Promise<void> {
 }
 
 function lint(): void {
-  build();
   run("biome", ["ci", "--error-on-warnings"]);
   run("tsc", ["--project", "tools"]);
   run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
   run("ruff", ["check"]);
+  run("ruff", ["format", "--check"]);
+  const stale = report();
+  if (stale.length > 0) throw new Error(`The figures in ${stale.join(" and ")} were stale; commit the new ones.`);
+}
+
+function pack(): void {
+  mkdirSync("tarballs", { recursive: true });
+  for (const name of packageNames()) console.log(packInto("tarballs", name));
 }
 
 const [command, ...rest] = process.argv.slice(2).filter((argument) => argument !== "--");
-const commands: Record<string, () => void | Promise<void>> = {
-  build,
+
+/** Each runs after a build. */
+const commands: Record<string, () => unknown> = {
+  build: () => {},
+  start: () => run("node", ["packages/cli/bin/warpfuse.js", "demo", ...rest]),
   test,
   lint,
-  start(): void {
-    build();
-    run("node", ["packages/cli/bin/warpfuse.js", "demo", ...rest]);
-  },
-  "gpu-bundle"(): void {
-    build();
-    bundleForGpu();
-  },
+  pack,
+  report,
+  bundle: bundleForInstall,
+  "gpu-bundle": bundleForGpu,
+  "check-installs": checkInstalls,
 };
+build();
 await commands[command]();
