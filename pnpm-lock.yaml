@@ -64,10 +64,19 @@ importers:
       '@warpfuse/gelu-cat':
         specifier: workspace:^
         version: link:../gelu-cat
+      '@warpfuse/swiglu-mxfp8':
+        specifier: workspace:^
+        version: link:../swiglu-mxfp8
 
   packages/core: {}
 
   packages/gelu-cat:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/swiglu-mxfp8:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^

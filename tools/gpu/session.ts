@@ -8,7 +8,7 @@ import { parseArgs } from "node:util";
 const { values: flags, positionals: packages } = parseArgs({
   allowPositionals: true,
   options: {
-    steps: { type: "string", default: "test,portable,memcheck,oracle,bench" },
+    steps: { type: "string", default: "test,portable,memcheck,synccheck,oracle,bench" },
     seconds: { type: "string", default: "90" },
     "all-peers": { type: "boolean", default: false },
   },

@@ -8,7 +8,7 @@ import sys
 import torch
 from host import host_call, load
 
-MODULES = {"geluCat": "gelu_cat"}
+MODULES = {"geluCat": "gelu_cat", "swigluMxfp8": "swiglu_mxfp8", "swigluMxfp8Backward": "swiglu_mxfp8"}
 
 
 def versions() -> dict[str, str]:

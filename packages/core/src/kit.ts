@@ -1,7 +1,7 @@
 // What the author of a kernel package, a benchmark or a tool needs beyond the main entry.
 export type { HostTensor } from "./cpu/HostTensor.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
-export { ceilDiv, divisor, type Launch, type Params, roundUp } from "./cuda/Launch.ts";
+export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
 export type { Operand } from "./cuda/Operand.ts";
 export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { itemBytes } from "./dtypes/dtype.ts";

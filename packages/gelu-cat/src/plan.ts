@@ -1,11 +1,9 @@
-import { ceilDiv, divisor, type PlannedCall, type Planner, type Program } from "@warpfuse/core/kit";
+import type { Config } from "@warpfuse/core";
+import { divisor, type PlannedCall, type Planner, type Program, streamingGrid } from "@warpfuse/core/kit";
 import type { inputs, knobs } from "./contract.ts";
 
 const VECTOR = 8;
 const THREADS = 128;
-
-/** Short blocks stream best: one wave of looping blocks is 20% slower, four waves 5% (H100; `warpfuse bench`). */
-const WAVES = 64;
 
 export function plan(call: PlannedCall<typeof inputs, object, typeof knobs>, planner: Planner): Program<typeof knobs> {
   const whole = planner.matrix(call.results.out, 1);
@@ -22,11 +20,12 @@ export function plan(call: PlannedCall<typeof inputs, object, typeof knobs>, pla
   const lanes = isVector ? VECTOR : 1;
   const count = (out.shape[0] * width) / lanes;
   const { table = null } = call.constants;
-  const { gelu = table ? "table" : "computed", waves = WAVES } = call.config;
+  const { gelu = table ? "table" : "computed" } = call.config;
+  const grid = streamingGrid(count, THREADS, call.config.waves);
   const name = isVector ? "vector" : "scalar";
   const launch = {
     kernel: `${gelu === "table" ? "table" : mlp.dtype}.${name}`,
-    grid: { waves, atMost: ceilDiv(count, THREADS) },
+    grid,
     params: {
       attention,
       mlp,
@@ -39,5 +38,10 @@ export function plan(call: PlannedCall<typeof inputs, object, typeof knobs>, pla
   };
   const access = isVector ? "rows are whole 16-byte vectors" : "a width or an alignment rules out 16-byte accesses";
   const reason = isInPlace ? `${access}; attention is already in place` : access;
-  return { name, reason, config: { gelu, waves }, launches: count > 0 ? [launch] : [] };
+  return {
+    name,
+    reason,
+    config: { gelu, waves: grid.waves as Config<typeof knobs>["waves"] },
+    launches: count > 0 ? [launch] : [],
+  };
 }

@@ -1,0 +1,38 @@
+// Conversions between FP32 and FP8 E4M3.
+#pragma once
+#include <cuda_fp8.h>
+
+#include <cstdint>
+
+namespace warpfuse {
+
+// Nearest even and saturating, for GPUs without the instruction, where the toolkit's version goes through FP64.
+__device__ inline uint32_t encodeE4m3(float value) {
+  float size = fminf(fabsf(value), 448.0f);
+  // Adding a number 2^20 times larger leaves three fraction bits, or fewer below the smallest normal.
+  float shifter = fmaxf(__uint_as_float(__float_as_uint(size) & 0x7f800000), 0x1p-6f) * 0x1p20f;
+  uint32_t code = __float_as_uint(__fsub_rn(__fadd_rn(size, shifter), shifter) * 0x1p-120f) >> 20;
+  return isnan(value) ? 0x7f : code | (__float_as_uint(value) >> 24 & 0x80);
+}
+
+// Four codes in one register, the first in the low byte.
+__device__ inline uint32_t packE4m3(float4 values) {
+#if __CUDA_ARCH__ >= 890
+  return __nv_fp8x4_e4m3(values).__x;
+#else
+  return encodeE4m3(values.x) | encodeE4m3(values.y) << 8 | encodeE4m3(values.z) << 16 | encodeE4m3(values.w) << 24;
+#endif
+}
+
+__device__ inline float4 unpackE4m3(uint32_t codes) {
+  __nv_fp8x4_e4m3 packed;
+  packed.__x = codes;
+  return packed.operator float4();
+}
+
+// Byte 0 is 2^-127, an FP32 subnormal, and byte 255 is NaN.
+__device__ inline float decodeE8m0(uint32_t code) {
+  return __uint_as_float(code << 23 | (code == 0 || code == 255 ? 0x400000 : 0));
+}
+
+}  // namespace warpfuse
