@@ -61,6 +61,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/gdn-verify':
+        specifier: workspace:^
+        version: link:../gdn-verify
       '@warpfuse/gelu-cat':
         specifier: workspace:^
         version: link:../gelu-cat
@@ -69,6 +72,12 @@ importers:
         version: link:../swiglu-mxfp8
 
   packages/core: {}
+
+  packages/gdn-verify:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
 
   packages/gelu-cat:
     devDependencies:

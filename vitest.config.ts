@@ -12,6 +12,8 @@ export default defineConfig({
     exclude: ["**/node_modules/**", "bundle/**", ".gpu/**"],
     // Built packages load through Node itself, as they do for users.
     server: { deps: { external: [/\/dist\//] } },
+    // A developer's own tuning results would change the plans.
+    env: { WARPFUSE_CACHE_DIR: fileURLToPath(new URL(".reports/no-tuning", import.meta.url)) },
     testTimeout: 60_000,
   },
 });

@@ -25,7 +25,8 @@ export interface Results {
 export function sourceHash(packageName: string): string {
   const folders = [`packages/${packageName}/native`, `packages/${packageName}/src`, "packages/core/include"];
   const files = folders.filter(existsSync).flatMap((it) => readdirSync(it, { recursive: true, withFileTypes: true }));
-  const hash = createHash("sha256");
+  const table = `packages/${packageName}/bench/tuned.json`;
+  const hash = createHash("sha256").update(existsSync(table) ? readFileSync(table) : "");
   for (const path of files
     .filter((it) => it.isFile())
     .map((it) => join(it.parentPath, it.name))

@@ -1,7 +1,8 @@
 // Runs the GPU checks of the packages named, each under a time limit. See docs/contributing.md.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, existsSync, mkdirSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 
@@ -46,6 +47,7 @@ const STEPS: Record<string, Step> = {
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck"),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
+  tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isTimed: true },
   bench: {
     command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
     isTimed: true,
@@ -56,7 +58,14 @@ async function runStep(name: string): Promise<void> {
   const { command, env, isTimed } = STEPS[name];
   const start = performance.now();
   const child = spawn(command[0], command.slice(1), {
-    env: { ...process.env, WARPFUSE_DEVICE: "cuda", NO_COLOR: "1", PYTHONUNBUFFERED: "1", ...env },
+    env: {
+      ...process.env,
+      WARPFUSE_DEVICE: "cuda",
+      WARPFUSE_CACHE_DIR: mkdtempSync(join(tmpdir(), "warpfuse-")),
+      NO_COLOR: "1",
+      PYTHONUNBUFFERED: "1",
+      ...env,
+    },
     stdio: ["ignore", "pipe", "pipe"],
     detached: true,
   });

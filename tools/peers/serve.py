@@ -8,7 +8,13 @@ import sys
 import torch
 from host import host_call, load
 
-MODULES = {"geluCat": "gelu_cat", "swigluMxfp8": "swiglu_mxfp8", "swigluMxfp8Backward": "swiglu_mxfp8"}
+MODULES = {
+    "geluCat": "gelu_cat",
+    "swigluMxfp8": "swiglu_mxfp8",
+    "swigluMxfp8Backward": "swiglu_mxfp8",
+    "gdnVerify": "gdn_verify",
+    "gdnVerifyDeferred": "gdn_verify",
+}
 
 
 def versions() -> dict[str, str]:

@@ -1,3 +1,4 @@
+import { type Device, device, WarpfuseError } from "@warpfuse/core";
 import type { Problem, TargetGroup, Workload } from "@warpfuse/core/kit";
 import { installedKernels, unknownOp } from "./installedKernels.ts";
 
@@ -23,4 +24,9 @@ export async function benchmarkProblems(only?: string): Promise<BenchmarkProblem
     only,
     all.map(({ group }) => group.op),
   );
+}
+
+export function gpuFor(command: string, name = process.env.WARPFUSE_DEVICE || "cuda"): Device {
+  if (device(name).kind === "cuda") return device(name);
+  throw new WarpfuseError("ERR_DEVICE", `${command} needs a GPU; \`warpfuse demo\` runs without one`);
 }

@@ -7,6 +7,7 @@ import { demo } from "./commands/demo.ts";
 import { doctor } from "./commands/doctor.ts";
 import { inspect } from "./commands/inspect.ts";
 import { run } from "./commands/run.ts";
+import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
 import { printable } from "./output.ts";
 
@@ -42,6 +43,14 @@ program
   .option(...DEVICE)
   .option(...JSON_FLAG)
   .action(bench);
+program
+  .command("tune")
+  .description("find the fastest configs for the benchmark shapes on this GPU, and keep them")
+  .argument("[op]", "one operation or package")
+  .option("--force", "measure again what is already tuned")
+  .option(...DEVICE)
+  .option(...JSON_FLAG)
+  .action(tune);
 program
   .command("inspect")
   .description("list a file's tensors without loading them")

@@ -19,4 +19,6 @@ export type { MemoryStats } from "./runtime/MemoryPool.ts";
 export { Stream, StreamEvent } from "./runtime/Stream.ts";
 export { scope } from "./tensor/scope.ts";
 export { Tensor } from "./tensor/Tensor.ts";
+export { type AutotuneOptions, autotune, type TunedCall, type TuningReport } from "./tune/autotune.ts";
+export type { ConfigSource } from "./tune/configChoices.ts";
 export { type ErrorCode, WarpfuseError } from "./WarpfuseError.ts";

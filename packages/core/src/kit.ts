@@ -30,4 +30,5 @@ export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { downloadNow } from "./runtime/transfers.ts";
 export { product, sameShape } from "./tensor/Layout.ts";
-export { warn } from "./WarpfuseError.ts";
+export type { Tuning } from "./tune/Tuning.ts";
+export { attributed, warn } from "./WarpfuseError.ts";

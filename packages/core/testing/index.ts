@@ -5,4 +5,5 @@ export { cpu, describeDevices, describeGpu } from "./devices.ts";
 export { expectFailure, expectMatch } from "./expectations.ts";
 export { GuardedMemory, type Placement, runGuarded } from "./GuardedMemory.ts";
 export { expectLaunchable } from "./plans.ts";
+export { seeded } from "./seeded.ts";
 export { temporaryFolder } from "./temporaryFolder.ts";

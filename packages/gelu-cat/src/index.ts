@@ -1,5 +1,5 @@
 import { defineOp } from "@warpfuse/core";
-import { KernelModule } from "@warpfuse/core/kit";
+import { KernelModule, product } from "@warpfuse/core/kit";
 import { check, type GeluCat, type GeluDType, inputs, knobs } from "./contract.ts";
 import { firstSightCheck, tableOn } from "./firstSight.ts";
 import { plan } from "./plan.ts";
@@ -17,6 +17,16 @@ const computesExactly = firstSightCheck(defineOp(parts));
  */
 export const geluCat: GeluCat = defineOp({
   ...parts,
+  tuning: {
+    version: 1,
+    knobs: ["waves"],
+    problem: ({ attention, mlp }) => ({
+      dtype: mlp.dtype,
+      rows: product(mlp.shape.slice(0, -1)),
+      attention: attention.shape.at(-1),
+      mlp: mlp.shape.at(-1),
+    }),
+  },
   inPlace: { out: "attention" },
   constants(device, { mlp }, { gelu }) {
     const dtype = mlp.dtype as GeluDType;

@@ -1,6 +1,6 @@
-import { H100, RTX_4090 } from "@warpfuse/core";
-import { cpu, expectLaunchable } from "@warpfuse/testing";
-import { expect, test } from "vitest";
+import { autotune, defineOp, H100, RTX_4090 } from "@warpfuse/core";
+import { cpu, describeGpu, expectLaunchable, temporaryFolder } from "@warpfuse/testing";
+import { expect, test, vi } from "vitest";
 import { geluCat } from "../dist/index.js";
 
 const sketch = (shape, more = {}) => ({ dtype: "bfloat16", shape, ...more });
@@ -33,4 +33,23 @@ test.skipIf(!geluCat.definition.kernels.isBuilt).each([H100, RTX_4090])("plans f
   const odd = sketch([2 ** 32, 1], { dtype: "float16" });
   for (const inputs of [flux, { attention: odd, mlp: odd }])
     expectLaunchable(geluCat, geluCat.planFor(target, inputs), target);
+});
+
+describeGpu("autotune", (gpu) => {
+  test("rejects faster configs whose bits differ [large]", async () => {
+    vi.stubEnv("WARPFUSE_CACHE_DIR", temporaryFolder());
+    const faulty = defineOp({
+      ...geluCat.definition,
+      plan(call, planner) {
+        const program = geluCat.definition.plan(call, planner);
+        const [right] = program.launches;
+        const launches = program.config.waves === 64 ? Array(20).fill(right) : [{ ...right, kernel: "float16.vector" }];
+        return { ...program, launches };
+      },
+    });
+    const x = gpu.randn([64, 64], "bfloat16");
+    const { rows } = await autotune(() => faulty({ attention: x, mlp: x }));
+    vi.unstubAllEnvs();
+    expect(rows).toMatchObject([{ config: { waves: 64 }, candidates: 5, rejected: [{}, {}, {}, {}] }]);
+  });
 });

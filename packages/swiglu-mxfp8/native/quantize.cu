@@ -17,9 +17,8 @@ struct Params {
   View<uint8_t, 2> colData;  // [outputs * columns, rows], or null
   Scales rowScales, colScales;
   bool roundsUp;
-  uint32_t bandShift;  // Blocks go down 2^bandShift tiles before they move across.
-  uint32_t tilesAcross;
-  WARPFUSE_FIELDS(source, rowData, colData, rowScales, colScales, roundsUp, bandShift, tilesAcross)
+  uint32_t tilesAcross;  // The grid covers the scales' padding too.
+  WARPFUSE_FIELDS(source, rowData, colData, rowScales, colScales, roundsUp, tilesAcross)
 };
 
 // A tile of fewer than 32 rows holds no column block, so it serves the rowwise layout alone.
@@ -186,10 +185,9 @@ __global__ void __launch_bounds__(Shape::kThreads, Tile<Source, Shape>::kResiden
     quantizeTile(const __grid_constant__ Params p) {
   using ThisTile = Tile<Source, Shape>;
   extern __shared__ uint4 memory[];
-  const uint32_t stack = blockIdx.x >> p.bandShift;
-  const uint32_t down = (stack / p.tilesAcross << p.bandShift) + (blockIdx.x - (stack << p.bandShift));
-  const ThisTile tile{p, *reinterpret_cast<typename ThisTile::Shared*>(memory), ThisTile::firstRowOf(down),
-                      int64_t(stack % p.tilesAcross) * Shape::kColumns};
+  const ThisTile tile{p, *reinterpret_cast<typename ThisTile::Shared*>(memory),
+                      ThisTile::firstRowOf(blockIdx.x / p.tilesAcross),
+                      int64_t(blockIdx.x % p.tilesAcross) * Shape::kColumns};
   __builtin_assume(threadIdx.x < Shape::kThreads);
   ptx::enterGrid();
 

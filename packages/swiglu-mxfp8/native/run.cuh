@@ -2,6 +2,7 @@
 #pragma once
 #include <warpfuse/e4m3.cuh>
 #include <warpfuse/view.cuh>
+#include <warpfuse/warp.cuh>
 
 namespace warpfuse {
 
@@ -47,9 +48,7 @@ struct Quantized {
 // The lanes that hold one block are neighbours, and all of the warp must call this.
 template <int Count, int Halves>
 __device__ Quantized<Count> quantize(const Run<Count, Halves>& run, bool roundsUp) {
-  uint32_t largest = run.largest();
-#pragma unroll
-  for (int step = 1; step < 32 / Count; step *= 2) largest = max(largest, __shfl_xor_sync(~0u, largest, step));
+  uint32_t largest = warpMax<32 / Count>(run.largest());
 
   // E4M3 reaches 1.75 * 2^8. Adding 0x1f carries into the exponent exactly when the fraction is above 1.75.
   bool isFinite = largest < 0x7f80;

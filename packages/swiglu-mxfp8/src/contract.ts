@@ -71,7 +71,6 @@ export const options: OptionRules<Options> = {
 
 export const knobs = {
   tile: { description: "The rows and columns that one block quantises", values: TILES.map(({ name }) => name) },
-  band: { description: "", values: [0, 1, 2, 3, 5] },
 } as const satisfies Knobs;
 
 export const forwardInputs = { x: { dtypes: ["bfloat16"] } } as const satisfies InputRules;

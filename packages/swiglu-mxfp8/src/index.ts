@@ -14,7 +14,7 @@ import {
   type SwigluInputs,
 } from "./contract.ts";
 import { kernels } from "./kernels.ts";
-import { planQuantize } from "./plan.ts";
+import { planQuantize, tuning } from "./plan.ts";
 import { backwardReference, forwardReference, plainReference } from "./reference.ts";
 
 export type {
@@ -31,7 +31,7 @@ export type {
 export { type DequantizeInputs, type DequantizeMxfp8, dequantizeMxfp8 } from "./dequantizeMxfp8.ts";
 export type { ScaleLayout } from "./scales.ts";
 
-const shared = { options, knobs, kernels };
+const shared = { options, knobs, kernels, tuning };
 
 /** `silu(gate) * up`, `[M, K]`, rounded to BF16 and then quantised to MXFP8. */
 export const swigluMxfp8: Quantizer<SwigluInputs> = defineOp({

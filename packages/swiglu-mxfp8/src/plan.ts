@@ -8,8 +8,9 @@ import {
   type Planner,
   type Program,
   roundUp,
+  type Tuning,
 } from "@warpfuse/core/kit";
-import type { knobs, Options } from "./contract.ts";
+import type { forwardInputs, knobs, Options, plainInputs } from "./contract.ts";
 import { scalesParams } from "./scales.ts";
 import { TILES } from "./tiles.ts";
 
@@ -43,10 +44,21 @@ export function planQuantize(
     colScales: colData ? scalesParams(planner, colScales, colData.shape) : null,
     roundsUp: options.rounding === "rceil",
     tilesAcross,
-    bandShift: config.band ?? 0,
   };
   const kernel = `${source === "plain" ? x.dtype : source}.${tile}`;
   const launches = [{ kernel, grid: [(roundUp(rows, 128) / tileRows) * tilesAcross] as const, params }];
   const reason = `${rows} x ${width} values, ${options.layout}, take a tile of ${listed(fitting.map(({ name }) => name))}`;
-  return { name: colData ? "transposing" : "rows", reason, config: { tile, band: config.band }, launches };
+  return { name: colData ? "transposing" : "rows", reason, config: { tile }, launches };
 }
+
+export const tuning: Tuning<typeof plainInputs | typeof forwardInputs, Options, typeof knobs> = {
+  version: 1,
+  knobs: ["tile"],
+  problem: ({ x }, { layout, scaleLayout }) => ({
+    dtype: x.dtype,
+    rows: x.shape[0],
+    columns: x.shape[1],
+    layout,
+    scaleLayout,
+  }),
+};

@@ -25,3 +25,8 @@ def expect_same_bytes(label: str, got: Tensor, want: Tensor) -> None:
     assert (got.shape, got.dtype) == (want.shape, want.dtype), f"{label}: {got.dtype} {got.shape}"
     wrong = torch.count_nonzero(got.contiguous().view(torch.uint8) != want.contiguous().view(torch.uint8))
     assert wrong == 0, f"{label}: {wrong} bytes differ"
+
+
+def row_error(got: Tensor, want: Tensor) -> float:
+    """The largest relative error of a row; NaN if any value is."""
+    return float(((got.double() - want).norm(dim=-1) / (want.double().norm(dim=-1) + 1e-30)).max())

@@ -1,6 +1,6 @@
-import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
+import { WarpfuseError } from "@warpfuse/core";
 import { isRecord, readJsonFile } from "@warpfuse/core/kit";
-import { benchmarkProblems } from "../benchmarkProblems.ts";
+import { benchmarkProblems, gpuFor } from "../benchmarkProblems.ts";
 import { type Measurement, measure, reportFaults } from "../measure.ts";
 import { printJson, printTable, showProblem, showRate, showTime } from "../output.ts";
 
@@ -36,9 +36,7 @@ export async function bench(
 ): Promise<void> {
   const problems = await benchmarkProblems(only);
   const earlier = flags.against === undefined ? new Map() : await readEarlierRun(flags.against);
-  const device = deviceNamed(flags.device ?? (process.env.WARPFUSE_DEVICE || "cuda"));
-  if (device.kind === "cpu")
-    throw new WarpfuseError("ERR_DEVICE", "bench needs a GPU; `warpfuse demo` runs without one");
+  const device = gpuFor("bench", flags.device);
 
   const rows = [];
   for (const { workload, shape } of problems) rows.push(compare(await measure(device, workload, shape), earlier));

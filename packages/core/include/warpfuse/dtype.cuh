@@ -49,4 +49,13 @@ __device__ inline uint32_t packPair(float first, float second) {
   }
 }
 
+// The same for a dtype that is BF16 or FP16 at run time.
+__device__ inline float2 unpackPair(DType dtype, uint32_t pair) {
+  return dtype == DType::Bfloat16 ? unpackPair<bfloat16>(pair) : unpackPair<float16>(pair);
+}
+
+__device__ inline uint32_t packPair(DType dtype, float first, float second) {
+  return dtype == DType::Bfloat16 ? packPair<bfloat16>(first, second) : packPair<float16>(first, second);
+}
+
 }  // namespace warpfuse

@@ -6,6 +6,19 @@
 
 namespace warpfuse {
 
+#if __CUDA_ARCH__ == 900
+constexpr bool kIsHopperBuild = true;
+#else
+constexpr bool kIsHopperBuild = false;
+#endif
+
+template <class... Index>
+__device__ int64_t offsetOf(const int64_t* strides, Index... indices) {
+  int64_t offset = 0;
+  ((offset += indices * *strides++), ...);
+  return offset;
+}
+
 // A strided tensor. Strides count elements; `data` is null for an absent optional input.
 template <class T, int Rank>
 struct View {
@@ -16,10 +29,7 @@ struct View {
   // The address at the given leading indices.
   template <class... Index>
   __device__ T* at(Index... indices) const {
-    int axis = 0;
-    int64_t offset = 0;
-    ((offset += indices * strides[axis++]), ...);
-    return data + offset;
+    return data + offsetOf(strides, indices...);
   }
 };
 

@@ -1,5 +1,5 @@
 import { type DType, itemBytes } from "../dtypes/dtype.ts";
-import { type Layout, product, type Shape, type Slice } from "../tensor/Layout.ts";
+import { Layout, product, type Shape, type Slice } from "../tensor/Layout.ts";
 
 /** The widest alignment that any kernel asks for. */
 export const VECTOR_BYTES = 16;
@@ -75,6 +75,11 @@ export class Operand {
 
   permute(...dims: number[]): Operand {
     return this.#slice({ layout: this.layout.permute(dims), byteOffset: 0 });
+  }
+
+  /** With a new last axis along which the values repeat. */
+  expanded(size: number): Operand {
+    return this.#slice({ layout: new Layout(this.dtype, [...this.shape, size], [...this.strides, 0]), byteOffset: 0 });
   }
 
   /** Undefined where the strides do not allow it. */

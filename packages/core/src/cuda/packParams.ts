@@ -14,7 +14,7 @@ function mismatch(path: string, problem: string): WarpfuseError {
   return new WarpfuseError("ERR_CONFIG", `the plan does not fit its kernel: ${path} ${problem}`);
 }
 
-/** What an operand gives to a `View` or an `AnyView`. */
+/** What an operand gives to a `View`, a `FloatView` or an `IndexView`. */
 function viewMembers(operand: Operand, field: Field, path: string): Params {
   const rank = field.members.find(({ name }) => name === "strides")?.members.length;
   if (rank !== operand.shape.length) throw mismatch(path, `has rank ${rank}, not ${operand.shape.length}`);

@@ -35,7 +35,7 @@ export class Trial implements Disposable {
     this.#device = device;
     this.#workload = workload;
     this.#problem = problem;
-    const count = device.kind === "cpu" ? 1 : coldSetCount(workload.bytes(problem));
+    const count = device.kind === "cpu" ? 1 : coldSetCount((workload.footprint ?? workload.bytes)(problem));
     this.#sets = scope(() =>
       Array.from({ length: count }, (_, seed) => {
         const call = scope(() => workload.make(device, problem, 100 * seed));

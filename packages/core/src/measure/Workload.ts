@@ -31,6 +31,8 @@ export interface Workload<P extends Problem = Problem> {
   make(device: Device, problem: P, seed: number): Arguments;
   /** Bytes that one call must move. */
   bytes(problem: P): number;
+  /** Distinct bytes that one call touches, where it writes some that it read. Default: `bytes`. */
+  footprint?(problem: P): number;
   /** Arithmetic operations in one call, where they bound its speed. */
   operations?(problem: P): number;
   /** Runs in a scope, before the call. */

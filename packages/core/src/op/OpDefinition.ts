@@ -5,6 +5,7 @@ import type { Operand } from "../cuda/Operand.ts";
 import type { DType } from "../dtypes/dtype.ts";
 import type { Device } from "../runtime/Device.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
+import type { Tuning } from "../tune/Tuning.ts";
 import type { OptionRules } from "./options.ts";
 import type { Planner } from "./Planner.ts";
 
@@ -71,6 +72,7 @@ export interface OpDefinition<Rules extends InputRules = InputRules, Options = o
   /** For a result, the input that may already lie in its leading part, with the same strides. */
   readonly inPlace?: Readonly<Record<string, string>>;
   readonly kernels: KernelModule;
+  readonly tuning?: Tuning<Rules, Options, K>;
   /** Checks how the inputs fit together, and gives the results' shapes. A lone result is named `out`. */
   check(inputs: Inputs<Rules, TensorSpec>, options: Options): Readonly<Record<string, TensorSpec>>;
   /** A pure function of its arguments. */

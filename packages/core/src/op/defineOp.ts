@@ -4,6 +4,7 @@ import type { Device } from "../runtime/Device.ts";
 import { settings } from "../settings.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { attributed, WarpfuseError } from "../WarpfuseError.ts";
+import { callObservers, type ObservedCall } from "./callObservers.ts";
 import { type CheckedCall, checkCall, describeSketch, describeTensor, type TensorSketch } from "./checkCall.ts";
 import { kernelExecutor, referenceExecutor } from "./executors.ts";
 import type { Config, InputRules, Knobs, OpDefinition } from "./OpDefinition.ts";
@@ -11,7 +12,7 @@ import { PreparedCall } from "./PreparedCall.ts";
 import { type Plan, planCall } from "./planCall.ts";
 import { resultsInPlace } from "./resultsInPlace.ts";
 import { SignatureCache } from "./SignatureCache.ts";
-import { RTX_4090 } from "./targets.ts";
+import { targetOf } from "./targets.ts";
 
 /** The options that every operation takes. */
 export interface CommonOptions<Out, K extends Knobs = Knobs> {
@@ -52,13 +53,13 @@ function commonDevice(call: CheckedCall, inputs: Tensors, out: Tensor | Tensors 
   return device;
 }
 
-function targetOf({ kind, info }: Device): DeviceInfo {
-  return kind === "cuda" && settings.portable ? RTX_4090 : info;
-}
-
-function log({ inputs }: CheckedCall, { op, path, program, config, reason, copies }: Plan): void {
+function log({ inputs }: CheckedCall, { op, path, program, config, source, reason, copies }: Plan): void {
   const operands = Object.values(inputs).map(({ name, dtype, shape }) => `${name}: ${dtype} ${showShape(shape)}`);
-  const notes = [reason, ...copies.map(({ operand, need }) => `copies ${operand} for ${need}`)].join("; ");
+  const notes = [
+    reason,
+    `config: ${source}`,
+    ...copies.map(({ operand, need }) => `copies ${operand} for ${need}`),
+  ].join("; ");
   console.error(`warpfuse: ${op}(${operands.join(", ")}) -> ${path} ${program} ${JSON.stringify(config)}: ${notes}`);
 }
 
@@ -71,7 +72,7 @@ export function defineOp<const Rules extends InputRules, Options extends object,
   parts: OpDefinition<Rules, Options, K>,
 ): Typed {
   const definition = parts as unknown as OpDefinition;
-  const prepared = new SignatureCache<PreparedCall>();
+  const prepared = new SignatureCache<ObservedCall & { ready: PreparedCall }>();
 
   function planHere(inputs: Tensors, options: CommonOptions<Tensor | Tensors>) {
     const call = checkCall(definition, inputs, options, describeTensor);
@@ -80,14 +81,16 @@ export function defineOp<const Rules extends InputRules, Options extends object,
     return { call, device, constants, work: planCall(definition, call, targetOf(device), constants) };
   }
 
-  function prepare(inputs: Tensors, options: CommonOptions<Tensor | Tensors>): PreparedCall {
+  function prepare(inputs: Tensors, options: CommonOptions<Tensor | Tensors>): ObservedCall & { ready: PreparedCall } {
     const { call, device, constants, work } = planHere(inputs, options);
     if (settings.log) log(call, work.plan);
     const execute =
       device.kind === "cpu"
         ? referenceExecutor(definition, call, device)
         : kernelExecutor(definition, call, device, work, Object.values(constants));
-    return new PreparedCall(definition, call, device, execute);
+    const ready = new PreparedCall(definition, call, device, execute);
+    const launchesKernels = work.plan.launches.length > 0;
+    return { op: op as unknown as Op, call, device, launchesKernels, forgetPlans: () => prepared.clear(), ready };
   }
 
   function attempt<T>(action: () => T): T {
@@ -102,7 +105,8 @@ export function defineOp<const Rules extends InputRules, Options extends object,
     attempt(() => {
       const slot = prepared.slotFor(inputs, options, resultsInPlace(definition, inputs, options?.out));
       slot.value ??= prepare(inputs, options);
-      return slot.value.run(inputs, options.out);
+      if (callObservers.size > 0) for (const observer of callObservers) observer.add(slot.value);
+      return slot.value.ready.run(inputs, options.out);
     });
   const members: Omit<OpMembers<Tensors>, "name"> = {
     knobs: definition.knobs,

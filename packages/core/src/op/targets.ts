@@ -1,4 +1,6 @@
 import type { DeviceInfo } from "../runtime/Backend.ts";
+import type { Device } from "../runtime/Device.ts";
+import { settings } from "../settings.ts";
 
 export const H100: DeviceInfo = Object.freeze({
   name: "NVIDIA H100 80GB HBM3",
@@ -22,4 +24,9 @@ export const RTX_4090: DeviceInfo = Object.freeze({
 /** sm_90a code runs on capability 9.0 and on nothing later. */
 export function isHopper({ computeCapability: [major, minor] }: DeviceInfo): boolean {
   return major === 9 && minor === 0;
+}
+
+/** The GPU that calls on a device are planned for. */
+export function targetOf({ kind, info }: Device): DeviceInfo {
+  return kind === "cuda" && settings.portable ? RTX_4090 : info;
 }

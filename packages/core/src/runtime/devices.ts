@@ -53,3 +53,8 @@ export function devices(): (DeviceInfo & { readonly id: string })[] {
   const gpus = probeCuda().gpus.flatMap(({ info, problem }, i) => (problem ? [] : [{ id: `cuda:${i}`, ...info }]));
   return [...gpus, { id: "cpu", ...device("cpu").info }];
 }
+
+/** The devices that this thread has asked for. */
+export function openDevices(): Iterable<Device> {
+  return opened.values();
+}

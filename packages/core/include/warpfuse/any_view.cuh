@@ -1,0 +1,56 @@
+// Strided tensors whose dtype is known at run time, for operands too small to deserve a kernel for each dtype.
+// Their loads have no branch, so the compiler can issue many before it waits for one.
+#pragma once
+#include <warpfuse/view.cuh>
+
+namespace warpfuse {
+
+// FP32, BF16 or FP16.
+template <int Rank>
+struct FloatView {
+  uint16_t* data;
+  int64_t strides[Rank];
+  DType dtype;
+  WARPFUSE_FIELDS(data, strides, dtype)
+
+  template <class... Index>
+  __device__ uint16_t* at(Index... indices) const {
+    return data + (offsetOf(strides, indices...) << (dtype == DType::Float32));
+  }
+
+  template <class... Index>
+  __device__ float operator()(Index... indices) const {
+    const uint16_t* address = at(indices...);
+    uint32_t low = address[0], high = address[dtype == DType::Float32];
+    float wide = __uint_as_float(high << 16 | (dtype == DType::Float32 ? low : 0));
+    return dtype == DType::Float16 ? __half2float(__ushort_as_half(low)) : wide;
+  }
+
+  template <class... Index>
+  __device__ void store(float value, Index... indices) const {
+    if (dtype == DType::Float32) {
+      *reinterpret_cast<float*>(at(indices...)) = value;
+    } else {
+      *at(indices...) = packPair(dtype, value, value);
+    }
+  }
+};
+
+// INT32 or INT64. Loads pass L1 by, so that a look before `enterGrid` leaves nothing stale there.
+template <int Rank>
+struct IndexView {
+  const int32_t* data;
+  int64_t strides[Rank];
+  DType dtype;
+  WARPFUSE_FIELDS(data, strides, dtype)
+
+  template <class... Index>
+  __device__ int64_t operator()(Index... indices) const {
+    bool isWide = dtype == DType::Int64;
+    const int32_t* address = data + (offsetOf(strides, indices...) << isWide);
+    int32_t low = __ldcg(address), high = __ldcg(address + isWide);
+    return int64_t(isWide ? high : low >> 31) << 32 | uint32_t(low);
+  }
+};
+
+}  // namespace warpfuse

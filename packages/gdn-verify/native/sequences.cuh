@@ -1,0 +1,71 @@
+// Which rows and which slot each sequence has. They are read from the device, so every one is guarded.
+#pragma once
+#include <warpfuse/any_view.cuh>
+
+namespace warpfuse {
+
+struct Rows {
+  int64_t first;
+  int count;  // 0 if the bounds leave the tensor, or hold too many rows.
+};
+
+struct Start {
+  int64_t slot;
+  int accepted;
+  bool isValid;
+};
+
+struct Sequences {
+  IndexView<2> slots;      // [batch, width]; the stride is 0 where a sequence has one slot.
+  IndexView<1> accepted;   // Null in a prefill.
+  IndexView<1> cuSeqlens;  // Null if every sequence has `fixedLength` rows.
+  int64_t tokens, pool;
+  int32_t batch, width, fixedLength, leastAccepted;
+  uint32_t sweepers;  // The grid's first blocks, which zero the rows that no live sequence writes.
+  WARPFUSE_FIELDS(slots, accepted, cuSeqlens, tokens, pool, batch, width, fixedLength, leastAccepted, sweepers)
+
+  static constexpr int kRowsPerSweeper = 8;
+
+  __device__ bool isInPool(int64_t slot) const { return uint64_t(slot) < uint64_t(pool); }
+
+  __device__ Rows rowsOf(int n) const {
+    if (!cuSeqlens.data) return {int64_t(n) * fixedLength, fixedLength};
+    int64_t first = cuSeqlens(n), end = cuSeqlens(n + 1);
+    bool fits = 0 <= first && first < end && end <= tokens && end - first <= width;
+    return {fits ? first : 0, fits ? int(end - first) : 0};
+  }
+
+  __device__ int64_t acceptedOf(int n) const { return accepted.data ? accepted(n) : 1; }
+
+  __device__ bool isAcceptable(int64_t count) const { return leastAccepted <= count && count <= width; }
+
+  __device__ Start startAt(int64_t slot, int64_t count) const {
+    return {slot, int(count), isAcceptable(count) && isInPool(slot)};
+  }
+
+  __device__ Start startOf(int n) const {
+    int64_t count = acceptedOf(n);
+    bool choosesSlot = slots.strides[1] != 0 && isAcceptable(count);
+    return startAt(choosesSlot ? slots(n, count - 1) : slots(n, 0), count);
+  }
+
+  // Each row is settled by looking at every sequence, so bounds in any order cannot make a zero race with a result.
+  // `zero(row)` is called by all of the block.
+  template <class Zero>
+  __device__ void sweep(Zero zero) const {
+    const int64_t top = int64_t(blockIdx.x) * kRowsPerSweeper;
+    uint32_t written = 0;
+    for (int n = threadIdx.x; n < batch; n += blockDim.x) {
+      Rows rows = rowsOf(n);
+      int64_t from = max(rows.first - top, int64_t(0)),
+              to = min(rows.first + rows.count - top, int64_t(kRowsPerSweeper));
+      if (from < to && startOf(n).isValid) written |= (1u << to) - (1u << from);
+    }
+#pragma unroll 1
+    for (int i = 0; i < kRowsPerSweeper && top + i < tokens; ++i) {
+      if (!__syncthreads_or(written >> i & 1)) zero(top + i);
+    }
+  }
+};
+
+}  // namespace warpfuse

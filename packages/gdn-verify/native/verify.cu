@@ -1,0 +1,54 @@
+// gdnVerify: the recurrence over a sequence's draft tokens, with a snapshot of the state after each.
+#include "state_tile.cuh"
+
+namespace warpfuse {
+namespace {
+
+template <class Tile>
+__global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) verify(const __grid_constant__ Params p) {
+  extern __shared__ float4 memory[];
+  auto* tokens = reinterpret_cast<Token<Tile::kKeys>*>(memory);  // [width]
+  const Sequences& sequences = p.sequences;
+  const Place place = p.place();
+  p.prefetchAndEnterGrid(place);
+  if (p.sweep()) return;
+
+  // Lane t holds token t's slot, so the start slot costs a shuffle and not a second trip to memory.
+  const Rows rows = sequences.rowsOf(place.sequence);
+  if (rows.count == 0) return;
+  const int64_t slots = sequences.slots(place.sequence, min(int(threadIdx.x % 32), sequences.width - 1));
+  const int64_t accepted = sequences.accepted(place.sequence);
+  const EarlyToken<Tile::kKeys> early(p, place, rows);
+  const Start start = sequences.startAt(__shfl_sync(~0u, slots, int(accepted) - 1), accepted);
+
+  Tile tile(p, place);
+  typename Tile::Stored stored;
+  if (start.isValid) stored = tile.load(start.slot);
+  early.stageAll(p, place, rows, tokens);
+  p.prefetchForLaterBlock();
+  __syncthreads();
+  if (!start.isValid) return;
+
+  tile.widen(stored);
+  for (int t = 0; t < rows.count; ++t) {
+    tile.step(tokens[t], rows.first + t);
+    const auto snapshot = tile.round();
+    const int64_t slot = __shfl_sync(~0u, slots, t);
+    if (sequences.isInPool(slot)) tile.store(slot, snapshot);
+  }
+}
+
+struct Kernels {
+  template <class Tile>
+  static void add(const std::string& name) {
+    addKernel("verify." + name, verify<Tile>, {kMostThreads});
+  }
+};
+
+WARPFUSE_KERNELS() {
+  addStateTiles<Kernels, float>("float32");
+  addStateTiles<Kernels, bfloat16>("bfloat16");
+}
+
+}  // namespace
+}  // namespace warpfuse

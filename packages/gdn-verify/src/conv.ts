@@ -1,0 +1,151 @@
+import { type CommonOptions, defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
+import {
+  type Call,
+  ceilDiv,
+  expectDims,
+  expectSameDType,
+  type HostTensor,
+  type InputRules,
+  type Inputs,
+  type PlannedCall,
+  type Program,
+  shapeError,
+  type TensorSpec,
+} from "@warpfuse/core/kit";
+import { kernels } from "./kernels.ts";
+import type { ActivationDType, AnyFloat, Indices } from "./recurrence/contract.ts";
+import {
+  ACTIVATION,
+  ANY_FLOAT,
+  checkIndices,
+  checkSequences,
+  INDEX,
+  type Limits,
+  liveSequences,
+  MOST_WIDTH,
+  PREFILL_WIDTH,
+  sequencesParams,
+} from "./sequences.ts";
+
+export interface ConvTokens<D extends ActivationDType = ActivationDType> {
+  /** `[T, C]` */
+  readonly x: Tensor<D>;
+  /** `[C, taps]` */
+  readonly weight: AnyFloat;
+  /** `[C]` */
+  readonly bias?: AnyFloat;
+  /** `[P, C, W + taps - 2]`, in FP32 or the dtype of `x`; updated in place. */
+  readonly state: Tensor<D | "float32">;
+  /** `[B]` */
+  readonly slots: Indices;
+}
+
+export interface ConvVerifyInputs extends ConvTokens {
+  /** `[B]`: the previous step's accepted tokens. */
+  readonly accepted: Indices;
+  /** `[B + 1]`. Without it the sequences share the T tokens equally. */
+  readonly cuSeqlens?: Indices;
+}
+
+export interface ConvPrefillInputs extends ConvTokens {
+  /** `[B + 1]` */
+  readonly cuSeqlens: Indices;
+}
+
+export interface ConvOp<I extends ConvTokens> extends OpMembers<I, CommonOptions<Tensor<ActivationDType>>> {
+  <D extends ActivationDType>(inputs: I & { readonly x: Tensor<D> }, options?: CommonOptions<Tensor<D>>): Tensor<D>;
+}
+
+const THREADS = 128;
+const MOST_TAPS = 8;
+
+const shared = {
+  x: ACTIVATION,
+  weight: ANY_FLOAT,
+  bias: { ...ANY_FLOAT, optional: true },
+  state: { ...ANY_FLOAT, mutable: true },
+  slots: INDEX,
+} as const satisfies InputRules;
+const verifyInputs = { ...shared, accepted: INDEX, cuSeqlens: { ...INDEX, optional: true } } as const;
+const prefillInputs = { ...shared, cuSeqlens: INDEX } as const;
+
+type Rules = typeof shared;
+
+function limitsOf(inputs: Inputs<Rules, TensorSpec>): Limits {
+  const { x, weight, state } = inputs;
+  const width = "accepted" in inputs ? state.shape[2] - weight.shape[1] + 2 : PREFILL_WIDTH;
+  return { tokens: x.shape[0], width, leastAccepted: 1 };
+}
+
+function check(inputs: Inputs<Rules, TensorSpec>): { out: TensorSpec } {
+  const { x, weight, bias, state, slots } = inputs;
+  expectDims("x", x, ["T", "C"]);
+  expectDims("weight", weight, [x.shape[1], "taps"]);
+  expectDims("bias", bias, [x.shape[1]]);
+  expectDims("state", state, ["P", x.shape[1], "W + taps - 2"]);
+  expectDims("slots", slots, ["B"]);
+  if (state.dtype !== "float32") expectSameDType({ x, state });
+  const [taps, columns] = [weight.shape[1], state.shape[2]];
+  if (taps < 2 || taps > MOST_TAPS) throw shapeError(`weight must have 2 to ${MOST_TAPS} taps, but has ${taps}`);
+  if (columns < taps - 1 || columns > MOST_WIDTH + taps - 2) {
+    throw shapeError(
+      `with ${taps} taps, state must have ${taps - 1} to ${MOST_WIDTH + taps - 2} columns, but has ${columns}`,
+    );
+  }
+  checkSequences(inputs, limitsOf(inputs));
+  return { out: { dtype: x.dtype, shape: x.shape } };
+}
+
+function plan({ inputs, results: { out } }: PlannedCall<Rules, object, Record<never, never>>): Program {
+  const { x, weight, bias = null, state, slots } = inputs;
+  const [channels, taps] = weight.shape;
+  const sequences = sequencesParams(inputs, limitsOf(inputs));
+  const blocksPerSequence = ceilDiv(channels, THREADS);
+  const launch = {
+    kernel: `conv.${taps <= 4 ? 4 : MOST_TAPS}`,
+    grid: [sequences.sweepers + slots.shape[0] * blocksPerSequence] as const,
+    params: { sequences, x, out, weight, bias, state, channels, taps, columns: state.shape[2], blocksPerSequence },
+  };
+  return { name: "channels", reason: "it is the only program", config: {}, launches: [launch] };
+}
+
+function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
+  const [[tokens, channels], [, taps], [, , columns]] = [inputs.x.shape, inputs.weight.shape, inputs.state.shape];
+  const [x, weights, biases] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
+  const out = new Float64Array(tokens * channels);
+  for (const { first, length, accepted, slot } of liveSequences(inputs, limitsOf(inputs))) {
+    const state = inputs.state.select(0, slot);
+    const [before, after] = [state.read(), new Float64Array(channels * columns)];
+    for (let c = 0; c < channels; c++) {
+      const history = [...before.subarray(c * columns + accepted - 1).subarray(0, taps - 1)];
+      for (let t = 0; t < length; t++) {
+        history.push(x[(first + t) * channels + c]);
+        const sum = history.slice(t).reduce((total, it, i) => total + it * weights[c * taps + i], biases?.[c] ?? 0);
+        out[(first + t) * channels + c] = sum / (1 + Math.exp(-sum));
+      }
+      after.set(history.slice("accepted" in inputs ? 1 : length), c * columns);
+    }
+    state.write(after);
+  }
+  results.out.write(out);
+}
+
+function defineConv<Typed>(name: string, inputs: Rules): Typed {
+  return defineOp({
+    name,
+    inputs,
+    options: {},
+    knobs: {},
+    kernels,
+    check,
+    plan,
+    reference,
+    checkIndices: (specs, read) => checkIndices(specs, limitsOf(specs), read),
+  });
+}
+
+/** The depthwise causal convolution with SiLU over draft tokens, from the window of the last accepted token. */
+export const convVerify: ConvOp<ConvVerifyInputs> = defineConv("convVerify", verifyInputs);
+
+/** The same over any number of tokens, with the bits of decoding them one by one. */
+export const convPrefill: ConvOp<ConvPrefillInputs> = defineConv("convPrefill", prefillInputs);

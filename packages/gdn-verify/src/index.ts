@@ -1,0 +1,22 @@
+export {
+  type ConvOp,
+  type ConvPrefillInputs,
+  type ConvTokens,
+  type ConvVerifyInputs,
+  convPrefill,
+  convVerify,
+} from "./conv.ts";
+export { type GatedRmsNorm, type GatedRmsNormInputs, type GatedRmsNormOptions, gatedRmsNorm } from "./gatedRmsNorm.ts";
+export type {
+  ActivationDType,
+  GdnCommit,
+  GdnCommitInputs,
+  GdnDeferredInputs,
+  GdnOp,
+  GdnOptions,
+  GdnPrefillInputs,
+  GdnState,
+  GdnTokens,
+  GdnVerifyInputs,
+} from "./recurrence/contract.ts";
+export { createDraftLog, gdnCommit, gdnPrefill, gdnVerify, gdnVerifyDeferred } from "./recurrence/operations.ts";

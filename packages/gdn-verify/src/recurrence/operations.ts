@@ -1,0 +1,61 @@
+import { defineOp, Tensor } from "@warpfuse/core";
+import { attributed, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
+import { kernels } from "../kernels.ts";
+import { checkIndices, MOST_WIDTH } from "../sequences.ts";
+import {
+  check,
+  checkState,
+  type Form,
+  type GdnCommit,
+  type GdnDeferredInputs,
+  type GdnOp,
+  type GdnPrefillInputs,
+  type GdnState,
+  type GdnVerifyInputs,
+  INPUTS,
+  indicesOf,
+  knobs,
+  limitsOf,
+} from "./contract.ts";
+import { draftLogShape } from "./draftLog.ts";
+import { plan } from "./plan.ts";
+import { reference } from "./reference.ts";
+import { tuningOf } from "./tuning.ts";
+
+function defineForm<Typed>(name: string, form: Form): Typed {
+  return defineOp({
+    name,
+    inputs: INPUTS[form],
+    options: form === "commit" ? {} : { scale: finiteNumber(undefined) },
+    knobs,
+    kernels,
+    tuning: form === "commit" ? undefined : tuningOf(form),
+    check: (inputs) => check(form, inputs),
+    plan: (call, planner) => plan(form, call, planner),
+    reference: (call) => reference(form, call),
+    checkIndices: (inputs, read) => checkIndices(indicesOf(inputs), limitsOf(form, inputs), read),
+  });
+}
+
+/** Runs each sequence's draft tokens through the recurrence, and stores the state after every one. */
+export const gdnVerify: GdnOp<GdnVerifyInputs> = defineForm("gdnVerify", "verify");
+
+/** Applies the accepted part of the log to the state, then computes the new tokens' outputs and logs them. */
+export const gdnVerifyDeferred: GdnOp<GdnDeferredInputs> = defineForm("gdnVerifyDeferred", "deferred");
+
+/** Applies the accepted part of the log to the state, and empties the log. */
+export const gdnCommit: GdnCommit = defineForm("gdnCommit", "commit");
+
+/** Continues each sequence's state through any number of tokens, with the bits of decoding them one by one. */
+export const gdnPrefill: GdnOp<GdnPrefillInputs> = defineForm("gdnPrefill", "prefill");
+
+/** An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot. */
+export function createDraftLog(state: GdnState, width: number): Tensor<"float32"> {
+  try {
+    if (!(state instanceof Tensor)) throw unexpected("state", "a tensor", state);
+    checkState(state);
+    return state.device.zeros(draftLogShape(state.shape, expectInteger("width", width, 1, MOST_WIDTH)), "float32");
+  } catch (error) {
+    throw attributed("createDraftLog", error);
+  }
+}

@@ -1,0 +1,118 @@
+import type { Config } from "@warpfuse/core";
+import {
+  ceilDiv,
+  type InputRules,
+  itemBytes,
+  type Operand,
+  type Params,
+  type PlannedCall,
+  type Planner,
+  type Program,
+  product,
+} from "@warpfuse/core/kit";
+import { sequencesParams } from "../sequences.ts";
+import { type Form, indicesOf, knobs, limitsOf } from "./contract.ts";
+import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
+
+type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
+
+const MOST_BLOCK_VALUES = 128;
+
+/** With fewer warps than this for each SM, latency decides, and narrower tiles give more (H100; `warpfuse tune`). */
+const FEW_WARPS_PER_SM = 8;
+
+export type Order = "values-fastest" | "keys-fastest" | "strided";
+
+/** How the kernel reaches the state, which is never copied. */
+export function orderOf(state: Operand): Order {
+  const fourElements = 4 * itemBytes(state.dtype);
+  if (state.hasAlignedRows(fourElements)) return "values-fastest";
+  return state.permute(0, 1, 3, 2).hasAlignedRows(fourElements) ? "keys-fastest" : "strided";
+}
+
+/** Every tiling that the form can run, the nearest to `liked` first. */
+function tilings(form: Form, widest: number, liked: Tiling): Tiling[] {
+  const all = knobs.valueTile.values.flatMap((valueTile) => knobs.warps.values.map((warps) => ({ valueTile, warps })));
+  const hasLog = form === "deferred" || form === "commit";
+  const fits = ({ valueTile, warps }: Tiling): boolean =>
+    valueTile <= widest && (hasLog ? valueTile * warps === PART_VALUES : valueTile * warps <= MOST_BLOCK_VALUES);
+  const distance = (it: Tiling): number =>
+    Object.entries(it).reduce(
+      (sum, [name, value]) => sum + Math.abs(Math.log2(value / liked[name as keyof Tiling])),
+      0,
+    );
+  return all.filter(fits).sort((a, b) => distance(a) - distance(b));
+}
+
+/** The sizes of `Token` and `Entry`, for each of `width` tokens. A prefill's shared memory is static. */
+function sharedBytesOf(form: Form, paddedKeys: number, width: number): number {
+  const [token, entry] = [2 * paddedKeys + MOST_BLOCK_VALUES + 4, paddedKeys + PART_VALUES + TAIL_FLOATS];
+  return form === "prefill" ? 0 : 4 * width * (form === "verify" ? token : token + entry);
+}
+
+/** Fills a `Prefetch`, but for its distances. */
+function sharesOf(state: Operand, log: Operand | null, blocksPerHead: number): Params {
+  const denseBytes = (part: Operand, leading: number): number => {
+    const inner = [0, 1, 2]
+      .slice(0, leading)
+      .reduce((it, axis) => it.narrow(axis, 0, Math.min(it.shape[axis], 1)), part);
+    return inner.isContiguous && part.hasAlignedRows() ? product(part.shape.slice(leading)) * itemBytes(part.dtype) : 0;
+  };
+  const headBytes = denseBytes(state, 2) || denseBytes(state.permute(0, 1, 3, 2), 2);
+  const stateBytes = 16 * Math.floor(headBytes / blocksPerHead / 16);
+  return { stateBytes, logBytes: log ? denseBytes(log, 3) : 0, itemBytes: itemBytes(state.dtype) };
+}
+
+export function plan(
+  form: Form,
+  { inputs, results, options, config }: PlannedCall<InputRules, { scale?: number }, typeof knobs>,
+  planner: Planner,
+): Program<typeof knobs> {
+  const { q, k, v, a = null, b = null, aLog = null, dtBias = null, state, slots, log = null } = inputs;
+  const [[, heads, keys, values], [batch]] = [state.shape, slots.shape];
+  const order = form === "prefill" ? "strided" : orderOf(state);
+  const paddedKeys = keys > 128 || (order === "strided" && form !== "prefill") ? 256 : 128;
+  const widest = paddedKeys === 128 && (form === "verify" || form === "deferred") ? 32 : 8;
+
+  const isSmall = (batch * heads * values) / 16 < FEW_WARPS_PER_SM * planner.target.smCount;
+  const choices = tilings(form, widest, { valueTile: isSmall ? 8 : 16, warps: 4 });
+  const isAsked = ({ valueTile, warps }: Tiling): boolean =>
+    (config.valueTile ?? valueTile) === valueTile && (config.warps ?? warps) === warps;
+  const tiling = choices.find(isAsked) ?? choices[0];
+  const blockValues = tiling.valueTile * tiling.warps;
+  const blocksPerHead = ceilDiv(values, blockValues);
+
+  const { lookahead = 0, policy = 1, early = 1 } = config;
+  const { smCount } = planner.target;
+  const firstWave = (early * smCount * (tiling.valueTile === 32 ? 8 : 16)) / tiling.warps;
+  const prefetch = { firstWave, ahead: lookahead * smCount, ...sharesOf(state, log, blocksPerHead) };
+
+  const limits = limitsOf(form, inputs);
+  const sequences = sequencesParams(indicesOf(inputs), limits);
+  const vectors = (operand: Operand | undefined): Operand | null => (operand ? planner.alignedRows(operand, 8) : null);
+  const params = {
+    ...{ q: vectors(q), k: vectors(k), v: vectors(v), out: vectors(results.out) },
+    ...{ sequences, a, b, aLog, dtBias, state, log, heads, blocksPerHead, keys, values, blockValues },
+    prefetch,
+    policy,
+    headsPerKey: q ? heads / q.shape[1] : 1,
+    scale: options.scale ?? keys ** -0.5,
+  };
+  const blocks = sequences.sweepers + batch * heads * blocksPerHead;
+  const launch = {
+    kernel: `${form}.${state.dtype}.${order}.${paddedKeys}x${tiling.valueTile}`,
+    grid: [blocks] as const,
+    threads: 32 * tiling.warps,
+    sharedBytes: sharedBytesOf(form, paddedKeys, limits.width),
+    params,
+  };
+  const most = log ? `exactly ${PART_VALUES}` : `at most ${MOST_BLOCK_VALUES}`;
+  const reason = `the state is read as ${order}; a warp holds at most ${widest} values, and a block takes ${most}`;
+  const name = inputs.cuSeqlens ? "variable-length" : "fixed-width";
+  return {
+    name,
+    reason,
+    config: { ...tiling, ...(form !== "prefill" && { lookahead, policy, early }) },
+    launches: blocks > 0 ? [launch] : [],
+  };
+}
