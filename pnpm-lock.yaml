@@ -67,6 +67,9 @@ importers:
       '@warpfuse/gelu-cat':
         specifier: workspace:^
         version: link:../gelu-cat
+      '@warpfuse/int8-gemm-bias':
+        specifier: workspace:^
+        version: link:../int8-gemm-bias
       '@warpfuse/swiglu-mxfp8':
         specifier: workspace:^
         version: link:../swiglu-mxfp8
@@ -80,6 +83,12 @@ importers:
         version: link:../core
 
   packages/gelu-cat:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/int8-gemm-bias:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^

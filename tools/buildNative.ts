@@ -48,6 +48,12 @@ for (const step of [["configure", ...flags], ["build"]]) {
   }
 }
 writeFileSync("build/build.log", log);
+const spills = [...log.matchAll(/function '(\S+)' for 'sm_90a'\n.*\n.* [1-9]\d* bytes spill stores/g)];
+for (const [, kernel] of spills) console.warn(`warning: ${kernel} spills registers on Hopper`);
+if (spills.length > 0 && definitions.WARPFUSE_WERROR !== "0") {
+  rmSync("build", { recursive: true });
+  process.exit(1);
+}
 for (const line of log.split("\n")) if (/warning/.test(line)) console.warn(line);
 
 for (const file of readdirSync("build/Release")) copyFileSync(`build/Release/${file}`, `lib/${file}`);

@@ -22,8 +22,18 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
   for (const { group, workload, shape } of problems) {
     // Ours, theirs, theirs, ours: a drift in clocks or temperature then costs both sides alike.
     const first = await measure(gpu, workload, shape);
-    const request = { op: group.op, shape, bytes: first.bytes, everyPeer: values["all-peers"] ?? false };
-    const theirs = await peers.ask<Record<string, [number, number]>>("time", request);
+    const request = {
+      package: packageName,
+      op: group.op,
+      shape,
+      bytes: first.bytes,
+      everyPeer: values["all-peers"] ?? false,
+    };
+    const plainer = async (): Promise<number> =>
+      (await measure(gpu, workload, { ...shape, [group.without ?? ""]: undefined })).microseconds;
+    const theirs: Record<string, [number, number]> = group.without
+      ? { [group.against]: [await plainer(), await plainer()] }
+      : await peers.ask("time", request);
     const second = await measure(gpu, workload, shape);
     const fault = first.fault ?? second.fault;
     if (fault) throw new Error(`${group.op} ${showProblem(shape)} is wrong: ${fault}`);

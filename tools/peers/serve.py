@@ -8,14 +8,6 @@ import sys
 import torch
 from host import host_call, load
 
-MODULES = {
-    "geluCat": "gelu_cat",
-    "swigluMxfp8": "swiglu_mxfp8",
-    "swigluMxfp8Backward": "swiglu_mxfp8",
-    "gdnVerify": "gdn_verify",
-    "gdnVerifyDeferred": "gdn_verify",
-}
-
 
 def versions() -> dict[str, str]:
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
@@ -23,9 +15,9 @@ def versions() -> dict[str, str]:
     return {"driver": driver, "torch": torch.__version__, "cudnn": str(torch.backends.cudnn.version())}
 
 
-def time(op: str, shape: dict[str, object], bytes: float, everyPeer: bool) -> dict[str, list[float]]:
+def time(package: str, op: str, shape: dict[str, object], bytes: float, everyPeer: bool) -> dict[str, list[float]]:
     """Two measurements of each peer."""
-    timers = getattr(importlib.import_module(MODULES[op]), op)(int(bytes), everyPeer, **shape)
+    timers = getattr(importlib.import_module(package.replace("-", "_")), op)(int(bytes), everyPeer, **shape)
     return {name: [timer(), timer()] for name, timer in timers.items()}
 
 

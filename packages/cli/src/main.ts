@@ -6,6 +6,7 @@ import { bench } from "./commands/bench.ts";
 import { demo } from "./commands/demo.ts";
 import { doctor } from "./commands/doctor.ts";
 import { inspect } from "./commands/inspect.ts";
+import { quantize } from "./commands/quantize.ts";
 import { run } from "./commands/run.ts";
 import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
@@ -51,6 +52,16 @@ program
   .option(...DEVICE)
   .option(...JSON_FLAG)
   .action(tune);
+program
+  .command("quantize")
+  .description("convert a checkpoint's linear layers to ComfyUI's INT8 form")
+  .argument("<file>", "safetensors, or a shard index")
+  .requiredOption("-o, --output <file>", "safetensors file to write")
+  .option("--rotate <group>", "apply ConvRot to runs of this many columns, usually 256")
+  .option("--include <pattern>", "a regular expression for the names of the layers to convert")
+  .option(...DEVICE)
+  .option(...JSON_FLAG)
+  .action(quantize);
 program
   .command("inspect")
   .description("list a file's tensors without loading them")

@@ -15,7 +15,7 @@ function(_warpfuse_compile_options target)
   target_compile_options(${target} PRIVATE
     -std=c++20
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra $<$<BOOL:${WARPFUSE_WERROR}>:-Werror>>
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xptxas=-v,-warn-spills -Xfatbin=-compress-all
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xptxas=-v -Xfatbin=-compress-all
       $<$<BOOL:${WARPFUSE_WERROR}>:-Werror=all-warnings>>)
   target_link_libraries(${target} PRIVATE CUDA::cudart_static)
   set_target_properties(${target} PROPERTIES

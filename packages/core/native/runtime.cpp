@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <warpfuse/addon.h>
 
+#include <cstring>
+#include <vector>
+
 #include "owned.h"
 
 namespace warpfuse {
@@ -177,6 +180,43 @@ void launchGraph(Call call) {
 
 // Kernels
 
+template <class T>
+std::vector<T> numbers(Napi::Value value) {
+  std::vector<T> all;
+  for (uint32_t i = 0; i < value.As<Napi::Array>().Length(); ++i)
+    all.push_back(number<T>(value.As<Napi::Array>().Get(i)));
+  return all;
+}
+
+void encodeTensorMap(CUtensorMap& map, void* address, Napi::Object fields) {
+  static auto* encode = driverFunction<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  const int itemBytes = number<int>(fields.Get("itemBytes"));
+  const auto type = itemBytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : itemBytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                     : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  const auto sizes = numbers<cuuint64_t>(fields.Get("sizes")), strides = numbers<cuuint64_t>(fields.Get("strides"));
+  const auto box = numbers<cuuint32_t>(fields.Get("box"));
+  const std::vector<cuuint32_t> steps(sizes.size(), 1);
+  check(cudaError_t(encode(&map, type, sizes.size(), address, sizes.data(), strides.data(), box.data(), steps.data(),
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                           CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)));
+}
+
+// The driver wants an aligned map, which a place in a launch record need not be.
+void setTensorMap(Call call) {
+  enter(call);
+  static auto* move = driverFunction<decltype(cuTensorMapReplaceAddress)>("cuTensorMapReplaceAddress");
+  char* place = static_cast<char*>(call[1].As<Napi::ArrayBuffer>().Data()) + number<size_t>(call[2]);
+  CUtensorMap map;
+  memcpy(&map, place, sizeof map);
+  if (call[4].IsObject()) {
+    encodeTensorMap(map, handle<void*>(call[3]), call[4].As<Napi::Object>());
+  } else {
+    check(cudaError_t(move(&map, handle<void*>(call[3]))));
+  }
+  memcpy(place, &map, sizeof map);
+}
+
 // The head of a launch record, written by PackedLaunch.ts. The kernel's parameter struct follows it.
 struct LaunchHeader {
   CUfunction function;
@@ -238,6 +278,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   EXPORT(beginCapture);
   EXPORT(endCapture);
   EXPORT(launchGraph);
+  EXPORT(setTensorMap);
   EXPORT(launch);
 #undef EXPORT
   return exports;

@@ -39,3 +39,12 @@ export function attributed(subject: string, error: unknown): unknown {
 export function warn(message: string): void {
   process.emitWarning(message, "WarpfuseWarning");
 }
+
+/** Runs `action`, and puts `subject` before the message of any WarpfuseError. */
+export function attempt<T>(subject: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw attributed(subject, error);
+  }
+}

@@ -8,7 +8,7 @@ import { ints, pool, range, SMALL, tokens } from "./inputs.ts";
 
 afterEach(() => vi.unstubAllEnvs());
 
-const served = (form, order) => workloads[form].make(cpu, { batch: 1, state: "float32", order }, 0).inputs;
+const served = (form, order) => workloads[form].make(cpu, { batch: 8, state: "float32", order }, 0).inputs;
 
 test.each(["values-fastest", "keys-fastest"])("views of one projection and a %s state need no copy", (order) => {
   for (const [form, op] of [gdnVerify, gdnVerifyDeferred].entries()) {

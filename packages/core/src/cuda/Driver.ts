@@ -1,3 +1,5 @@
+import type { TensorMapFields } from "./TensorMap.ts";
+
 export interface DeviceProperties {
   readonly name: string;
   readonly major: number;
@@ -36,5 +38,7 @@ export interface Driver {
   beginCapture(ordinal: number, stream: number): void;
   endCapture(ordinal: number, stream: number): number;
   launchGraph(ordinal: number, stream: number, graph: number): void;
+  /** Without `fields`, moves the map that is already there to `address`. */
+  setTensorMap(ordinal: number, record: ArrayBuffer, offset: number, address: number, fields?: TensorMapFields): void;
   launch(ordinal: number, stream: number, record: ArrayBuffer): void;
 }

@@ -1,9 +1,10 @@
 import type { Operand } from "./Operand.ts";
+import type { TensorMap } from "./TensorMap.ts";
 
 /**
  * The value of a member of a kernel's parameter struct. An operand fills a pointer or a `View`; `null` leaves zeros.
  */
-export type Param = number | bigint | boolean | null | Operand | readonly Param[] | Params;
+export type Param = number | bigint | boolean | null | Operand | TensorMap | readonly Param[] | Params;
 
 export interface Params {
   readonly [member: string]: Param;

@@ -56,7 +56,7 @@ export class Operand {
   hasAlignedRows(bytes = VECTOR_BYTES): boolean {
     const steps = this.strides.slice(0, -1).filter((_, axis) => this.shape[axis] > 1);
     const alignment = commonAlignment(this.alignment, ...steps.map((stride) => stride * itemBytes(this.dtype)));
-    return this.hasDenseRows && alignment >= bytes;
+    return this.layout.count === 0 || (this.hasDenseRows && alignment >= bytes);
   }
 
   /** Whether this is a view of `other`'s memory, and not scratch that stands in for it. */

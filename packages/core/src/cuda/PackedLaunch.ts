@@ -12,6 +12,8 @@ export class PackedLaunch {
   readonly #record: ArrayBuffer;
   readonly #params: DataView;
   readonly #sites: readonly AddressSite[];
+  /** The address that each site holds now. */
+  readonly #packed: number[] = [];
 
   constructor(backend: CudaBackend, module: KernelModule, launch: Launch) {
     const description = module.describe(launch.kernel);
@@ -30,11 +32,20 @@ export class PackedLaunch {
 
   /** `addresses` holds one entry for each operand slot. */
   run(stream: number, addresses: readonly number[]): void {
-    for (const { offset, operand } of this.#sites) {
+    const { driver, ordinal } = this.#backend;
+    for (let i = 0; i < this.#sites.length; i++) {
+      const { offset, operand, fields } = this.#sites[i];
       const address = addresses[operand.slot] + operand.byteOffset;
-      this.#params.setUint32(offset, address >>> 0, true);
-      this.#params.setUint32(offset + 4, (address / 2 ** 32) >>> 0, true);
+      if (address === this.#packed[i]) continue;
+      if (fields) {
+        const unlessEncoded = this.#packed[i] === undefined ? fields : undefined;
+        driver.setTensorMap(ordinal, this.#record, HEADER_BYTES + offset, address, unlessEncoded);
+      } else {
+        this.#params.setUint32(offset, address >>> 0, true);
+        this.#params.setUint32(offset + 4, (address / 2 ** 32) >>> 0, true);
+      }
+      this.#packed[i] = address;
     }
-    this.#backend.driver.launch(this.#backend.ordinal, stream, this.#record);
+    driver.launch(ordinal, stream, this.#record);
   }
 }

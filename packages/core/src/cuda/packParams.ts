@@ -3,11 +3,14 @@ import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Field } from "./KernelModule.ts";
 import type { Param, Params } from "./Launch.ts";
 import { Operand } from "./Operand.ts";
+import { TensorMap, type TensorMapFields } from "./TensorMap.ts";
 
 /** A place in the packed struct that gets an operand's address on each call. */
 export interface AddressSite {
   readonly offset: number;
   readonly operand: Operand;
+  /** Set where the place is a tensor map. */
+  readonly fields?: TensorMapFields;
 }
 
 function mismatch(path: string, problem: string): WarpfuseError {
@@ -46,6 +49,8 @@ export function packParams(view: DataView, struct: Field, params: Params): Addre
       packInteger(view, offset, field.bytes, value, path);
     } else if (field.type === "pointer" && value instanceof Operand) {
       sites.push({ offset, operand: value });
+    } else if (field.type === "tensorMap" && value instanceof TensorMap) {
+      sites.push({ offset, operand: value.operand, fields: value.fields });
     } else if (field.type === "float32" && typeof value === "number") {
       view.setFloat32(offset, value, true);
     } else if (field.type === "float64" && typeof value === "number") {

@@ -2,7 +2,7 @@ import { itemBytes } from "../dtypes/dtype.ts";
 import { expectKeys, isRecord, show, unexpected } from "../expectations.ts";
 import type { TensorSpec } from "../op/OpDefinition.ts";
 import { downloadChunks } from "../runtime/transfers.ts";
-import { unscoped } from "../tensor/scope.ts";
+import { retain } from "../tensor/retain.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { expectPath } from "./listTensors.ts";
@@ -56,7 +56,7 @@ export async function saveTensors(
 
   // Widest elements first, so that every tensor is aligned for readers that map the file.
   const entries = Object.entries(tensors)
-    .map(([name, it]) => ({ name, dtype: it.dtype, shape: it.shape, handle: unscoped(() => it.alias()) }))
+    .map(([name, it]) => ({ name, dtype: it.dtype, shape: it.shape, handle: retain(it) }))
     .sort((a, b) => itemBytes(b.dtype) - itemBytes(a.dtype));
   try {
     await Promise.all([...new Set(entries.map(({ handle }) => handle.device))].map((device) => device.synchronize()));

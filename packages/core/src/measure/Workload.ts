@@ -44,6 +44,8 @@ export interface TargetGroup {
   readonly op: string;
   readonly name: string;
   readonly against: string;
+  /** Set where the other side is Warpfuse too: the same shape without this field. */
+  readonly without?: string;
   readonly need: number;
   readonly goal: number;
   readonly shapes: readonly Problem[];

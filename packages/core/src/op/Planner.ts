@@ -41,14 +41,15 @@ export class Planner {
 
   /**
    * The form of `operand` that a kernel needs. Where `adapt` gives nothing, the operand goes through scratch whose
-   * rows are dense and 16-byte aligned, and `need` tells the user why.
+   * rows are dense and, if `adapt` takes that, 16-byte aligned. `need` tells the user why.
    */
   require(operand: Operand, need: string, adapt: (operand: Operand) => Operand | undefined | false): Operand {
     const direct = adapt(operand);
     if (direct) return direct;
     const { name, dtype, shape } = operand;
     const padded = shape.with(-1, roundUp(shape.at(-1) as number, VECTOR_BYTES / itemBytes(dtype)));
-    return adapt(this.#add(name, new Layout(dtype, shape, rowMajorStrides(padded)), operand, need)) as Operand;
+    const layouts = [new Layout(dtype, shape, rowMajorStrides(padded)), new Layout(dtype, shape)];
+    return adapt(this.#add(name, layouts[adapt(new Operand(name, layouts[0], -1)) ? 0 : 1], operand, need)) as Operand;
   }
 
   /** `operand` with dense rows that start at multiples of `bytes`. */

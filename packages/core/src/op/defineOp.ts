@@ -3,7 +3,7 @@ import type { DeviceInfo } from "../runtime/Backend.ts";
 import type { Device } from "../runtime/Device.ts";
 import { settings } from "../settings.ts";
 import { Tensor } from "../tensor/Tensor.ts";
-import { attributed, WarpfuseError } from "../WarpfuseError.ts";
+import { attempt, WarpfuseError } from "../WarpfuseError.ts";
 import { callObservers, type ObservedCall } from "./callObservers.ts";
 import { type CheckedCall, checkCall, describeSketch, describeTensor, type TensorSketch } from "./checkCall.ts";
 import { kernelExecutor, referenceExecutor } from "./executors.ts";
@@ -93,16 +93,8 @@ export function defineOp<const Rules extends InputRules, Options extends object,
     return { op: op as unknown as Op, call, device, launchesKernels, forgetPlans: () => prepared.clear(), ready };
   }
 
-  function attempt<T>(action: () => T): T {
-    try {
-      return action();
-    } catch (error) {
-      throw attributed(definition.name, error);
-    }
-  }
-
   const op = (inputs: Tensors, options: CommonOptions<Tensor | Tensors> = {}): unknown =>
-    attempt(() => {
+    attempt(definition.name, () => {
       const slot = prepared.slotFor(inputs, options, resultsInPlace(definition, inputs, options?.out));
       slot.value ??= prepare(inputs, options);
       if (callObservers.size > 0) for (const observer of callObservers) observer.add(slot.value);
@@ -111,9 +103,12 @@ export function defineOp<const Rules extends InputRules, Options extends object,
   const members: Omit<OpMembers<Tensors>, "name"> = {
     knobs: definition.knobs,
     definition,
-    plan: (inputs, options = {}) => attempt(() => planHere(inputs, options).work.plan),
+    plan: (inputs, options = {}) => attempt(definition.name, () => planHere(inputs, options).work.plan),
     planFor: (target, inputs, options = {}) =>
-      attempt(() => planCall(definition, checkCall(definition, inputs, options, describeSketch), target).plan),
+      attempt(
+        definition.name,
+        () => planCall(definition, checkCall(definition, inputs, options, describeSketch), target).plan,
+      ),
   };
   return Object.assign(Object.defineProperty(op, "name", { value: definition.name }), members) as Typed;
 }

@@ -4,7 +4,7 @@ import type { Numbers } from "../dtypes/numbers.ts";
 import { expectInteger, expectKeys, showShape, unexpected } from "../expectations.ts";
 import { expectShape, Layout } from "../tensor/Layout.ts";
 import { encodeAll, Tensor } from "../tensor/Tensor.ts";
-import { attributed, WarpfuseError } from "../WarpfuseError.ts";
+import { attempt, WarpfuseError } from "../WarpfuseError.ts";
 import type { Backend, DeviceInfo } from "./Backend.ts";
 import { Graph } from "./Graph.ts";
 import type { MemoryStats } from "./MemoryPool.ts";
@@ -28,14 +28,6 @@ export interface ForeignMemory<D extends DType> {
   readonly dtype: D;
   /** Called once, after the last view is disposed and the work queued on it has ended. */
   readonly release?: () => void;
-}
-
-function attempt<T>(method: string, action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    throw attributed(method, error);
-  }
 }
 
 /** The CPU or one GPU. Get one with `device()`. */

@@ -3,7 +3,7 @@ import { callObservers, type ObservedCall } from "../op/callObservers.ts";
 import type { Config } from "../op/OpDefinition.ts";
 import { targetOf } from "../op/targets.ts";
 import { openDevices } from "../runtime/devices.ts";
-import { attributed } from "../WarpfuseError.ts";
+import { attempt } from "../WarpfuseError.ts";
 import { tuningKey } from "./configChoices.ts";
 import { type Search, searchConfigs } from "./searchConfigs.ts";
 import { cachePath, readTuned, type TuningKey, writeTuned } from "./tuningCache.ts";
@@ -53,11 +53,7 @@ async function tune(
  * Later calls, in this process and in others, use what was found. Graphs keep the configs they were captured with.
  */
 export async function autotune<T>(fn: () => T | Promise<T>, options: AutotuneOptions = {}): Promise<TuningReport<T>> {
-  try {
-    checkArguments(fn, options);
-  } catch (error) {
-    throw attributed("autotune", error);
-  }
+  attempt("autotune", () => checkArguments(fn, options));
   const observed = new Set<ObservedCall>();
   let result: T;
   try {

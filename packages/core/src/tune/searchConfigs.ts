@@ -61,11 +61,13 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
   }
 
   const sets = [makeSet(0)];
-  function isAccepted(config: Config): boolean {
+  /** The tuned knobs as the plan settles them, or nothing if it refuses. */
+  function settled(config: Config): Config[] {
     try {
-      return Boolean(op.plan(sets[0].inputs, optionsFor(sets[0], config)));
+      const planned = op.plan(sets[0].inputs, optionsFor(sets[0], config)).config;
+      return [Object.fromEntries(knobs.filter((knob) => knob in planned).map((knob) => [knob, planned[knob]]))];
     } catch (error) {
-      if (isRefusal(error)) return false;
+      if (isRefusal(error)) return [];
       throw error;
     }
   }
@@ -91,14 +93,13 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
   try {
     const bytes = Object.values(tensorsOf(sets[0])).reduce((sum, tensor) => sum + tensor.byteLength, 0);
     while (sets.length < coldSetCount(bytes)) sets.push(makeSet(sets.length));
-    const planned = op.plan(sets[0].inputs, optionsFor(sets[0], {})).config;
-    const present = Object.fromEntries(knobs.filter((knob) => knob in planned).map((knob) => [knob, planned[knob]]));
-    const candidates = Object.keys(present)
-      .reduce<Config[]>(
-        (all, knob) => all.flatMap((it) => op.knobs[knob].values.map((value) => ({ ...it, [knob]: value }))),
-        [{}],
-      )
-      .filter(isAccepted);
+    const [present] = settled({});
+    // Some knobs apply only beside certain values of others, so each is also left unset.
+    const combinations = knobs.reduce<Config[]>(
+      (all, knob) => all.flatMap((it) => [it, ...op.knobs[knob].values.map((value) => ({ ...it, [knob]: value }))]),
+      [{}],
+    );
+    const candidates = [...new Map(combinations.flatMap(settled).map((it) => [JSON.stringify(it), it])).values()];
 
     const promising = (await rank(candidates, BRIEF_REPLAYS)).slice(0, FINALISTS).map(({ config }) => config);
     const finalists = await rank([present, ...promising]);

@@ -1,5 +1,5 @@
 import { defineOp, Tensor } from "@warpfuse/core";
-import { attributed, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
+import { attempt, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
 import { kernels } from "../kernels.ts";
 import { checkIndices, MOST_WIDTH } from "../sequences.ts";
 import {
@@ -51,11 +51,9 @@ export const gdnPrefill: GdnOp<GdnPrefillInputs> = defineForm("gdnPrefill", "pre
 
 /** An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot. */
 export function createDraftLog(state: GdnState, width: number): Tensor<"float32"> {
-  try {
+  return attempt("createDraftLog", () => {
     if (!(state instanceof Tensor)) throw unexpected("state", "a tensor", state);
     checkState(state);
     return state.device.zeros(draftLogShape(state.shape, expectInteger("width", width, 1, MOST_WIDTH)), "float32");
-  } catch (error) {
-    throw attributed("createDraftLog", error);
-  }
+  });
 }

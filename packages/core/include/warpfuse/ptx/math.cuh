@@ -13,4 +13,9 @@ __device__ inline float reciprocalApproximate(float x) {
   return x;
 }
 
+// Accurate to a few units in the last place, but for the rounding of `gate * log2(e)`.
+__device__ inline float silu(float gate) {
+  return __fmul_rn(gate, reciprocalApproximate(__fadd_rn(1.0f, exp2Approximate(__fmul_rn(gate, -1.442695041f)))));
+}
+
 }  // namespace warpfuse::ptx

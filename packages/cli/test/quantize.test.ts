@@ -1,0 +1,41 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { listTensors, saveTensors } from "@warpfuse/core";
+import { cpu, temporaryFolder } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { warpfuse } from "./warpfuse.ts";
+
+async function folderWithModel() {
+  const cwd = temporaryFolder();
+  const weight = cpu.randn([8, 256], "float16", { seed: 1 });
+  await saveTensors(join(cwd, "in"), { "mlp.weight": weight, "attn.weight": weight });
+  return cwd;
+}
+
+test("quantize converts the layers that match, and reports their error", async () => {
+  const cwd = await folderWithModel();
+  const { status, stdout } = warpfuse(["quantize", "in", "-o", "out", "--rotate", "256", "--include", "^mlp"], { cwd });
+  expect([status, stdout]).toEqual([0, expect.stringMatching(/mlp +\[8, 256\] +256 +0\.\d\d%/)]);
+  const { entries } = await listTensors(join(cwd, "out"));
+  expect(Object.fromEntries(entries.map(({ name, dtype }) => [name, dtype]))).toEqual({
+    "mlp.weight": "int8",
+    "mlp.weight_scale": "float32",
+    "mlp.comfy_quant": "uint8",
+    "attn.weight": "float16",
+  });
+});
+
+test.each([
+  [["-o", "./in"], 1, "is the input"],
+  [["-o", "out", "--include", "nothing"], 1, "no float matrix"],
+  [["-o", "out", "--include", "("], 2, "regular expression"],
+  [["-o", "out", "--rotate", "100"], 1, "rotate must be"],
+])("quantize refuses %j", async (args, status, message) => {
+  const cwd = await folderWithModel();
+  const before = readFileSync(join(cwd, "in"));
+  expect(warpfuse(["quantize", "in", ...args], { cwd })).toMatchObject({
+    status,
+    stderr: expect.stringContaining(message),
+  });
+  expect(readFileSync(join(cwd, "in"))).toEqual(before);
+});

@@ -1,0 +1,75 @@
+// Hopper's barriers: mbarriers in shared memory, named barriers, and the cluster's.
+#pragma once
+#include <warpfuse/ptx/matrix.cuh>
+
+#include <cuda/ptx>
+
+namespace warpfuse::ptx {
+
+// A phase ends when `arrivals` threads have arrived and all the bytes that they announced have landed.
+class Barrier {
+ public:
+  __device__ void initialize(uint32_t arrivals) { cuda::ptx::mbarrier_init(&word_, arrivals); }
+
+  __device__ void arrive() { cuda::ptx::mbarrier_arrive(&word_); }
+
+  __device__ void arriveExpecting(uint32_t bytes) {
+    using namespace cuda::ptx;
+    mbarrier_arrive_expect_tx(sem_release, scope_cta, space_shared, &word_, bytes);
+  }
+
+  // At the same barrier of another block of the cluster. CCCL's form would add a GPU-wide fence.
+  __device__ void arriveAt(uint32_t rank) {
+    asm volatile(
+        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+        "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(sharedAddress(&word_)),
+        "r"(rank)
+        : "memory");
+  }
+
+  // Until the phase with this parity has ended.
+  __device__ void wait(uint32_t parity) {
+#ifdef WARPFUSE_DEBUG
+    const long long deadline = clock64() + (1ll << 32);
+    while (!cuda::ptx::mbarrier_try_wait_parity(&word_, parity)) {
+      if (clock64() > deadline) __trap();
+    }
+#else
+    while (!cuda::ptx::mbarrier_try_wait_parity(&word_, parity)) {
+    }
+#endif
+  }
+
+  __device__ uint64_t* word() { return &word_; }
+
+ private:
+  uint64_t word_;
+};
+
+// Makes ordinary writes to shared memory visible to TMA and wgmma.
+__device__ inline void fenceForAsyncReads() { cuda::ptx::fence_proxy_async(cuda::ptx::space_shared); }
+
+__device__ inline uint32_t clusterRank() { return cuda::ptx::get_sreg_cluster_ctarank(); }
+
+// For all threads of a cluster. It orders no memory, so it does not wait for stores to drain.
+__device__ inline void meetCluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// After this, every block of the cluster may use the barriers that any of them initialised.
+__device__ inline void publishBarriers() {
+  cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
+  __syncthreads();
+  meetCluster();
+}
+
+// Named barriers, for some of a block's warps. Number 0 is __syncthreads.
+__device__ inline void syncNamed(int number, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+__device__ inline void arriveNamed(int number, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+}  // namespace warpfuse::ptx

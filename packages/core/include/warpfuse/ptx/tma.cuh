@@ -1,0 +1,43 @@
+// Boxes of a tensor between global and shared memory. Coordinates run from the innermost axis outward. A load fills
+// what lies outside the tensor with zeros, and a store leaves it out. One thread issues each.
+#pragma once
+#include <cuda.h>
+
+#include <warpfuse/ptx/barrier.cuh>
+
+namespace warpfuse::ptx {
+
+__device__ inline void prefetchDescriptor(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+template <int Rank>
+__device__ void loadBox(void* box, const CUtensorMap& map, const int32_t (&at)[Rank], Barrier& landed) {
+  cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_cluster, cuda::ptx::space_global, box, &map, at, landed.word());
+}
+
+// To the same place, and the same barrier, in both blocks of a cluster of two.
+template <int Rank>
+__device__ void loadBoxToPair(void* box, const CUtensorMap& map, const int32_t (&at)[Rank], Barrier& landed) {
+  using namespace cuda::ptx;
+  cp_async_bulk_tensor(space_cluster, space_global, box, &map, at, landed.word(), uint16_t(0b11));
+}
+
+__device__ inline void prefetchBox(const CUtensorMap& map, int32_t column, int32_t row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
+               : "memory");
+}
+
+template <int Rank>
+__device__ void storeBox(const CUtensorMap& map, const int32_t (&at)[Rank], const void* box) {
+  cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_global, cuda::ptx::space_shared, &map, at, box);
+  cuda::ptx::cp_async_bulk_commit_group();
+}
+
+// Until all but this thread's latest `Pending` stores have read their shared memory.
+template <int Pending>
+__device__ void waitForStoresToRead() {
+  cuda::ptx::cp_async_bulk_wait_group_read(cuda::ptx::n32_t<Pending>());
+}
+
+}  // namespace warpfuse::ptx

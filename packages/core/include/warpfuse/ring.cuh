@@ -1,0 +1,45 @@
+// The hand-over of shared-memory stages between a producer and its consumers.
+#pragma once
+#include <warpfuse/ptx/barrier.cuh>
+
+namespace warpfuse {
+
+// Each side walks the ring with a position of its own: the number of stages that it has passed.
+template <int Stages>
+struct Ring {
+  ptx::Barrier full[Stages], empty[Stages];
+
+  __device__ void initialize(uint32_t producers, uint32_t consumers) {
+    for (int i = 0; i < Stages; ++i) full[i].initialize(producers), empty[i].initialize(consumers);
+  }
+
+  static __device__ uint32_t stageOf(uint32_t position) { return position % Stages; }
+
+  // The producer's wait. It gives the barrier at which the stage is then announced.
+  __device__ ptx::Barrier& waitUntilEmpty(uint32_t position) {
+    empty[stageOf(position)].wait(position / Stages % 2 ^ 1);
+    return full[stageOf(position)];
+  }
+
+  __device__ uint32_t waitUntilFull(uint32_t position) {
+    full[stageOf(position)].wait(position / Stages % 2);
+    return stageOf(position);
+  }
+
+  // One arrival for the calling warp, at each block of the cluster: a stage that is multicast must be free in all.
+  __device__ void release(uint32_t position, uint32_t clusterSize = 1) {
+    if (clusterSize == 1) {
+      if (threadIdx.x % 32 == 0) empty[stageOf(position)].arrive();
+    } else if (threadIdx.x % 32 < clusterSize) {
+      empty[stageOf(position)].arriveAt(threadIdx.x % 32);
+    }
+  }
+};
+
+// The warp's index, in a form that the compiler knows to be the same in every lane.
+__device__ inline int warpIndex() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// The byte offset of 16-byte piece `piece` of a 128-byte row, under the 128-byte swizzle.
+__device__ inline uint32_t swizzled(uint32_t row, uint32_t piece) { return 128 * row + 16 * (piece ^ row % 8); }
+
+}  // namespace warpfuse

@@ -1,0 +1,35 @@
+import { itemBytes } from "../dtypes/dtype.ts";
+import type { Operand } from "./Operand.ts";
+
+/** The arguments of `cuTensorMapEncodeTiled`, from the innermost axis outward. */
+export interface TensorMapFields {
+  readonly itemBytes: number;
+  readonly sizes: readonly number[];
+  /** In bytes, without the innermost. */
+  readonly strides: readonly number[];
+  readonly box: readonly number[];
+}
+
+/** Every box is one 128-byte swizzle wide. */
+const BOX_BYTES = 128;
+
+/** Fills a `CUtensorMap`. The operand is not empty, and its rows are dense and aligned to 16 bytes. */
+export class TensorMap {
+  readonly operand: Operand;
+  readonly fields: TensorMapFields;
+
+  /** A box holds `box[i]` entries of each leading axis i, and 128 bytes of the last. */
+  constructor(operand: Operand, box: readonly number[]) {
+    const { shape, strides, dtype } = operand;
+    const item = itemBytes(dtype);
+    // An axis of one entry may have any stride, but the encoder checks it all the same.
+    const steps = box.map((_, axis) => (shape[axis] > 1 ? strides[axis] * item : 16));
+    this.operand = operand;
+    this.fields = {
+      itemBytes: item,
+      sizes: shape.toReversed(),
+      strides: steps.toReversed(),
+      box: [BOX_BYTES / item, ...box.toReversed()],
+    };
+  }
+}

@@ -1,0 +1,18 @@
+import { defineOp } from "@warpfuse/core";
+import { kernels } from "../kernels.ts";
+import { check, type Int8Gemm, inputs, knobs, options } from "./contract.ts";
+import { plan, tuning } from "./plan.ts";
+import { reference } from "./reference.ts";
+
+/** `((float(a @ weight.T) * aScale) * weightScale) + bias`, bit for bit as if each step were a kernel of its own. */
+export const int8Gemm: Int8Gemm = defineOp({
+  name: "int8Gemm",
+  inputs,
+  options,
+  knobs,
+  kernels,
+  tuning,
+  check,
+  plan,
+  reference,
+});

@@ -1,0 +1,80 @@
+import { H100, RTX_4090 } from "@warpfuse/core";
+import { expectFailure, expectLaunchable, seeded } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { chooseCovering } from "../dist/gemm/schedule.js";
+import { int8Gemm, quantizeInt8 } from "../dist/index.js";
+
+const sketch = (dtype, ...shape) => ({ dtype, shape });
+const sizes = (m, n, k) => ({
+  a: sketch("int8", m, k),
+  aScale: sketch("float32", m),
+  weight: sketch("int8", n, k),
+  weightScale: sketch("float32", n),
+});
+
+test.each([
+  [
+    [4096, 3072, 3072],
+    { program: "hopper", config: { tile: "128x256", schedule: "regular", cluster: 2 }, scratchBytes: 0 },
+  ],
+  [[4608, 3072, 15360], { program: "hopper", config: { schedule: "stream-k" } }],
+  [[32, 4096, 4096], { program: "few-rows", scratchBytes: 0 }],
+  [[33, 4096, 4096], { program: "hopper", config: { cluster: 1 } }],
+  [[5, 3072, 24], { program: "hopper", copies: [{ operand: "a" }, { operand: "weight" }] }],
+])("%j is planned as %j", (shape, wanted) => {
+  expect(int8Gemm.planFor(H100, sizes(...shape))).toMatchObject(wanted);
+});
+
+test("what a GPU cannot run is refused", () => {
+  expectFailure(
+    () => int8Gemm.planFor(RTX_4090, sizes(64, 64, 64), { config: { schedule: "stream-k" } }),
+    "ERR_CONFIG",
+    "no wgmma",
+  );
+  expectFailure(
+    () => int8Gemm.planFor(H100, sizes(64, 64, 64), { config: { tile: "few-rows" } }),
+    "ERR_CONFIG",
+    "config.tile",
+  );
+});
+
+test("stream-K's shares cover the shared tiles, and none is longer than a tile", () => {
+  const choose = seeded(1);
+  for (let i = 0; i < 500; i++) {
+    const problem = {
+      rows: choose.integer(1, 5000),
+      weightRows: choose.integer(1, 5000),
+      depth: choose.integer(1, 20_000),
+    };
+    const { order, cluster, schedule } = chooseCovering(problem, 132, {
+      schedule: "stream-k",
+      pieces: choose.oneOf(2, 3, 4, 8),
+    });
+    expect(schedule.wholeTiles + schedule.sharedTiles).toBe(order.down * order.across);
+    expect(schedule.workers * schedule.share).toBeGreaterThanOrEqual(schedule.sharedTiles * schedule.steps);
+    expect(schedule.share).toBeLessThanOrEqual(schedule.steps);
+    expect(schedule.workers * cluster).toBeLessThanOrEqual(132);
+  }
+});
+
+test.skipIf(!int8Gemm.definition.kernels.isBuilt).each([H100, RTX_4090])("plans fit the kernels on $name", (target) => {
+  for (const shape of [
+    [1, 18432, 3072],
+    [512, 3072, 12288],
+    [32_769, 65_536, 16],
+    [3, 4, 0],
+  ]) {
+    expectLaunchable(int8Gemm, int8Gemm.planFor(target, sizes(...shape)), target);
+    const packed = { ...sizes(...shape), weight: sketch("uint8", shape[1], shape[2] / 2) };
+    expectLaunchable(
+      int8Gemm,
+      int8Gemm.planFor(target, packed, { weightFormat: "int4", activation: "swiglu" }),
+      target,
+    );
+  }
+  expectLaunchable(
+    quantizeInt8,
+    quantizeInt8.planFor(target, { x: sketch("float32", 9, 2 ** 17) }, { rotate: 4096 }),
+    target,
+  );
+});
