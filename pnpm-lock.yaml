@@ -70,6 +70,9 @@ importers:
       '@warpfuse/int8-gemm-bias':
         specifier: workspace:^
         version: link:../int8-gemm-bias
+      '@warpfuse/sdpa-d192':
+        specifier: workspace:^
+        version: link:../sdpa-d192
       '@warpfuse/swiglu-mxfp8':
         specifier: workspace:^
         version: link:../swiglu-mxfp8
@@ -89,6 +92,12 @@ importers:
         version: link:../core
 
   packages/int8-gemm-bias:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/sdpa-d192:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^

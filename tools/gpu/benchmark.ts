@@ -5,6 +5,7 @@ import { benchmarkProblems } from "../../packages/cli/dist/benchmarkProblems.js"
 import { measure } from "../../packages/cli/dist/measure.js";
 import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
+import type { Problem, Workload } from "../../packages/core/dist/kit.js";
 import { judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
 import { measureHost } from "./measureHost.ts";
 import { Peers } from "./Peers.ts";
@@ -15,6 +16,12 @@ const gpu = device("cuda");
 using peers = new Peers();
 
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
+
+/** Our own time for the shape without one of its fields, scaled to the same amount of arithmetic. */
+async function plainerTime(workload: Workload, shape: Problem, field: string): Promise<number> {
+  const { microseconds, operations = 1 } = await measure(gpu, workload, { ...shape, [field]: undefined });
+  return (microseconds * (workload.operations?.(shape) ?? 1)) / operations;
+}
 
 async function measureKernels(packageName: string): Promise<ResultRow[]> {
   const problems = await benchmarkProblems(packageName);
@@ -29,10 +36,13 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
       bytes: first.bytes,
       everyPeer: values["all-peers"] ?? false,
     };
-    const plainer = async (): Promise<number> =>
-      (await measure(gpu, workload, { ...shape, [group.without ?? ""]: undefined })).microseconds;
     const theirs: Record<string, [number, number]> = group.without
-      ? { [group.against]: [await plainer(), await plainer()] }
+      ? {
+          [group.against]: [
+            await plainerTime(workload, shape, group.without),
+            await plainerTime(workload, shape, group.without),
+          ],
+        }
       : await peers.ask("time", request);
     const second = await measure(gpu, workload, shape);
     const fault = first.fault ?? second.fault;

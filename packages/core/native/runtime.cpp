@@ -196,10 +196,12 @@ void encodeTensorMap(CUtensorMap& map, void* address, Napi::Object fields) {
                                      : CU_TENSOR_MAP_DATA_TYPE_UINT32;
   const auto sizes = numbers<cuuint64_t>(fields.Get("sizes")), strides = numbers<cuuint64_t>(fields.Get("strides"));
   const auto box = numbers<cuuint32_t>(fields.Get("box"));
+  const auto promotion =
+      fields.Get("fetchesWide").ToBoolean() ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   const std::vector<cuuint32_t> steps(sizes.size(), 1);
   check(cudaError_t(encode(&map, type, sizes.size(), address, sizes.data(), strides.data(), box.data(), steps.data(),
-                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                           CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)));
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, promotion,
+                           CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)));
 }
 
 // The driver wants an aligned map, which a place in a launch record need not be.

@@ -19,7 +19,7 @@ struct StateTile {
   static constexpr int kValueLanes = Values / 4, kKeyLanes = 32 / kValueLanes, kPatches = Keys / 4 / kKeyLanes;
   static constexpr bool kIsByKey = kOrder == Order::KeysFastest;  // Neighbouring lanes hold neighbouring keys.
   static constexpr bool kIsRounded = std::is_same_v<State, bfloat16>;
-  static constexpr int kBlocksPerSm = kIsHopperBuild && Keys == 128 && Values < 32 ? 2 : 1;  // Bounds the registers.
+  static constexpr int kBlocksPerSm = kIsHopperBuild && Keys == 128 ? 2 : 1;  // Bounds the registers.
 
   const Params& p;
   const Place& place;
@@ -80,7 +80,7 @@ struct StateTile {
     for (int at = 0; at < 4 * kPatches; ++at) {
       float4 four;
       if constexpr (kIsRounded) {
-        four = RawToken<Keys>::widen(DType::Bfloat16, stored.vectors[at / 4][at % 4]);
+        four = unpackFour(DType::Bfloat16, stored.vectors[at / 4][at % 4]);
       } else {
         four = stored.vectors[at / 4][at % 4];
       }
@@ -111,10 +111,7 @@ struct StateTile {
       if constexpr (kOrder == Order::Strided) {
         for (int i = 0; i < 4; ++i) address[i * p.state.strides[3]] = reinterpret_cast<Vector<State, 4>&>(source)[i];
       } else {
-        if (p.policy)
-          __stcs(reinterpret_cast<decltype(source)*>(address), source);
-        else
-          *reinterpret_cast<decltype(source)*>(address) = source;
+        __stcs(reinterpret_cast<decltype(source)*>(address), source);
       }
     });
   }
@@ -179,7 +176,6 @@ void addTilesOfOrder(const std::string& name) {
   if constexpr (kOrder != Order::Strided) {
     Kernels::template add<StateTile<State, kOrder, 128, 8>>(name + ".128x8");
     Kernels::template add<StateTile<State, kOrder, 128, 16>>(name + ".128x16");
-    Kernels::template add<StateTile<State, kOrder, 128, 32>>(name + ".128x32");
   }
 }
 

@@ -22,7 +22,8 @@ struct Prefetch {
   uint32_t ahead;                 // Every block fetches for the one this far on, unless that is 0.
   uint32_t stateBytes, logBytes;  // Of a share; 0 where it is not dense.
   int32_t itemBytes;
-  WARPFUSE_FIELDS(firstWave, ahead, stateBytes, logBytes, itemBytes)
+  bool isEarly;  // Whether the first wave fetches before that kernel ends. It does no good while DRAM is busy.
+  WARPFUSE_FIELDS(firstWave, ahead, stateBytes, logBytes, itemBytes, isEarly)
 };
 
 struct Params {
@@ -36,36 +37,40 @@ struct Params {
   int32_t keys, values, blockValues;
   float scale;
   Prefetch prefetch;
-  int policy;
   WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, heads, headsPerKey, blocksPerHead, keys,
-                  values, blockValues, scale, prefetch, policy)
+                  values, blockValues, scale, prefetch)
 
   __device__ Place place(uint32_t ahead = 0) const {
     uint32_t block = blockIdx.x - sequences.sweepers + ahead, pair = block / blocksPerHead;
     return {int(pair / heads), int(pair % heads), int(block % blocksPerHead), int(block % blocksPerHead) * blockValues};
   }
 
-  // Before `enterGrid` the indices may be stale, which costs no more than a wasted fetch.
-  __device__ void prefetchFor(const Place& other) const {
-    if (threadIdx.x != blockDim.x - 1 || prefetch.stateBytes == 0 || uint32_t(other.sequence) >= sequences.batch)
-      return;
-    const Start start = sequences.startOf(other.sequence);
-    if (!start.isValid) return;
-    auto* head =
-        static_cast<const char*>(state.data) + offsetOf(state.strides, start.slot, other.head) * prefetch.itemBytes;
-    ptx::prefetchToL2(head + other.part * prefetch.stateBytes, prefetch.stateBytes);
-    if (prefetch.logBytes > 0) ptx::prefetchToL2(log.at(start.slot, other.head, other.part), prefetch.logBytes);
+  // Only one thread looks, and for the others it is not valid.
+  __device__ Start startToPrefetch(const Place& of) const {
+    bool looks = threadIdx.x == blockDim.x - 1 && prefetch.stateBytes > 0 && uint32_t(of.sequence) < sequences.batch;
+    return looks ? sequences.startOf(of.sequence) : Start{};
   }
 
+  __device__ void prefetchShare(const Place& of, const Start& start) const {
+    if (!start.isValid) return;
+    auto* head =
+        static_cast<const char*>(state.data) + offsetOf(state.strides, start.slot, of.head) * prefetch.itemBytes;
+    ptx::prefetchToL2(head + of.part * prefetch.stateBytes, prefetch.stateBytes);
+    if (prefetch.logBytes > 0) ptx::prefetchToL2(log.at(start.slot, of.head, of.part), prefetch.logBytes);
+  }
+
+  // Before `enterGrid` the indices may be stale, which costs no more than a wasted fetch.
   __device__ void prefetchAndEnterGrid(const Place& own) const {
-    if (blockIdx.x - sequences.sweepers < prefetch.firstWave) prefetchFor(own);
+    const Start guess = blockIdx.x - sequences.sweepers < prefetch.firstWave ? startToPrefetch(own) : Start{};
+    if (prefetch.isEarly) prefetchShare(own, guess);
     ptx::enterGrid();
+    if (!prefetch.isEarly) prefetchShare(own, guess);
   }
 
   __device__ void prefetchForLaterBlock() const {
-    if (prefetch.ahead > 0 && blockIdx.x - sequences.sweepers + prefetch.ahead >= prefetch.firstWave) {
-      prefetchFor(place(prefetch.ahead));
-    }
+    if (prefetch.ahead == 0 || blockIdx.x - sequences.sweepers + prefetch.ahead < prefetch.firstWave) return;
+    const Place later = place(prefetch.ahead);
+    prefetchShare(later, startToPrefetch(later));
   }
 
   // True in a sweeper, whose work is then done.
@@ -111,17 +116,12 @@ struct RawToken {
     dtBias = p.dtBias(place.head);
   }
 
-  static __device__ float4 widen(DType dtype, uint2 four) {
-    float2 first = unpackPair(dtype, four.x), second = unpackPair(dtype, four.y);
-    return {first.x, first.y, second.x, second.y};
-  }
-
   static __device__ void normalise(float* target, DType dtype, const uint2 (&raw)[Keys / 128], float scale) {
     float4 x[Keys / 128];
     float squares = 0;
 #pragma unroll
     for (int i = 0; i < Keys / 128; ++i) {
-      x[i] = widen(dtype, raw[i]);
+      x[i] = unpackFour(dtype, raw[i]);
       squares = fmaf(x[i].w, x[i].w, fmaf(x[i].z, x[i].z, fmaf(x[i].y, x[i].y, fmaf(x[i].x, x[i].x, squares))));
     }
     float factor = __fmul_rn(rsqrtf(__fadd_rn(warpSum(squares), 1e-6f)), scale);
@@ -135,7 +135,7 @@ struct RawToken {
   __device__ void finish(const Params& p, Token<Keys>& token) const {
     normalise(token.key, p.q.dtype, k, 1.0f);
     normalise(token.query, p.q.dtype, q, p.scale);
-    reinterpret_cast<float4*>(token.values)[threadIdx.x % 32] = widen(p.q.dtype, v);
+    reinterpret_cast<float4*>(token.values)[threadIdx.x % 32] = unpackFour(p.q.dtype, v);
     float x = __fadd_rn(a, dtBias), softplus = x > 20.0f ? x : log1pf(expf(x));
     float decay = expf(-__fmul_rn(expf(aLog), softplus)), beta = __frcp_rn(__fadd_rn(1.0f, expf(-b)));
     if (threadIdx.x % 32 == 0) token.decay = decay, token.beta = beta;

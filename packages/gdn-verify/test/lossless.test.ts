@@ -125,7 +125,7 @@ describeGpu("verification is lossless", (gpu) => {
         let wanted: Uint8Array[] | undefined;
         for (const order of ["values-fastest", "keys-fastest", "strided"]) {
           const [before, state] = [0, 1].map(() => pool(gpu, 10, size, dtype, order));
-          for (const config of configsOf(op, { ...draft, ...rest(state) }, ["valueTile", "warps"])) {
+          for (const config of configsOf(op, { ...draft, ...rest(state) }, ["valueTile", "warps", "gather"])) {
             const inputs = { ...draft, ...rest(state.copyFrom(before)) };
             op(inputs, { config });
             const got = [op(inputs, { config }), state.clone(), inputs.log ?? state];

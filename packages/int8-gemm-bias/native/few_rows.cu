@@ -12,7 +12,7 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kHalf = 16, kWarps = 8, kThreads = 32 * kWarps;
+constexpr int kHalf = 16, kMostThreads = 512;
 
 // Of each weight row. Prefetching whole rows was 20% slower (H100; `warpfuse bench int8Gemm`).
 constexpr int kPrefetchBytes = 512;
@@ -66,10 +66,12 @@ struct Chunk {
 };
 
 template <int RowGroups, bool kIsInt4>
-__global__ void __launch_bounds__(kThreads, 2) fewRows(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kMostThreads, 1) fewRows(const __grid_constant__ Params p) {
   using ThisChunk = Chunk<RowGroups, kIsInt4>;
   constexpr int kInFlight = 256 / sizeof(ThisChunk), kRows = 8 * RowGroups;
-  __shared__ int32_t partials[kWarps][kRows][2 * kHalf + 4];
+  extern __shared__ int32_t memory[];
+  auto* partials = reinterpret_cast<int32_t (*)[kRows][2 * kHalf + 4]>(memory);  // One for each warp.
+  const int warps = blockDim.x / 32;
   const Epilogue& epilogue = p.epilogue;
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, columns = epilogue.tileColumns(kHalf);
   const int firstColumn = blockIdx.x * columns;
@@ -87,13 +89,12 @@ __global__ void __launch_bounds__(kThreads, 2) fewRows(const __grid_constant__ P
   for (int i = 0; i < RowGroups; ++i) rows[i] = p.a.at(min(8 * i + lane / 4, epilogue.rows - 1));
   ptx::enterGrid();
 
-  // In the end, lane l finishes tile row l for every eighth result row.
+  // In the end, lane l finishes tile row l, and a warp takes one result row at a time.
   const float2 factors = epilogue.columnFactors(lane / kHalf, columnOf(lane));
-  float rowScales[RowGroups];
-  for (int i = 0; i < RowGroups; ++i) rowScales[i] = epilogue.rowScale(8 * i + warp);
+  const float rowScales = epilogue.rowScale(lane);
 
   int32_t sums[2][RowGroups][4] = {};
-  for (int first = 0; first < p.weightBytes; first += kInFlight * kWarps * 64) {
+  for (int first = 0; first < p.weightBytes; first += kInFlight * warps * 64) {
     ThisChunk chunks[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
@@ -110,22 +111,19 @@ __global__ void __launch_bounds__(kThreads, 2) fewRows(const __grid_constant__ P
     partials[warp][8 * group + lane % 4 * 2 + j % 2][kHalf * half + j / 2 * 8 + lane / 4] = sums[half][group][j];
   }
   __syncthreads();
-#pragma unroll
-  for (int i = 0; i < RowGroups; ++i) {
-    const int row = 8 * i + warp;
+  for (int row = warp; row < epilogue.rows; row += warps) {
     int32_t total = 0;
-    for (int w = 0; w < kWarps; ++w) total += partials[w][row][lane];
-    float y = dequantize(kIsInt4 ? total >> 4 : total, rowScales[i], factors);
+    for (int w = 0; w < warps; ++w) total += partials[w][row][lane];
+    float y = dequantize(kIsInt4 ? total >> 4 : total, __shfl_sync(~0u, rowScales, row), factors);
     if (epilogue.isSwiglu) y = swiglu(y, __shfl_down_sync(~0u, y, kHalf));
-    if (row < epilogue.rows && lane < columns && firstColumn + lane < epilogue.columns)
-      p.out.store(y, row, firstColumn + lane);
+    if (lane < columns && firstColumn + lane < epilogue.columns) p.out.store(y, row, firstColumn + lane);
   }
 }
 
 template <int RowGroups>
 void addRows() {
-  addKernel("few-rows.int8." + std::to_string(8 * RowGroups), fewRows<RowGroups, false>, {kThreads});
-  addKernel("few-rows.int4." + std::to_string(8 * RowGroups), fewRows<RowGroups, true>, {kThreads});
+  addKernel("few-rows.int8." + std::to_string(8 * RowGroups), fewRows<RowGroups, false>, {kMostThreads});
+  addKernel("few-rows.int4." + std::to_string(8 * RowGroups), fewRows<RowGroups, true>, {kMostThreads});
 }
 
 WARPFUSE_KERNELS() {

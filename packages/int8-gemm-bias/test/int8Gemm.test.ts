@@ -34,7 +34,7 @@ const TILED = ["128x256", "128x128"].flatMap((tile) => [
 
 /** The programs and schedules that this device has for the call. */
 function configsFor(inputs, options = {}) {
-  return [{ tile: "few-rows" }, ...TILED].filter((config) => {
+  return [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED].filter((config) => {
     try {
       return int8Gemm.plan(inputs, { ...options, config });
     } catch (error) {

@@ -26,6 +26,22 @@ struct FloatView {
     return dtype == DType::Float16 ? __half2float(__ushort_as_half(low)) : wide;
   }
 
+  // Four neighbours, aligned to their size.
+  template <class... Index>
+  __device__ float4 loadFour(Index... indices) const {
+    if (dtype == DType::Float32) return *reinterpret_cast<const float4*>(at(indices...));
+    return unpackFour(dtype, *reinterpret_cast<const uint2*>(at(indices...)));
+  }
+
+  template <class... Index>
+  __device__ void storeFour(float4 x, Index... indices) const {
+    if (dtype == DType::Float32) {
+      *reinterpret_cast<float4*>(at(indices...)) = x;
+    } else {
+      *reinterpret_cast<uint2*>(at(indices...)) = {packPair(dtype, x.x, x.y), packPair(dtype, x.z, x.w)};
+    }
+  }
+
   template <class... Index>
   __device__ void store(float value, Index... indices) const {
     if (dtype == DType::Float32) {

@@ -54,6 +54,11 @@ __device__ inline float2 unpackPair(DType dtype, uint32_t pair) {
   return dtype == DType::Bfloat16 ? unpackPair<bfloat16>(pair) : unpackPair<float16>(pair);
 }
 
+__device__ inline float4 unpackFour(DType dtype, uint2 pairs) {
+  const float2 first = unpackPair(dtype, pairs.x), second = unpackPair(dtype, pairs.y);
+  return {first.x, first.y, second.x, second.y};
+}
+
 __device__ inline uint32_t packPair(DType dtype, float first, float second) {
   return dtype == DType::Bfloat16 ? packPair<bfloat16>(first, second) : packPair<float16>(first, second);
 }

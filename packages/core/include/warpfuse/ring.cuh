@@ -39,7 +39,4 @@ struct Ring {
 // The warp's index, in a form that the compiler knows to be the same in every lane.
 __device__ inline int warpIndex() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-// The byte offset of 16-byte piece `piece` of a 128-byte row, under the 128-byte swizzle.
-__device__ inline uint32_t swizzled(uint32_t row, uint32_t piece) { return 128 * row + 16 * (piece ^ row % 8); }
-
 }  // namespace warpfuse

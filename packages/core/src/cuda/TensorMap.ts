@@ -8,6 +8,8 @@ export interface TensorMapFields {
   /** In bytes, without the innermost. */
   readonly strides: readonly number[];
   readonly box: readonly number[];
+  /** Whether a miss in L2 fetches 256 bytes, and not 128. */
+  readonly fetchesWide: boolean;
 }
 
 /** Every box is one 128-byte swizzle wide. */
@@ -30,6 +32,7 @@ export class TensorMap {
       sizes: shape.toReversed(),
       strides: steps.toReversed(),
       box: [BOX_BYTES / item, ...box.toReversed()],
+      fetchesWide: ((shape.at(-1) as number) * item) % 256 === 0,
     };
   }
 }

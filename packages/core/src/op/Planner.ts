@@ -11,6 +11,7 @@ export interface Scratch {
   /** The operand that it stands in for: copied in before the launches if an input, out after them if a result. */
   readonly replaces?: Operand;
   readonly need?: string;
+  readonly isZeroed?: boolean;
 }
 
 /** What a plan may ask of its surroundings: facts about the device, and scratch memory. */
@@ -28,15 +29,20 @@ export class Planner {
     this.#firstSlot = firstSlot;
   }
 
-  #add(name: string, layout: Layout, replaces?: Operand, need?: string): Operand {
+  #add(name: string, layout: Layout, use: Omit<Scratch, "operand"> = {}): Operand {
     const operand = new Operand(name, layout, this.#firstSlot + this.scratches.length);
-    this.scratches.push({ operand, replaces, need });
+    this.scratches.push({ operand, ...use });
     return operand;
   }
 
   /** Row-major memory with unspecified contents. */
   scratch(name: string, shape: Shape, dtype: DType): Operand {
     return this.#add(name, new Layout(dtype, shape));
+  }
+
+  /** INT32 zeros. They belong to one call, so replays and calls on other streams cannot disturb one another. */
+  counters(name: string, count: number): Operand {
+    return this.#add(name, new Layout("int32", [count]), { isZeroed: true });
   }
 
   /**
@@ -49,7 +55,9 @@ export class Planner {
     const { name, dtype, shape } = operand;
     const padded = shape.with(-1, roundUp(shape.at(-1) as number, VECTOR_BYTES / itemBytes(dtype)));
     const layouts = [new Layout(dtype, shape, rowMajorStrides(padded)), new Layout(dtype, shape)];
-    return adapt(this.#add(name, layouts[adapt(new Operand(name, layouts[0], -1)) ? 0 : 1], operand, need)) as Operand;
+    return adapt(
+      this.#add(name, layouts[adapt(new Operand(name, layouts[0], -1)) ? 0 : 1], { replaces: operand, need }),
+    ) as Operand;
   }
 
   /** `operand` with dense rows that start at multiples of `bytes`. */

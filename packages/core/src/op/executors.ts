@@ -10,6 +10,8 @@ import type { CheckedCall } from "./checkCall.ts";
 import type { OpDefinition } from "./OpDefinition.ts";
 import type { PlannedWork } from "./planCall.ts";
 
+const ZERO = new Uint8Array(4);
+
 /** Queues a call, given the region of each input and result slot. */
 export type Executor = (regions: Region[]) => void;
 
@@ -34,6 +36,7 @@ export function kernelExecutor(
   const launches = plan.launches.map((launch) => new PackedLaunch(backend, definition.kernels, launch));
   const inputCount = Object.keys(call.inputs).length;
   const copies = scratches.flatMap(({ operand, replaces }) => (replaces ? [{ operand, replaces }] : []));
+  const zeroed = scratches.filter(({ isZeroed }) => isZeroed);
   const copiesIn = copies.filter(({ replaces }) => replaces.slot < inputCount);
   const copiesOut = copies.filter(({ replaces }) => replaces.slot >= inputCount);
 
@@ -48,6 +51,7 @@ export function kernelExecutor(
       for (const { operand } of scratches) temporaries.push(device.allocate(operand.layout));
       for (const temporary of temporaries) regions.push(temporary.use());
 
+      for (const { operand } of zeroed) runtime.fill(regionOf(operand), ZERO);
       for (const { operand, replaces } of copiesIn) runtime.copy(regionOf(operand), regionOf(replaces));
       const addresses = regions.map((region) => region.address);
       for (const launch of launches) launch.run(runtime.current.stream, addresses);

@@ -17,6 +17,10 @@ import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
 type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
 
 const MOST_BLOCK_VALUES = 128;
+const RESIDENT_WARPS = 16;
+
+/** Leaves room for the tokens in the portable path's 99 KiB. */
+const MOST_GATHER_BYTES = 72 * 1024;
 
 /** With fewer warps than this for each SM, latency decides, and narrower tiles give more (H100; `warpfuse tune`). */
 const FEW_WARPS_PER_SM = 8;
@@ -72,7 +76,7 @@ export function plan(
   const [[, heads, keys, values], [batch]] = [state.shape, slots.shape];
   const order = form === "prefill" ? "strided" : orderOf(state);
   const paddedKeys = keys > 128 || (order === "strided" && form !== "prefill") ? 256 : 128;
-  const widest = paddedKeys === 128 && (form === "verify" || form === "deferred") ? 32 : 8;
+  const widest = paddedKeys === 128 && (form === "verify" || form === "deferred") ? 16 : 8;
 
   const isSmall = (batch * heads * values) / 16 < FEW_WARPS_PER_SM * planner.target.smCount;
   const choices = tilings(form, widest, { valueTile: isSmall ? 8 : 16, warps: 4 });
@@ -82,10 +86,25 @@ export function plan(
   const blockValues = tiling.valueTile * tiling.warps;
   const blocksPerHead = ceilDiv(values, blockValues);
 
-  const { lookahead = 0, policy = 1, early = 1 } = config;
   const { smCount } = planner.target;
-  const firstWave = (early * smCount * (tiling.valueTile === 32 ? 8 : 16)) / tiling.warps;
-  const prefetch = { firstWave, ahead: lookahead * smCount, ...sharesOf(state, log, blocksPerHead) };
+  const { lookahead = isSmall ? 0 : 2, early = isSmall || form === "deferred" } = config;
+  const distances = {
+    firstWave: (smCount * RESIDENT_WARPS) / tiling.warps,
+    ahead: lookahead * smCount,
+    isEarly: early,
+  };
+  const prefetch = { ...distances, ...sharesOf(state, log, blocksPerHead) };
+
+  // Two buffers, each with its padding.
+  const gatherBytes = 2 * keys * (blockValues + tiling.valueTile / 4) * itemBytes(state.dtype);
+  const rows = order === "keys-fastest" ? state.permute(0, 1, 3, 2) : state;
+  const canGather =
+    form === "verify" &&
+    keys === 128 &&
+    values % blockValues === 0 &&
+    rows.hasAlignedRows() &&
+    gatherBytes <= MOST_GATHER_BYTES;
+  const gather = canGather && (config.gather ?? (!isSmall && order === "values-fastest"));
 
   const limits = limitsOf(form, inputs);
   const sequences = sequencesParams(indicesOf(inputs), limits);
@@ -94,16 +113,15 @@ export function plan(
     ...{ q: vectors(q), k: vectors(k), v: vectors(v), out: vectors(results.out) },
     ...{ sequences, a, b, aLog, dtBias, state, log, heads, blocksPerHead, keys, values, blockValues },
     prefetch,
-    policy,
     headsPerKey: q ? heads / q.shape[1] : 1,
     scale: options.scale ?? keys ** -0.5,
   };
   const blocks = sequences.sweepers + batch * heads * blocksPerHead;
   const launch = {
-    kernel: `${form}.${state.dtype}.${order}.${paddedKeys}x${tiling.valueTile}`,
+    kernel: `${form}.${state.dtype}.${order}.${paddedKeys}x${tiling.valueTile}${gather ? ".gathered" : ""}`,
     grid: [blocks] as const,
     threads: 32 * tiling.warps,
-    sharedBytes: sharedBytesOf(form, paddedKeys, limits.width),
+    sharedBytes: sharedBytesOf(form, paddedKeys, limits.width) + (gather ? gatherBytes : 0),
     params,
   };
   const most = log ? `exactly ${PART_VALUES}` : `at most ${MOST_BLOCK_VALUES}`;
@@ -112,7 +130,7 @@ export function plan(
   return {
     name,
     reason,
-    config: { ...tiling, ...(form !== "prefill" && { lookahead, policy, early }) },
+    config: { ...tiling, ...(form !== "prefill" && { lookahead, early, gather }) },
     launches: blocks > 0 ? [launch] : [],
   };
 }

@@ -30,7 +30,7 @@ export function integers(device: Device, shape: readonly number[], at: (index: n
 export function tuningOf(form: Form): Tuning<InputRules, object, typeof knobs> {
   return {
     version: 1,
-    knobs: ["valueTile", "warps", "lookahead"],
+    knobs: ["valueTile", "warps", "lookahead", "gather", "early"],
     table,
 
     problem(inputs) {

@@ -77,6 +77,7 @@ export const knobs = {
   schedule: { description: "Whether the last wave's tiles are shared among blocks", values: ["regular", "stream-k"] },
   pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [2, 3, 4, 8] },
   cluster: { description: "Blocks that share one fetch of the weights", values: [1, 2] },
+  warps: { description: "With few rows, the warps that share out a block's depth", values: [2, 4, 8, 16] },
   band: { description: "Tiles go down this many before they move across", values: [2, 4, 8, 16] },
 } as const satisfies Knobs;
 

@@ -23,6 +23,7 @@ type GemmProgram = Program<typeof knobs>;
 
 const FEW_ROWS = 32;
 const CONSUMER_WARPS = 8;
+const RESIDENT_WARPS = 16;
 
 /** What every program needs. */
 interface Product extends Sizes {
@@ -61,25 +62,32 @@ function describeProduct({ inputs, results: { out }, options }: GemmCall, planne
 function planFewRows(
   { rows, weightRows, a, out, weights, epilogue, halvesOf }: Product,
   format: string,
+  config: Config<typeof knobs>,
   planner: Planner,
 ): GemmProgram {
+  // A second wave would leave memory idle between the two, so blocks shrink until all fit at once.
+  const [blocks, resident] = [ceilDiv(weightRows, 32), RESIDENT_WARPS * planner.target.smCount];
+  const { warps = ([16, 8] as const).find((it) => it * blocks <= resident) ?? 4 } = config;
+  const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
   const params = {
     a,
     weights: halvesOf(weights.map((it) => planner.matrix(it))),
     out: planner.require(out, "evenly spaced rows", (it) => it.asMatrix()),
     epilogue,
     weightBytes: weights[0].shape[1],
-    firstWave: 2 * planner.target.smCount,
+    firstWave: resident / warps,
   };
   const launch = {
-    kernel: `few-rows.${format}.${[8, 16, 32].find((it) => rows <= it)}`,
-    grid: [ceilDiv(weightRows, 32)] as const,
+    kernel: `few-rows.${format}.${paddedRows}`,
+    grid: [blocks] as const,
+    threads: 32 * warps,
+    sharedBytes: 4 * warps * paddedRows * 36,
     params,
   };
   return {
     name: "few-rows",
     reason: `with ${rows} rows, reading the weights takes all the time`,
-    config: { tile: "few-rows" },
+    config: { tile: "few-rows", warps },
     launches: [launch],
   };
 }
@@ -113,8 +121,7 @@ function planHopper(gemm: Product, asked: Config<typeof knobs>, planner: Planner
   const { band = 4 } = asked;
   const slots = (workers + sharedTiles) * cluster;
   const partials = sharedTiles > 0 ? planner.scratch("partial sums", [slots, TILE_ROWS, tileColumns], "int32") : null;
-  const arrivals =
-    sharedTiles > 0 ? planner.scratch("arrivals", [sharedTiles * cluster * CONSUMER_WARPS], "int32") : null;
+  const arrivals = sharedTiles > 0 ? planner.counters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null;
   const params = {
     a: new TensorMap(gemm.a, [TILE_ROWS]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
@@ -124,8 +131,6 @@ function planHopper(gemm: Product, asked: Config<typeof knobs>, planner: Planner
   const launches: Launch[] = [
     { kernel: `hopper.${config.tile}`, grid: [workers * cluster], clusterSize: cluster, params },
   ];
-  if (arrivals)
-    launches.unshift({ kernel: "clear-counters", grid: [1], params: { counters: arrivals, count: arrivals.shape[0] } });
   const reason = `${workers} clusters take ${wholeTiles} whole tiles and share ${sharedTiles}`;
   return { name: "hopper", reason, config: { ...config, band }, launches };
 }
@@ -159,7 +164,7 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
     ? config.tile === "few-rows"
     : !(config.schedule ?? config.pieces ?? config.cluster ?? config.band);
   if (wantsFewRows && gemm.rows <= FEW_ROWS && weightBytes > 0 && weightBytes % 16 === 0) {
-    return planFewRows(gemm, weightFormat, planner);
+    return planFewRows(gemm, weightFormat, config, planner);
   }
   const prepared = gemm.weights.map((it) =>
     weightFormat === "int4" ? unpacked(it, planner) : { codes: planner.matrix(it), launches: [] },
@@ -171,7 +176,7 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
 
 export const tuning: Tuning<typeof inputs, Options, typeof knobs> = {
   version: 1,
-  knobs: ["tile", "schedule", "pieces", "cluster", "band"],
+  knobs: ["tile", "schedule", "pieces", "cluster", "band", "warps"],
   problem: ({ aScale, a, weight, upWeight }, options) => ({
     m: product(aScale.shape),
     n: weight.shape[0] * (upWeight ? 2 : 1),

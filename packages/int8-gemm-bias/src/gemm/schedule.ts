@@ -24,10 +24,13 @@ export interface Covering {
   readonly schedule: { workers: number; steps: number; wholeTiles: number; sharedTiles: number; share: number };
 }
 
-/** Clock cycles by tile width, fitted to `warpfuse tune int8Gemm` on an H100. A narrow tile's step waits on L2. */
-const CYCLES: Record<number, { step: number; epilogue: number; partial: number }> = {
-  256: { step: 1024, epilogue: 1500, partial: 7500 },
-  128: { step: 570, epilogue: 800, partial: 5000 },
+/**
+ * Clock cycles by tile width, fitted to timings on an H100 (`warpfuse tune int8Gemm`). A narrow tile's step waits on L2,
+ * the more so when it is shared, because then no other block wants the same operands at the same time.
+ */
+const CYCLES: Record<number, { step: number; sharedStep: number; epilogue: number; partial: number }> = {
+  256: { step: 1024, sharedStep: 1024, epilogue: 1500, partial: 7500 },
+  128: { step: 570, sharedStep: 800, epilogue: 800, partial: 4000 },
 };
 const CLEARING_CYCLES = 2000;
 
@@ -48,9 +51,9 @@ function cyclesOf({
   schedule: { workers, steps, wholeTiles, sharedTiles, share },
   config,
 }: Covering): number {
-  const { step, epilogue, partial } = CYCLES[tileColumns];
+  const { step, sharedStep, epilogue, partial } = CYCLES[tileColumns];
   const whole = ceilDiv(wholeTiles, workers) * (steps * step + epilogue);
-  const shared = sharedTiles > 0 ? share * step + epilogue + ceilDiv(steps, share) * partial : 0;
+  const shared = sharedTiles > 0 ? share * sharedStep + epilogue + ceilDiv(steps, share) * partial : 0;
   return whole + shared + (config.pieces ? CLEARING_CYCLES : 0);
 }
 

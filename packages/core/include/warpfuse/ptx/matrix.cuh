@@ -3,6 +3,13 @@
 #pragma once
 #include <cstdint>
 
+namespace warpfuse {
+
+// The byte offset of 16-byte piece `piece` of a 128-byte row, under TMA's 128-byte swizzle.
+__device__ inline uint32_t swizzled(uint32_t row, uint32_t piece) { return 128 * row + 16 * (piece ^ row % 8); }
+
+}  // namespace warpfuse
+
 namespace warpfuse::ptx {
 
 __device__ inline uint32_t sharedAddress(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }

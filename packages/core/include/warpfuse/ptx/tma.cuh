@@ -23,11 +23,6 @@ __device__ void loadBoxToPair(void* box, const CUtensorMap& map, const int32_t (
   cp_async_bulk_tensor(space_cluster, space_global, box, &map, at, landed.word(), uint16_t(0b11));
 }
 
-__device__ inline void prefetchBox(const CUtensorMap& map, int32_t column, int32_t row) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
-               : "memory");
-}
-
 template <int Rank>
 __device__ void storeBox(const CUtensorMap& map, const int32_t (&at)[Rank], const void* box) {
   cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_global, cuda::ptx::space_shared, &map, at, box);

@@ -80,7 +80,7 @@ __device__ void growRegistersTo() {
 #define WF_FROM_REGISTERS(types, flags)                                                               \
   asm volatile(WF_WGMMA("%69", "m64n128" types " " WF_NUMBERS_64 ", {%64,%65,%66,%67}, %68, p" flags) \
                : WF_64("+f", 0)                                                                       \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)))
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)), "n"(int(kIsPlain)))
 
 // d = a * b^T, plus d if `adds`. N is twice the size of d.
 __device__ inline void multiplyAsync(int32_t (&d)[64], SharedMatrix a, SharedMatrix b, bool adds) {
@@ -104,14 +104,15 @@ __device__ void multiplyAsync(float (&d)[64], SharedMatrix a, SharedMatrix b, bo
   }
 }
 
-// With `a` in four registers. A 16-bit `b` is not transposed here: its rows run along the depth.
-template <class T>
+// With `a` in four registers. If `kIsPlain`, d = a * b: the rows of a 16-bit `b` run along the depth.
+template <class T, bool kIsPlain = false>
 __device__ void multiplyAsync(float (&d)[64], const uint32_t* a, SharedMatrix b, bool adds) {
   if constexpr (std::is_same_v<T, bfloat16>) {
-    WF_FROM_REGISTERS("k16.f32.bf16.bf16", ", 1, 1, 1");
+    WF_FROM_REGISTERS("k16.f32.bf16.bf16", ", 1, 1, %70");
   } else if constexpr (std::is_same_v<T, float16>) {
-    WF_FROM_REGISTERS("k16.f32.f16.f16", ", 1, 1, 1");
+    WF_FROM_REGISTERS("k16.f32.f16.f16", ", 1, 1, %70");
   } else {
+    static_assert(!kIsPlain);
     WF_FROM_REGISTERS("k32.f32.e4m3.e4m3", ", 1, 1");
   }
 }

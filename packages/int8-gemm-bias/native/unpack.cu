@@ -1,4 +1,4 @@
-// Small kernels that run before a product.
+// INT4 weights widened to INT8, for the tiled programs.
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/view.cuh>
 
@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kThreads = 128;
 
-struct UnpackParams {
+struct Params {
   View<const uint8_t, 2> packed;  // [rows, bytes], with rows aligned to 8 bytes.
   View<int8_t, 2> codes;          // Rows are padded to whole vectors.
   int64_t bytes, count;
@@ -21,7 +21,7 @@ __device__ uint32_t widenNibbles(uint32_t nibbles) {
   return spread | (spread & 0x08080808) * 0x1e;
 }
 
-__global__ void unpackInt4(const __grid_constant__ UnpackParams p) {
+__global__ void unpackInt4(const __grid_constant__ Params p) {
   ptx::enterGrid();
   for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < p.count; i += int64_t(gridDim.x) * kThreads) {
     const auto [row, vector] = p.vectorsPerRow.divide(i);
@@ -37,23 +37,7 @@ __global__ void unpackInt4(const __grid_constant__ UnpackParams p) {
   }
 }
 
-struct ClearParams {
-  int32_t* counters;
-  int32_t count;
-  WARPFUSE_FIELDS(counters, count)
-};
-
-// Stream-K's counters belong to one call, so calls on two streams, and replays, cannot disturb one another.
-__global__ void clearCounters(const __grid_constant__ ClearParams p) {
-  ptx::admitNextGrid();
-  ptx::waitForEarlierGrids();
-  for (int i = threadIdx.x; i < p.count; i += kThreads) p.counters[i] = 0;
-}
-
-WARPFUSE_KERNELS() {
-  addKernel("unpack-int4", unpackInt4, {kThreads});
-  addKernel("clear-counters", clearCounters, {kThreads});
-}
+WARPFUSE_KERNELS() { addKernel("unpack-int4", unpackInt4, {kThreads}); }
 
 }  // namespace
 }  // namespace warpfuse

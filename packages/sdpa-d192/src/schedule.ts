@@ -1,0 +1,44 @@
+// How row tiles are split and ordered.
+import type { Config, DeviceInfo } from "@warpfuse/core";
+import { ceilDiv } from "@warpfuse/core/kit";
+import type { knobs } from "./contract.ts";
+
+export const TILE = 128;
+
+export type Scheduler = NonNullable<Config<typeof knobs>["scheduler"]>;
+
+/** Below this many key tiles a split costs more than it saves (H100; `warpfuse bench sdpa`). */
+const MIN_TILES_PER_SPLIT = 4;
+const MOST_SPLITS = 128;
+
+/** The part of L2 that a group's K and V may fill. Each half of L2 keeps its own copy of what it reads. */
+const L2_SHARE = 1 / 3;
+
+export function chooseSplits(tiles: number, visibleKeys: number, { smCount }: DeviceInfo): number {
+  return Math.max(1, Math.floor(Math.min(smCount / tiles, visibleKeys / TILE / MIN_TILES_PER_SPLIT, MOST_SPLITS)));
+}
+
+export interface Columns {
+  /** Batch entries times splits times query heads. */
+  readonly count: number;
+  readonly headsPerKey: number;
+  /** Of K and V, for one key head and one split. */
+  readonly bytes: number;
+}
+
+function columnsInL2({ headsPerKey, bytes }: Columns, { l2Bytes }: DeviceInfo): number {
+  return headsPerKey * Math.max(1, Math.floor((L2_SHARE * l2Bytes) / Math.max(bytes, 1)));
+}
+
+export function chooseScheduler(isUneven: boolean, columns: Columns, target: DeviceInfo): [Scheduler, string] {
+  if (!isUneven) return ["natural", "all row tiles take equally long"];
+  if (columns.count <= columnsInL2(columns, target)) return ["lpt", "row tiles differ, and all of K and V fits in L2"];
+  return ["lpt-l2", "row tiles differ, and K and V fit in L2 only some heads at a time"];
+}
+
+/** How many columns a scheduler takes together. Groups are made even, so that the last is not a remnant. */
+export function groupOf(scheduler: Scheduler, columns: Columns, target: DeviceInfo): number {
+  if (scheduler !== "lpt-l2") return scheduler === "lpt" ? columns.count : 1;
+  const groups = ceilDiv(columns.count, columnsInL2(columns, target) * Number(process.env.L2X ?? 1));
+  return columns.headsPerKey * ceilDiv(columns.count / columns.headsPerKey, groups);
+}

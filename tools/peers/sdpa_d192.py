@@ -1,0 +1,34 @@
+"""sdpa-d192's peer."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from timing import Timers, floor, over, randn, sets_for
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+
+def cudnn(causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1])
+
+
+def sdpa(
+    nbytes: int,
+    every_peer: bool,
+    b: int,
+    h: int,
+    sq: int,
+    skv: int,
+    causal: bool,
+    d: int = 192,
+    dtype: str = "bfloat16",
+    hkv: int | None = None,
+) -> Timers:
+    """PyTorch has no FP8 route to cuDNN, so those shapes face BF16."""
+    precision = torch.float16 if dtype == "float16" else torch.bfloat16
+    shapes = ((sq, h, d), (skv, hkv or h, d), (skv, hkv or h, 128))
+    sets = [[randn(b, *shape, dtype=precision).transpose(1, 2) for shape in shapes] for _ in range(sets_for(nbytes))]
+    timers = {"cuDNN": over(sets, partial(cudnn, causal))}
+    return timers if sq == skv else {**timers, "floor": floor(nbytes)}
