@@ -257,6 +257,42 @@ void launch(Call call) {
   check(cudaError_t(launchKernel(&config, header->function, &params, nullptr)));  // The two share their codes.
 }
 
+// Kernels that users compiled. They know nothing of early starts, so they get none.
+
+Napi::Value loadCustom(Call call) {
+  int ordinal = enter(call), sharedLimit;
+  static auto* parameterInfo = driverFunction<decltype(cuKernelGetParamInfo)>("cuKernelGetParamInfo");
+  cudaLibrary_t module;
+  cudaKernel_t kernel;
+  cudaFuncAttributes attributes;
+  check(cudaLibraryLoadData(&module, call[1].As<Napi::Uint8Array>().Data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  owned(call).add<cudaLibraryUnload>(module, ordinal);
+  check(cudaLibraryGetKernel(&kernel, module, call[2].As<Napi::String>().Utf8Value().c_str()));
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  check(cudaDeviceGetAttribute(&sharedLimit, cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             sharedLimit - int(attributes.sharedSizeBytes)));
+
+  auto parameterBytes = Napi::Array::New(call.Env());
+  for (size_t offset, bytes; parameterInfo(kernel, parameterBytes.Length(), &offset, &bytes) == CUDA_SUCCESS;) {
+    parameterBytes.Set(parameterBytes.Length(), double(bytes));
+  }
+  auto loaded = Napi::Object::New(call.Env());
+  loaded["handle"] = handleValue(call.Env(), kernel);
+  loaded["parameterBytes"] = parameterBytes;
+  return loaded;
+}
+
+void launchCustom(Call call) {
+  enter(call);
+  const auto shape = numbers<unsigned>(call[3]);
+  const auto values = call[4].As<Napi::Array>();
+  std::vector<void*> parameters;
+  for (uint32_t i = 0; i < values.Length(); ++i) parameters.push_back(values.Get(i).As<Napi::Uint8Array>().Data());
+  check(cudaLaunchKernel(handle<const void*>(call[2]), {shape[0], shape[1], shape[2]}, {shape[3], shape[4], shape[5]},
+                         parameters.data(), shape[6], handle<cudaStream_t>(call[1])));
+}
+
 Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   env.SetInstanceData(new Owned);
 #define EXPORT(name) exportFunction<name>(exports, #name)
@@ -282,6 +318,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   EXPORT(launchGraph);
   EXPORT(setTensorMap);
   EXPORT(launch);
+  EXPORT(loadCustom);
+  EXPORT(launchCustom);
 #undef EXPORT
   return exports;
 }

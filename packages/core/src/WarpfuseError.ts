@@ -14,6 +14,10 @@ export type ErrorCode =
   | "ERR_CAPTURE"
   | "ERR_OUT_OF_MEMORY"
   | "ERR_CUDA"
+  /** The source given to `compileKernel` has errors. */
+  | "ERR_COMPILE"
+  /** Another rank failed, or did not come in time. */
+  | "ERR_COMMUNICATION"
   /** The file system refused a read or a write. */
   | "ERR_FILE"
   /** A file's content is not what it should be. */

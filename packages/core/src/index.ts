@@ -1,3 +1,11 @@
+export {
+  type CompileOptions,
+  CustomKernel,
+  compileKernel,
+  type KernelArgument,
+  type LaunchShape,
+  type TypedScalar,
+} from "./custom/CustomKernel.ts";
 export type { ArrayOf, DType } from "./dtypes/dtype.ts";
 export { DTYPES } from "./dtypes/dtype.ts";
 export type { Numbers } from "./dtypes/numbers.ts";
@@ -5,6 +13,8 @@ export { listTensors } from "./files/listTensors.ts";
 export { type LoadOptions, loadTensors, type TensorFile } from "./files/loadTensors.ts";
 export { type SaveOptions, saveTensors } from "./files/saveTensors.ts";
 export type { TensorEntry, TensorListing } from "./files/TensorEntry.ts";
+export { eager } from "./graphed/eager.ts";
+export { type GraphAudit, type Graphed, type GraphedOptions, graphed, padToBucket } from "./graphed/graphed.ts";
 export type { TensorSketch } from "./op/checkCall.ts";
 export { type CommonOptions, defineOp, type Op, type OpMembers } from "./op/defineOp.ts";
 export type { Config, Knob, Knobs, OpDefinition } from "./op/OpDefinition.ts";

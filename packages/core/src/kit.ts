@@ -2,7 +2,9 @@
 export type { HostTensor } from "./cpu/HostTensor.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
 export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
+export { loadAddon } from "./cuda/loadAddon.ts";
 export type { Operand } from "./cuda/Operand.ts";
+export { openLibrary } from "./cuda/openLibrary.ts";
 export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { TensorMap } from "./cuda/TensorMap.ts";
 export { itemBytes } from "./dtypes/dtype.ts";

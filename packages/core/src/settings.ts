@@ -1,3 +1,6 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+
 const isOn = (name: string): boolean => process.env[name] === "1";
 
 /** Switches from the environment, read once: `process.env` is too slow for every call. */
@@ -7,3 +10,9 @@ export const settings = {
   check: isOn("WARPFUSE_CHECK"),
   pool: process.env.WARPFUSE_POOL !== "0",
 };
+
+/** Where tuning results and compiled kernels are kept. */
+export function cacheFolder(): string {
+  const { WARPFUSE_CACHE_DIR, XDG_CACHE_HOME } = process.env;
+  return WARPFUSE_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "warpfuse");
+}

@@ -123,7 +123,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
     headsPerKey: heads / k.shape[2],
     bytes: (keyRows / sequences / splits) * (size + VALUE_SIZE) * itemBytes(q.dtype),
   };
-  const [liked, why] = chooseScheduler(isUneven, columns, target);
+  const [liked, why] = chooseScheduler(isUneven, rowTiles, columns, target);
   const { scheduler = liked } = config;
   const order = {
     columns: columns.count,

@@ -30,15 +30,28 @@ function columnsInL2({ headsPerKey, bytes }: Columns, { l2Bytes }: DeviceInfo): 
   return headsPerKey * Math.max(1, Math.floor((L2_SHARE * l2Bytes) / Math.max(bytes, 1)));
 }
 
-export function chooseScheduler(isUneven: boolean, columns: Columns, target: DeviceInfo): [Scheduler, string] {
+/**
+ * With at most this many key heads and row tiles, the blocks of a wave still share their keys under "lpt", which then
+ * wins up to twice the size of L2 (H100; causal, 512 to 32768 tokens, `config.scheduler` set to each value).
+ */
+const [FEW_HEADS, FEW_ROW_TILES] = [32, 64];
+
+export function chooseScheduler(
+  isUneven: boolean,
+  rowTiles: number,
+  columns: Columns,
+  { l2Bytes }: DeviceInfo,
+): [Scheduler, string] {
   if (!isUneven) return ["natural", "all row tiles take equally long"];
-  if (columns.count <= columnsInL2(columns, target)) return ["lpt", "row tiles differ, and all of K and V fits in L2"];
+  const keyHeads = columns.count / columns.headsPerKey;
+  const limit = keyHeads <= FEW_HEADS && rowTiles <= FEW_ROW_TILES ? 2 * l2Bytes : l2Bytes;
+  if (keyHeads * columns.bytes <= limit) return ["lpt", "row tiles differ, and L2 can serve all heads together"];
   return ["lpt-l2", "row tiles differ, and K and V fit in L2 only some heads at a time"];
 }
 
 /** How many columns a scheduler takes together. Groups are made even, so that the last is not a remnant. */
 export function groupOf(scheduler: Scheduler, columns: Columns, target: DeviceInfo): number {
   if (scheduler !== "lpt-l2") return scheduler === "lpt" ? columns.count : 1;
-  const groups = ceilDiv(columns.count, columnsInL2(columns, target) * Number(process.env.L2X ?? 1));
+  const groups = ceilDiv(columns.count, columnsInL2(columns, target));
   return columns.headsPerKey * ceilDiv(columns.count / columns.headsPerKey, groups);
 }

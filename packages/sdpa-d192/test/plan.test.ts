@@ -15,6 +15,19 @@ const sizes = (b, h, sq, skv = sq, hkv = h) => ({
   v: sketch(b, skv, hkv, 128),
 });
 
+test.each([
+  [512, 96, 192],
+  [1024, 48, 96],
+  [2048, 32, 64],
+  [4096, 32, 64],
+  [8192, 16, 32],
+  [16384, 4, 8],
+  [32768, 2, 4],
+])("at %i causal tokens, %i heads take lpt and %i take lpt-l2", (tokens, fewer, more) => {
+  const scheduler = (heads, causal) => sdpa.planFor(H100, sizes(1, heads, tokens), { causal }).config.scheduler;
+  expect([scheduler(fewer, true), scheduler(more, true), scheduler(more, false)]).toEqual(["lpt", "lpt-l2", "natural"]);
+});
+
 test("few row tiles are split, as far as their keys allow", () => {
   const splits = (...shape) => sdpa.planFor(H100, sizes(...shape)).config.splits;
   expect([splits(1, 16, 4, 32768), splits(1, 16, 4, 1024), splits(4, 32, 128, 8192), splits(2, 8, 512)]).toEqual([

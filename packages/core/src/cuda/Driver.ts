@@ -10,6 +10,11 @@ export interface DeviceProperties {
   readonly totalMemory: number;
 }
 
+export interface CustomFunction {
+  readonly handle: number;
+  readonly parameterBytes: readonly number[];
+}
+
 /** The exports of native/runtime.cpp. Addresses and handles are plain numbers. */
 export interface Driver {
   driverLibraryError(): string | undefined;
@@ -41,4 +46,13 @@ export interface Driver {
   /** Without `fields`, moves the map that is already there to `address`. */
   setTensorMap(ordinal: number, record: ArrayBuffer, offset: number, address: number, fields?: TensorMapFields): void;
   launch(ordinal: number, stream: number, record: ArrayBuffer): void;
+  loadCustom(ordinal: number, cubin: Uint8Array, symbol: string): CustomFunction;
+  /** `shape` is the grid's three sizes, the block's three, and the shared bytes. */
+  launchCustom(
+    ordinal: number,
+    stream: number,
+    handle: number,
+    shape: readonly number[],
+    values: readonly Uint8Array[],
+  ): void;
 }

@@ -15,7 +15,7 @@ type Tensors = Readonly<Record<string, Tensor>>;
 /** Several results: an object of named tensors that disposes them all. */
 export type Results<T> = T & Disposable & { dispose(): void };
 
-class ResultSet {
+export class ResultSet {
   dispose(): void {
     for (const tensor of Object.values(this)) tensor.dispose();
   }

@@ -28,7 +28,7 @@ export function kernelExecutor(
   definition: OpDefinition,
   call: CheckedCall,
   device: Device,
-  { plan, scratches }: PlannedWork,
+  { plan, scratches, libraryCall }: PlannedWork,
   constants: readonly Tensor[],
 ): Executor {
   const { runtime } = device;
@@ -55,6 +55,7 @@ export function kernelExecutor(
       for (const { operand, replaces } of copiesIn) runtime.copy(regionOf(operand), regionOf(replaces));
       const addresses = regions.map((region) => region.address);
       for (const launch of launches) launch.run(runtime.current.stream, addresses);
+      libraryCall?.(backend.ordinal, runtime.current.stream, (operand) => regionOf(operand).address);
       for (const { operand, replaces } of copiesOut) runtime.copy(regionOf(replaces), regionOf(operand));
     } finally {
       for (const temporary of temporaries) temporary.dispose();

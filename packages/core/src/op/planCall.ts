@@ -27,6 +27,7 @@ export interface Plan {
 export interface PlannedWork {
   readonly plan: Plan;
   readonly scratches: readonly Scratch[];
+  readonly libraryCall: Program["libraryCall"];
 }
 
 function isEmpty({ results }: CheckedCall): boolean {
@@ -35,11 +36,15 @@ function isEmpty({ results }: CheckedCall): boolean {
 }
 
 function summarise(op: string, path: Plan["path"], program: Program, scratches: readonly Scratch[]): PlannedWork {
-  const { name, reason, config, launches } = program;
+  const { name, reason, config, launches, libraryCall } = program;
   const copies = scratches.flatMap(({ replaces, need = "" }) => (replaces ? [{ operand: replaces.name, need }] : []));
   const source = "heuristic";
   const scratchBytes = scratches.reduce((total, { operand }) => total + operand.layout.extent, 0);
-  return { plan: { op, path, program: name, reason, config, source, copies, scratchBytes, launches }, scratches };
+  return {
+    plan: { op, path, program: name, reason, config, source, copies, scratchBytes, launches },
+    scratches,
+    libraryCall,
+  };
 }
 
 /** Operand slots run on through the constants, then the scratch. */

@@ -162,7 +162,16 @@ export class Device {
 
   /** Records the calls that `fn` makes, without running them. Uploads, readbacks and waits inside it throw. */
   capture<T>(fn: () => T): Graph<T> {
+    return new Graph(this.#runtime, this.#streamForCapture(), fn);
+  }
+
+  /** @internal As `capture`, but `fn` may call `eager`. */
+  captureBreakable<T>(fn: () => T): Graph<T> {
+    return new Graph(this.#runtime, this.#streamForCapture(), fn, true);
+  }
+
+  #streamForCapture(): number {
     this.#captureStream ??= this.#runtime.backend.createStream();
-    return new Graph(this.#runtime, this.#captureStream, fn);
+    return this.#captureStream;
   }
 }

@@ -6,38 +6,65 @@ import type { Runtime } from "./Runtime.ts";
 import type { Storage } from "./Storage.ts";
 
 interface Holdings {
-  recording?: Recording;
+  /** Segments, with an eager step between each two. */
+  readonly steps: Recording[];
   readonly storages: Storage[];
 }
 
-function release({ recording, storages }: Holdings): void {
-  recording?.destroy();
+function release({ steps, storages }: Holdings): void {
+  for (const step of steps) step.destroy();
   for (const storage of storages) storage.release();
 }
 
 const forgotten = new FinalizationRegistry(release);
 
-/** Takes over all the memory that a capture touched: inputs, results, and temporaries already disposed. */
-function holdMemory(runtime: Runtime, queue: Queue, touched: Set<Storage>): Storage[] {
+/**
+ * Takes over all the memory that a capture touched: inputs, results, and temporaries already disposed.
+ * Gives the bytes that the capture itself allocated.
+ */
+function holdMemory(runtime: Runtime, queue: Queue, { storages }: Holdings): number {
   for (const block of runtime.pool.withdraw(queue)) runtime.adopt(block, block.bytes, [queue]);
-  for (const storage of touched) storage.leaveCapture(queue);
-  return [...touched];
+  let bytes = 0;
+  for (const storage of queue.captured ?? []) {
+    if (storage.isFrom(queue)) bytes += storage.block.bytes;
+    storage.leaveCapture(queue);
+    storages.push(storage);
+  }
+  return bytes;
+}
+
+/** Segments share one queue, and so reuse one another's freed blocks. */
+function split({ backend }: Runtime, queue: Queue, { steps }: Holdings, rehearse: () => Recording): void {
+  steps.push(backend.endCapture(queue.stream));
+  backend.beginCapture(queue.stream);
+  queue.isRehearsing = true;
+  try {
+    steps.push(rehearse());
+  } finally {
+    queue.isRehearsing = false;
+    backend.endCapture(queue.stream).destroy();
+    backend.beginCapture(queue.stream);
+  }
 }
 
 /** Recorded calls, from `device.capture`. It keeps alive every buffer they touch. */
 export class Graph<T = unknown> implements Disposable {
   /** What the captured function returned. Its tensors are written by each replay, and not before the first. */
   readonly result: T;
+  /** @internal */
+  readonly bytes: number;
+  /** @internal */
+  readonly segments: number;
   readonly #runtime: Runtime;
   readonly #replayedOn = new WeakSet<Queue>();
   #holdings: Holdings | undefined;
 
   /** @internal */
-  constructor(runtime: Runtime, stream: number, fn: () => T) {
+  constructor(runtime: Runtime, stream: number, fn: () => T, isBreakable = false) {
     runtime.refuseInCapture("another capture");
-    const touched = new Set<Storage>();
-    const queue = new Queue(stream, touched);
-    const holdings: Holdings = { storages: [] };
+    const queue = new Queue(stream, new Set());
+    const holdings: Holdings = { steps: [], storages: [] };
+    if (isBreakable) queue.split = (rehearse) => split(runtime, queue, holdings, rehearse);
     runtime.backend.beginCapture(stream);
     runtime.pool.isCapturing = true;
     try {
@@ -45,13 +72,14 @@ export class Graph<T = unknown> implements Disposable {
         this.result = runtime.on(queue, () => callSynchronously("capture", fn));
       } finally {
         runtime.pool.isCapturing = false;
-        for (const storage of holdMemory(runtime, queue, touched)) holdings.storages.push(storage);
-        holdings.recording = runtime.backend.endCapture(stream);
+        this.bytes = holdMemory(runtime, queue, holdings);
+        holdings.steps.push(runtime.backend.endCapture(stream));
       }
     } catch (error) {
       release(holdings);
       throw error;
     }
+    this.segments = (holdings.steps.length + 1) / 2;
     this.#runtime = runtime;
     this.#holdings = holdings;
     forgotten.register(this, holdings, this);
@@ -66,7 +94,7 @@ export class Graph<T = unknown> implements Disposable {
       for (const storage of this.#holdings.storages) storage.useOn(queue);
       this.#replayedOn.add(queue);
     }
-    this.#holdings.recording?.launch(queue.stream);
+    for (const step of this.#holdings.steps) step.launch(queue.stream);
     return this.result;
   }
 

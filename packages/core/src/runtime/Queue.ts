@@ -1,4 +1,4 @@
-import type { Block } from "./Backend.ts";
+import type { Block, Recording } from "./Backend.ts";
 import type { Storage } from "./Storage.ts";
 
 /** A stream as the allocator sees it. */
@@ -10,6 +10,10 @@ export class Queue {
   readonly captured: Set<Storage> | undefined;
   /** Takes no more work, so it keeps no blocks. */
   isRetired = false;
+  /** Set in a breakable capture. It ends a segment, and adds the step that `rehearse` gives before the next. */
+  split: ((rehearse: () => Recording) => void) | undefined;
+  /** During `rehearse`: calls are recorded and thrown away, uploads are allowed, and readbacks give zeros. */
+  isRehearsing = false;
 
   constructor(stream: number, captured?: Set<Storage>) {
     this.stream = stream;

@@ -56,6 +56,19 @@ export class Storage {
     isRegistrationDue = true;
   }
 
+  /** For a block that its owner keeps for longer than this is used. No handle's disposal ends it. */
+  static borrowed(runtime: Runtime, block: Block): Storage {
+    const storage = new Storage({ runtime, block, liveBytes: 0, users: [], release() {} });
+    unregistered.delete(storage);
+    storage.retain();
+    return storage;
+  }
+
+  /** Whether this was allocated for `queue`. */
+  isFrom(queue: Queue): boolean {
+    return this.#lease.users[0] === queue;
+  }
+
   retain(): void {
     this.#handles++;
   }

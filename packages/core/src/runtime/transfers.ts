@@ -11,7 +11,7 @@ export const CHUNK_BYTES = 8 * 2 ** 20;
 /** An unwritten tensor on the upload queue. Its first use elsewhere waits for the uploads queued by then. */
 export function allocateForUpload<D extends DType>(device: Device, layout: Layout): Tensor<D> {
   const { runtime } = device;
-  runtime.refuseInCapture("an upload");
+  if (!runtime.current.isRehearsing) runtime.refuseInCapture("an upload");
   return new Tensor<D>(device, runtime.allocate(layout.byteLength, runtime.uploads), layout);
 }
 
@@ -49,6 +49,7 @@ export async function downloadChunks(
 }
 
 export function download(tensor: Tensor): Promise<Uint8Array> {
+  if (tensor.device.runtime.current.isRehearsing) return Promise.resolve(hostBytes(tensor));
   tensor.device.runtime.refuseInCapture("a readback");
   const bytes = hostBytes(tensor);
   // Work queued between two chunks must not show in the later ones.
@@ -61,6 +62,7 @@ export function download(tensor: Tensor): Promise<Uint8Array> {
 /** As `download`, but blocks the thread. */
 export function downloadNow(tensor: Tensor): Uint8Array {
   const { runtime } = tensor.device;
+  if (runtime.current.isRehearsing) return hostBytes(tensor);
   runtime.refuseInCapture("a readback");
   const bytes = hostBytes(tensor);
   using source = tensor.contiguous();

@@ -78,6 +78,14 @@ export class Tensor<D extends DType = DType> implements Disposable {
     return new Tensor<E>(this.#device, this.#storage as Storage, layout, this.#region.address + byteOffset);
   }
 
+  /** @internal Makes a disposed handle valid again, on memory that something else keeps. False if it is still valid. */
+  revive(storage: Storage): boolean {
+    if (this.#storage) return false;
+    this.#storage = storage;
+    storage.retain();
+    return true;
+  }
+
   #attempt<T>(method: string, action: (layout: Layout) => T): T {
     try {
       if (this.isDisposed) throw new WarpfuseError("ERR_DISPOSED", "the tensor is disposed");

@@ -4,21 +4,27 @@ interface Handle {
   dispose(): void;
 }
 
-let made: Handle[] | undefined;
+/** The handles of each open scope, the innermost last. */
+let open: Handle[][] = [];
 
 /** Puts a new tensor in the care of the innermost scope, if there is one. */
 export function enlist(tensor: Handle): void {
-  made?.push(tensor);
+  open.at(-1)?.push(tensor);
+}
+
+/** Every handle that an open scope will dispose, back to the nearest `unscoped`. */
+export function scopedHandles(): Handle[] {
+  return open.flat();
 }
 
 /** Runs `fn` outside every scope: the tensors it makes are the caller's to dispose. */
 export function unscoped<T>(fn: () => T): T {
-  const outer = made;
-  made = undefined;
+  const outer = open;
+  open = [];
   try {
     return fn();
   } finally {
-    made = outer;
+    open = outer;
   }
 }
 
@@ -39,15 +45,14 @@ function reachableFrom(root: unknown): Set<unknown> {
  * `fn` must not return a promise.
  */
 export function scope<T>(fn: () => T): T {
-  const outer = made;
   const inner: Handle[] = [];
   let result: T | undefined;
-  made = inner;
+  open.push(inner);
   try {
     result = callSynchronously("scope", fn);
     return result;
   } finally {
-    made = outer;
+    open.pop();
     const kept = reachableFrom(result);
     for (const tensor of inner) {
       if (kept.has(tensor)) enlist(tensor);

@@ -2,7 +2,6 @@
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { isRecord, show } from "../expectations.ts";
@@ -12,6 +11,7 @@ import { writeAtomically } from "../files/writeAtomically.ts";
 import type { Problem } from "../measure/Workload.ts";
 import { checkConfig } from "../op/checkCall.ts";
 import type { Config, OpDefinition } from "../op/OpDefinition.ts";
+import { cacheFolder } from "../settings.ts";
 import { warn } from "../WarpfuseError.ts";
 
 const FORMAT = 1;
@@ -27,11 +27,9 @@ export interface TuningKey {
 const warnedOf = new Set<string>();
 
 export function cachePath(key: TuningKey): string {
-  const { WARPFUSE_CACHE_DIR, XDG_CACHE_HOME } = process.env;
-  const folder = WARPFUSE_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "warpfuse");
   const facts = [key.version, key.gpu, Object.entries(key.problem).sort()];
   return join(
-    folder,
+    cacheFolder(),
     `${key.op}-${createHash("sha256").update(JSON.stringify(facts)).digest("hex").slice(0, 16)}.json`,
   );
 }

@@ -32,8 +32,11 @@ export class Int8Linear implements Int8Weights, Disposable {
   readonly inFeatures: number;
   readonly outFeatures: number;
 
-  /** @internal `names` are those of the weight, its scale and the bias, for messages. */
-  constructor({ weight, weightScale, bias, weightFormat, rotate }: Int8Weights, names: readonly string[]) {
+  /** From weights that are already quantised. `names` are those of the weight, its scale and the bias, for messages. */
+  constructor(
+    { weight, weightScale, bias, weightFormat, rotate }: Int8Weights,
+    names: readonly string[] = ["weight", "weightScale", "bias"],
+  ) {
     checkProjection({ weight, scale: weightScale, bias }, names, weightFormat === "int4");
     for (const [i, it] of [weightScale, bias].entries()) {
       if (!it || FLOATS.includes(it.dtype)) continue;
@@ -89,11 +92,7 @@ export function quantizeLinear(
     expectDims("weight", weight, ["N", "K"]);
     return scope(() => {
       const { data, scale } = quantizeInt8({ x: weight }, { rotate, out: { data: alignedCodes(weight) } });
-      return new Int8Linear({ weight: data, weightScale: scale, bias, weightFormat: "int8", rotate }, [
-        "weight",
-        "scale",
-        "bias",
-      ]);
+      return new Int8Linear({ weight: data, weightScale: scale, bias, weightFormat: "int8", rotate });
     });
   });
 }

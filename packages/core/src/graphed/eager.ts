@@ -1,0 +1,60 @@
+import { callSynchronously } from "../expectations.ts";
+import type { Recording } from "../runtime/Backend.ts";
+import { openDevices } from "../runtime/devices.ts";
+import { Storage } from "../runtime/Storage.ts";
+import { scope, scopedHandles, unscoped } from "../tensor/scope.ts";
+import { Tensor } from "../tensor/Tensor.ts";
+import { WarpfuseError } from "../WarpfuseError.ts";
+import { copyTree, differences, mapTree, signatureOf, tensorsOf } from "./trees.ts";
+
+/**
+ * The capture's live handles will be disposed long before a replay, but their memory is the graph's, and holds their
+ * values whenever a replay reaches this point. The function that this gives lends it to them while `action` runs.
+ */
+function lender(): (action: () => void) => void {
+  const handles = scopedHandles().filter((it): it is Tensor => it instanceof Tensor && !it.isDisposed);
+  const storages = handles.map((handle) => Storage.borrowed(handle.device.runtime, handle.use().block));
+  return (action) => {
+    const revived = handles.filter((handle, i) => handle.revive(storages[i]));
+    try {
+      action();
+    } finally {
+      for (const handle of revived) handle.dispose();
+    }
+  };
+}
+
+/** Rehearses `fn` to learn what it returns, and gives fixed buffers for that, with the step that fills them. */
+function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
+  const rehearsed = unscoped(() => scope(() => mapTree(callSynchronously("eager", fn), (it) => it.alias())));
+  const signature = signatureOf(rehearsed, "its result");
+  const buffers = mapTree(rehearsed, ({ device, shape, dtype }) => device.empty(shape, dtype));
+  for (const tensor of tensorsOf(rehearsed)) tensor.dispose();
+
+  const [targets, lend] = [tensorsOf(buffers), lender()];
+  function run(): void {
+    const result = callSynchronously("eager", fn);
+    const changes = differences(signatureOf(result, "its result"), signature);
+    if (changes.length > 0)
+      throw new WarpfuseError("ERR_CAPTURE", `eager: the graph is fixed, but ${changes.join(", and ")}`);
+    copyTree(targets, result);
+  }
+  return { buffers, step: { launch: () => lend(() => scope(run)), destroy() {} } };
+}
+
+/**
+ * Inside a `graphed` function: ends a graph segment, runs `fn` on every replay, and starts the next segment.
+ * Warm-up calls `fn` once, to learn its result's shapes; none of its tensor work runs then. Elsewhere it just calls `fn`.
+ */
+export function eager<T>(fn: () => T): T {
+  const runtime = [...openDevices()].find((device) => device.runtime.current.captured)?.runtime;
+  if (!runtime || runtime.current.isRehearsing) return callSynchronously("eager", fn);
+  if (!runtime.current.split) runtime.refuseInCapture("eager, outside graphed,");
+  let buffers: T | undefined;
+  runtime.current.split?.(() => {
+    const prepared = prepareBreak(fn);
+    buffers = prepared.buffers;
+    return prepared.step;
+  });
+  return buffers as T;
+}

@@ -1,0 +1,156 @@
+import { callSynchronously, expectInteger, expectKeys, unexpected } from "../expectations.ts";
+import { device as defaultDevice, openDevices } from "../runtime/devices.ts";
+import type { Graph } from "../runtime/Graph.ts";
+import { scope, unscoped } from "../tensor/scope.ts";
+import type { Tensor } from "../tensor/Tensor.ts";
+import { attempt, attributed, WarpfuseError, warn } from "../WarpfuseError.ts";
+import {
+  copyTree,
+  differences,
+  leavesOf,
+  mapTree,
+  type Signature,
+  showSignature,
+  signatureOf,
+  tensorsOf,
+} from "./trees.ts";
+
+export interface GraphedOptions {
+  /** How many signatures may be warmed up. Default: 64. */
+  readonly maxEntries?: number;
+}
+
+export interface GraphAudit {
+  /** Calls that replayed a graph. */
+  readonly hits: number;
+  /** Calls that ran eagerly because their signature was not warmed up. */
+  readonly misses: number;
+  /** Calls that ran eagerly because their signature's capture had failed. */
+  readonly fallbacks: number;
+  /** How the latest miss differed from the nearest entry. */
+  readonly lastMiss?: string;
+  /** An entry whose capture failed has no segments. */
+  readonly entries: readonly { readonly signature: string; readonly segments: number; readonly bytes: number }[];
+}
+
+export interface Graphed<I, O> extends Disposable {
+  (inputs: I): O;
+  /** Captures the signature of `inputs`, without running the function's tensor work. */
+  warmUp(inputs: I): Promise<void>;
+  audit(): GraphAudit;
+  /** Frees every graph. Later calls are misses. */
+  dispose(): void;
+}
+
+interface Capture<O> {
+  readonly graph: Graph<O>;
+  readonly arguments: readonly Tensor[];
+}
+
+/** Errors that say nothing against running the function eagerly. */
+const CAPTURE_FAILURES = ["ERR_CAPTURE", "ERR_CUDA", "ERR_OUT_OF_MEMORY"];
+const MOST_MISS_WARNINGS = 16;
+
+function capture<I, O>(fn: (inputs: I) => O, inputs: I): Capture<O> {
+  const device = tensorsOf(inputs)[0]?.device ?? defaultDevice();
+  return scope(() => {
+    const buffers = mapTree(inputs, (it) => it.device.empty(it.shape, it.dtype));
+    const graph = device.captureBreakable(() => {
+      const result = callSynchronously("graphed", () => fn(mapTree(buffers, (it) => it.alias())));
+      leavesOf(result, "the result");
+      return mapTree(result, (it) => it.alias());
+    });
+    return { graph, arguments: tensorsOf(buffers) };
+  });
+}
+
+/**
+ * Wraps `fn` so that calls whose signature was warmed up replay a graph. Other calls run `fn` itself, and are counted.
+ * Arguments are copied into the graph and results out of it; tensors that `fn` closes over are bound in place.
+ */
+export function graphed<I, O>(fn: (inputs: I) => O, options: GraphedOptions = {}): Graphed<I, O> {
+  const maxEntries = attempt("graphed", () => {
+    if (typeof fn !== "function") throw unexpected("the first argument", "a function", fn);
+    expectKeys("options", options as unknown, ["maxEntries"]);
+    return expectInteger("maxEntries", options.maxEntries ?? 64, 1);
+  });
+  const entries = new Map<string, { signature: Signature; captured?: Capture<O> }>();
+  const counts = { hits: 0, misses: 0, fallbacks: 0, lastMiss: undefined as string | undefined };
+  const warnedOf = new Set<string>();
+
+  function noteMiss(signature: Signature): void {
+    const [nearest] = [...entries.values()]
+      .map((it) => differences(signature, it.signature))
+      .sort((a, b) => a.length - b.length);
+    counts.misses++;
+    counts.lastMiss = nearest?.join(", and ") ?? "nothing is warmed up";
+    if (warnedOf.has(counts.lastMiss) || warnedOf.size >= MOST_MISS_WARNINGS) return;
+    warnedOf.add(counts.lastMiss);
+    warn(`graphed: a call missed every graph and runs eagerly: ${counts.lastMiss}.`);
+  }
+
+  function step(inputs: I): O {
+    // Inside another capture, the calls become part of that one.
+    if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return scope(() => fn(inputs));
+    const signature = attempt("graphed", () => signatureOf(inputs, "inputs"));
+    const entry = entries.get(showSignature(signature));
+    if (entry?.captured) {
+      counts.hits++;
+      copyTree(entry.captured.arguments, inputs);
+      return mapTree(entry.captured.graph.replay(), (it) => it.clone());
+    }
+    if (entry) counts.fallbacks++;
+    else noteMiss(signature);
+    return scope(() => fn(inputs));
+  }
+
+  async function warmUp(inputs: I): Promise<void> {
+    const signature = attempt("warmUp", () => signatureOf(inputs, "inputs"));
+    const key = showSignature(signature);
+    if (entries.get(key)?.captured) return;
+    if (!entries.has(key) && entries.size >= maxEntries) {
+      throw new WarpfuseError(
+        "ERR_CAPTURE",
+        `warmUp: maxEntries is ${maxEntries}; raise it, or pad shapes with padToBucket`,
+      );
+    }
+    try {
+      entries.set(key, { signature, captured: unscoped(() => capture(fn, inputs)) });
+    } catch (error) {
+      if (!(error instanceof WarpfuseError && CAPTURE_FAILURES.includes(error.code))) throw attributed("warmUp", error);
+      warn(`graphed: the capture failed, so these calls will run eagerly: ${error.message}.`);
+      entries.set(key, { signature });
+    }
+  }
+
+  function audit(): GraphAudit {
+    const described = [...entries].map(([signature, { captured }]) => ({
+      signature,
+      segments: captured?.graph.segments ?? 0,
+      bytes: captured ? captured.arguments.reduce((sum, it) => sum + it.byteLength, captured.graph.bytes) : 0,
+    }));
+    const { lastMiss, ...calls } = counts;
+    return { ...calls, ...(lastMiss && { lastMiss }), entries: described };
+  }
+
+  function dispose(): void {
+    for (const { captured } of entries.values()) {
+      for (const tensor of captured ? [...captured.arguments, ...tensorsOf(captured.graph.result)] : [])
+        tensor.dispose();
+      captured?.graph.dispose();
+    }
+    entries.clear();
+  }
+
+  return Object.assign(step, { warmUp, audit, dispose, [Symbol.dispose]: dispose });
+}
+
+/** The smallest of `sizes` that is at least `length`. Padding to a few sizes keeps the number of graphs small. */
+export function padToBucket(length: number, sizes: readonly number[]): number {
+  return attempt("padToBucket", () => {
+    if (!Array.isArray(sizes) || sizes.length === 0) throw unexpected("sizes", "an array of integers", sizes);
+    for (const size of sizes) expectInteger("each size", size, 0);
+    expectInteger("length", length, 0, Math.max(...sizes));
+    return Math.min(...sizes.filter((size) => size >= length));
+  });
+}
