@@ -49,6 +49,21 @@ importers:
         specifier: ^5.1.2
         version: 5.1.2(@types/node@20.19.43)(vite@8.4.5(@types/node@20.19.43)(yaml@2.9.1))
 
+  examples:
+    dependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../packages/core
+      '@warpfuse/layers':
+        specifier: workspace:^
+        version: link:../packages/layers
+      '@warpfuse/nccl':
+        specifier: workspace:^
+        version: link:../packages/nccl
+      '@warpfuse/swiglu-mxfp8':
+        specifier: workspace:^
+        version: link:../packages/swiglu-mxfp8
+
   packages/cli:
     dependencies:
       commander:
@@ -92,6 +107,30 @@ importers:
         version: link:../core
 
   packages/int8-gemm-bias:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/layers:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+      '@warpfuse/gdn-verify':
+        specifier: workspace:^
+        version: link:../gdn-verify
+      '@warpfuse/gelu-cat':
+        specifier: workspace:^
+        version: link:../gelu-cat
+      '@warpfuse/int8-gemm-bias':
+        specifier: workspace:^
+        version: link:../int8-gemm-bias
+      '@warpfuse/sdpa-d192':
+        specifier: workspace:^
+        version: link:../sdpa-d192
+
+  packages/nccl:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^

@@ -1,4 +1,5 @@
 packages:
   - packages/*
+  - examples
 allowBuilds:
   node: true

@@ -1,7 +1,7 @@
 // Writes the figures in the docs from the recorded results, between <!-- NAME --> and <!-- /NAME -->.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
-import { judge, type ResultRow, type Results, ratioOf } from "./results.ts";
+import { groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames } from "./shell.ts";
 
 const PAGES = ["README.md", "docs/benchmarks.md"];
@@ -14,11 +14,6 @@ function readJson<T>(path: string): T {
 function resultsOf(name: string): Results[] {
   const folder = `packages/${name}/bench/results`;
   return existsSync(folder) ? readdirSync(folder).map((file) => readJson<Results>(`${folder}/${file}`)) : [];
-}
-
-function groupsOf(name: string): TargetGroup[] {
-  const path = `packages/${name}/bench/targets.json`;
-  return existsSync(path) ? readJson(path) : [];
 }
 
 function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
@@ -42,7 +37,7 @@ function showAgainst({ against }: TargetGroup): string {
 function groupSection(name: string, rows: readonly ResultRow[], group: TargetGroup | undefined): string {
   const peers = [...new Set(rows.flatMap((row) => Object.keys(row.peers)))];
   const cells = rows.map((row) => [
-    showShape(row.shape),
+    showShape({ ...row.shape, ...row.notes }),
     ...[row.microseconds, ...peers.map((peer) => row.peers[peer])].map(showTime),
     ...(group ? [ratioOf(row, group).toFixed(3)] : []),
   ]);

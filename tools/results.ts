@@ -9,6 +9,8 @@ export interface ResultRow {
   readonly op: string;
   readonly shape: Problem;
   readonly microseconds: number;
+  /** What else was measured. */
+  readonly notes?: Problem;
   /** Each peer's microseconds, and the floor's. */
   readonly peers: Readonly<Record<string, number>>;
 }
@@ -53,4 +55,9 @@ export function judge(
   const ratio = Math.exp(ratios.reduce((sum, it) => sum + Math.log(it), 0) / ratios.length);
   const worst = Math.min(...ratios);
   return { ratio, worst, isMet: ratio >= group.need && worst >= 0.9 * group.need };
+}
+
+export function groupsOf(name: string): TargetGroup[] {
+  const path = `packages/${name}/bench/targets.json`;
+  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : [];
 }

@@ -6,8 +6,9 @@ import { measure } from "../../packages/cli/dist/measure.js";
 import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
 import type { Problem, Workload } from "../../packages/core/dist/kit.js";
-import { judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
+import { groupsOf, judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
 import { measureHost } from "./measureHost.ts";
+import { measureLayers } from "./measureLayers.ts";
 import { Peers } from "./Peers.ts";
 
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { "all-peers": { type: "boolean" } } });
@@ -54,24 +55,28 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
     rows.push(row);
     console.log(`${showProblem(shape)}: ${microseconds} ${JSON.stringify(times)} ${ratioOf(row, group).toFixed(3)}`);
   }
-  for (const group of new Set(problems.map((problem) => problem.group))) {
-    const { ratio, worst, isMet } = judge(group, rows);
-    console.log(
-      `${group.name}: ${ratio.toFixed(3)}, worst ${worst.toFixed(3)}, need ${group.need}: ${isMet ? "met" : "MISSED"}`,
-    );
-  }
   return rows;
 }
 
 const versions = await peers.ask<Record<string, string>>("versions");
-for (const name of packages.filter((it) => it !== "cli")) {
+for (const name of packages.filter((it) => it !== "cli" && it !== "nccl")) {
   const { toolkit } = JSON.parse(readFileSync(`packages/${name}/lib/build.json`, "utf8"));
   const results: Results = {
     card: gpu.info.name,
     date: new Date().toISOString().slice(0, 10),
     versions: { toolkit, node: process.versions.node, ...versions },
     sources: sourceHash(name),
-    rows: name === "core" ? await measureHost(gpu, peers) : await measureKernels(name),
+    rows: await (name === "core"
+      ? measureHost(gpu, peers)
+      : name === "layers"
+        ? measureLayers(gpu, peers)
+        : measureKernels(name)),
   };
+  for (const group of groupsOf(name)) {
+    const { ratio, worst, isMet } = judge(group, results.rows);
+    console.log(
+      `${group.name}: ${ratio.toFixed(3)}, worst ${worst.toFixed(3)}, need ${group.need}: ${isMet ? "met" : "MISSED"}`,
+    );
+  }
   writeFileSync(`${folder}/${name}.json`, `${JSON.stringify(results, null, 1)}\n`);
 }

@@ -47,6 +47,7 @@ const STEPS: Record<string, Step> = {
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck"),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
+  ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
   tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isTimed: true },
   bench: {
     command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],

@@ -21,10 +21,18 @@ def time(package: str, op: str, shape: dict[str, object], bytes: float, everyPee
     return {name: [timer(), timer()] for name, timer in timers.items()}
 
 
+def layer(name: str, path: str) -> dict[str, float]:
+    return importlib.import_module("layers").write_at_real_size(name, path)
+
+
+def layer_time(name: str, shape: dict[str, int]) -> float:
+    return importlib.import_module("layers").time_at_real_size(name, **shape)
+
+
 if __name__ == "__main__":
     torch._dynamo.config.recompile_limit = 64
     replies, sys.stdout = sys.stdout, sys.stderr
-    requests = {fn.__name__: fn for fn in (versions, time, host_call, load)}
+    requests = {fn.__name__: fn for fn in (versions, time, host_call, load, layer, layer_time)}
     for line in sys.stdin:
         arguments = json.loads(line)
         reply = requests[arguments.pop("request")](**arguments)

@@ -15,7 +15,7 @@ export { loadEntries } from "./files/loadTensors.ts";
 export { writeSafetensors } from "./files/saveTensors.ts";
 export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
 export { writeAtomically } from "./files/writeAtomically.ts";
-export { mismatch, type Tolerance } from "./measure/compare.ts";
+export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls } from "./measure/timeCalls.ts";
 export {
@@ -32,8 +32,12 @@ export type { Call, InputRules, Inputs, PlannedCall, Program, TensorSpec } from 
 export { finiteNumber, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
+export { whenCaptured } from "./runtime/Graph.ts";
+export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
+export { broadcast } from "./tensor/broadcast.ts";
 export { product, sameShape } from "./tensor/Layout.ts";
 export { retain } from "./tensor/retain.ts";
+export { expectTensor } from "./tensor/Tensor.ts";
 export type { Tuning } from "./tune/Tuning.ts";
 export { attempt, attributed, warn } from "./WarpfuseError.ts";

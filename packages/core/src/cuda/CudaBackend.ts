@@ -1,4 +1,5 @@
 import type { Backend, Block, DeviceInfo, Marker, Recording, Region, Staging } from "../runtime/Backend.ts";
+import { poll, waitWatchers } from "../runtime/reached.ts";
 import type { Driver } from "./Driver.ts";
 import { coreKernels, planCopy, planFill, planRandn } from "./elementwise.ts";
 import type { Launch } from "./Launch.ts";
@@ -75,14 +76,19 @@ export class CudaBackend implements Backend {
   mark(stream: number, timed = false): CudaEvent {
     const { driver, ordinal } = this;
     const event = driver.recordEvent(ordinal, stream, timed);
-    return {
+    const marker: CudaEvent = {
       event,
+      isWatched: true,
       isReached: () => driver.hasHappened(ordinal, event),
-      blockUntilReached: () => driver.blockUntil(ordinal, event),
+      blockUntilReached() {
+        const start = performance.now();
+        while (!poll(marker, start)) if (waitWatchers.size === 0) driver.blockUntil(ordinal, event);
+      },
       holdBack: (other) => driver.orderAfter(ordinal, other, event),
       millisecondsSince: (start) => driver.millisecondsBetween(ordinal, (start as CudaEvent).event, event),
       destroy: () => this.#destroy(event),
     };
+    return marker;
   }
 
   beginCapture(stream: number): void {

@@ -64,3 +64,14 @@ export async function mismatch(got: Tensor, want: Tensor, tolerance: Tolerance =
   if (tolerance.rowError === undefined) return elementFault(gotValues, wantValues, tolerance);
   return rowFault(gotValues, wantValues, want.shape.at(-1) ?? 1, tolerance);
 }
+
+/** `|got - want| / |want|` over all elements. */
+export async function relativeError(got: Tensor, want: Tensor): Promise<number> {
+  const [gotValues, wantValues] = await Promise.all([valuesOf(got, false), valuesOf(want, false)]);
+  let [error, size] = [0, 0];
+  for (let i = 0; i < wantValues.length; i++) {
+    error += (gotValues[i] - wantValues[i]) ** 2;
+    size += wantValues[i] ** 2;
+  }
+  return Math.sqrt(error / size);
+}

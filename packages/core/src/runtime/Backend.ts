@@ -26,6 +26,8 @@ export interface Region {
 
 /** A point in a stream's work. */
 export interface Marker {
+  /** Whether `waitWatchers` have a say in waits for it. */
+  readonly isWatched?: boolean;
   isReached(): boolean;
   blockUntilReached(): void;
   /** Makes the later work of `stream` wait for this point. */

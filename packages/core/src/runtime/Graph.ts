@@ -1,6 +1,7 @@
 import { callSynchronously } from "../expectations.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Recording } from "./Backend.ts";
+import type { Device } from "./Device.ts";
 import { Queue } from "./Queue.ts";
 import type { Runtime } from "./Runtime.ts";
 import type { Storage } from "./Storage.ts";
@@ -83,6 +84,7 @@ export class Graph<T = unknown> implements Disposable {
     this.#runtime = runtime;
     this.#holdings = holdings;
     forgotten.register(this, holdings, this);
+    for (const listener of queue.graphListeners) listener(this);
   }
 
   /** Queues the recorded calls on the current stream, and gives `result`. */
@@ -109,4 +111,9 @@ export class Graph<T = unknown> implements Disposable {
   [Symbol.dispose](): void {
     this.dispose();
   }
+}
+
+/** If a graph is being captured on the device, gives it to `listener` once it is made. */
+export function whenCaptured({ runtime }: Device, listener: (graph: Disposable) => void): void {
+  if (runtime.current.captured) runtime.current.graphListeners.push(listener);
 }

@@ -14,6 +14,8 @@ export class Queue {
   split: ((rehearse: () => Recording) => void) | undefined;
   /** During `rehearse`: calls are recorded and thrown away, uploads are allowed, and readbacks give zeros. */
   isRehearsing = false;
+  /** Each is given the graph that this queue is recording, once it is made. */
+  readonly graphListeners: ((graph: Disposable) => void)[] = [];
 
   constructor(stream: number, captured?: Set<Storage>) {
     this.stream = stream;

@@ -1,0 +1,62 @@
+// Speculative decoding through Qwen3.5's Gated DeltaNet layers. Requests join, leave and reuse slots.
+// Random activations stand in for the drafter, and a coin for the sampler.
+import { device, graphed, padToBucket, scope } from "@warpfuse/core";
+import { loadGatedDeltaNet, rmsNorm, scaledAdd } from "@warpfuse/layers";
+import { loadStack, qwenWeights } from "./randomWeights.js";
+
+const gpu = device();
+const [depth, buckets, requests, longest] = gpu.kind === "cuda" ? [48, [1, 4, 16], 40, 120] : [2, [1, 3], 6, 8];
+const [DRAFT, PROMPT] = [4, 6];
+const layers = await loadStack(depth, loadGatedDeltaNet, (i) => qwenWeights(gpu, i));
+const pools = layers.map((layer) => layer.createPool(buckets.at(-1), { width: DRAFT, deferred: true }));
+const ones = gpu.empty([layers[0].width], "bfloat16").fill(1);
+const ints = (values) => gpu.tensor(values, [values.length], "int32");
+const tokens = (count) => gpu.randn([count, layers[0].width], "bfloat16");
+
+function model(method, { x, ...indices }) {
+  for (const [i, layer] of layers.entries()) {
+    scope(() => {
+      const y = layer[method]({ x: rmsNorm({ x, weight: ones }), pool: pools[i], ...indices });
+      scaledAdd({ x, y, scale: ones }, { out: x });
+    });
+  }
+  return x;
+}
+
+/** A slot of -1 pads the batch to a size that has a graph. */
+function batchOf(running, size) {
+  const padded = (field, filler) => ints(Array.from({ length: size }, (_, n) => running[n]?.[field] ?? filler));
+  return { x: tokens(size * DRAFT), slots: padded("slot", -1), accepted: padded("accepted", 1) };
+}
+
+const verify = graphed((inputs) => model("verify", inputs));
+for (const size of buckets) await verify.warmUp(batchOf([], size));
+
+const free = Array.from({ length: buckets.at(-1) }, (_, slot) => slot);
+const stepTimes = [];
+let [running, waiting, produced] = [[], requests, 0];
+while (waiting > 0 || running.length > 0) {
+  const start = performance.now();
+  if (waiting > 0 && free.length > 0) {
+    const slot = free.pop();
+    for (const pool of pools) pool.clear(slot);
+    scope(() => void model("prefill", { x: tokens(PROMPT), slots: ints([slot]), cuSeqlens: ints([0, PROMPT]) }));
+    running.push({ slot, accepted: 1, left: 1 + Math.floor(Math.random() * longest) });
+    waiting--;
+  }
+  scope(() => void verify(batchOf(running, padToBucket(running.length, buckets))));
+  await gpu.synchronize();
+  for (const request of running) {
+    request.accepted = Math.min(1 + Math.floor(Math.random() * DRAFT), request.left);
+    request.left -= request.accepted;
+    produced += request.accepted;
+    if (request.left === 0) free.push(request.slot);
+  }
+  running = running.filter(({ left }) => left > 0);
+  stepTimes.push(performance.now() - start);
+}
+
+const seconds = stepTimes.reduce((a, b) => a + b) / 1000;
+const p99 = stepTimes.sort((a, b) => a - b)[Math.ceil(0.99 * stepTimes.length) - 1];
+console.log(`${requests} requests, ${verify.audit().misses} misses`);
+console.log(`${(produced / seconds).toFixed(0)} tokens a second, p99 step ${p99.toFixed(1)} ms`);

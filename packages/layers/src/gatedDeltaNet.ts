@@ -1,0 +1,201 @@
+import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
+import { attempt, expectDims, expectInteger, expectKeys, expectTensor, oneOf, unexpected } from "@warpfuse/core/kit";
+import {
+  convPrefill,
+  convVerify,
+  createDraftLog,
+  type GdnTokens,
+  gatedRmsNorm,
+  gdnPrefill,
+  gdnVerify,
+  gdnVerifyDeferred,
+} from "@warpfuse/gdn-verify";
+import { concat, split } from "./concat.ts";
+import type { HalfDType } from "./fluxSingleBlock.ts";
+import { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
+import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
+import { columnsOf, rowsOf } from "./Projection.ts";
+
+type Indices = Tensor<"int32" | "int64">;
+
+export interface GatedDeltaNetOptions extends ShardedOptions {
+  /** Default: the value heads' size. */
+  readonly keyHeadSize?: number;
+}
+
+export interface PrefillInputs<D extends HalfDType> {
+  /** `[T, width]` */
+  readonly x: Tensor<D>;
+  readonly pool: GdnPool;
+  /** `[B]`. In a snapshot pool, the first of each request's slots. */
+  readonly slots: Indices;
+  /** `[B + 1]` */
+  readonly cuSeqlens: Indices;
+}
+
+export interface VerifyInputs<D extends HalfDType> {
+  /** `[T, width]` */
+  readonly x: Tensor<D>;
+  readonly pool: GdnPool;
+  /** `[B, W]`, or `[B]` in a deferred pool. */
+  readonly slots: Indices;
+  /** `[B]`: the previous step's accepted tokens; 1 after a prefill. */
+  readonly accepted: Indices;
+  readonly cuSeqlens?: Indices;
+}
+
+export interface GatedDeltaNet extends Layer {
+  readonly width: number;
+  /** A zeroed pool. A request needs one slot if the pool is deferred, else one for each draft token. */
+  createPool(slots: number, options?: GdnPoolOptions): GdnPool;
+  prefill<D extends HalfDType>(inputs: PrefillInputs<D>): Tensor<D>;
+  verify<D extends HalfDType>(inputs: VerifyInputs<D>): Tensor<D>;
+}
+
+const LINEARS = ["in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a", "out_proj"];
+
+/** This rank's weights, with the four input projections as one. */
+function loadWeights(parts: Parts, { keyHeadSize }: GatedDeltaNetOptions) {
+  const [norm, filters] = [parts.tensor("norm.weight", ["Dv"]), parts.tensor("conv1d.weight", ["C", 1, "taps"])];
+  const [[allHeads], [valueSize], [channels]] = [parts.tensor("A_log", ["Hv"]).shape, norm.shape, filters.shape];
+  const keySize = expectInteger("keyHeadSize", keyHeadSize ?? valueSize, 1);
+  const [allValues, allKeys] = [allHeads * valueSize, (channels - allHeads * valueSize) / 2];
+  const [ofKeys, ofValues] = [parts.share("key heads", allKeys / keySize), parts.share("value heads", allHeads)];
+  const qkv = [ofKeys(keySize), ofKeys(keySize, allKeys), ofValues(valueSize, 2 * allKeys)];
+
+  const last = parts.linear("out_proj", ["width", allValues]);
+  const [width] = last.weight.shape;
+  const [mixed, gate, b, a] = [channels, allValues, allHeads, allHeads].map((rows, i) =>
+    parts.linear(LINEARS[i], [rows, width]),
+  );
+  const inputs = [
+    ...qkv.map((it) => rowsOf(mixed, it)),
+    rowsOf(gate, ofValues(valueSize)),
+    rowsOf(b, ofValues(1)),
+    rowsOf(a, ofValues(1)),
+  ];
+  const [aLog, dtBias] = ["A_log", "dt_bias"].map((name) =>
+    parts.keep(parts.tensor(name, [allHeads]).narrow(0, ...ofValues(1))),
+  );
+  return {
+    ...{ width, keySize, valueSize, keyHeads: ofKeys(1)[1], heads: ofValues(1)[1], aLog, dtBias },
+    norm: parts.keep(norm),
+    filters: parts.keep(
+      concat(
+        qkv.map((it) => filters.select(1, 0).narrow(0, ...it)),
+        0,
+      ),
+    ),
+    widening: parts.project(inputs),
+    narrowing: parts.project([columnsOf(last, ofValues(valueSize))]),
+  };
+}
+
+function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet, keyof Layer> {
+  const { width, keyHeads, keySize, heads, valueSize, aLog, dtBias, norm, filters, widening, narrowing } = loadWeights(
+    parts,
+    options,
+  );
+  const [channels, taps] = filters.shape;
+  const { eps, communicator } = options;
+
+  function mix<D extends HalfDType>(
+    x: Tensor<D>,
+    convolve: (x: Tensor<D>) => Tensor<D>,
+    recur: (tokens: GdnTokens<D>) => Tensor<D>,
+  ): Tensor<D> {
+    const [tokens] = x.shape;
+    const [mixed, gate, b, a] = split(widening.forward(x), 1, [channels, heads * valueSize, heads, heads]);
+    const [q, k, v] = split(convolve(mixed), 1, [keyHeads * keySize, keyHeads * keySize, heads * valueSize]);
+    const [keyShape, valueShape] = [
+      [tokens, keyHeads, keySize],
+      [tokens, heads, valueSize],
+    ];
+    const read = recur({
+      q: q.reshape(keyShape),
+      k: k.reshape(keyShape),
+      v: v.reshape(valueShape),
+      a,
+      b,
+      aLog,
+      dtBias,
+    });
+    const gated = gatedRmsNorm({ x: read, gate: gate.reshape(valueShape), weight: norm }, { eps });
+    const out = narrowing.forward(gated.reshape([tokens, heads * valueSize]));
+    return communicator?.allReduce(out) ?? out;
+  }
+
+  function checked<T>(name: string, inputs: PrefillInputs<HalfDType> | VerifyInputs<HalfDType>, run: () => T): T {
+    return attempt(name, () => {
+      expectKeys("inputs", inputs as unknown, [
+        "x",
+        "pool",
+        "slots",
+        "cuSeqlens",
+        ...(name === "verify" ? ["accepted"] : []),
+      ]);
+      for (const input of ["x", "slots"] as const) expectTensor(input, inputs[input]);
+      const { x, pool, slots } = inputs;
+      if (!(pool instanceof GdnPool)) throw unexpected("pool", "from createPool", pool);
+      // The convolution's state is written first, so what the recurrence would refuse is refused here.
+      expectDims("pool.state", pool.state, ["P", heads, keySize, valueSize]);
+      expectDims("x", x, ["T", width]);
+      expectDims("slots", slots, name === "verify" && !pool.log ? ["B", pool.conv.shape[2] - taps + 2] : ["B"]);
+      return scope(run);
+    });
+  }
+
+  return {
+    width,
+
+    createPool: (slots, poolOptions = {}) =>
+      attempt("createPool", () => {
+        expectKeys("options", poolOptions as unknown, ["width", "deferred", "stateDtype"]);
+        const draft = expectInteger("width", poolOptions.width ?? 4, 1, 8);
+        const isDeferred = oneOf(false, true)(poolOptions.deferred, "deferred");
+        const dtype = oneOf("float32", "bfloat16")(poolOptions.stateDtype, "stateDtype");
+        return scope(() => {
+          // Keys run fastest, which verifies a few percent faster than the other layout.
+          const state = norm.device.zeros([slots, heads, valueSize, keySize], dtype).permute(0, 1, 3, 2);
+          const conv = norm.device.zeros([slots, draft + taps - 2, channels], "float32").permute(0, 2, 1);
+          return new GdnPool(conv, state, isDeferred ? createDraftLog(state, draft) : undefined);
+        });
+      }),
+
+    prefill: (inputs) =>
+      checked("prefill", inputs, () => {
+        const { x, pool, ...indices } = inputs;
+        return mix(
+          x,
+          (it) => convPrefill({ x: it, weight: filters, state: pool.conv, ...indices }),
+          (it) => gdnPrefill({ ...it, state: pool.state, ...indices }),
+        );
+      }),
+
+    verify: (inputs) =>
+      checked("verify", inputs, () => {
+        const {
+          x,
+          pool: { conv, state, log },
+          ...indices
+        } = inputs;
+        const slots = log ? indices.slots : indices.slots.select(1, 0);
+        return mix(
+          x,
+          (it) => convVerify({ x: it, weight: filters, state: conv, ...indices, slots }),
+          (it) =>
+            log ? gdnVerifyDeferred({ ...it, state, log, ...indices }) : gdnVerify({ ...it, state, ...indices }),
+        );
+      }),
+  };
+}
+
+/** A linear-attention layer of Qwen3.5, in transformers' naming. */
+export function loadGatedDeltaNet(
+  file: TensorFile,
+  prefix: string,
+  options: GatedDeltaNetOptions = {},
+): Promise<GatedDeltaNet> {
+  const recipe = { name: "loadGatedDeltaNet", linears: LINEARS, options: ["keyHeadSize", "communicator"] };
+  return loadLayer({ ...recipe, build: (parts) => build(parts, options) }, file, prefix, options);
+}

@@ -1,0 +1,137 @@
+import { scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
+import {
+  attributed,
+  broadcast,
+  expectDims,
+  expectKeys,
+  retain,
+  shapeError,
+  show,
+  tensorsUnder,
+  unexpected,
+} from "@warpfuse/core/kit";
+import { loadInt8Linear } from "@warpfuse/int8-gemm-bias";
+import { FLOAT, type FloatDType } from "./ops/floats.ts";
+import { inputsOf, Projection, type QuantizeOptions, type Stretch, type Weights } from "./Projection.ts";
+
+/** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */
+export interface Ranks {
+  readonly rank: number;
+  readonly size: number;
+  allReduce<D extends FloatDType>(x: Tensor<D>): Tensor<D>;
+}
+
+export interface LayerOptions extends QuantizeOptions {
+  /** Of the layer's norms. Default: 1e-6. */
+  readonly eps?: number;
+}
+
+export interface ShardedOptions extends LayerOptions {
+  /** Each rank keeps only its own heads, and one all-reduce follows the output projection. */
+  readonly communicator?: Ranks;
+}
+
+type Pattern = readonly (number | string)[];
+
+/** A layer's tensors while it is being built. What `keep` and `project` give belongs to the layer. */
+export interface Parts {
+  has(name: string): boolean;
+  tensor(name: string, pattern: Pattern): Tensor<FloatDType>;
+  /** `pattern` is its outputs and its inputs. */
+  linear(name: string, pattern: Pattern): Weights;
+  keep<T extends Tensor>(tensor: T): T;
+  project(parts: readonly Weights[]): Projection;
+  /** This rank's share of `count` heads, as a stretch of `size` entries for each. */
+  share(what: string, count: number): (size: number, offset?: number) => Stretch;
+}
+
+export interface Layer extends Disposable {
+  /** Frees the layer's own handles to its weights. */
+  dispose(): void;
+}
+
+export interface LayerRecipe<Methods> {
+  readonly name: string;
+  /** Every linear layer that a checkpoint may hold. */
+  readonly linears: readonly string[];
+  /** Options besides `LayerOptions`. */
+  readonly options: readonly string[];
+  /** Runs in a scope. */
+  build(parts: Parts): Methods;
+}
+
+function expectFloat(name: string, tensor: Tensor): Tensor<FloatDType> {
+  if (FLOAT.dtypes.includes(tensor.dtype as FloatDType)) return tensor as Tensor<FloatDType>;
+  throw new WarpfuseError("ERR_DTYPE", `${name} must be bfloat16, float16 or float32, but is ${tensor.dtype}`);
+}
+
+function checkOptions(options: ShardedOptions, more: readonly string[]): void {
+  expectKeys("options", options as unknown, ["quantize", "rotate", "eps", ...more]);
+  const { quantize = false, rotate, communicator } = options;
+  if (typeof quantize !== "boolean") throw unexpected("quantize", "true or false", quantize);
+  if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", "rotate needs quantize: true");
+  if (communicator && typeof communicator.allReduce !== "function")
+    throw unexpected("communicator", "a communicator", communicator);
+}
+
+/** Reads a layer from a checkpoint, whose tensors must live until the promise settles. */
+export async function loadLayer<Methods>(
+  recipe: LayerRecipe<Methods>,
+  file: TensorFile,
+  prefix: string,
+  options: ShardedOptions,
+): Promise<Methods & Layer> {
+  const owned: Disposable[] = [];
+  const own = <T extends Disposable>(it: T): T => owned[owned.push(it) - 1] as T;
+  const dispose = (): void => {
+    for (const it of owned) it[Symbol.dispose]();
+  };
+  const quantized = new Map<string, Weights & Disposable>();
+  try {
+    checkOptions(options, recipe.options);
+    const { nameOf, optional, required } = tensorsUnder(file, prefix);
+    for (const name of recipe.linears) {
+      const isFloat = FLOAT.dtypes.includes((optional(`${name}.weight`)?.dtype ?? "float32") as FloatDType);
+      if (!isFloat) quantized.set(name, await loadInt8Linear(file, nameOf(name)));
+    }
+    const { rank = 0, size: ranks = 1 } = options.communicator ?? {};
+    const parts: Parts = {
+      has: (name) => optional(name) !== undefined,
+      keep: (tensor) => own(retain(tensor)) as typeof tensor,
+      project: (weights) => own(new Projection(weights, options, ranks > 1)),
+
+      tensor(name, pattern) {
+        expectDims(show(nameOf(name)), required(name), pattern);
+        return expectFloat(show(nameOf(name)), required(name));
+      },
+
+      linear(name, pattern) {
+        const codes = quantized.get(name);
+        const weight = codes?.weight ?? parts.tensor(`${name}.weight`, pattern);
+        const [rows] = weight.shape;
+        const bias = parts.has(`${name}.bias`) ? parts.tensor(`${name}.bias`, [rows]) : undefined;
+        if (!codes) return { weight, bias };
+        expectDims(show(nameOf(`${name}.weight`)), { dtype: weight.dtype, shape: [rows, inputsOf(codes)] }, pattern);
+        return {
+          weight,
+          bias,
+          weightScale: broadcast(codes.weightScale as Tensor<FloatDType>, rows),
+          weightFormat: codes.weightFormat,
+          rotate: codes.rotate,
+        };
+      },
+
+      share(what, count) {
+        if (!Number.isInteger(count) || count < 1) throw shapeError(`the weights' shapes give ${count} ${what}`);
+        if (count % ranks !== 0) throw shapeError(`${ranks} ranks cannot share ${count} ${what} equally`);
+        return (size, offset = 0) => [offset + ((rank * count) / ranks) * size, (count / ranks) * size];
+      },
+    };
+    return { ...scope(() => recipe.build(parts)), dispose, [Symbol.dispose]: dispose };
+  } catch (error) {
+    dispose();
+    throw attributed(recipe.name, error);
+  } finally {
+    for (const layer of quantized.values()) layer[Symbol.dispose]();
+  }
+}

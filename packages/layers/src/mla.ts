@@ -1,0 +1,110 @@
+import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
+import { attempt, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
+import { sdpa } from "@warpfuse/sdpa-d192";
+import { concat, split } from "./concat.ts";
+import type { HalfDType } from "./fluxSingleBlock.ts";
+import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
+import { type RopeTable, rope } from "./ops/rope.ts";
+import { rmsNorm } from "./ops/rowOps.ts";
+import { columnsOf, inputsOf, rowsOf } from "./Projection.ts";
+
+export interface MlaOptions extends ShardedOptions {
+  /** Of the scores. Default: `192 ** -0.5`; YaRN multiplies that by the square of its `mscale`. */
+  readonly scale?: number;
+}
+
+/** All that MLA keeps of the tokens so far. */
+export interface MlaCache<D extends HalfDType> {
+  /** `[B, S, rank]` */
+  readonly latent: Tensor<D>;
+  /** `[B, S, 1, 64]`, with its pairs side by side as the checkpoint has them. */
+  readonly ropeKey: Tensor<D>;
+}
+
+export interface MlaInputs<D extends HalfDType> extends RopeTable {
+  /** `[B, S, width]`. The table is for these tokens alone. */
+  readonly x: Tensor<D>;
+  /** What the call before returned. */
+  readonly past?: MlaCache<D>;
+}
+
+export interface Mla extends Layer {
+  readonly width: number;
+  /** Causal attention of `x` over `past` and itself. The cache that it returns holds both. */
+  forward<D extends HalfDType>(inputs: MlaInputs<D>): MlaCache<D> & { readonly out: Tensor<D> };
+}
+
+const [PLAIN_SIZE, ROPE_SIZE, VALUE_SIZE] = [128, 64, 128];
+const [QUERY_SIZE, EXPANDED_SIZE] = [PLAIN_SIZE + ROPE_SIZE, PLAIN_SIZE + VALUE_SIZE];
+const LINEARS = ["q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"];
+
+function build(parts: Parts, { eps, scale, communicator }: MlaOptions): Omit<Mla, keyof Layer> {
+  const last = parts.linear("o_proj", ["width", "heads * 128"]);
+  const [[width], allHeads] = [last.weight.shape, inputsOf(last) / VALUE_SIZE];
+  const own = parts.share("heads", allHeads);
+  const latentNorm = parts.keep(parts.tensor("kv_a_layernorm.weight", ["rank"]));
+  // Smaller models project queries directly.
+  const queryNorm = parts.has("q_proj.weight") ? undefined : parts.keep(parts.tensor("q_a_layernorm.weight", ["rank"]));
+  const [[rank], [queryRank] = [0], [, heads]] = [latentNorm.shape, queryNorm?.shape, own(1)];
+
+  const queryRows = rowsOf(
+    parts.linear(queryNorm ? "q_b_proj" : "q_proj", [allHeads * QUERY_SIZE, queryRank || width]),
+    own(QUERY_SIZE),
+  );
+  const compressed = [
+    ...(queryNorm ? [parts.linear("q_a_proj", [queryRank, width])] : []),
+    parts.linear("kv_a_proj_with_mqa", [rank + ROPE_SIZE, width]),
+  ];
+  const [compressing, toQueries] = [parts.project(compressed), parts.project([queryRows])];
+  const expanding = parts.project([
+    rowsOf(parts.linear("kv_b_proj", [allHeads * EXPANDED_SIZE, rank]), own(EXPANDED_SIZE)),
+  ]);
+  const narrowing = parts.project([columnsOf(last, own(VALUE_SIZE))]);
+
+  function forward<D extends HalfDType>({ x, cos, sin, past }: MlaInputs<D>): MlaCache<D> & { out: Tensor<D> } {
+    const [batch, tokens] = x.shape;
+    const [queryLatent, rawLatent, rawKey] = split(compressing.forward(x), 2, [queryRank, rank, ROPE_SIZE]);
+    const q = toQueries
+      .forward(queryNorm ? rmsNorm({ x: queryLatent, weight: queryNorm }, { eps }) : x)
+      .reshape([batch, tokens, heads, QUERY_SIZE]);
+    const turned = q.narrow(3, PLAIN_SIZE, ROPE_SIZE);
+    rope({ x: turned, cos, sin }, { out: turned });
+
+    const after = (earlier: Tensor<D> | undefined, now: Tensor<D>): Tensor<D> =>
+      earlier ? concat([earlier, now], 1) : now;
+    const latent = after(past?.latent, rmsNorm({ x: rawLatent, weight: latentNorm }, { eps }));
+    const ropeKey = after(past?.ropeKey, rope({ x: rawKey.reshape([batch, tokens, 1, ROPE_SIZE]), cos, sin }));
+    const [k, v] = split(expanding.forward(latent).reshape([batch, latent.shape[1], heads, EXPANDED_SIZE]), 3, [
+      PLAIN_SIZE,
+      VALUE_SIZE,
+    ]);
+    const attention = sdpa<HalfDType>({ q, k, v, kRope: ropeKey }, { causal: true, align: "bottom-right", scale });
+    const out = narrowing.forward(attention.out.reshape([batch, tokens, heads * VALUE_SIZE]) as Tensor<D>);
+    return { out: communicator?.allReduce(out) ?? out, latent, ropeKey };
+  }
+
+  return {
+    width,
+    forward: (inputs) =>
+      attempt("forward", () => {
+        expectKeys("inputs", inputs as unknown, ["x", "cos", "sin", "past"]);
+        const { x, past } = inputs;
+        expectTensor("x", x);
+        expectDims("x", x, ["B", "S", width]);
+        for (const name of past ? (["latent", "ropeKey"] as const) : []) expectTensor(`past.${name}`, past?.[name]);
+        expectDims("past.latent", past?.latent, [x.shape[0], "S", rank]);
+        expectDims("past.ropeKey", past?.ropeKey, [x.shape[0], past?.latent.shape[1] ?? 0, 1, ROPE_SIZE]);
+        return scope(() => forward(inputs));
+      }),
+  };
+}
+
+/** An attention layer of DeepSeek V3 or Kimi K2, for prefill, in transformers' naming. */
+export function loadMla(file: TensorFile, prefix: string, options: MlaOptions = {}): Promise<Mla> {
+  return loadLayer(
+    { name: "loadMla", linears: LINEARS, options: ["scale", "communicator"], build: (parts) => build(parts, options) },
+    file,
+    prefix,
+    options,
+  );
+}

@@ -1,0 +1,38 @@
+import {
+  finiteNumber,
+  itemBytes,
+  type Operand,
+  type OptionRule,
+  type Planner,
+  shapeError,
+  showShape,
+  type TensorSpec,
+  unexpected,
+} from "@warpfuse/core/kit";
+
+export type FloatDType = "bfloat16" | "float16" | "float32";
+
+export const FLOAT = { dtypes: ["bfloat16", "float16", "float32"] } as const;
+
+export const eps: OptionRule<number> = (value, name) => {
+  const number = finiteNumber(1e-6)(value, name);
+  if (number >= 0) return number;
+  throw unexpected(name, "at least 0", number);
+};
+
+/** The size of the last axis, which kernels walk four values at a time. */
+export function sizeOf(name: string, { shape }: TensorSpec): number {
+  const size = shape.at(-1);
+  if (size !== undefined && size % 4 === 0) return size;
+  throw shapeError(`the last axis of ${name} must be a multiple of 4, but its shape is ${showShape(shape)}`);
+}
+
+/** `operand` in the given shape, with rows that can be read four values at a time. */
+export function inFours(planner: Planner, operand: Operand, shape: readonly number[] = operand.shape): Operand {
+  const bytes = 4 * itemBytes(operand.dtype);
+  return planner.require(
+    operand,
+    `evenly spaced rows aligned to ${bytes} bytes`,
+    (it) => it.hasAlignedRows(bytes) && it.reshaped(shape),
+  );
+}

@@ -1,0 +1,100 @@
+import { type Device, defineOp, type Tensor } from "@warpfuse/core";
+import {
+  attempt,
+  ceilDiv,
+  divisor,
+  expectDims,
+  expectInteger,
+  expectKeys,
+  shapeError,
+  unexpected,
+} from "@warpfuse/core/kit";
+import { eps, FLOAT, type FloatDType, inFours, sizeOf } from "./floats.ts";
+import { kernels } from "./kernels.ts";
+import { type NormOptions, normalised, type RowOp } from "./rowOps.ts";
+
+/** Each token's angle for each pair of columns: `[S, size / 2]`. */
+export interface RopeTable {
+  readonly cos: Tensor<"float32">;
+  readonly sin: Tensor<"float32">;
+}
+
+export interface RopeTableOptions {
+  /** The columns that each coordinate of a position turns: `[64]` for DeepSeek, `[16, 56, 56]` for Flux. */
+  readonly axes: readonly number[];
+  /** Default: 10000. */
+  readonly theta?: number;
+}
+
+const [MOST_SIZE, HEADS_PER_BLOCK] = [128, 8];
+const ANGLES = { dtypes: ["float32"] } as const;
+
+/** Turns neighbouring pairs of `x`, `[B, S, H, size]`. With `weight`, each head first gets an RMS norm. */
+export const rope: RowOp<RopeTable & { readonly weight?: Tensor<FloatDType> }, NormOptions> = defineOp({
+  name: "rope",
+  inputs: { x: FLOAT, cos: ANGLES, sin: ANGLES, weight: { ...FLOAT, optional: true } },
+  options: { eps },
+  knobs: {},
+  inPlace: { out: "x" },
+  kernels,
+
+  check({ x, cos, sin, weight }) {
+    expectDims("x", x, ["B", "S", "H", "size"]);
+    const size = sizeOf("x", x);
+    if (size > MOST_SIZE) throw shapeError(`a head of x must be at most ${MOST_SIZE} wide, but is ${size}`);
+    for (const [name, angles] of Object.entries({ cos, sin })) expectDims(name, angles, [x.shape[1], size / 2]);
+    expectDims("weight", weight, [size]);
+    return { out: { dtype: x.dtype, shape: x.shape } };
+  },
+
+  plan({ inputs: { x, cos, sin, weight }, results: { out }, options }, planner) {
+    const [batch, tokens, heads, size] = x.shape;
+    const params = {
+      ...{ x: inFours(planner, x), out: inFours(planner, out), weight: weight ? inFours(planner, weight) : null },
+      ...{ cos: planner.alignedRows(cos, 8), sin: planner.alignedRows(sin, 8) },
+      ...{ heads: divisor(heads), tokens: divisor(tokens), batch, size, eps: options.eps },
+    };
+    const launch = { kernel: "rope", grid: [ceilDiv(batch * tokens * heads, HEADS_PER_BLOCK)] as const, params };
+    return { name: "heads", reason: "it is the only program", config: {}, launches: [launch] };
+  },
+
+  reference({ inputs, results, options }) {
+    const [, tokens, heads, size] = inputs.x.shape;
+    const [out, cos, sin, weight] = [inputs.x.read(), inputs.cos.read(), inputs.sin.read(), inputs.weight?.read()];
+    for (let first = 0; first < out.length; first += size) {
+      const raw = out.subarray(first, first + size);
+      const x = weight ? normalised(raw, options.eps).map((it, i) => it * weight[i]) : raw;
+      const angles = ((Math.floor(first / size / heads) % tokens) * size) / 2;
+      raw.set(x.map((it, i) => it * cos[angles + (i >> 1)] + (i % 2 ? x[i - 1] : -x[i + 1]) * sin[angles + (i >> 1)]));
+    }
+    results.out.write(out);
+  },
+});
+
+/** The table for tokens at `positions`, each a number or one number for each axis. */
+export function ropeTable(
+  device: Device,
+  positions: readonly (number | readonly number[])[],
+  options: RopeTableOptions,
+): RopeTable {
+  return attempt("ropeTable", () => {
+    expectKeys("options", options as unknown, ["axes", "theta"]);
+    const { axes, theta = 10_000 } = options;
+    if (!Array.isArray(axes) || axes.some((it) => expectInteger("each axis", it, 0) % 2))
+      throw unexpected("axes", "even sizes", axes);
+    if (!(theta > 0)) throw unexpected("theta", "positive", theta);
+    if (!Array.isArray(positions)) throw unexpected("positions", "an array", positions);
+    const angles = positions.flatMap((position) => {
+      const coordinates = [position].flat();
+      if (coordinates.length !== axes.length) throw unexpected("each position", `${axes.length} numbers`, position);
+      return axes.flatMap((size, axis) =>
+        Array.from({ length: size / 2 }, (_, i) => coordinates[axis] * theta ** ((-2 * i) / size)),
+      );
+    });
+    const shape = [positions.length, axes.reduce((sum, it) => sum + it / 2, 0)];
+    return {
+      cos: device.tensor(angles.map(Math.cos), shape, "float32"),
+      sin: device.tensor(angles.map(Math.sin), shape, "float32"),
+    };
+  });
+}

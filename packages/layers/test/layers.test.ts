@@ -1,0 +1,168 @@
+import { join } from "node:path";
+import { graphed, loadTensors, scope } from "@warpfuse/core";
+import { disposeAll, relativeError } from "@warpfuse/core/kit";
+import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
+import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { concat } from "../dist/concat.js";
+import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, scaledAdd } from "../dist/index.js";
+
+const pathOf = (name) => new URL(`cases/${name}.safetensors`, import.meta.url).pathname;
+const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");
+
+/** Each layer's loader, and its result for the case's inputs. */
+const LAYERS = {
+  flux: [loadFluxSingleBlock, (layer, { x, condition, cos, sin }) => layer.forward({ x, condition, cos, sin })],
+  gdn: [
+    loadGatedDeltaNet,
+    (layer, { x }) => {
+      using pool = layer.createPool(2);
+      return layer.prefill({ x, pool, slots: ints(x.device, [1]), cuSeqlens: ints(x.device, [0, x.shape[0]]) });
+    },
+  ],
+  mla: [loadMla, (layer, { x, cos, sin }) => layer.forward({ x, cos, sin }).out],
+};
+
+describeDevices("layers", (device) => {
+  const open = (name) => loadTensors(pathOf(name), { device });
+  async function resultOf(name, file, options) {
+    using layer = await LAYERS[name][0](file, "layer", options);
+    return scope(() => LAYERS[name][1](layer, file.tensors));
+  }
+
+  test.each(Object.keys(LAYERS))("%s is within twice PyTorch's own BF16 error, and near it as INT8", async (name) => {
+    const before = device.memory().liveBytes;
+    const file = await open(name);
+    for (const [options, limit] of [
+      [{}, 2 * file.metadata.torchError],
+      [{ quantize: true }, 0.04],
+      [{ quantize: true, rotate: 64 }, 0.04],
+    ]) {
+      using got = await resultOf(name, file, options);
+      expect(await relativeError(got, file.tensors.want)).toBeLessThan(limit);
+    }
+    disposeAll(file.tensors);
+    expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
+  });
+
+  test.each(Object.keys(LAYERS))("%s loads from an INT8 checkpoint, whole or in part", async (name) => {
+    const [path, floats] = [join(temporaryFolder(), "int8"), await open(name)];
+    await quantizeCheckpoint(pathOf(name), path, { device, rotate: 16 });
+    await expectMatch(
+      await resultOf(name, await loadTensors(path, { device })),
+      await resultOf(name, floats, { quantize: true, rotate: 16 }),
+    );
+    await quantizeCheckpoint(pathOf(name), path, { device, include: /to_k|proj_z|q_a_proj/ });
+    expect(
+      await relativeError(await resultOf(name, await loadTensors(path, { device })), floats.tensors.want),
+    ).toBeLessThan(0.03);
+  });
+
+  test("Flux in ComfyUI's naming, and under a graph, gives the same bits", async () => {
+    const file = await open("flux");
+    const named = (name) => file.tensors[`layer.${name}`];
+    const tensors = {
+      "b.norm.query_norm.scale": named("attn.norm_q.weight"),
+      "b.norm.key_norm.scale": named("attn.norm_k.weight"),
+    };
+    const sources = {
+      "modulation.lin": ["norm.linear"],
+      linear1: ["attn.to_q", "attn.to_k", "attn.to_v", "proj_mlp"],
+      linear2: ["proj_out"],
+    };
+    for (const [name, parts] of Object.entries(sources)) {
+      for (const kind of ["weight", "bias"])
+        tensors[`b.${name}.${kind}`] = concat(
+          parts.map((it) => named(`${it}.${kind}`)),
+          0,
+        ).clone();
+    }
+    using block = await loadFluxSingleBlock({ tensors, metadata: {} }, "b");
+    using step = graphed((x) => LAYERS.flux[1](block, { ...file.tensors, x }));
+    await step.warmUp(file.tensors.x);
+    await expectMatch(step(file.tensors.x), await resultOf("flux", file));
+    expect(step.audit().hits).toBe(1);
+  });
+
+  test.each([false, true])("drafts that are partly rejected follow the prefill; deferred: %s", async (deferred) => {
+    const file = await open("gdn");
+    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file, { quantize: true })];
+    using layer = await loadGatedDeltaNet(file, "layer", { quantize: true });
+    using pool = layer.createPool(5, { deferred });
+    const slots = deferred ? ints(device, [1]) : ints(device, [1, 2, 3, 4], [1, 4]);
+    for (const _request of [0, 1]) {
+      pool.clear(1);
+      layer.prefill({ x: x.narrow(0, 0, 5), pool, slots: ints(device, [1]), cuSeqlens: ints(device, [0, 5]) });
+      let [first, accepted] = [5, 1];
+      for (const kept of [2, 4, 1, 3]) {
+        const draft = device.randn([4, layer.width], "bfloat16", { seed: kept });
+        draft.narrow(0, 0, kept).copyFrom(x.narrow(0, first, kept));
+        const out = layer.verify({ x: draft, pool, slots, accepted: ints(device, [accepted]) });
+        await expectMatch(out.narrow(0, 0, kept), whole.narrow(0, first, kept));
+        [first, accepted] = [first + kept, kept];
+      }
+    }
+  });
+
+  test("MLA in chunks follows MLA in one", async () => {
+    const file = await open("mla");
+    const { x, cos, sin, want } = file.tensors;
+    using layer = await loadMla(file, "layer");
+    const chunk = (first, count, past) =>
+      layer.forward({
+        x: x.narrow(1, first, count),
+        cos: cos.narrow(0, first, count),
+        sin: sin.narrow(0, first, count),
+        past,
+      });
+    const last = chunk(8, 4, chunk(5, 3, chunk(0, 5)));
+    expect([last.latent.shape, last.ropeKey.shape]).toEqual([
+      [2, 12, 32],
+      [2, 12, 1, 64],
+    ]);
+    expect(await relativeError(last.out, want.narrow(1, 8, 4))).toBeLessThan(2 * file.metadata.torchError);
+  });
+
+  test.each([
+    ["gdn", false],
+    ["gdn", true],
+    ["mla", false],
+    ["mla", true],
+  ])("the partial results of four %s ranks sum to the whole; INT8 file: %s", async (name, isInt8) => {
+    const path = isInt8 ? join(temporaryFolder(), "int8") : pathOf(name);
+    if (isInt8) await quantizeCheckpoint(pathOf(name), path, { device, rotate: 16 });
+    const file = await loadTensors(path, { device });
+    const [sum, ones] = [device.zeros(file.tensors.want.shape, "float32"), device.empty([64], "float32").fill(1)];
+    const allReduce = (y) => scaledAdd({ x: sum, y, scale: ones }, { out: sum });
+    for (const rank of [0, 1, 2, 3]) await resultOf(name, file, { communicator: { rank, size: 4, allReduce } });
+    expect(await relativeError(sum, file.tensors.want)).toBeLessThan(isInt8 ? 0.04 : 2 * file.metadata.torchError);
+  });
+});
+
+test("a rank keeps only its share of the weights", async () => {
+  async function bytesKept(size) {
+    const before = cpu.memory().liveBytes;
+    const file = await loadTensors(pathOf("gdn"), { device: cpu });
+    using _ = await loadGatedDeltaNet(file, "layer", { communicator: { rank: 0, size, allReduce: (x) => x } });
+    disposeAll(file.tensors);
+    return cpu.memory().liveBytes - before;
+  }
+  expect((await bytesKept(4)) / (await bytesKept(1))).toBeCloseTo(0.25, 1);
+});
+
+test("says what does not fit", async () => {
+  const file = await loadTensors(pathOf("gdn"), { device: cpu });
+  const three = { communicator: { rank: 0, size: 3, allReduce: (x) => x } };
+  await expectFailure(loadGatedDeltaNet(file, "layer", three), "ERR_SHAPE", "3 ranks cannot share 4 key heads equally");
+  await expectFailure(loadMla(file, "layer"), "ERR_FORMAT", 'loadMla: there is no tensor named "layer.o_proj.weight"');
+  await expectFailure(loadGatedDeltaNet(file, "layer", { quantise: true }), "ERR_ARGUMENT", '"quantise" is unknown');
+  const wrong = {
+    ...file,
+    tensors: { ...file.tensors, "layer.in_proj_a.weight": file.tensors["layer.in_proj_z.weight"] },
+  };
+  await expectFailure(
+    loadGatedDeltaNet(wrong, "layer"),
+    "ERR_SHAPE",
+    '"layer.in_proj_a.weight" must have shape [8, 64]',
+  );
+});

@@ -1,0 +1,83 @@
+// Four real NCCL ranks on one GPU, over loopback. That shows correctness, and nothing about speed.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+
+const RANKS = 4;
+const [PROGRAM, folder] = ["tools/gpu/oneRank.ts", mkdtempSync(join(tmpdir(), "warpfuse-"))];
+const env = {
+  ...process.env,
+  NCCL_SOCKET_IFNAME: "lo",
+  NCCL_NET: "Socket",
+  NCCL_IB_DISABLE: "1",
+  NCCL_RAS_ENABLE: "0",
+};
+
+/** NCCL lets ranks share a GPU only if it takes them for different hosts. */
+const AS_OWN_HOST = ["bash", "-c", 'NCCL_HOSTID="host$RANK" exec node "$@"', "node"];
+
+async function underTorchrun(port: number, ...args: string[]): Promise<string[]> {
+  const flags = [`--nproc-per-node=${RANKS}`, "--master-addr=127.0.0.1", `--master-port=${port}`, "--no-python"];
+  const { stdout } = await promisify(execFile)(
+    "python3",
+    ["-m", "torch.distributed.run", ...flags, ...AS_OWN_HOST, ...args],
+    { env },
+  );
+  return stdout
+    .split("\n")
+    .filter((line) => line.startsWith("rank"))
+    .sort();
+}
+
+/** torchrun would end the others itself, so these are started one by one. */
+function separately(scenario: string, ranks: number[]): Promise<string[]> {
+  const outputs = ranks.map(async (rank) => {
+    const options = { env: { ...env, RANK: `${rank}`, WORLD_SIZE: `${RANKS}` } };
+    const run = promisify(execFile)(
+      AS_OWN_HOST[0],
+      [...AS_OWN_HOST.slice(1), PROGRAM, scenario, join(folder, scenario)],
+      options,
+    );
+    const { stdout, stderr } = await run.catch((error) => error);
+    return stdout.trim() || stderr;
+  });
+  return Promise.all(outputs);
+}
+
+const checks: Record<string, () => Promise<void>> = {
+  async "every collective and both sharded layers, eagerly and replayed, past a stale id file"() {
+    writeFileSync(join(folder, "all"), JSON.stringify({ id: "00".repeat(128), tokens: ["a", "b", "c"] }));
+    assert.deepEqual(
+      await underTorchrun(29511, PROGRAM, "all", join(folder, "all")),
+      [0, 1, 2, 3].map((rank) => `rank ${rank} passed`),
+    );
+  },
+  async "the example gives every rank the same values"() {
+    const lines = await underTorchrun(29512, "examples/fourRanks.js", join(folder, "example"));
+    assert.deepEqual([lines.length, new Set(lines.map((line) => line.split(":")[1])).size], [RANKS, 1]);
+    assert.doesNotMatch(lines[0], /NaN/);
+  },
+  async "a killed rank gives the others an error"() {
+    for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))
+      assert.match(output, /ERR_COMMUNICATION after joining/);
+  },
+  async "a rank that never comes gives the others an error"() {
+    for (const output of await separately("absent", [0, 1, 2]))
+      assert.match(output, /ERR_COMMUNICATION before joining/);
+  },
+};
+
+await Promise.all(
+  Object.entries(checks).map(([name, check]) =>
+    check().then(
+      () => console.log(`oracle: ${name}`),
+      (error) => {
+        console.log(`FAILED: ${name}: ${String(error.message).slice(0, 1500)}`);
+        process.exitCode = 1;
+      },
+    ),
+  ),
+);

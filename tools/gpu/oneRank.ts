@@ -1,0 +1,102 @@
+// One of the processes of checkRanks.ts. Usage: oneRank.ts all|killed|absent ID_FILE
+import assert from "node:assert/strict";
+import { graphed, loadTensors, type Tensor, type WarpfuseError } from "../../packages/core/dist/index.js";
+import { relativeError } from "../../packages/core/dist/kit.js";
+import { loadGatedDeltaNet, loadMla, type RopeTable, type ShardedOptions } from "../../packages/layers/dist/index.js";
+import { type Communicator, communicator } from "../../packages/nccl/dist/index.js";
+
+type Half = Tensor<"bfloat16">;
+
+const [scenario, idFile] = process.argv.slice(2);
+
+async function checkCollectives(group: Communicator): Promise<void> {
+  const { rank, device } = group;
+  const x = device.tensor(
+    [1, 2, 3, 4].map((it) => it + 10 * rank),
+    [4],
+    "float32",
+  );
+  const strided = (): Tensor<"float32"> => device.zeros([4, 2], "float32").select(1, 1);
+  const all = (): Tensor[] => {
+    const copy = x.clone();
+    return [
+      group.allReduce(x),
+      group.allReduce(copy, { op: "max", out: copy }),
+      group.allReduce(strided().copyFrom(x), { op: "mean", out: strided() }),
+      group.allGather(x.narrow(0, 0, 1).cast("int16")),
+      group.reduceScatter(x.cast("bfloat16")),
+      group.broadcast(x, { root: 2 }),
+    ];
+  };
+  const wanted = [
+    [64, 68, 72, 76],
+    [31, 32, 33, 34],
+    [16, 17, 18, 19],
+    [1, 11, 21, 31],
+    [64 + 4 * rank],
+    [21, 22, 23, 24],
+  ];
+  const graph = device.capture(all);
+  for (const results of [graph.replay(), all()]) {
+    assert.deepEqual(await Promise.all(results.map(async (it) => Array.from(await it.toArray(), Number))), wanted);
+  }
+}
+
+async function checkLayers(group: Communicator): Promise<void> {
+  const { device } = group;
+  const ints = (...values: number[]): Tensor<"int32"> => device.tensor(values, [values.length], "int32");
+  const [gdn, mla] = await Promise.all(
+    ["gdn", "mla"].map((name) => loadTensors(`packages/layers/test/cases/${name}.safetensors`, { device })),
+  );
+  const steps = {
+    async gdn(options: ShardedOptions): Promise<(x: Half) => Half> {
+      const layer = await loadGatedDeltaNet(gdn, "layer", options);
+      const [pool, slots, cuSeqlens, accepted] = [
+        layer.createPool(1, { deferred: true }),
+        ints(0),
+        ints(0, 17),
+        ints(1),
+      ];
+      return (x) => {
+        pool.clear(0);
+        layer.prefill({ x: x.narrow(0, 0, 17), pool, slots, cuSeqlens });
+        return layer.verify({ x: x.narrow(0, 17, 4), pool, slots, accepted });
+      };
+    },
+    async mla(options: ShardedOptions): Promise<(x: Half) => Half> {
+      const layer = await loadMla(mla, "layer", options);
+      const { cos, sin } = mla.tensors as unknown as RopeTable;
+      return (x) => layer.forward({ x, cos, sin }).out;
+    },
+  };
+  for (const [make, file] of [
+    [steps.gdn, gdn],
+    [steps.mla, mla],
+  ] as const) {
+    const [x, whole, shared] = [file.tensors.x as Half, await make({}), await make({ communicator: group })];
+    const step = graphed(shared);
+    await step.warmUp(x);
+    for (const got of [shared(x), step(x)]) assert((await relativeError(got, whole(x))) < 0.01, `${make.name} differs`);
+    assert.equal(step.audit().hits, 1);
+  }
+}
+
+async function loseARank(group: Communicator): Promise<void> {
+  const x = group.device.zeros([1024], "float32");
+  const graph = group.device.capture(() => group.allReduce(x));
+  await graph.replay().toBytes();
+  if (group.rank === 3) process.kill(process.pid, "SIGKILL");
+  await graph.replay().toBytes();
+}
+
+let group: Communicator | undefined;
+try {
+  group = await communicator({ idFile, timeoutSeconds: { killed: 15, absent: 8 }[scenario] ?? 40 });
+  for (const check of scenario === "all" ? [checkCollectives, checkLayers] : [loseARank]) await check(group);
+  console.log(`rank ${group.rank} passed`);
+} catch (error) {
+  if (scenario === "all") throw error;
+  console.log(`${(error as WarpfuseError).code} ${group ? "after" : "before"} joining: ${(error as Error).message}`);
+} finally {
+  await group?.dispose();
+}
