@@ -1,10 +1,12 @@
 // Writes the figures in the docs from the recorded results, between <!-- NAME --> and <!-- /NAME -->.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
-import { groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
+import { type Bar, chart } from "./chart.ts";
+import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames } from "./shell.ts";
 
-const PAGES = ["README.md", "docs/benchmarks.md"];
+const PAGES = ["docs/benchmarks.md", "packages/sdpa-d192/README.md"];
+const CHART = "docs/speed.svg";
 
 function readJson<T>(path: string): T {
   return JSON.parse(readFileSync(path, "utf8"));
@@ -41,11 +43,7 @@ function groupSection(name: string, rows: readonly ResultRow[], group: TargetGro
     ...[row.microseconds, ...peers.map((peer) => row.peers[peer])].map(showTime),
     ...(group ? [ratioOf(row, group).toFixed(3)] : []),
   ]);
-  const times = table(["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])], cells);
-  if (!group) return `**${name}** (\`${rows[0].op}\`)\n\n${times}`;
-  const { ratio, isMet } = judge(group, rows);
-  const verdict = `${ratio.toFixed(3)} of ${showAgainst(group)}; the need of ${group.need} is ${isMet ? "met" : "missed"}`;
-  return `**${name}** (\`${group.op}\`): ${verdict}.\n\n${times}`;
+  return `**${name}** (\`${rows[0].op}\`)\n\n${table(["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])], cells)}`;
 }
 
 function packageSection(name: string, { card, date, versions, sources, rows }: Results): string {
@@ -61,31 +59,74 @@ function packageSection(name: string, { card, date, versions, sources, rows }: R
   return [`### ${name} on ${card}`, `${date}; ${conditions.join(", ")}; sources ${sources}.`, ...sections].join("\n\n");
 }
 
-function headlines(): string {
-  const rows = packageNames().flatMap((name) => {
-    const results = resultsOf(name).find(({ card }) => card.includes("H100"));
-    return groupsOf(name).flatMap((group) =>
-      results ? [[name, group.name, showAgainst(group), judge(group, results.rows).ratio.toFixed(2)]] : [],
-    );
-  });
-  return table(["Package", "Shapes", "Against", "Their time / ours"], rows);
+function summary(): string {
+  const cards = [...new Set(packageNames().flatMap((name) => resultsOf(name).map(({ card }) => card)))];
+  const rows = packageNames().flatMap((name) =>
+    groupsOf(name).map((group) => {
+      const ratios = cards.map((card) => {
+        const results = resultsOf(name).find((it) => it.card === card);
+        const verdict = results && judge(group, results.rows);
+        return verdict ? `${verdict.ratio.toFixed(3)}${verdict.isMet ? "" : " (short)"}` : "";
+      });
+      return [name, group.name, showAgainst(group), `${group.need}`, `${group.goal}`, ...ratios];
+    }),
+  );
+  return table(["Package", "Group", "Against", "Need", "Goal", ...cards], rows);
 }
 
-/** Rewrites the pages, and gives those that changed. */
+function onH100(name: string): readonly ResultRow[] {
+  return resultsOf(name).find(({ card }) => card.includes("H100"))?.rows ?? [];
+}
+
+/** Each operation beside each peer that was timed, over all the shapes for which it was. */
+function bars(): Bar[] {
+  return packageNames().flatMap((name) => {
+    const comparisons = new Map<string, { ratios: number[]; isFloor: boolean }>();
+    for (const row of onH100(name)) {
+      const group = groupsOf(name).find((it) => it.name === row.group);
+      const subject = name === "layers" ? row.group : row.op + (row.group === "FP8" ? " in FP8" : "");
+      for (const [peer, time] of group && !group.without ? Object.entries(row.peers) : []) {
+        if (peer === "the budget" || (peer === "floor" && group?.against !== "floor")) continue;
+        const label = `${subject} vs ${peer === "floor" ? "memory floor" : peer}`;
+        const ratios = [...(comparisons.get(label)?.ratios ?? []), time / row.microseconds];
+        comparisons.set(label, { ratios, isFloor: peer === "floor" });
+      }
+    }
+    return [...comparisons].map(([label, { ratios, isFloor }]) => ({ label, ratio: geometricMean(ratios), isFloor }));
+  });
+}
+
+/** Attention's error in each format, which tools/oracle/full_size/sdpa_d192.py measures, beside its time. */
+function formats(): string {
+  const errors = readJson<Record<string, { overall: number; worstRow: number }>>(
+    "packages/sdpa-d192/bench/errors.json",
+  );
+  const rows = Object.entries(errors).map(([format, { overall, worstRow }]) => {
+    const formatOf = ({ dtype, mxfp8 }: Problem): string =>
+      mxfp8 ? "MXFP8" : dtype === "float16" ? "FP16" : dtype ? "FP8" : "BF16";
+    const timeAt = (sq: number): number | undefined =>
+      onH100("sdpa-d192").find(
+        ({ shape }) => formatOf(shape) === format && shape.b === 2 && shape.h === 64 && shape.sq === sq && shape.causal,
+      )?.microseconds;
+    return [format, overall.toExponential(1), worstRow.toExponential(1), ...[2048, 8192].map(timeAt).map(showTime)];
+  });
+  return table(["Format", "Error", "Worst row", "2048 tokens, µs", "8192 tokens, µs"], rows);
+}
+
+/** Rewrites the pages and the chart, and gives those that changed. */
 export function report(): string[] {
-  const parts: Record<string, string> = {
-    headlines: headlines(),
-    results: packageNames()
-      .flatMap((name) => resultsOf(name).map((it) => packageSection(name, it)))
-      .join("\n\n"),
-  };
-  return PAGES.filter((page) => {
-    const before = readFileSync(page, "utf8");
-    const after = before.replaceAll(
+  const sections = packageNames().flatMap((name) => resultsOf(name).map((it) => packageSection(name, it)));
+  const parts: Record<string, string> = { summary: summary(), formats: formats(), results: sections.join("\n\n") };
+  const filled = (page: string): string =>
+    page.replaceAll(
       /(<!-- (\w+) -->\n).*?(<!-- \/\2 -->)/gs,
       (_, open, name, close) => `${open}${parts[name]}\n${close}`,
     );
-    writeFileSync(page, after);
+  return [...PAGES, CHART].filter((path) => {
+    const before = readFileSync(path, "utf8");
+    const after =
+      path === CHART ? chart("Their time over Warpfuse's, on an H100 (higher is faster)", bars()) : filled(before);
+    writeFileSync(path, after);
     return after !== before;
   });
 }

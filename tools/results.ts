@@ -46,13 +46,17 @@ export function ratioOf({ peers, microseconds }: ResultRow, { against }: TargetG
   return Math.min(...rivals.map(([, time]) => time)) / microseconds;
 }
 
+export function geometricMean(values: readonly number[]): number {
+  return Math.exp(values.reduce((sum, it) => sum + Math.log(it), 0) / values.length);
+}
+
 /** A group reaches its need when the geometric mean does, with no shape under 0.9 of it. */
 export function judge(
   group: TargetGroup,
   rows: readonly ResultRow[],
 ): { ratio: number; worst: number; isMet: boolean } {
   const ratios = rows.filter((row) => row.group === group.name).map((row) => ratioOf(row, group));
-  const ratio = Math.exp(ratios.reduce((sum, it) => sum + Math.log(it), 0) / ratios.length);
+  const ratio = geometricMean(ratios);
   const worst = Math.min(...ratios);
   return { ratio, worst, isMet: ratio >= group.need && worst >= 0.9 * group.need };
 }

@@ -1,5 +1,5 @@
 import { execFileSync, type SpawnSyncOptions, spawnSync } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 
 /** Runs a program with its output shown, and says whether it succeeded. */
@@ -24,9 +24,12 @@ export function trackedFiles(...patterns: string[]): string[] {
   return execFileSync("git", args, { encoding: "utf8" }).split("\n").filter(existsSync);
 }
 
+const MOST_TARBALL_BYTES = 15e6;
+
 /** Packs a built package as it would be published, and gives the tarball's path. */
 export function packInto(folder: string, name: string): string {
   const tarball = resolve(folder, `warpfuse-${name}.tgz`);
   execFileSync("pnpm", ["pack", "--out", tarball], { cwd: `packages/${name}` });
+  if (statSync(tarball).size > MOST_TARBALL_BYTES) throw new Error(`${tarball} is above 15 MB.`);
   return tarball;
 }

@@ -4,6 +4,7 @@ import { findNvcc } from "./findNvcc.ts";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
 import { checkInstalls } from "./install/checkInstalls.ts";
+import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { report } from "./report.ts";
 import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
 
@@ -47,6 +48,8 @@ function lint(): void {
   run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
   run("ruff", ["check"]);
   run("ruff", ["format", "--check"]);
+  checkApi(false);
+  checkPackages();
   const stale = report();
   if (stale.length > 0) throw new Error(`The figures in ${stale.join(" and ")} were stale; commit the new ones.`);
 }
@@ -66,9 +69,12 @@ const commands: Record<string, () => unknown> = {
   lint,
   pack,
   report,
+  api: () => checkApi(true),
   bundle: bundleForInstall,
   "gpu-bundle": bundleForGpu,
   "check-installs": checkInstalls,
 };
+// A release also holds machine code for Ada and Blackwell, which would otherwise compile the PTX on first use.
+if (command === "pack") process.env.WARPFUSE_ARCHS ??= "80-real 89-real 90a-real 100-real 120-real 80-virtual";
 build();
 await commands[command]();

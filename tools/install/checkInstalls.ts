@@ -1,10 +1,10 @@
-// Installs Warpfuse as users do, in empty projects outside the checkout, and runs the READMEs' examples there.
+// Installs Warpfuse as users do, in empty projects outside the checkout, and runs the manual's examples there.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
-import { packageNames, packInto } from "../shell.ts";
+import { packageNames, packInto, trackedFiles } from "../shell.ts";
 
 /** Without the workspace's own Node, so that `node` is the one the user has. */
 const env = {
@@ -14,48 +14,62 @@ const env = {
     .filter((it) => !it.startsWith(resolve("node_modules")))
     .join(delimiter),
 };
+const NODES = ["node", process.execPath];
 
 function output(cwd: string, program: string, ...args: string[]): string {
   return execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
 }
 
-function newProject(folder: string, ...installs: string[]): string {
+function newProject(folder: string, [manager, ...command]: string[]): string {
   mkdirSync(folder);
   writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
-  output(folder, "npm", "install", "--no-audit", "--no-fund", ...installs);
+  output(folder, manager, ...command);
   return folder;
 }
 
-/** Runs a page's first example. Each line that it prints must stand in the example as a comment. */
-function runExample(project: string, page: string, scope: string): void {
-  const example = readFileSync(page, "utf8").match(/```js\n(.*?)```/s)?.[1] ?? "";
-  writeFileSync(join(project, "example.js"), example.replaceAll(/"@?warpfuse\//g, `"${scope}/`));
-  const printed = output(project, "node", "example.js").trim();
-  assert(printed !== "", `${page}: the example prints nothing`);
-  for (const line of printed.split("\n"))
-    assert(example.includes(`// ${line}\n`), `${page}: the example prints ${line}`);
+/** Runs a page's `js` examples. Each line that one prints must stand in it as a comment. */
+function runExamples(project: string, page: string, scope: string, node = "node"): void {
+  for (const [, example] of readFileSync(page, "utf8").matchAll(/```js\n(.*?)```/gs)) {
+    writeFileSync(join(project, "example.js"), example.replaceAll(/"@?warpfuse\//g, `"${scope}/`));
+    const printed = output(project, node, "example.js").trim();
+    assert(printed !== "", `${page}: an example prints nothing`);
+    for (const line of printed.split("\n"))
+      assert(example.includes(`// ${line}\n`), `${page}: an example prints ${line}`);
+  }
 }
 
-const kernels = (): string[] => packageNames().filter((name) => !["core", "cli"].includes(name));
-
+/** Each package with its peers alone. */
 function checkTarballs(folder: string): void {
-  const core = packInto(folder, "core");
-  for (const name of kernels()) {
-    const project = newProject(join(folder, name), "--ignore-scripts", "--offline", core, packInto(folder, name));
-    runExample(project, `packages/${name}/README.md`, "@warpfuse");
-    if (name === "gelu-cat") runExample(project, "README.md", "@warpfuse");
-    console.log(`The tarballs of core and ${name} work on Node ${output(project, "node", "--version").trim()}.`);
+  const tarballs = new Map(packageNames().map((name) => [`@warpfuse/${name}`, packInto(folder, name)]));
+  for (const name of packageNames().filter((it) => it !== "cli" && it !== "nccl")) {
+    const { peerDependencies = {} } = JSON.parse(readFileSync(`packages/${name}/package.json`, "utf8"));
+    const files = [...Object.keys(peerDependencies), `@warpfuse/${name}`].map((it) => tarballs.get(it) as string);
+    for (const command of [
+      ["npm", "install", "--no-audit"],
+      ["pnpm", "add"],
+    ]) {
+      const project = newProject(join(folder, `${name}-${command[0]}`), [
+        ...command,
+        "--ignore-scripts",
+        "--offline",
+        ...files,
+      ]);
+      const pages = [`packages/${name}/README.md`, ...(name === "gelu-cat" ? ["README.md"] : [])];
+      for (const node of NODES) for (const page of pages) runExamples(project, page, "@warpfuse", node);
+    }
   }
+  const versions = NODES.map((node) => output(folder, node, "--version").trim());
+  console.log(`The tarballs work under npm and pnpm, on Node ${versions.join(" and ")}.`);
 }
 
 /** Installs the last commit, not the working tree. */
 function checkGitInstall(folder: string): void {
-  const project = newProject(join(folder, "git"), `git+file://${resolve(".")}`);
-  for (const page of ["README.md", ...kernels().map((name) => `packages/${name}/README.md`)]) {
-    runExample(project, page, "warpfuse");
-  }
+  const project = newProject(join(folder, "git"), ["npm", "install", "--no-audit", `git+file://${resolve(".")}`]);
+  for (const page of trackedFiles("*.md")) runExamples(project, page, "warpfuse");
+  for (const name of packageNames().filter((it) => it !== "cli"))
+    output(project, "node", "--eval", `import("warpfuse/${name}")`);
   assert.match(output(project, "node_modules/.bin/warpfuse", "demo"), /geluCat/);
-  console.log("The git install gives the warpfuse command and every package.");
+  console.log("The git install gives the warpfuse command and every package, and the manual's examples run on it.");
 }
 
 export function checkInstalls(): void {

@@ -1,7 +1,6 @@
-import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cpu, describeGpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
+import { cpu, describeGpu, expectFailure, runProgram, temporaryFolder } from "@warpfuse/testing";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { compileKernel } from "../dist/index.js";
 
@@ -46,9 +45,8 @@ describe.skipIf(!process.env.WARPFUSE_NVRTC)("compileKernel, with WARPFUSE_NVRTC
 });
 
 test.skipIf(!existsSync(new URL("../lib/nvrtc.node", import.meta.url)))("a missing NVRTC says how to get it", () => {
-  const program = `import { compileKernel } from "${new URL("../dist/index.js", import.meta.url)}"; await compileKernel("", "k");`;
-  const env = { ...process.env, WARPFUSE_DEVICE: "cpu", WARPFUSE_NVRTC: join(folder, "absent.so") };
-  const { stderr } = spawnSync(process.execPath, ["--input-type=module", "--eval", program], { env, encoding: "utf8" });
+  const env = { WARPFUSE_DEVICE: "cpu", WARPFUSE_NVRTC: join(folder, "absent.so") };
+  const { stderr } = runProgram('await core.compileKernel("", "k");', env);
   expect(stderr).toMatch(/compileKernel: NVRTC does not load: .*absent.so.*cuda-nvrtc/);
 });
 

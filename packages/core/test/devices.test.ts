@@ -1,13 +1,14 @@
-import { spawnSync } from "node:child_process";
-import { expectFailure } from "@warpfuse/testing";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expectFailure, runProgram, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { probeDriver } from "../dist/cuda/probeCuda.js";
 import { device, devices } from "../dist/index.js";
+import { KernelModule } from "../dist/kit.js";
 
 function withoutGpu(program, env = {}) {
-  const source = `import { device } from "${new URL("../dist/index.js", import.meta.url)}"; ${program}`;
-  const options = { env: { ...process.env, CUDA_VISIBLE_DEVICES: "", WARPFUSE_DEVICE: "", ...env }, encoding: "utf8" };
-  return spawnSync(process.execPath, ["--input-type=module", "--eval", source], options);
+  return runProgram(`const { device } = core; ${program}`, { CUDA_VISIBLE_DEVICES: "", WARPFUSE_DEVICE: "", ...env });
 }
 
 test("a name always gives the same device", () => {
@@ -34,4 +35,15 @@ test.each([
 ])("an unusable driver or GPU is explained: %#", (fault, problem) => {
   const driver = { driverLibraryError: () => undefined, driverVersion: () => 13000, deviceCount: () => 1 };
   expect(probeDriver({ ...driver, ...fault }).problem).toMatch(problem);
+});
+
+test("a kernel that was built for another core says what to install", () => {
+  const path = join(temporaryFolder(), "kernels.cjs");
+  writeFileSync(path, "module.exports = { abi: 0, kernels: {} };");
+  const kernels = new KernelModule("@warpfuse/old", pathToFileURL(path));
+  expectFailure(
+    () => kernels.describe("any"),
+    "ERR_DEVICE",
+    "@warpfuse/old was built for another @warpfuse/core; install the same release",
+  );
 });

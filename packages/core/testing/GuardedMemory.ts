@@ -12,9 +12,29 @@ import {
   type Tensors,
 } from "../dist/kit.js";
 import { expectMatch } from "./expectations.ts";
+import { expectPlansFit } from "./plans.ts";
+import { seeded } from "./seeded.ts";
 
-/** Row-major; rows apart but still aligned; rows apart and misaligned; or the last two axes swapped in memory. */
-export type Placement = "contiguous" | "padded" | "unaligned" | "permuted";
+/**
+ * Row-major; rows apart but still aligned; rows apart and misaligned; the last two axes swapped in memory; or a seed
+ * for a random order of the axes, with random gaps and offsets.
+ */
+export type Placement = "contiguous" | "padded" | "unaligned" | "permuted" | number;
+
+/** The axes from the slowest in memory to the fastest, each with the entries left out before and after it. */
+function arrange(rank: number, item: number, placement: Placement): { axis: number; before: number; after: number }[] {
+  const axes = Array.from({ length: rank }, (_, axis) => ({ axis, before: 0, after: 0 }));
+  if (typeof placement === "number") {
+    const choose = seeded(placement);
+    if (choose.oneOf(true, false, false)) axes.push(...axes.splice(choose.integer(0, rank - 1), 1));
+    const gap = (i: number): number =>
+      i === rank - 1 ? choose.oneOf(0, 1, 8 / item, 16 / item, 16 / item) : choose.oneOf(0, 0, 1);
+    return axes.map(({ axis }, i) => ({ axis, before: gap(i), after: gap(i) }));
+  }
+  if (placement === "permuted" && rank > 1) axes.push(...axes.splice(-2, 1));
+  const [before, after] = { padded: [16 / item, 16 / item], unaligned: [1, 2] }[placement as string] ?? [0, 0];
+  return axes.with(-1, { ...axes[rank - 1], before, after });
+}
 
 const GUARD_BYTES = 256;
 
@@ -32,20 +52,21 @@ export class GuardedMemory implements Disposable {
 
   /** A poisoned tensor. */
   allocate(name: string, shape: readonly number[], dtype: DType, placement: Placement = "contiguous"): Tensor {
-    const order = [...shape.keys()];
-    if (placement === "permuted" && shape.length > 1) order.push(...order.splice(-2, 1));
-    const stored = order.length > 0 ? order.map((axis) => shape[axis]) : [1];
-    const item = itemBytes(dtype);
-    const [before, after] = { padded: [16 / item, 16 / item], unaligned: [1, 2] }[placement as string] ?? [0, 0];
-    const width = stored.at(-1) as number;
-    const wide = stored.with(-1, before + width + after);
+    const [sizes, item] = [shape.length > 0 ? shape : [1], itemBytes(dtype)];
+    const axes = arrange(
+      sizes.length,
+      item,
+      typeof placement === "number" ? 100 * placement + this.#buffers.length : placement,
+    );
+    const wide = axes.map(({ axis, before, after }) => before + sizes[axis] + after);
 
     const bytes = this.#device.empty([product(wide) * item + 2 * GUARD_BYTES], "uint8").fill(GUARD);
     const rows = bytes
       .narrow(0, GUARD_BYTES, product(wide) * item)
       .view(dtype)
       .reshape(wide);
-    const inside = rows.narrow(-1, before, width);
+    const inside = axes.reduce((view, { axis, before }, i) => view.narrow(i, before, sizes[axis]), rows);
+    const order = sizes.map((_, axis) => axes.findIndex((it) => it.axis === axis));
     this.#buffers.push({ name, bytes, inside });
     return poison(shape.length > 0 ? inside.permute(...order) : inside.reshape([]));
   }
@@ -73,7 +94,7 @@ export class GuardedMemory implements Disposable {
 
 /**
  * Calls an operation on guarded copies of the inputs, into guarded and poisoned results. Checks that no guard and no
- * read-only input changed, and gives the results together with the inputs that it updates in place.
+ * read-only input changed and that the call's plans fit every GPU, and gives the results together with the inputs that it updates in place.
  */
 export async function runGuarded(
   device: Device,
@@ -88,7 +109,9 @@ export async function runGuarded(
   const out = Object.fromEntries(
     Object.entries(specs).map(([name, { shape, dtype }]) => [name, memory.allocate(name, shape, dtype, placement)]),
   );
-  disposeAll(callForResults(op, { inputs: placed, options: { ...options, out: asOut(out) } }));
+  const call = { inputs: placed, options: { ...options, out: asOut(out) } };
+  if (!options.config) expectPlansFit(op as OpMembers, call);
+  disposeAll(callForResults(op, call));
 
   await memory.expectIntact();
   const updated: Record<string, Tensor> = {};

@@ -11,7 +11,7 @@ const WANT = "want.";
 export function testCaseFiles(folder: URL, library: Readonly<Record<string, unknown>>): void {
   describeDevices("the oracle's cases", (device) => {
     for (const file of readdirSync(folder)) {
-      test.each(["contiguous", "padded", "unaligned", "permuted"] as const)(`${file}, %s`, async (placement) => {
+      test.each(["contiguous", "padded", "unaligned", "permuted", 1] as const)(`${file}, %s`, async (placement) => {
         const { tensors, metadata } = await loadTensors(new URL(file, folder), { device: cpu });
         const inputs = Object.fromEntries(Object.entries(tensors).filter(([name]) => !name.startsWith(WANT)));
         const call = { inputs, options: JSON.parse(metadata.options) };

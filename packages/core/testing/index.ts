@@ -5,5 +5,7 @@ export { cpu, describeDevices, describeGpu } from "./devices.ts";
 export { expectFailure, expectMatch } from "./expectations.ts";
 export { GuardedMemory, type Placement, runGuarded } from "./GuardedMemory.ts";
 export { expectLaunchable } from "./plans.ts";
+export { testRandomCalls } from "./randomCalls.ts";
+export { runProgram } from "./runProgram.ts";
 export { seeded } from "./seeded.ts";
 export { temporaryFolder } from "./temporaryFolder.ts";

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { packParams } from "../dist/cuda/packParams.js";
-import type { DeviceInfo, OpMembers, Plan } from "../dist/index.js";
+import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090 } from "../dist/index.js";
+import type { Arguments } from "../dist/kit.js";
 
 /** Checks a plan against the compiled kernels' descriptions and the target's limits. Needs nvcc's build, not a GPU. */
 export function expectLaunchable({ definition }: Pick<OpMembers, "definition">, plan: Plan, target: DeviceInfo): void {
@@ -13,5 +14,13 @@ export function expectLaunchable({ definition }: Pick<OpMembers, "definition">, 
     const [x, ...others] = "waves" in grid ? [Math.min(grid.atMost, grid.waves * 32 * target.smCount)] : grid;
     expect(x).toSatisfy((size: number) => size >= 1 && size < 2 ** 31);
     for (const size of others) expect(size).toSatisfy((it: number) => it >= 1 && it < 2 ** 16);
+  }
+}
+
+/** Plans a call for the tuned and the portable path, wherever its tensors are. */
+export function expectPlansFit(op: OpMembers, { inputs, options }: Arguments): void {
+  for (const target of op.definition.kernels.isBuilt ? [H100, RTX_4090] : []) {
+    const plan = op.planFor(target, inputs, options);
+    if (plan.launches.length > 0) expectLaunchable(op, plan, target);
   }
 }

@@ -3,7 +3,7 @@
 //
 // The log is [pool, heads, parts, width, entry]. A part is 64 value columns and belongs to one block, which reads its
 // old entries before it writes the new. An entry is the key, the part's update, the decay, and 1 if it is in use.
-#include "state_tile.cuh"
+#include "snapshots.cuh"
 
 namespace warpfuse {
 namespace {
@@ -49,7 +49,7 @@ struct Log {
   }
 };
 
-template <class Tile, bool kIsCommit>
+template <class Tile, template <class> class Snapshots, bool kIsCommit>
 __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(const __grid_constant__ Params p) {
   constexpr int kKeys = Tile::kKeys;
   extern __shared__ float4 memory[];
@@ -58,6 +58,8 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   auto* entries = reinterpret_cast<Entry<kKeys>*>(tokens + sequences.width);  // [width]
   const Place place = p.place();
   const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
+  Tile tile(p, place);
+  Snapshots<Tile> snapshots(tile, entries + sequences.width);
   p.prefetchAndEnterGrid(place);
   if (p.sweep()) return;
 
@@ -65,26 +67,25 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   if (!kIsCommit && rows.count == 0) return;
   const Start start = sequences.startAt(sequences.slots(place.sequence, 0), sequences.accepted(place.sequence));
   const Log<kKeys> log{p, p.log.at(start.slot, place.head, place.part)};
-  Tile tile(p, place);
-  typename Tile::Stored stored;
   if constexpr (kIsCommit) {
-    if (start.isValid) stored = tile.load(start.slot);
+    if (start.isValid) snapshots.beginLoad(start.slot);
   } else {
     const EarlyToken<kKeys> early(p, place, rows);
-    if (start.isValid) stored = tile.load(start.slot);
+    if (start.isValid) snapshots.beginLoad(start.slot);
     early.stageAll(p, place, rows, tokens);
   }
   if (!start.isValid) return;
 #pragma unroll 1
   for (int t = warp; t < start.accepted; t += warps) log.read(t, entries[t]);
   p.prefetchForLaterBlock();
+  snapshots.beforeBarrier();
   __syncthreads();
 
-  tile.widen(stored);
+  tile.widen(snapshots.finishLoad());
   for (int t = 0; t < start.accepted && entries[t].isInUse(); ++t) {
     tile.apply(entries[t].key, entries[t].decay(), Tile::fourAt(entries[t].update, tile.column));
     const auto committed = tile.round();
-    if (t + 1 == start.accepted || !entries[t + 1].isInUse()) tile.store(start.slot, committed);
+    if (t + 1 == start.accepted || !entries[t + 1].isInUse()) snapshots.storeOnce(start.slot, committed);
   }
   for (int t = 0; t < rows.count; ++t) {
     const Four update = tile.step(tokens[t], rows.first + t);
@@ -100,8 +101,12 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
 struct Kernels {
   template <class Tile>
   static void add(const std::string& name) {
-    addKernel("deferred." + name, deferred<Tile, false>, {kMostThreads});
-    if constexpr (Tile::kValues == 8) addKernel("commit." + name, deferred<Tile, true>, {kMostThreads});
+    addKernel("deferred." + name, deferred<Tile, DirectSnapshots, false>, {kMostThreads});
+    if constexpr (Tile::kKeys == 128) {
+      addKernel("deferred." + name + ".gathered", deferred<Tile, GatheredSnapshots, false>, {kMostThreads});
+    }
+    if constexpr (Tile::kValues == 8)
+      addKernel("commit." + name, deferred<Tile, DirectSnapshots, true>, {kMostThreads});
   }
 };
 

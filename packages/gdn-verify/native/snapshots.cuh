@@ -18,6 +18,7 @@ struct DirectSnapshots {
   __device__ void beforeBarrier() {}
   __device__ typename Tile::Stored finishLoad() { return loaded; }
   __device__ void store(int64_t slot, const typename Tile::Stored& stored) { tile.store(slot, stored); }
+  __device__ void storeOnce(int64_t slot, const typename Tile::Stored& stored) { tile.store(slot, stored); }
 };
 
 // Through shared memory, so that each instruction covers 256 or 512 consecutive bytes. DRAM takes that several
@@ -61,6 +62,11 @@ class GatheredSnapshots {
 
   __device__ void store(int64_t slot, const typename Tile::Stored& stored) {
     buffer_ ^= Tile::kKeys * (p_.blockValues * kItem + kPadding / 4);
+    storeOnce(slot, stored);
+  }
+
+  // The only store after a load needs no second buffer: each thread overwrites just what it read itself.
+  __device__ void storeOnce(int64_t slot, const typename Tile::Stored& stored) {
 #pragma unroll
     for (int at = 0; at < 4 * Tile::kPatches; ++at) ownVector(at) = stored.vectors[at / 4][at % 4];
     __syncthreads();

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import {
   cpu,
   describeDevices,
@@ -6,6 +5,7 @@ import {
   expectFailure,
   expectMatch,
   runGuarded,
+  runProgram,
   seeded,
   testCaseFiles,
 } from "@warpfuse/testing";
@@ -95,18 +95,12 @@ describeDevices("gdn-verify", (device) => {
 
   test("WARPFUSE_CHECK names unmarked padding [process]", () => {
     const program = `
-      import { device } from "@warpfuse/core";
-      import { convVerify } from "./dist/index.js";
-      const d = device("${device.kind}");
+      import { convVerify } from "${new URL("../dist/index.js", import.meta.url)}";
+      const d = core.device("${device.kind}");
       const [x, weight, state] = [[2, 4], [4, 2], [2, 4, 1]].map((shape) => d.zeros(shape, "float16"));
       const [slots, accepted] = [[-1, 2], [1, 1]].map((it) => d.tensor(it, [2], "int32"));
       try { convVerify({ x, weight, state, slots, accepted }); } catch (error) { console.log(error.code, error.message); }`;
-    const options = {
-      cwd: new URL("..", import.meta.url),
-      env: { ...process.env, WARPFUSE_CHECK: "1" },
-      encoding: "utf8",
-    };
-    expect(execFileSync(process.execPath, ["--input-type=module", "--eval", program], options)).toBe(
+    expect(runProgram(program, { WARPFUSE_CHECK: "1" }).stdout).toBe(
       "ERR_INDEX convVerify: sequence 1 would be skipped: its slot 2 is outside the pool of 2\n",
     );
   });

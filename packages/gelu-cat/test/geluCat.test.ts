@@ -8,6 +8,7 @@ import {
   GuardedMemory,
   runGuarded,
   testCaseFiles,
+  testRandomCalls,
 } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { firstSightCheck } from "../dist/firstSight.js";
@@ -138,4 +139,10 @@ describeGpu("geluCat", (gpu) => {
       await expectMatch(o, geluCat({ attention: a, mlp: m }));
     }
   });
+});
+
+testRandomCalls(geluCat, ({ integer, oneOf }) => {
+  const [leading, dtype] = [[integer(1, 3), integer(1, 40)], oneOf("bfloat16", "float16")];
+  const [attention, mlp] = [1, 2].map((seed) => random([...leading, oneOf(1, 8) * integer(1, 40)], seed, dtype));
+  return { inputs: { attention, mlp } };
 });

@@ -8,6 +8,7 @@ import {
   runGuarded,
   seeded,
   testCaseFiles,
+  testRandomCalls,
 } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import * as library from "../dist/index.js";
@@ -197,4 +198,17 @@ test("says what is wrong with the operands", () => {
     "rotate must be 4, 16, 64, 256, 1024 or 4096",
   );
   expectFailure(() => quantizeInt8({ x }, { rotate: 64 }), "ERR_SHAPE", "does not divide the 96 columns");
+});
+
+testRandomCalls(int8Gemm, ({ integer, oneOf }) => ({
+  inputs: operands(cpu, integer(1, oneOf(32, 200)), integer(1, 200), oneOf(1, 16) * integer(1, 20)),
+  options: { outDtype: oneOf("bfloat16", "float32") },
+}));
+
+testRandomCalls(quantizeInt8, ({ integer, oneOf }) => {
+  const rotate = oneOf(undefined, 16, 256);
+  return {
+    inputs: { x: cpu.randn([integer(1, 3), integer(1, 5), (rotate ?? 7) * integer(1, 9)], "float16", { seed: 1 }) },
+    options: { rotate },
+  };
 });

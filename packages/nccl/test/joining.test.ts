@@ -1,7 +1,6 @@
-import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
+import { cpu, expectFailure, runProgram, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { publishId, receiveId } from "../dist/idFile.js";
 import { communicator } from "../dist/index.js";
@@ -54,7 +53,6 @@ test("says what is wrong with the options", async () => {
 
 test.skipIf(!existsSync(new URL("../lib/nccl.node", import.meta.url)))("a missing NCCL says how to get it", () => {
   const program = `import { uniqueId } from "${new URL("../dist/index.js", import.meta.url)}"; uniqueId();`;
-  const env = { ...process.env, WARPFUSE_NCCL: join(temporaryFolder(), "absent.so") };
-  const { stderr } = spawnSync(process.execPath, ["--input-type=module", "--eval", program], { env, encoding: "utf8" });
+  const { stderr } = runProgram(program, { WARPFUSE_NCCL: join(temporaryFolder(), "absent.so") });
   expect(stderr).toMatch(/uniqueId: NCCL does not load: .*conda-forge's nccl/);
 });

@@ -14,7 +14,7 @@ constexpr int kThreads = 32 * kConsumerWarps + 128;
 // Named barriers, one of each for each warpgroup.
 constexpr int kTurnBarrier = 1, kTailBarrier = 3;
 
-template <class T, int HeadSize>
+template <class T, int HeadSize, int X>
 class Consumer {
  public:
   __device__ Consumer(const HopperParams& p, Stages<T, HeadSize>& stages, int warp)
@@ -56,7 +56,7 @@ class Consumer {
     Registers r;
     auto weigh = [&] {
       if (uniform(mask.hidesAny(tile * kTileKeys, kTileKeys))) mask.apply(r.scores, tile * kTileKeys);
-      softmax.update(r.scores, scale_);
+      softmax.template update<X % 10>(r.scores, scale_);
     };
     auto roundWeights = [&] {
       Softmax<T>::round(r.weights, r.scores);
@@ -78,9 +78,13 @@ class Consumer {
       accumulateAsync(r, outputs);
       passTurn();
       finishScores<1>(r, position_ + 1, tile == firstTile);
+      if constexpr (X >= 10 && X < 20) finishAccumulating(r, outputs);
       weigh();
-      keepSoftmaxEarly(r);
-      finishAccumulating(r, outputs);
+      if constexpr (X < 10) {
+        keepSoftmaxEarly(r);
+        finishAccumulating(r, outputs);
+      }
+      if constexpr (X >= 20) finishAccumulating(r, outputs);
       if constexpr (!kIsFp8) softmax.rescale(outputs);
       roundWeights();
     }
@@ -173,7 +177,7 @@ class Consumer {
   uint32_t queries_ = 0, position_ = 0;
 };
 
-template <class T, int HeadSize>
+template <class T, int HeadSize, int X = 0>
 __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_constant__ HopperParams p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& stages = *reinterpret_cast<Stages<T, HeadSize>*>(memory);
@@ -190,7 +194,7 @@ __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_cons
     if (threadIdx.x == 32 * kConsumerWarps) Producer<T, HeadSize>(p, stages).run();
   } else {
     ptx::growRegistersTo<232>();
-    Consumer<T, HeadSize>(p, stages, warp).run();
+    Consumer<T, HeadSize, X>(p, stages, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
@@ -207,6 +211,16 @@ WARPFUSE_KERNELS() {
   addDType<bfloat16>("bfloat16");
   addDType<float16>("float16");
   addDType<__nv_fp8_e4m3>("float8_e4m3fn");
+  addKernel("hopper.float8_e4m3fn.192x4", hopperAttention<__nv_fp8_e4m3, 192, 4>,
+            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
+  addKernel("hopper.float8_e4m3fn.192x8", hopperAttention<__nv_fp8_e4m3, 192, 8>,
+            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
+  addKernel("hopper.float8_e4m3fn.192x10", hopperAttention<__nv_fp8_e4m3, 192, 10>,
+            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
+  addKernel("hopper.float8_e4m3fn.192x20", hopperAttention<__nv_fp8_e4m3, 192, 20>,
+            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
+  addKernel("hopper.float8_e4m3fn.192x24", hopperAttention<__nv_fp8_e4m3, 192, 24>,
+            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
 }
 
 }  // namespace

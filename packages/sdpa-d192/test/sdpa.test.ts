@@ -7,6 +7,7 @@ import {
   expectMatch,
   runGuarded,
   testCaseFiles,
+  testRandomCalls,
 } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { mergeAttention, sdpa } from "../dist/index.js";
@@ -175,3 +176,22 @@ test("says what is wrong with a call", () => {
     "FP8 inputs need vScale",
   );
 });
+
+testRandomCalls(
+  sdpa,
+  ({ integer }) => ({ inputs: qkv(cpu, [2, integer(1, 40), 2], [2, integer(1, 150), integer(1, 2)]) }),
+  TOLERANCES.bfloat16,
+);
+
+testRandomCalls(
+  mergeAttention,
+  ({ integer }) => {
+    const [rows, heads, size] = [integer(1, 9), integer(1, 5), 4 * integer(1, 70)];
+    const [out, otherOut] = ["float32", "float16"].map((dtype, seed) =>
+      cpu.randn([rows, heads, size], dtype, { seed }),
+    );
+    const [lse, otherLse] = [2, 3].map((seed) => cpu.randn([heads, rows], "float32", { seed, std: 5 }));
+    return { inputs: { out, lse, otherOut, otherLse } };
+  },
+  { out: { rowError: 1e-5 }, lse: { absError: 1e-5 } },
+);

@@ -7,6 +7,7 @@ import {
   expectMatch,
   runGuarded,
   testCaseFiles,
+  testRandomCalls,
 } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import * as library from "../dist/index.js";
@@ -115,4 +116,30 @@ test("says what is wrong with a shape or an option", () => {
     "ERR_SHAPE",
     "shape [512], but has [8]",
   );
+});
+
+for (const op of [swigluMxfp8, swigluMxfp8Backward, quantizeMxfp8]) {
+  const oneStepOff = { steps: op === quantizeMxfp8 ? 0 : 1e-5 };
+  testRandomCalls(
+    op,
+    ({ integer, oneOf }) => {
+      const [m, k] = [integer(1, 200), 32 * integer(1, 5)];
+      const inputs = { x: random([m, 2 * k], 1), ...(op === swigluMxfp8Backward && { grad: random([m, k], 2) }) };
+      return {
+        inputs,
+        options: {
+          layout: oneOf("rowwise", "colwise", "both"),
+          rounding: oneOf("rceil", "floor"),
+          scaleLayout: oneOf("swizzled", "linear"),
+        },
+      };
+    },
+    { rowData: oneStepOff, colData: oneStepOff },
+  );
+}
+
+testRandomCalls(dequantizeMxfp8, ({ integer, oneOf }) => {
+  const x = random([integer(1, 200), 32 * integer(1, 5)], 1);
+  const { colData, colScales } = quantizeMxfp8({ x }, { layout: "colwise", scaleLayout: oneOf("swizzled", "linear") });
+  return { inputs: { data: colData, scales: colScales } };
 });

@@ -86,7 +86,7 @@ export const knobs = {
   valueTile: { description: "The value columns that a warp holds", values: [8, 16] },
   warps: { description: "Warps in a block", values: [2, 4, 8] },
   lookahead: { description: "How many blocks ahead, for each SM, states are prefetched", values: [0, 1, 2, 4] },
-  gather: { description: "Whether snapshots pass through shared memory, for longer writes", values: [false, true] },
+  gather: { description: "Whether states pass through shared memory, for longer accesses", values: [false, true] },
   early: { description: "Whether prefetching starts while the previous kernel runs", values: [false, true] },
 } as const satisfies Knobs;
 

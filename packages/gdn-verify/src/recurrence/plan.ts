@@ -95,11 +95,11 @@ export function plan(
   };
   const prefetch = { ...distances, ...sharesOf(state, log, blocksPerHead) };
 
-  // Two buffers, each with its padding.
-  const gatherBytes = 2 * keys * (blockValues + tiling.valueTile / 4) * itemBytes(state.dtype);
+  // A buffer with its padding; two if there is a store for each token.
+  const gatherBytes = (log ? 1 : 2) * keys * (blockValues + tiling.valueTile / 4) * itemBytes(state.dtype);
   const rows = order === "keys-fastest" ? state.permute(0, 1, 3, 2) : state;
   const canGather =
-    form === "verify" &&
+    widest > 8 &&
     keys === 128 &&
     values % blockValues === 0 &&
     rows.hasAlignedRows() &&

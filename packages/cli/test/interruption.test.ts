@@ -1,0 +1,62 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, readFileSync, watch, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { saveTensors } from "@warpfuse/core";
+import { cpu, describeGpu, temporaryFolder } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+
+const COMMAND = fileURLToPath(new URL("../bin/warpfuse.js", import.meta.url));
+const WRITERS = [
+  ["run", "geluCat", "attention=in:a.weight", "mlp=in:b.weight", "-o", "out", "--device", "cpu"],
+  ["quantize", "in", "-o", "out", "--device", "cpu"],
+];
+
+async function folderWithOldOutput() {
+  const cwd = temporaryFolder();
+  const weight = cpu.zeros([2048, 2048], "bfloat16");
+  await saveTensors(join(cwd, "in"), { "a.weight": weight, "b.weight": weight });
+  writeFileSync(join(cwd, "out"), "old");
+  return cwd;
+}
+
+function expectUntouched(cwd) {
+  expect([readdirSync(cwd), readFileSync(join(cwd, "out"), "utf8")]).toEqual([["in", "out"], "old"]);
+}
+
+/** A limit on the size of files makes writes fail as they do on a full disk. */
+function onFullDisk(kibibytes, args, options) {
+  return spawnSync("bash", ["-c", `ulimit -f ${kibibytes}; exec "$@"`, "bash", process.execPath, COMMAND, ...args], {
+    ...options,
+    encoding: "utf8",
+  });
+}
+
+test.each(WRITERS.map((args) => [args[0], args]))("a full disk during %s leaves the old file", async (_, args) => {
+  const cwd = await folderWithOldOutput();
+  expect(onFullDisk(64, args, { cwd })).toMatchObject({ status: 1, stderr: "warpfuse: out: file too large\n" });
+  expectUntouched(cwd);
+});
+
+test.each(WRITERS.map((args) => [args[0], args]))("Ctrl-C during %s leaves the old file", async (_, args) => {
+  const cwd = await folderWithOldOutput();
+  const child = spawn(process.execPath, [COMMAND, ...args], { cwd });
+  const watcher = watch(cwd, () => child.kill("SIGINT"));
+  const [status] = await once(child, "exit");
+  watcher.close();
+  expect(status).toBe(130);
+  expectUntouched(cwd);
+});
+
+describeGpu("tune [process]", () => {
+  test("a full disk leaves nothing in the cache", () => {
+    const folder = temporaryFolder();
+    const env = { ...process.env, WARPFUSE_CACHE_DIR: folder, CUDA_CACHE_DISABLE: "1" };
+    expect(onFullDisk(0, ["tune", "geluCat"], { env })).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining("file too large"),
+    });
+    expect(readdirSync(folder)).toEqual([]);
+  });
+});
