@@ -113,6 +113,7 @@ describeGpu("hard use", (gpu) => {
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThan(1.5 * before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(5e6);
-    expect(after.rss - before.rss).toBeLessThan(60e6);
+    // V8 widens its young generation under load, so its heap is counted above, by what is in use.
+    expect(after.rss - after.heapTotal - (before.rss - before.heapTotal)).toBeLessThan(60e6);
   });
 });

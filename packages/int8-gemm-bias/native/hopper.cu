@@ -182,10 +182,13 @@ struct Block {
 
   template <bool kIsSwiglu>
   __device__ void storeAsDType(const Sums& sums, int2 origin, float2 rowScales) const {
-    switch (p.epilogue.dtype) {
-      case DType::Bfloat16: return store<bfloat16, kIsSwiglu>(sums, origin, rowScales);
-      case DType::Float16: return store<float16, kIsSwiglu>(sums, origin, rowScales);
-      default: return store<float, kIsSwiglu>(sums, origin, rowScales);
+    // The narrowest tile has too few SwiGLU results to fill a box, and is never planned for them.
+    if constexpr (!kIsSwiglu || Columns > 64) {
+      switch (p.epilogue.dtype) {
+        case DType::Bfloat16: return store<bfloat16, kIsSwiglu>(sums, origin, rowScales);
+        case DType::Float16: return store<float16, kIsSwiglu>(sums, origin, rowScales);
+        default: return store<float, kIsSwiglu>(sums, origin, rowScales);
+      }
     }
   }
 
@@ -243,6 +246,7 @@ __global__ void __launch_bounds__(kThreads, 1) hopperGemm(const __grid_constant_
 }
 
 WARPFUSE_KERNELS() {
+  addKernel("hopper.128x64", hopperGemm<64>, {kThreads, sizeof(Shared<64>)});
   addKernel("hopper.128x128", hopperGemm<128>, {kThreads, sizeof(Shared<128>)});
   addKernel("hopper.128x256", hopperGemm<256>, {kThreads, sizeof(Shared<256>)});
 }

@@ -26,7 +26,7 @@ function operands(device, m, n, k, weightBytes = k) {
   };
 }
 
-const TILED = ["128x256", "128x128"].flatMap((tile) => [
+const TILED = ["128x256", "128x128", "128x64"].flatMap((tile) => [
   { tile, schedule: "regular" },
   { tile, schedule: "regular", cluster: 1 },
   { tile, schedule: "stream-k", cluster: 2, pieces: 3 },

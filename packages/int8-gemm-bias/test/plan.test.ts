@@ -18,6 +18,8 @@ test.each([
     { program: "hopper", config: { tile: "128x256", schedule: "regular", cluster: 2 }, scratchBytes: 0 },
   ],
   [[4608, 3072, 15360], { program: "hopper", config: { schedule: "stream-k" } }],
+  [[256, 4096, 4096], { config: { tile: "128x64", schedule: "regular" } }],
+  [[512, 3072, 12288], { config: { tile: "128x128", schedule: "regular" } }],
   [[32, 4096, 4096], { program: "few-rows", scratchBytes: 0 }],
   [[33, 4096, 4096], { program: "hopper", config: { cluster: 1 } }],
   [[5, 3072, 24], { program: "hopper", copies: [{ operand: "a" }, { operand: "weight" }] }],

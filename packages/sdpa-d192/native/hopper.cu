@@ -14,7 +14,7 @@ constexpr int kThreads = 32 * kConsumerWarps + 128;
 // Named barriers, one of each for each warpgroup.
 constexpr int kTurnBarrier = 1, kTailBarrier = 3;
 
-template <class T, int HeadSize, int X>
+template <class T, int HeadSize>
 class Consumer {
  public:
   __device__ Consumer(const HopperParams& p, Stages<T, HeadSize>& stages, int warp)
@@ -44,8 +44,8 @@ class Consumer {
     float scores[kTileKeys / 2];
     uint32_t weights[4 * kValueSteps];
     // The FP8 accumulator drops small terms, so each tile's product stands alone and is added in FP32.
-    Outputs product;
-    float productCorrection[2];
+    Outputs product = {};
+    float productCorrection[2] = {}, weightsCorrection[2];
   };
 
   // Scores for one tile are computed while the tile before it multiplies V. Tiles run from the last to the first.
@@ -56,11 +56,11 @@ class Consumer {
     Registers r;
     auto weigh = [&] {
       if (uniform(mask.hidesAny(tile * kTileKeys, kTileKeys))) mask.apply(r.scores, tile * kTileKeys);
-      softmax.template update<X % 10>(r.scores, scale_);
+      softmax.update(r.scores, scale_);
     };
     auto roundWeights = [&] {
       Softmax<T>::round(r.weights, r.scores);
-      r.productCorrection[0] = softmax.correction[0], r.productCorrection[1] = softmax.correction[1];
+      r.weightsCorrection[0] = softmax.correction[0], r.weightsCorrection[1] = softmax.correction[1];
     };
 
     stages_.queryRing.waitUntilFull(queries_);
@@ -78,13 +78,9 @@ class Consumer {
       accumulateAsync(r, outputs);
       passTurn();
       finishScores<1>(r, position_ + 1, tile == firstTile);
-      if constexpr (X >= 10 && X < 20) finishAccumulating(r, outputs);
       weigh();
-      if constexpr (X < 10) {
-        keepSoftmaxEarly(r);
-        finishAccumulating(r, outputs);
-      }
-      if constexpr (X >= 20) finishAccumulating(r, outputs);
+      keepSoftmaxEarly(r);
+      finishAccumulating(r, outputs);
       if constexpr (!kIsFp8) softmax.rescale(outputs);
       roundWeights();
     }
@@ -93,6 +89,7 @@ class Consumer {
     accumulateAsync(r, outputs);
     passTurn();
     finishAccumulating(r, outputs);
+    addProduct(r, outputs);
   }
 
   static __device__ uint32_t offsetOfStep(int step) { return step / 4 * sizeof(Panel) + step % 4 * 32; }
@@ -117,6 +114,7 @@ class Consumer {
   }
 
   __device__ void accumulateAsync(Registers& r, Outputs& outputs) {
+    addProduct(r, outputs);
     const ptx::SharedMatrix values(stages_.values[stages_.valueRing.waitUntilFull(position_)], sizeof(Panel));
     ptx::beginProducts();
 #pragma unroll
@@ -141,10 +139,17 @@ class Consumer {
     ptx::waitForProducts<0>();
     ptx::pin(kIsFp8 ? r.product : outputs);
     stages_.valueRing.release(position_++, p_.clusterSize);
+    r.productCorrection[0] = r.weightsCorrection[0], r.productCorrection[1] = r.weightsCorrection[1];
+  }
+
+  // Put off until the next scores are being computed, which hides it.
+  static __device__ void addProduct(Registers& r, Outputs& outputs) {
     if constexpr (kIsFp8) {
+      ptx::pin(r.product);
 #pragma unroll
       for (int i = 0; i < kValueSize / 2; ++i)
         outputs[i] = fmaf(outputs[i], r.productCorrection[i / 2 % 2], r.product[i]);
+      ptx::pin(outputs);
     }
   }
 
@@ -177,7 +182,7 @@ class Consumer {
   uint32_t queries_ = 0, position_ = 0;
 };
 
-template <class T, int HeadSize, int X = 0>
+template <class T, int HeadSize>
 __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_constant__ HopperParams p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& stages = *reinterpret_cast<Stages<T, HeadSize>*>(memory);
@@ -194,7 +199,7 @@ __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_cons
     if (threadIdx.x == 32 * kConsumerWarps) Producer<T, HeadSize>(p, stages).run();
   } else {
     ptx::growRegistersTo<232>();
-    Consumer<T, HeadSize, X>(p, stages, warp).run();
+    Consumer<T, HeadSize>(p, stages, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
@@ -211,16 +216,6 @@ WARPFUSE_KERNELS() {
   addDType<bfloat16>("bfloat16");
   addDType<float16>("float16");
   addDType<__nv_fp8_e4m3>("float8_e4m3fn");
-  addKernel("hopper.float8_e4m3fn.192x4", hopperAttention<__nv_fp8_e4m3, 192, 4>,
-            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
-  addKernel("hopper.float8_e4m3fn.192x8", hopperAttention<__nv_fp8_e4m3, 192, 8>,
-            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
-  addKernel("hopper.float8_e4m3fn.192x10", hopperAttention<__nv_fp8_e4m3, 192, 10>,
-            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
-  addKernel("hopper.float8_e4m3fn.192x20", hopperAttention<__nv_fp8_e4m3, 192, 20>,
-            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
-  addKernel("hopper.float8_e4m3fn.192x24", hopperAttention<__nv_fp8_e4m3, 192, 24>,
-            {kThreads, sizeof(Stages<__nv_fp8_e4m3, 192>)});
 }
 
 }  // namespace

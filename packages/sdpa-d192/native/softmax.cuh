@@ -12,13 +12,6 @@ namespace warpfuse {
 
 using Outputs = float[kValueSize / 2];
 
-// 2^x to 1e-4, which is plenty for FP8, on the FMA units. Adding 1.5 * 2^23 rounds x, and leaves it in the low bits.
-__device__ inline float exp2ByPolynomial(float x) {
-  const float clamped = fmaxf(x, -125.0f), shifted = clamped + 0x1.8p23f, fraction = clamped - (shifted - 0x1.8p23f);
-  const float power = fmaf(fmaf(fmaf(0.05500893f, fraction, 0.24221096f), fraction, 0.69328293f), fraction, 1.0f);
-  return __int_as_float(__float_as_int(power) + (__float_as_int(shifted) << 23));
-}
-
 // A weight is 2^(score * scale - base), where the base follows the row's largest score.
 template <class T>
 struct Softmax {
@@ -32,7 +25,7 @@ struct Softmax {
   float correction[2];
 
   // Turns scores into weights. What was accumulated before must then be multiplied by `correction`.
-  template <int Every = 0, int Count>
+  template <int Count>
   __device__ void update(float (&scores)[Count], float scale) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -49,8 +42,7 @@ struct Softmax {
       float sums[2] = {sum[half] * correction[half], 0};
 #pragma unroll
       for (int i = 0; i < Count / 2; ++i) {
-        const float exponent = fmaf(score(i), scale, offset);
-        score(i) = Every > 0 && i % (Every + !Every) == 1 ? exp2ByPolynomial(exponent) : ptx::exp2Approximate(exponent);
+        score(i) = ptx::exp2Approximate(fmaf(score(i), scale, offset));
         sums[i % 2] += score(i);
       }
       sum[half] = sums[0] + sums[1];

@@ -116,7 +116,6 @@ export const knobs = {
     description: "Blocks that share a row tile's keys. It changes low bits",
     values: Array.from({ length: 128 }, (_, i) => i + 1),
   },
-  x: { description: "", values: [0, 4, 8, 10, 20, 24] },
 } as const satisfies Knobs;
 
 /** How far a query sees on each side; infinite where there is no bound. */

@@ -143,7 +143,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const mapOf = (operand: Operand): TensorMap => new TensorMap(operand, [1, TILE / cluster, 1]);
   const attention: Launch = isHopper
     ? {
-        kernel: `hopper.${q.dtype}.${size}${config.x ? `x${config.x}` : ""}`,
+        kernel: `hopper.${q.dtype}.${size}`,
         grid: [workers * cluster],
         clusterSize: cluster,
         params: {
@@ -162,7 +162,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   return {
     name: isHopper ? "hopper" : "portable",
     reason: splits > 1 ? `${why}; ${likelyTiles} row tiles are each split ${splits} ways` : why,
-    config: { scheduler, cluster, splits, x: config.x },
+    config: { scheduler, cluster, splits },
     launches: [...operands.launches, attention, ...merging],
   };
 }

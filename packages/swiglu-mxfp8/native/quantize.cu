@@ -159,24 +159,33 @@ struct Tile {
 
   // The order in which neighbouring threads write neighbouring words of a swizzled tile.
   template <int Lines>
-  static __device__ int lineOfThread() {
-    return Lines == 128 ? threadIdx.x % 4 * 32 + threadIdx.x / 4 : threadIdx.x;
+  static __device__ int lineOf(unsigned thread) {
+    return Lines == 128 ? thread % 4 * 32 + thread % 128 / 4 : thread % Lines;
   }
 
   // The padding follows the last output, so an earlier one ends where the next begins.
-  __device__ void storeRowScales(int output) const {
-    int i = lineOfThread<kRows>();
-    if (threadIdx.x >= kRows || rowAt(i) >= p.rowScales.lines) return;
+  __device__ void storeRowScales(int output, int i) const {
+    if (!p.rowData.data || rowAt(i) >= p.rowScales.lines) return;
     int64_t endBlock = output + 1 < kOutputs ? p.source.columns / 32 : p.rowScales.blocks;
     int64_t firstBlock = (output * p.source.columns + firstColumn) / 32;
     storeScales(p.rowScales, rowAt(i), firstBlock, endBlock, shared.rowScales[output][i]);
   }
 
-  __device__ void storeColumnScales(int output) const {
-    int i = lineOfThread<kColumns>();
+  __device__ void storeColumnScales(int output, int i) const {
     int64_t line = output * p.source.columns + firstColumn + i;
-    if (threadIdx.x >= kColumns || line >= (output + 1 < kOutputs ? p.source.columns : p.colScales.lines)) return;
+    if (line >= (output + 1 < kOutputs ? p.source.columns : p.colScales.lines)) return;
     storeScales(p.colScales, line, firstRow / 32, p.colScales.blocks, shared.colScales[output][i]);
+  }
+
+  // A thread for each line of each output and side, so that all leave at once.
+  __device__ void storeAllScales() const {
+    static_assert(kThreads >= kOutputs * (kRows + (Shape::kHasColumnSide ? kColumns : 0)));
+    const unsigned ofColumns = threadIdx.x - kOutputs * kRows;
+    if (threadIdx.x < kOutputs * kRows) {
+      storeRowScales(threadIdx.x / kRows, lineOf<kRows>(threadIdx.x));
+    } else if (Shape::kHasColumnSide && ofColumns < kOutputs * kColumns) {
+      storeColumnScales(ofColumns / kColumns, lineOf<kColumns>(ofColumns));
+    }
   }
 };
 
@@ -193,14 +202,11 @@ __global__ void __launch_bounds__(Shape::kThreads, Tile<Source, Shape>::kResiden
 
   tile.quantizeRows();
   __syncthreads();
-  if (p.rowData.data) {
-    for (int output = 0; output < Source::kOutputs; ++output) tile.storeRowScales(output);
-  }
   if constexpr (Shape::kHasColumnSide) {
     for (int output = 0; output < Source::kOutputs; ++output) tile.quantizeColumns(output);
     __syncthreads();
-    for (int output = 0; output < Source::kOutputs; ++output) tile.storeColumnScales(output);
   }
+  tile.storeAllScales();
 }
 
 template <class Source, class... Shapes>

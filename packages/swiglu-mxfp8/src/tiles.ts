@@ -7,6 +7,6 @@ export const TILES = [
   { name: "8x128", hasColumnSide: false, upTo: 2 ** 26 },
   { name: "16x128", hasColumnSide: false, upTo: Infinity },
   { name: "32x32", hasColumnSide: true, upTo: 2 ** 21 },
-  { name: "64x64", hasColumnSide: true, upTo: 2 ** 25 },
+  { name: "64x64", hasColumnSide: true, upTo: 2 ** 26 },
   { name: "128x128", hasColumnSide: true, upTo: Infinity },
 ] as const;

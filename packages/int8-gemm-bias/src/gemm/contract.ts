@@ -72,7 +72,7 @@ export const options: OptionRules<Options> = {
 export const knobs = {
   tile: {
     description: "Rows by weight rows of a block, or the program for up to 32 rows",
-    values: ["128x256", "128x128", "few-rows"],
+    values: ["128x256", "128x128", "128x64", "few-rows"],
   },
   schedule: { description: "Whether the last wave's tiles are shared among blocks", values: ["regular", "stream-k"] },
   pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [2, 3, 4, 8] },

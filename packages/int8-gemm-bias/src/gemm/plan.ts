@@ -56,7 +56,17 @@ function describeProduct({ inputs, results: { out }, options }: GemmCall, planne
   };
   const a = planner.matrix(inputs.a);
   const weights = projections.map(({ weight }) => weight);
-  return { rows, weightRows: isSwiglu ? 2 * columns : columns, depth: a.shape[1], a, out, weights, epilogue, halvesOf };
+  return {
+    rows,
+    isSwiglu,
+    weightRows: isSwiglu ? 2 * columns : columns,
+    depth: a.shape[1],
+    a,
+    out,
+    weights,
+    epilogue,
+    halvesOf,
+  };
 }
 
 function planFewRows(
@@ -177,6 +187,7 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
 export const tuning: Tuning<typeof inputs, Options, typeof knobs> = {
   version: 1,
   knobs: ["tile", "schedule", "pieces", "cluster", "band", "warps"],
+  table: new URL("../../bench/tuned.json", import.meta.url),
   problem: ({ aScale, a, weight, upWeight }, options) => ({
     m: product(aScale.shape),
     n: weight.shape[0] * (upWeight ? 2 : 1),

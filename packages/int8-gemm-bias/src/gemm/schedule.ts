@@ -11,6 +11,7 @@ export interface Sizes {
   /** Gate and up together. */
   readonly weightRows: number;
   readonly depth: number;
+  readonly isSwiglu: boolean;
 }
 
 type Choice = Pick<Config<typeof knobs>, "tile" | "schedule" | "pieces" | "cluster">;
@@ -31,12 +32,13 @@ export interface Covering {
 const CYCLES: Record<number, { step: number; sharedStep: number; epilogue: number; partial: number }> = {
   256: { step: 1024, sharedStep: 1024, epilogue: 1500, partial: 7500 },
   128: { step: 570, sharedStep: 800, epilogue: 800, partial: 4000 },
+  64: { step: 420, sharedStep: 600, epilogue: 500, partial: 3000 },
 };
 const CLEARING_CYCLES = 2000;
 
 function cover({ rows, weightRows, depth }: Sizes, smCount: number, config: Choice): Covering {
   const { cluster = 1, pieces } = config;
-  const tileColumns = config.tile === "128x256" ? 256 : 128;
+  const tileColumns = Number(config.tile?.split("x")[1]);
   const order = { down: ceilDiv(rows, cluster * TILE_ROWS), across: ceilDiv(weightRows, tileColumns) };
   const [tiles, steps, most] = [order.down * order.across, ceilDiv(depth, STEP_DEPTH), Math.floor(smCount / cluster)];
   const sharedTiles = pieces ? tiles % most : 0;
@@ -64,7 +66,7 @@ export function chooseCovering(sizes: Sizes, smCount: number, asked: Choice): Co
     { schedule: "regular" } as const,
     ...knobs.pieces.values.map((pieces) => ({ schedule: "stream-k", pieces }) as const),
   ];
-  const all = (["128x256", "128x128"] as const)
+  const all = (["128x256", "128x128", ...(sizes.isSwiglu ? [] : (["128x64"] as const))] as const)
     .flatMap((tile) => schedules.map((it) => cover(sizes, smCount, { tile, ...it, cluster })))
     .sort((a, b) => cyclesOf(a) - cyclesOf(b));
   const agrees = ({ config }: Covering): boolean =>

@@ -63,6 +63,7 @@ __device__ void growRegistersTo() {
 
 // The accumulator's operands: their numbers in the instruction, and their constraints.
 #define WF_TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9,"
+#define WF_NUMBERS_32 "{" WF_TEN() WF_TEN(1) WF_TEN(2) "%30,%31}"
 #define WF_SIXTY WF_TEN() WF_TEN(1) WF_TEN(2) WF_TEN(3) WF_TEN(4) WF_TEN(5)
 #define WF_NUMBERS_64 "{" WF_SIXTY "%60,%61,%62,%63}"
 #define WF_NUMBERS_128 \
@@ -83,6 +84,12 @@ __device__ void growRegistersTo() {
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)), "n"(int(kIsPlain)))
 
 // d = a * b^T, plus d if `adds`. N is twice the size of d.
+__device__ inline void multiplyAsync(int32_t (&d)[32], SharedMatrix a, SharedMatrix b, bool adds) {
+  asm volatile(WF_WGMMA("%34", "m64n64k32.s32.s8.s8 " WF_NUMBERS_32 ", %32, %33, p")
+               : WF_16("+r", 0), WF_16("+r", 16)
+               : "l"(a.descriptor()), "l"(b.descriptor()), "r"(int(adds)));
+}
+
 __device__ inline void multiplyAsync(int32_t (&d)[64], SharedMatrix a, SharedMatrix b, bool adds) {
   WF_FROM_SHARED("+r", "k32.s32.s8.s8", "");
 }
