@@ -109,11 +109,11 @@ describeGpu("hard use", (gpu) => {
       collectGarbage();
       return { ...gpu.memory(), ...process.memoryUsage() };
     }
-    const [before, after] = [await run(100_000), await run(900_000)];
+    // V8's young generation takes some 400,000 calls to reach its full size.
+    const [before, after] = [await run(600_000), await run(1_000_000)];
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThan(1.5 * before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(5e6);
-    // V8 widens its young generation under load, so its heap is counted above, by what is in use.
-    expect(after.rss - after.heapTotal - (before.rss - before.heapTotal)).toBeLessThan(60e6);
+    expect(after.rss - before.rss).toBeLessThan(40e6);
   });
 });

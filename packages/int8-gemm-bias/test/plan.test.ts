@@ -14,17 +14,21 @@ const sizes = (m, n, k) => ({
 
 test.each([
   [
-    [4096, 3072, 3072],
+    [4096, 3072, 3200],
     { program: "hopper", config: { tile: "128x256", schedule: "regular", cluster: 2 }, scratchBytes: 0 },
   ],
-  [[4608, 3072, 15360], { program: "hopper", config: { schedule: "stream-k" } }],
-  [[256, 4096, 4096], { config: { tile: "128x64", schedule: "regular" } }],
-  [[512, 3072, 12288], { config: { tile: "128x128", schedule: "regular" } }],
+  [[4608, 3072, 15488], { program: "hopper", config: { schedule: "stream-k" } }],
+  [[256, 4096, 4224], { config: { tile: "128x64", schedule: "regular" } }],
+  [[512, 3072, 12416], { config: { tile: "128x128", schedule: "regular" } }],
   [[32, 4096, 4096], { program: "few-rows", scratchBytes: 0 }],
   [[33, 4096, 4096], { program: "hopper", config: { cluster: 1 } }],
   [[5, 3072, 24], { program: "hopper", copies: [{ operand: "a" }, { operand: "weight" }] }],
 ])("%j is planned as %j", (shape, wanted) => {
   expect(int8Gemm.planFor(H100, sizes(...shape))).toMatchObject(wanted);
+});
+
+test("the table serves its own shapes, and the cost model the rest", () => {
+  expect([256, 257].map((m) => int8Gemm.planFor(H100, sizes(m, 4096, 4096)).source)).toEqual(["table", "heuristic"]);
 });
 
 test("what a GPU cannot run is refused", () => {

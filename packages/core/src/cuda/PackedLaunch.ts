@@ -3,7 +3,7 @@ import type { KernelModule } from "./KernelModule.ts";
 import type { Launch } from "./Launch.ts";
 import { type AddressSite, packParams } from "./packParams.ts";
 
-/** The size of LaunchHeader in native/runtime.cpp. */
+/** The size of LaunchHeader in native/launches.h. */
 const HEADER_BYTES = 64;
 
 /** A launch whose every byte is ready but for the operands' addresses. */

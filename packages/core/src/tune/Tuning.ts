@@ -11,6 +11,8 @@ export interface Tuning<Rules extends InputRules = InputRules, Options = object,
   readonly knobs: readonly (keyof K & string)[];
   /** A file that `warpfuse tune --json` wrote on an H100. It serves every Hopper GPU. */
   readonly table?: URL;
+  /** A row of the table serves sizes that differ from its own by up to this factor, all together. Default: 16. */
+  readonly reach?: number;
   /** All that the best config depends on. Calls with equal problems are tuned once. */
   problem(inputs: Inputs<Rules, Operand>, options: Options): Problem;
   /** Synthetic tensors for the inputs that random values will not do for, such as indices and pools. */

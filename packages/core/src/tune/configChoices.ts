@@ -15,9 +15,6 @@ interface TableRow {
   readonly config: Config;
 }
 
-/** A row says nothing about sizes that differ from its own by more than this factor, all sizes together. */
-const FARTHEST = 16;
-
 const tables = new Map<URL, readonly TableRow[]>();
 
 /** Sizes are compared by ratio; everything else must be equal. */
@@ -31,9 +28,9 @@ function distance(first: Problem, second: Problem): number {
   }, 1);
 }
 
-function nearestRow(table: URL, { op, problem }: TuningKey): Config | undefined {
+function nearestRow(table: URL, { op, problem }: TuningKey, reach = 16): Config | undefined {
   if (!tables.has(table)) tables.set(table, JSON.parse(readFileSync(table, "utf8")).rows);
-  const rows = (tables.get(table) ?? []).filter((row) => row.op === op && distance(problem, row.problem) <= FARTHEST);
+  const rows = (tables.get(table) ?? []).filter((row) => row.op === op && distance(problem, row.problem) <= reach);
   return rows.sort((a, b) => distance(problem, a.problem) - distance(problem, b.problem))[0]?.config;
 }
 
@@ -53,6 +50,7 @@ export function* measuredConfigs(
   if (!key) return;
   const cached = readTuned(key, definition);
   if (cached) yield ["cache", cached];
-  const shipped = isHopper(gpu) && definition.tuning?.table && nearestRow(definition.tuning.table, key);
+  const shipped =
+    isHopper(gpu) && definition.tuning?.table && nearestRow(definition.tuning.table, key, definition.tuning.reach);
   if (shipped) yield ["table", shipped];
 }

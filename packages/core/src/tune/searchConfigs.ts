@@ -24,7 +24,6 @@ export interface Search {
 
 /** Every candidate is timed briefly, and this many of the fastest again in full. */
 const FINALISTS = 4;
-const BRIEF_REPLAYS = 3;
 
 function tensorsOf({ inputs, options }: Arguments): Tensors {
   const out = options?.out as Tensor | Tensors;
@@ -74,7 +73,7 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
 
   async function rank(
     configs: readonly Config[],
-    replays?: number,
+    isBrief = false,
   ): Promise<{ config: Config; microseconds: number }[]> {
     const times = [];
     for (const config of configs) {
@@ -83,7 +82,7 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
         microseconds: await timeCalls(
           device,
           sets.map((set) => () => run(set, config)),
-          replays,
+          isBrief,
         ),
       });
     }
@@ -101,7 +100,7 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
     );
     const candidates = [...new Map(combinations.flatMap(settled).map((it) => [JSON.stringify(it), it])).values()];
 
-    const promising = (await rank(candidates, BRIEF_REPLAYS)).slice(0, FINALISTS).map(({ config }) => config);
+    const promising = (await rank(candidates, true)).slice(0, FINALISTS).map(({ config }) => config);
     const finalists = await rank([present, ...promising]);
     const before = finalists.find(({ config }) => config === present) as (typeof finalists)[0];
     const rejected: Config[] = [];

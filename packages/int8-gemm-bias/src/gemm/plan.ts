@@ -188,6 +188,8 @@ export const tuning: Tuning<typeof inputs, Options, typeof knobs> = {
   version: 1,
   knobs: ["tile", "schedule", "pieces", "cluster", "band", "warps"],
   table: new URL("../../bench/tuned.json", import.meta.url),
+  // The best tile turns on how the last wave fills, which the cost model knows better than a neighbouring shape.
+  reach: 1,
   problem: ({ aScale, a, weight, upWeight }, options) => ({
     m: product(aScale.shape),
     n: weight.shape[0] * (upWeight ? 2 : 1),
