@@ -25,8 +25,8 @@ interface Step {
 }
 
 /** Tests marked [large] take minutes under the sanitizer, and add nothing to the portable run. */
-function vitest(pattern: string): string[] {
-  const files = packages.map((name) => `packages/${name}/test`);
+function vitest(pattern: string, names = packages): string[] {
+  const files = names.map((name) => `packages/${name}/test`);
   return ["node", "node_modules/vitest/vitest.mjs", "run", "--reporter=dot", `--testNamePattern=${pattern}`, ...files];
 }
 
@@ -39,10 +39,12 @@ function sanitizer(tool: string): Step {
   return { command, env: { WARPFUSE_POOL: "0" } };
 }
 
+/** Forcing PTX would make the driver compile all of cuBLAS, and NVRTC gives none, so that step is for these alone. */
+const kernels = packages.filter((name) => existsSync(`packages/${name}/src/workloads.ts`));
 const withOracle = packages.filter((name) => existsSync(`tools/oracle/full_size/${name.replaceAll("-", "_")}.py`));
 const STEPS: Record<string, Step> = {
   test: { command: vitest("\\[cuda\\]") },
-  portable: { command: vitest(SMALL), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
+  portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
   memcheck: sanitizer("memcheck"),
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck"),
@@ -85,7 +87,8 @@ async function runStep(name: string): Promise<void> {
   if (status !== 0) process.exitCode = 1;
 }
 
-const steps = flags.steps.split(",").filter((name) => name !== "" && (name !== "oracle" || withOracle.length > 0));
+const idle = ["", ...(withOracle.length > 0 ? [] : ["oracle"]), ...(kernels.length > 0 ? [] : ["portable"])];
+const steps = flags.steps.split(",").filter((name) => !idle.includes(name));
 const unknown = steps.find((name) => !(name in STEPS));
 if (unknown) throw new Error(`There is no step ${unknown}; the steps are ${Object.keys(STEPS).join(", ")}.`);
 mkdirSync(out, { recursive: true });

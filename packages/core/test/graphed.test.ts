@@ -104,6 +104,32 @@ describeDevices("graphed", (device) => {
     for (const tensor of bystanders) expect(await values(tensor)).toEqual([9, 9]);
   });
 
+  test("a miss copies its arguments and results, as a hit does", async () => {
+    const [state, x] = [floats(1), floats(2)];
+    const got = graphed((it) => [state, it.fill(9)])(x);
+    for (const tensor of got) tensor.fill(0).dispose();
+    expect([await values(state), await values(x)]).toEqual([[1], [2]]);
+  });
+
+  test("a break gives copies with and without a graph, and may not read its own result", async () => {
+    const keepsSource = (x) => eager(() => x).fill(7) && x;
+    expect(await values(keepsSource(floats(1)))).toEqual([1]);
+    using step = graphed((x) => {
+      let latest = x;
+      latest = eager(() => latest.clone());
+      return latest;
+    });
+    await step.warmUp(floats(1));
+    expectFailure(() => step(floats(1)), "ERR_DISPOSED", "copy x to a const first");
+  });
+
+  test("an empty array is part of the signature", async () => {
+    using step = graphed(({ x }) => x);
+    await step.warmUp({ x: floats(1), extras: [] });
+    step({ x: floats(1) });
+    expect(step.audit().lastMiss).toBe("inputs.extras is absent, not []");
+  });
+
   test("a failed capture warns and falls back; other errors, and too many entries, are thrown", async () => {
     using step = graphed((x) => x.clone().write([4]), { maxEntries: 1 });
     await expectFailure(step.warmUp(floats(1, 2)), "ERR_SHAPE", "warmUp: write");

@@ -130,3 +130,11 @@ test("a weight that is not finite stops the conversion, and leaves no file", asy
   );
   expect(readdirSync(folder)).toEqual(["in.safetensors"]);
 });
+
+test("the converter refuses its own source and a misspelt option", async () => {
+  const path = join(temporaryFolder(), "in.safetensors");
+  await saveTensors(path, { "a.weight": cpu.zeros([1, 4], "float32") });
+  await expectFailure(quantizeCheckpoint(path, path, { device: cpu }), "ERR_ARGUMENT", "is the input");
+  await expectFailure(quantizeCheckpoint(path, join(path, "x"), { device: cpu }), "ERR_FILE", "not a directory");
+  await expectFailure(quantizeCheckpoint(path, `${path}2`, { rotation: 4 }), "ERR_ARGUMENT", '"rotation" is unknown');
+});

@@ -14,6 +14,7 @@ import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
 import { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
+import type { FloatDType } from "./ops/floats.ts";
 import { columnsOf, rowsOf } from "./Projection.ts";
 
 type Indices = Tensor<"int32" | "int64">;
@@ -39,7 +40,7 @@ export interface VerifyInputs<D extends HalfDType> {
   readonly pool: GdnPool;
   /** `[B, W]`, or `[B]` in a deferred pool. */
   readonly slots: Indices;
-  /** `[B]`: the previous step's accepted tokens; 1 after a prefill. */
+  /** `[B]`: the previous step's accepted tokens, at least 1; 1 after a prefill. */
   readonly accepted: Indices;
   readonly cuSeqlens?: Indices;
 }
@@ -77,26 +78,31 @@ function loadWeights(parts: Parts, { keyHeadSize }: GatedDeltaNetOptions) {
   const [aLog, dtBias] = ["A_log", "dt_bias"].map((name) =>
     parts.keep(parts.tensor(name, [allHeads]).narrow(0, ...ofValues(1))),
   );
+  const ownChannels = (whole: Tensor<FloatDType>): Tensor<FloatDType> =>
+    parts.keep(
+      concat(
+        qkv.map((it) => whole.narrow(0, ...it)),
+        0,
+      ),
+    );
   return {
     ...{ width, keySize, valueSize, keyHeads: ofKeys(1)[1], heads: ofValues(1)[1], aLog, dtBias },
     norm: parts.keep(norm),
-    filters: parts.keep(
-      concat(
-        qkv.map((it) => filters.select(1, 0).narrow(0, ...it)),
-        0,
-      ),
-    ),
+    filter: {
+      weight: ownChannels(filters.select(1, 0)),
+      bias: parts.has("conv1d.bias") ? ownChannels(parts.tensor("conv1d.bias", [channels])) : undefined,
+    },
     widening: parts.project(inputs),
     narrowing: parts.project([columnsOf(last, ofValues(valueSize))]),
   };
 }
 
 function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet, keyof Layer> {
-  const { width, keyHeads, keySize, heads, valueSize, aLog, dtBias, norm, filters, widening, narrowing } = loadWeights(
+  const { width, keyHeads, keySize, heads, valueSize, aLog, dtBias, norm, filter, widening, narrowing } = loadWeights(
     parts,
     options,
   );
-  const [channels, taps] = filters.shape;
+  const [channels, taps] = filter.weight.shape;
   const { eps, communicator } = options;
 
   function mix<D extends HalfDType>(
@@ -138,6 +144,7 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
       const { x, pool, slots } = inputs;
       if (!(pool instanceof GdnPool)) throw unexpected("pool", "from createPool", pool);
       // The convolution's state is written first, so what the recurrence would refuse is refused here.
+      expectTensor("pool.state", pool.state);
       expectDims("pool.state", pool.state, ["P", heads, keySize, valueSize]);
       expectDims("x", x, ["T", width]);
       expectDims("slots", slots, name === "verify" && !pool.log ? ["B", pool.conv.shape[2] - taps + 2] : ["B"]);
@@ -167,7 +174,7 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
         const { x, pool, ...indices } = inputs;
         return mix(
           x,
-          (it) => convPrefill({ x: it, weight: filters, state: pool.conv, ...indices }),
+          (it) => convPrefill({ x: it, ...filter, state: pool.conv, ...indices }),
           (it) => gdnPrefill({ ...it, state: pool.state, ...indices }),
         );
       }),
@@ -182,7 +189,7 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
         const slots = log ? indices.slots : indices.slots.select(1, 0);
         return mix(
           x,
-          (it) => convVerify({ x: it, weight: filters, state: conv, ...indices, slots }),
+          (it) => convVerify({ x: it, ...filter, state: conv, ...indices, slots }),
           (it) =>
             log ? gdnVerifyDeferred({ ...it, state, log, ...indices }) : gdnVerify({ ...it, state, ...indices }),
         );

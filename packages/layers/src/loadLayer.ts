@@ -4,6 +4,7 @@ import {
   broadcast,
   expectDims,
   expectKeys,
+  oneOf,
   retain,
   shapeError,
   show,
@@ -11,7 +12,7 @@ import {
   unexpected,
 } from "@warpfuse/core/kit";
 import { loadInt8Linear } from "@warpfuse/int8-gemm-bias";
-import { FLOAT, type FloatDType } from "./ops/floats.ts";
+import { eps, FLOAT, type FloatDType } from "./ops/floats.ts";
 import { inputsOf, Projection, type QuantizeOptions, type Stretch, type Weights } from "./Projection.ts";
 
 /** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */
@@ -69,6 +70,8 @@ function checkOptions(options: ShardedOptions, more: readonly string[]): void {
   expectKeys("options", options as unknown, ["quantize", "rotate", "eps", ...more]);
   const { quantize = false, rotate, communicator } = options;
   if (typeof quantize !== "boolean") throw unexpected("quantize", "true or false", quantize);
+  eps(options.eps, "eps");
+  oneOf(undefined, 4, 16, 64, 256, 1024, 4096)(rotate, "rotate");
   if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", "rotate needs quantize: true");
   if (communicator && typeof communicator.allReduce !== "function")
     throw unexpected("communicator", "a communicator", communicator);
@@ -92,7 +95,7 @@ export async function loadLayer<Methods>(
     const { nameOf, optional, required } = tensorsUnder(file, prefix);
     for (const name of recipe.linears) {
       const isFloat = FLOAT.dtypes.includes((optional(`${name}.weight`)?.dtype ?? "float32") as FloatDType);
-      if (!isFloat) quantized.set(name, await loadInt8Linear(file, nameOf(name)));
+      if (!isFloat || optional(`${name}.weight_scale`)) quantized.set(name, await loadInt8Linear(file, nameOf(name)));
     }
     const { rank = 0, size: ranks = 1 } = options.communicator ?? {};
     const parts: Parts = {

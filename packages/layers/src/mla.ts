@@ -1,5 +1,5 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
+import { attempt, expectDims, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
@@ -39,6 +39,8 @@ const [QUERY_SIZE, EXPANDED_SIZE] = [PLAIN_SIZE + ROPE_SIZE, PLAIN_SIZE + VALUE_
 const LINEARS = ["q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"];
 
 function build(parts: Parts, { eps, scale, communicator }: MlaOptions): Omit<Mla, keyof Layer> {
+  if (scale !== undefined && !(Number.isFinite(scale) && scale > 0))
+    throw unexpected("scale", "positive and finite", scale);
   const last = parts.linear("o_proj", ["width", "heads * 128"]);
   const [[width], allHeads] = [last.weight.shape, inputsOf(last) / VALUE_SIZE];
   const own = parts.share("heads", allHeads);

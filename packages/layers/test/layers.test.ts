@@ -104,6 +104,12 @@ describeDevices("layers", (device) => {
     }
   });
 
+  test("a convolution's bias is applied", async () => {
+    const file = await open("gdn");
+    file.tensors["layer.conv1d.bias"] = device.empty([256], "float32").fill(-1000);
+    expect((await (await resultOf("gdn", file)).toArray()).every((it) => it === 0)).toBe(true);
+  });
+
   test("MLA in chunks follows MLA in one", async () => {
     const file = await open("mla");
     const { x, cos, sin, want } = file.tensors;
@@ -156,6 +162,14 @@ test("says what does not fit", async () => {
   await expectFailure(loadGatedDeltaNet(file, "layer", three), "ERR_SHAPE", "3 ranks cannot share 4 key heads equally");
   await expectFailure(loadMla(file, "layer"), "ERR_FORMAT", 'loadMla: there is no tensor named "layer.o_proj.weight"');
   await expectFailure(loadGatedDeltaNet(file, "layer", { quantise: true }), "ERR_ARGUMENT", '"quantise" is unknown');
+  await expectFailure(
+    loadGatedDeltaNet(file, "layer", { quantize: true, rotate: 100 }),
+    "ERR_ARGUMENT",
+    "rotate must be",
+  );
+  await expectFailure(loadGatedDeltaNet(file, "layer", { eps: -1 }), "ERR_ARGUMENT", "eps must be at least 0");
+  const scaled = { ...file, tensors: { ...file.tensors, "layer.out_proj.weight_scale": cpu.zeros([1], "float32") } };
+  await expectFailure(loadGatedDeltaNet(scaled, "layer"), "ERR_DTYPE", '"layer.out_proj.weight" must be int8');
   const wrong = {
     ...file,
     tensors: { ...file.tensors, "layer.in_proj_a.weight": file.tensors["layer.in_proj_z.weight"] },

@@ -1,5 +1,4 @@
-import { statSync } from "node:fs";
-import { device as deviceNamed, listTensors, WarpfuseError } from "@warpfuse/core";
+import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import { show, showShape } from "@warpfuse/core/kit";
 import type * as Int8 from "@warpfuse/int8-gemm-bias";
 import { installedKernels, UsageError } from "../installedKernels.ts";
@@ -15,15 +14,6 @@ function parsePattern(pattern: string): RegExp {
   }
 }
 
-/** Quantising loses precision, so it never replaces the only float copy. */
-async function expectOtherFile(source: string, output: string): Promise<void> {
-  const target = statSync(output, { throwIfNoEntry: false });
-  const sources = new Set([source, ...(await listTensors(source)).entries.map(({ path }) => path)]);
-  if (![...sources].map((path) => statSync(path)).some(({ dev, ino }) => dev === target?.dev && ino === target.ino))
-    return;
-  throw new WarpfuseError("ERR_ARGUMENT", `${output} is the input; write the quantised checkpoint to another file`);
-}
-
 export async function quantize(
   source: string,
   flags: { output: string; rotate?: string; include?: string; device?: string; json?: boolean },
@@ -32,7 +22,6 @@ export async function quantize(
   if (!library) throw new WarpfuseError("ERR_ARGUMENT", `quantize needs ${PACKAGE}; install it`);
   const include = flags.include === undefined ? undefined : parsePattern(flags.include);
   const rotate = flags.rotate === undefined ? undefined : Number(flags.rotate);
-  await expectOtherFile(source, flags.output);
 
   using status = progress(source);
   const onProgress = (name: string, done: number, total: number): void => void progress(`${done + 1}/${total} ${name}`);

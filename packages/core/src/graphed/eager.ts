@@ -5,7 +5,7 @@ import { Storage } from "../runtime/Storage.ts";
 import { scope, scopedHandles, unscoped } from "../tensor/scope.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
-import { copyTree, differences, mapTree, signatureOf, tensorsOf } from "./trees.ts";
+import { copyOf, copyTree, differences, mapTree, signatureOf, tensorsOf } from "./trees.ts";
 
 /**
  * The capture's live handles will be disposed long before a replay, but their memory is the graph's, and holds their
@@ -24,31 +24,46 @@ function lender(): (action: () => void) => void {
   };
 }
 
+function callOnReplay<T>(fn: () => T): T {
+  try {
+    return callSynchronously("eager", fn);
+  } catch (error) {
+    if (!(error instanceof WarpfuseError && error.code === "ERR_DISPOSED")) throw error;
+    const advice =
+      "A replay sees each variable's last value, so in place of x = eager(() => f(x)), copy x to a const first";
+    throw new WarpfuseError("ERR_DISPOSED", `eager: ${error.message}. ${advice}`, { cause: error });
+  }
+}
+
 /** Rehearses `fn` to learn what it returns, and gives fixed buffers for that, with the step that fills them. */
 function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
   const rehearsed = unscoped(() => scope(() => mapTree(callSynchronously("eager", fn), (it) => it.alias())));
   const signature = signatureOf(rehearsed, "its result");
-  const buffers = mapTree(rehearsed, ({ device, shape, dtype }) => device.empty(shape, dtype));
+  const filled = mapTree(rehearsed, ({ device, shape, dtype }) => device.empty(shape, dtype));
   for (const tensor of tensorsOf(rehearsed)) tensor.dispose();
 
-  const [targets, lend] = [tensorsOf(buffers), lender()];
+  // The step gets handles that are not lent, so a function that reads its own result fails on replay.
+  const [targets, lend] = [tensorsOf(filled), lender()];
+  const buffers = mapTree(filled, (it) => it.alias());
   function run(): void {
-    const result = callSynchronously("eager", fn);
+    const result = callOnReplay(fn);
     const changes = differences(signatureOf(result, "its result"), signature);
     if (changes.length > 0)
       throw new WarpfuseError("ERR_CAPTURE", `eager: the graph is fixed, but ${changes.join(", and ")}`);
     copyTree(targets, result);
   }
+  for (const tensor of targets) tensor.dispose();
   return { buffers, step: { launch: () => lend(() => scope(run)), destroy() {} } };
 }
 
 /**
  * Inside a `graphed` function: ends a graph segment, runs `fn` on every replay, and starts the next segment.
- * Warm-up calls `fn` once, to learn its result's shapes; none of its tensor work runs then. Elsewhere it just calls `fn`.
+ * Warm-up calls `fn` once, to learn its result's shapes; none of its tensor work runs then. Elsewhere it calls `fn` at once.
+ * Either way, the tensors that it gives are copies.
  */
 export function eager<T>(fn: () => T): T {
   const runtime = [...openDevices()].find((device) => device.runtime.current.captured)?.runtime;
-  if (!runtime || runtime.current.isRehearsing) return callSynchronously("eager", fn);
+  if (!runtime || runtime.current.isRehearsing) return scope(() => copyOf(callSynchronously("eager", fn)));
   if (!runtime.current.split) runtime.refuseInCapture("eager, outside graphed,");
   let buffers: T | undefined;
   runtime.current.split?.(() => {

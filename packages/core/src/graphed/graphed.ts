@@ -5,6 +5,7 @@ import { scope, unscoped } from "../tensor/scope.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { attempt, attributed, WarpfuseError, warn } from "../WarpfuseError.ts";
 import {
+  copyOf,
   copyTree,
   differences,
   leavesOf,
@@ -68,7 +69,7 @@ function capture<I, O>(fn: (inputs: I) => O, inputs: I): Capture<O> {
  * Wraps `fn` so that calls whose signature was warmed up replay a graph. Other calls run `fn` itself, and are counted.
  * Arguments are copied into the graph and results out of it; tensors that `fn` closes over are bound in place.
  */
-export function graphed<I, O>(fn: (inputs: I) => O, options: GraphedOptions = {}): Graphed<I, O> {
+export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: GraphedOptions = {}): Graphed<I, O> {
   const maxEntries = attempt("graphed", () => {
     if (typeof fn !== "function") throw unexpected("the first argument", "a function", fn);
     expectKeys("options", options as unknown, ["maxEntries"]);
@@ -89,19 +90,22 @@ export function graphed<I, O>(fn: (inputs: I) => O, options: GraphedOptions = {}
     warn(`graphed: a call missed every graph and runs eagerly: ${counts.lastMiss}.`);
   }
 
+  /** With the same copies as a replay, so that a miss differs from a hit in speed alone. */
+  const runEagerly = (inputs: I): O => scope(() => copyOf(callSynchronously("graphed", () => fn(copyOf(inputs)))));
+
   function step(inputs: I): O {
     // Inside another capture, the calls become part of that one.
-    if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return scope(() => fn(inputs));
+    if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return runEagerly(inputs);
     const signature = attempt("graphed", () => signatureOf(inputs, "inputs"));
     const entry = entries.get(showSignature(signature));
     if (entry?.captured) {
       counts.hits++;
       copyTree(entry.captured.arguments, inputs);
-      return mapTree(entry.captured.graph.replay(), (it) => it.clone());
+      return copyOf(entry.captured.graph.replay());
     }
     if (entry) counts.fallbacks++;
     else noteMiss(signature);
-    return scope(() => fn(inputs));
+    return runEagerly(inputs);
   }
 
   async function warmUp(inputs: I): Promise<void> {

@@ -21,6 +21,7 @@ export function leavesOf(tree: unknown, path: string, depth = 0): [path: string,
       `${path} must be a tensor, a plain value, or an array or plain object of those`,
     );
   }
+  if (Object.keys(tree).length === 0) return [[path, tree]];
   const pathOf = (key: string): string => (Array.isArray(tree) ? `${path}[${key}]` : `${path}.${key}`);
   return Object.keys(tree)
     .sort()
@@ -37,6 +38,10 @@ export function mapTree<T>(tree: T, change: (tensor: Tensor) => Tensor): T {
   if (!isBranch(tree)) return tree;
   const mapped = Object.fromEntries(Object.entries(tree).map(([key, it]) => [key, mapTree(it, change)]));
   return Object.setPrototypeOf(mapped, Object.getPrototypeOf(tree));
+}
+
+export function copyOf<T>(tree: T): T {
+  return mapTree(tree, (it) => it.clone());
 }
 
 /** What a graph fixes about each leaf, by path. */

@@ -1,5 +1,6 @@
-import { scope, Tensor, WarpfuseError } from "@warpfuse/core";
-import { attempt, expectDims, expectKeys, listed, retain, roundUp, shapeError, unexpected } from "@warpfuse/core/kit";
+import { scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import { attempt, expectDims, expectKeys, expectTensor, listed, retain, roundUp, shapeError } from "@warpfuse/core/kit";
+import { rotateRule } from "../convRot.ts";
 import { checkProjection, FLOATS, type FloatDType, type Int8GemmOptions } from "../gemm/contract.ts";
 import { int8Gemm } from "../gemm/int8Gemm.ts";
 import { quantizeInt8 } from "../quantizeInt8.ts";
@@ -14,7 +15,9 @@ export interface Int8Weights {
 }
 
 /** Without `outDtype`, the result has the dtype of `out`, else of the input. */
-export type ForwardOptions<D extends FloatDType = FloatDType> = Omit<Int8GemmOptions<D>, "weightFormat">;
+export type ForwardOptions<D extends FloatDType = FloatDType> = Omit<Int8GemmOptions<D>, "weightFormat" | "out"> & {
+  readonly out?: Tensor<D>;
+};
 
 /** An INT8 matrix whose rows are aligned, so that the product needs no copy of it. */
 function alignedCodes({ device, shape }: Tensor): Tensor<"int8"> {
@@ -37,6 +40,9 @@ export class Int8Linear implements Int8Weights, Disposable {
     { weight, weightScale, bias, weightFormat, rotate }: Int8Weights,
     names: readonly string[] = ["weight", "weightScale", "bias"],
   ) {
+    for (const [i, it] of [weight, weightScale, ...(bias === undefined ? [] : [bias])].entries())
+      expectTensor(names[i], it);
+    rotateRule(rotate, "rotate");
     checkProjection({ weight, scale: weightScale, bias }, names, weightFormat === "int4");
     for (const [i, it] of [weightScale, bias].entries()) {
       if (!it || FLOATS.includes(it.dtype)) continue;
@@ -58,7 +64,7 @@ export class Int8Linear implements Int8Weights, Disposable {
   forward<X extends FloatDType, D extends FloatDType = X>(x: Tensor<X>, options: ForwardOptions<D> = {}): Tensor<D> {
     const { weight, weightScale, bias, weightFormat, rotate } = this;
     return attempt("forward", () => {
-      if (!(x instanceof Tensor)) throw unexpected("x", "a tensor", x);
+      expectTensor("x", x);
       expectDims("x", x, [...x.shape.slice(0, -1), this.inFeatures]);
       expectKeys("options", options as unknown, ["outDtype", "activation", "out", "config"]);
       const outDtype = (options.outDtype ?? options.out?.dtype ?? x.dtype) as D;
@@ -80,19 +86,27 @@ export class Int8Linear implements Int8Weights, Disposable {
 
 /** A layer from float weights `[N, K]`, with one scale for each output. */
 export function quantizeLinear(
-  floats: { readonly weight: Tensor<FloatDType>; readonly bias?: Tensor<FloatDType> },
+  floats: { readonly weight: Tensor; readonly bias?: Tensor },
   options: { readonly rotate?: number } = {},
 ): Int8Linear {
   return attempt("quantizeLinear", () => {
     expectKeys("inputs", floats as unknown, ["weight", "bias"]);
     expectKeys("options", options as unknown, ["rotate"]);
     const [{ weight, bias }, { rotate }] = [floats, options];
-    if (!(weight instanceof Tensor)) throw unexpected("weight", "a tensor", weight);
-    if (bias !== undefined && !(bias instanceof Tensor)) throw unexpected("bias", "a tensor", bias);
+    expectTensor("weight", weight);
     expectDims("weight", weight, ["N", "K"]);
     return scope(() => {
-      const { data, scale } = quantizeInt8({ x: weight }, { rotate, out: { data: alignedCodes(weight) } });
-      return new Int8Linear({ weight: data, weightScale: scale, bias, weightFormat: "int8", rotate });
+      const { data, scale } = quantizeInt8(
+        { x: weight as Tensor<FloatDType> },
+        { rotate, out: { data: alignedCodes(weight) } },
+      );
+      return new Int8Linear({
+        weight: data,
+        weightScale: scale,
+        bias: bias as Int8Weights["bias"],
+        weightFormat: "int8",
+        rotate,
+      });
     });
   });
 }

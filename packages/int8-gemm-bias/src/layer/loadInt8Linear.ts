@@ -81,6 +81,8 @@ export async function loadInt8Linear(file: TensorFile, prefix: string): Promise<
     const described = await formatInTensor(optional("comfy_quant"), show(nameOf("comfy_quant")));
     const format = described ?? formatInHeader(file, prefix) ?? { weightFormat: "int8" };
     const names = ["weight", "weight_scale", "bias"].map((name) => show(nameOf(name)));
+    if (weight?.dtype.startsWith("float8"))
+      throw new WarpfuseError("ERR_DTYPE", `${names[0]} must be int8, but is ${weight.dtype}`);
     if (!weightScale) throw refusal(`there is no ${names[1]}; for float weights, use quantizeLinear`);
     return new Int8Linear({ weight, weightScale, bias, ...format } as Int8Weights, names);
   } catch (error) {

@@ -1,11 +1,28 @@
-import { type Device, listTensors, type Tensor, type TensorEntry, WarpfuseError } from "@warpfuse/core";
-import { itemBytes, loadEntries, show, type TensorSpec, writeSafetensors } from "@warpfuse/core/kit";
+import { stat } from "node:fs/promises";
+import {
+  Device,
+  device as defaultDevice,
+  listTensors,
+  type Tensor,
+  type TensorEntry,
+  WarpfuseError,
+} from "@warpfuse/core";
+import {
+  expectKeys,
+  itemBytes,
+  loadEntries,
+  show,
+  type TensorSpec,
+  unexpected,
+  writeSafetensors,
+} from "@warpfuse/core/kit";
 import { convRot, rotateRule } from "../convRot.ts";
 import { FLOATS, type FloatDType } from "../gemm/contract.ts";
 import { type Int8Linear, quantizeLinear } from "./Int8Linear.ts";
 
 export interface QuantizeCheckpointOptions {
-  readonly device: Device;
+  /** Default: `device()`. */
+  readonly device?: Device;
   /** Layers whose columns it does not divide are left unrotated. */
   readonly rotate?: number;
   /** Tests a layer's name. Default: every matrix but embedding tables and the language-model head. */
@@ -30,7 +47,8 @@ const WEIGHT = ".weight";
 const SAMPLED_ROWS = 32;
 
 /** These are looked up by row, or tied to a table that is. */
-const NOT_LINEAR = /(^|\.)(embed_tokens|\w*embeddings?|wte|wpe|shared|lm_head|relative_attention_bias)$/;
+const NOT_LINEAR =
+  /(^|\.)(embed_(tokens|in|out|positions)|\w*emb(ed|eddings?)?|wte|wpe|shared|lm_head|relative_attention_bias)$/;
 
 async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeatures }: Int8Linear): Promise<number> {
   const scales = await weightScale.toArray();
@@ -45,15 +63,30 @@ async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeature
   return size === 0 ? 0 : Math.sqrt(error / size);
 }
 
+/** Quantising loses precision, so it never replaces the float checkpoint, or a shard of it. */
+async function expectOtherFile(target: string, sources: readonly string[]): Promise<void> {
+  const [written, ...read] = await Promise.all(
+    [target, ...new Set(sources)].map((path) => stat(path).catch(() => undefined)),
+  );
+  if (!written || !read.some((it) => it?.dev === written.dev && it.ino === written.ino)) return;
+  throw new WarpfuseError("ERR_ARGUMENT", `${target} is the input; write the quantised checkpoint to another file`);
+}
+
 /** Converts a checkpoint's float matrices to ComfyUI's INT8 form, one tensor at a time. Everything else is copied. */
 export async function quantizeCheckpoint(
   source: string,
   target: string,
-  options: QuantizeCheckpointOptions,
+  options: QuantizeCheckpointOptions = {},
 ): Promise<QuantizedLayer[]> {
-  const { device, include, onProgress } = options;
+  expectKeys("options", options as unknown, ["device", "rotate", "include", "onProgress"]);
+  const { device = defaultDevice(), include, onProgress } = options;
+  if (!(device instanceof Device)) throw unexpected("device", "a device", device);
+  if (include !== undefined && !(include instanceof RegExp))
+    throw unexpected("include", "a regular expression", include);
+  if (typeof target !== "string") throw unexpected("target", "a path", target);
   const group = rotateRule(options.rotate, "rotate");
   const { entries, metadata } = await listTensors(source);
+  await expectOtherFile(target, [source, ...entries.map(({ path }) => path)]);
   const taken = new Set(entries.map(({ name }) => name));
   const load = async (entry: TensorEntry): Promise<Tensor> => (await loadEntries([entry], device))[0];
   const layers: QuantizedLayer[] = [];

@@ -1,4 +1,4 @@
-import { type Device, defineOp, type Tensor } from "@warpfuse/core";
+import { Device, defineOp, type Tensor } from "@warpfuse/core";
 import {
   attempt,
   ceilDiv,
@@ -78,6 +78,7 @@ export function ropeTable(
   options: RopeTableOptions,
 ): RopeTable {
   return attempt("ropeTable", () => {
+    if (!(device instanceof Device)) throw unexpected("device", "a device", device);
     expectKeys("options", options as unknown, ["axes", "theta"]);
     const { axes, theta = 10_000 } = options;
     if (!Array.isArray(axes) || axes.some((it) => expectInteger("each axis", it, 0) % 2))
@@ -86,7 +87,8 @@ export function ropeTable(
     if (!Array.isArray(positions)) throw unexpected("positions", "an array", positions);
     const angles = positions.flatMap((position) => {
       const coordinates = [position].flat();
-      if (coordinates.length !== axes.length) throw unexpected("each position", `${axes.length} numbers`, position);
+      if (coordinates.length !== axes.length || !coordinates.every(Number.isFinite))
+        throw unexpected("each position", `${axes.length} numbers`, position);
       return axes.flatMap((size, axis) =>
         Array.from({ length: size / 2 }, (_, i) => coordinates[axis] * theta ** ((-2 * i) / size)),
       );
