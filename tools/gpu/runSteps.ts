@@ -79,7 +79,7 @@ async function runStep(name: string): Promise<void> {
   const [status] = await once(child, "close");
   clearTimeout(timer);
 
-  appendFileSync(join(out, "session.log"), `\n===== ${name}\n${output}`);
+  appendFileSync(join(out, "steps.log"), `\n===== ${name}\n${output}`);
   const verdict = status === 0 ? "ok" : status === null ? "TIMED OUT" : "FAILED";
   console.log(`== ${name}: ${verdict} in ${((performance.now() - start) / 1000).toFixed(0)} s`);
   const summary = output.split("\n").filter((line) => /^\s+Tests |ERROR SUMMARY|RACECHECK SUMMARY|^oracle:/.test(line));
