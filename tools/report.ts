@@ -3,14 +3,10 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
 import { type Bar, chart } from "./chart.ts";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
-import { packageNames } from "./shell.ts";
+import { packageNames, readJson } from "./shell.ts";
 
 const PAGES = ["docs/benchmarks.md", "packages/sdpa-d192/README.md"];
 const CHART = "docs/speed.svg";
-
-function readJson<T>(path: string): T {
-  return JSON.parse(readFileSync(path, "utf8"));
-}
 
 /** One entry for each card. */
 function resultsOf(name: string): Results[] {

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
+import { readJson } from "./shell.ts";
 
 export interface ResultRow {
   readonly group: string;
@@ -63,5 +64,5 @@ export function judge(
 
 export function groupsOf(name: string): TargetGroup[] {
   const path = `packages/${name}/bench/targets.json`;
-  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : [];
+  return existsSync(path) ? readJson(path) : [];
 }

@@ -1,5 +1,5 @@
 import { execFileSync, type SpawnSyncOptions, spawnSync } from "node:child_process";
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 
 /** Runs a program with its output shown, and says whether it succeeded. */
@@ -12,6 +12,10 @@ export function tryRun(program: string, args: readonly string[], options: SpawnS
 /** Ends this process if the program fails. */
 export function run(program: string, args: readonly string[], options: SpawnSyncOptions = {}): void {
   if (!tryRun(program, args, options)) process.exit(1);
+}
+
+export function readJson<T>(path: string): T {
+  return JSON.parse(readFileSync(path, "utf8"));
 }
 
 export function packageNames(): string[] {

@@ -1,5 +1,5 @@
 // Times packages beside their peers, and writes FOLDER/PACKAGE.json. Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { benchmarkProblems } from "../../packages/cli/dist/benchmarkProblems.js";
 import { measure } from "../../packages/cli/dist/measure.js";
@@ -7,6 +7,7 @@ import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
 import type { Problem, Workload } from "../../packages/core/dist/kit.js";
 import { groupsOf, judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
+import { readJson } from "../shell.ts";
 import { measureHost } from "./measureHost.ts";
 import { measureLayers } from "./measureLayers.ts";
 import { Peers } from "./Peers.ts";
@@ -60,7 +61,7 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
 
 const versions = await peers.ask<Record<string, string>>("versions");
 for (const name of packages.filter((it) => it !== "cli" && it !== "nccl")) {
-  const { toolkit } = JSON.parse(readFileSync(`packages/${name}/lib/build.json`, "utf8"));
+  const { toolkit } = readJson<{ toolkit: string }>(`packages/${name}/lib/build.json`);
   const results: Results = {
     card: gpu.info.name,
     date: new Date().toISOString().slice(0, 10),

@@ -1,12 +1,12 @@
-import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { packageNames } from "../shell.ts";
+import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { packageNames, readJson } from "../shell.ts";
 
 /** Fills bundle/, which is all that a git install keeps: every built package, and an entry `warpfuse/NAME` for each. */
 export function bundleForInstall(): void {
   rmSync("bundle", { recursive: true, force: true });
   mkdirSync("bundle/core", { recursive: true });
   for (const name of packageNames()) {
-    const { files } = JSON.parse(readFileSync(`packages/${name}/package.json`, "utf8"));
+    const { files } = readJson<{ files: string[] }>(`packages/${name}/package.json`);
     for (const file of ["package.json", ...files]) {
       cpSync(`packages/${name}/${file}`, `bundle/node_modules/@warpfuse/${name}/${file}`, { recursive: true });
     }

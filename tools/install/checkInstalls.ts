@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
-import { packageNames, packInto, trackedFiles } from "../shell.ts";
+import { packageNames, packInto, readJson, trackedFiles } from "../shell.ts";
 
 /** Without the workspace's own Node, so that `node` is the one the user has. */
 const env = {
@@ -42,7 +42,7 @@ function runExamples(project: string, page: string, scope: string, node = "node"
 function checkTarballs(folder: string): void {
   const tarballs = new Map(packageNames().map((name) => [`@warpfuse/${name}`, packInto(folder, name)]));
   for (const name of packageNames().filter((it) => it !== "cli" && it !== "nccl")) {
-    const { peerDependencies = {} } = JSON.parse(readFileSync(`packages/${name}/package.json`, "utf8"));
+    const { peerDependencies = {} } = readJson<{ peerDependencies?: object }>(`packages/${name}/package.json`);
     const files = [...Object.keys(peerDependencies), `@warpfuse/${name}`].map((it) => tarballs.get(it) as string);
     for (const command of [
       ["npm", "install", "--no-audit"],

@@ -69,8 +69,6 @@ def write_case(folder: Path, name: str, why: str, op: str, inputs: dict[str, Ten
     wanted = evaluate(op, inputs, options)
     rules = {result: rule_for(op, result, want, inputs, options) for result, want in wanted.items()}
     tensors = {**inputs, **{f"want.{result}": want for result, want in wanted.items()}}
-    if not (folder / package_of(op)).is_dir():
-        return
     path = folder / package_of(op) / "test" / "cases" / f"{name}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
     metadata = {

@@ -2,12 +2,11 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { saveTensors } from "@warpfuse/core";
 import { cpu, describeGpu, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
+import { COMMAND } from "./warpfuse.ts";
 
-const COMMAND = fileURLToPath(new URL("../bin/warpfuse.js", import.meta.url));
 const WRITERS = [
   ["run", "geluCat", "attention=in:a.weight", "mlp=in:b.weight", "-o", "out", "--device", "cpu"],
   ["quantize", "in", "-o", "out", "--device", "cpu"],
