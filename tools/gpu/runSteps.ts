@@ -50,6 +50,7 @@ const STEPS: Record<string, Step> = {
   racecheck: sanitizer("racecheck"),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
   ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
+  tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
   tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isTimed: true },
   bench: {
     command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
@@ -87,7 +88,11 @@ async function runStep(name: string): Promise<void> {
   if (status !== 0) process.exitCode = 1;
 }
 
-const idle = ["", ...(withOracle.length > 0 ? [] : ["oracle"]), ...(kernels.length > 0 ? [] : ["portable"])];
+const idle = [
+  "",
+  ...(withOracle.length > 0 ? [] : ["oracle"]),
+  ...(kernels.length > 0 ? [] : ["portable", "tarballs"]),
+];
 const steps = flags.steps.split(",").filter((name) => !idle.includes(name));
 const unknown = steps.find((name) => !(name in STEPS));
 if (unknown) throw new Error(`There is no step ${unknown}; the steps are ${Object.keys(STEPS).join(", ")}.`);

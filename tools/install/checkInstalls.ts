@@ -1,10 +1,11 @@
 // Installs Warpfuse as users do, in empty projects outside the checkout, and runs the manual's examples there.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { packageNames, packInto, readJson, trackedFiles } from "../shell.ts";
+import { examplesOf, expectPrinted } from "./examples.ts";
 
 /** Without the workspace's own Node, so that `node` is the one the user has. */
 const env = {
@@ -27,14 +28,10 @@ function newProject(folder: string, [manager, ...command]: string[]): string {
   return folder;
 }
 
-/** Runs a page's `js` examples. Each line that one prints must stand in it as a comment. */
 function runExamples(project: string, page: string, scope: string, node = "node"): void {
-  for (const [, example] of readFileSync(page, "utf8").matchAll(/```js\n(.*?)```/gs)) {
+  for (const example of examplesOf(page)) {
     writeFileSync(join(project, "example.js"), example.replaceAll(/"@?warpfuse\//g, `"${scope}/`));
-    const printed = output(project, node, "example.js").trim();
-    assert(printed !== "", `${page}: an example prints nothing`);
-    for (const line of printed.split("\n"))
-      assert(example.includes(`// ${line}\n`), `${page}: an example prints ${line}`);
+    expectPrinted(page, example, output(project, node, "example.js"));
   }
 }
 

@@ -24,6 +24,15 @@ function expectUntouched(cwd) {
   expect([readdirSync(cwd), readFileSync(join(cwd, "out"), "utf8")]).toEqual([["in", "out"], "old"]);
 }
 
+/** The command's exit status. */
+async function interruptedAtFirstWrite(folder, args, options) {
+  const child = spawn(process.execPath, [COMMAND, ...args], options);
+  const watcher = watch(folder, () => child.kill("SIGINT"));
+  const [status] = await once(child, "exit");
+  watcher.close();
+  return status;
+}
+
 /** A limit on the size of files makes writes fail as they do on a full disk. */
 function onFullDisk(kibibytes, args, options) {
   return spawnSync("bash", ["-c", `ulimit -f ${kibibytes}; exec "$@"`, "bash", process.execPath, COMMAND, ...args], {
@@ -40,11 +49,7 @@ test.each(WRITERS.map((args) => [args[0], args]))("a full disk during %s leaves 
 
 test.each(WRITERS.map((args) => [args[0], args]))("Ctrl-C during %s leaves the old file", async (_, args) => {
   const cwd = await folderWithOldOutput();
-  const child = spawn(process.execPath, [COMMAND, ...args], { cwd });
-  const watcher = watch(cwd, () => child.kill("SIGINT"));
-  const [status] = await once(child, "exit");
-  watcher.close();
-  expect(status).toBe(130);
+  expect(await interruptedAtFirstWrite(cwd, args, { cwd })).toBe(130);
   expectUntouched(cwd);
 });
 
@@ -57,5 +62,15 @@ describeGpu("tune [process]", () => {
       stderr: expect.stringContaining("file too large"),
     });
     expect(readdirSync(folder)).toEqual([]);
+  });
+
+  test("Ctrl-C leaves only whole results in the cache", async () => {
+    const folder = temporaryFolder();
+    const env = { ...process.env, WARPFUSE_CACHE_DIR: folder };
+    expect(await interruptedAtFirstWrite(folder, ["tune", "geluCat"], { env })).toBe(130);
+    for (const name of readdirSync(folder)) {
+      expect(name).toMatch(/^geluCat-\w+\.json$/);
+      expect(JSON.parse(readFileSync(join(folder, name), "utf8"))).toHaveProperty("config.waves");
+    }
   });
 });

@@ -1,0 +1,15 @@
+// The `js` examples of the manual's pages.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+
+export function examplesOf(page: string): string[] {
+  return [...readFileSync(page, "utf8").matchAll(/```js\n(.*?)```/gs)].map(([, example]) => example);
+}
+
+/** Each line that an example prints must stand in it as a comment. */
+export function expectPrinted(page: string, example: string, output: string): void {
+  const printed = output.trim();
+  assert(printed !== "", `${page}: an example prints nothing`);
+  for (const line of printed.split("\n"))
+    assert(example.includes(`// ${line}\n`), `${page}: an example prints ${line}`);
+}
