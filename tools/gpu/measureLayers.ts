@@ -12,7 +12,7 @@ import {
   type Tensor,
   type TensorFile,
 } from "../../packages/core/dist/index.js";
-import { disposeAll, mapTensors, median, type Problem, relativeError } from "../../packages/core/dist/kit.js";
+import { disposeAll, mapTensors, median, type Problem, product, relativeError } from "../../packages/core/dist/kit.js";
 import {
   type GatedDeltaNet,
   type Layer,
@@ -153,7 +153,7 @@ async function measureGdn(gpu: Device, peers: Peers): Promise<ResultRow[]> {
   using reference = await Reference.of(gpu, peers, "gdn");
   const ints = (shape: number[], at: (i: number) => number): Tensor<"int32"> =>
     gpu.tensor(
-      Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => at(i)),
+      Array.from({ length: product(shape) }, (_, i) => at(i)),
       shape,
       "int32",
     );

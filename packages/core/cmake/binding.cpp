@@ -18,7 +18,7 @@ Napi::Object describe(Napi::Env env, const Field& field) {
 }
 
 // load(name, { ordinal, threads, sharedBytes }) makes a kernel ready on one device.
-Napi::Value load(const Napi::CallbackInfo& call) {
+Napi::Value load(Call call) {
   const void* kernel = registry().at(call[0].As<Napi::String>()).function;
   auto request = call[1].As<Napi::Object>();
   int ordinal = number<int>(request.Get("ordinal"));

@@ -6,8 +6,6 @@
 
 namespace warpfuse {
 
-using Call = const Napi::CallbackInfo&;
-
 inline Owned& owned(Call call) { return *call.Env().GetInstanceData<Owned>(); }
 
 // Makes current the device whose ordinal is the first argument.

@@ -7,8 +7,6 @@
 namespace warpfuse {
 namespace {
 
-using Call = const Napi::CallbackInfo&;
-
 // NVRTC opens its builtins by name alone, which fails outside the loader's path unless they are already open.
 Napi::Value prepare(Call call) {
   int major, minor;

@@ -6,7 +6,7 @@ export {
   type LaunchShape,
   type TypedScalar,
 } from "./custom/CustomKernel.ts";
-export type { ArrayOf, DType } from "./dtypes/dtype.ts";
+export type { ArrayOf, DType, FloatDType } from "./dtypes/dtype.ts";
 export { DTYPES } from "./dtypes/dtype.ts";
 export type { Numbers } from "./dtypes/numbers.ts";
 export { listTensors } from "./files/listTensors.ts";

@@ -4,7 +4,7 @@ export { collectGarbage } from "./collectGarbage.ts";
 export { cpu, describeDevices, describeGpu } from "./devices.ts";
 export { expectFailure, expectMatch } from "./expectations.ts";
 export { GuardedMemory, type Placement, runGuarded } from "./GuardedMemory.ts";
-export { expectLaunchable } from "./plans.ts";
+export { expectLaunchable, runnableConfigs } from "./plans.ts";
 export { testRandomCalls } from "./randomCalls.ts";
 export { runProgram } from "./runProgram.ts";
 export { seeded } from "./seeded.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { packParams } from "../dist/cuda/packParams.js";
-import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090 } from "../dist/index.js";
+import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090, WarpfuseError } from "../dist/index.js";
 import type { Arguments } from "../dist/kit.js";
 
 /** Checks a plan against the compiled kernels' descriptions and the target's limits. Needs nvcc's build, not a GPU. */
@@ -23,4 +23,18 @@ export function expectPlansFit(op: OpMembers, { inputs, options }: Arguments): v
     const plan = op.planFor(target, inputs, options);
     if (plan.launches.length > 0) expectLaunchable(op, plan, target);
   }
+}
+
+/** Those of `configs` that the inputs' device can run for this call. */
+export function runnableConfigs(op: OpMembers, { inputs, options }: Arguments, configs: readonly object[]): object[] {
+  const runnable = configs.filter((config) => {
+    try {
+      return op.plan(inputs, { ...options, config });
+    } catch (error) {
+      if (error instanceof WarpfuseError && error.code === "ERR_CONFIG") return false;
+      throw error;
+    }
+  });
+  expect(runnable).not.toEqual([]);
+  return runnable;
 }

@@ -4,11 +4,10 @@ import {
   divisor,
   expectDims,
   expectSameDType,
-  finiteNumber,
+  normEps,
   type Operand,
   product,
   shapeError,
-  unexpected,
 } from "@warpfuse/core/kit";
 import { kernels } from "./kernels.ts";
 import type { ActivationDType, AnyFloat } from "./recurrence/contract.ts";
@@ -38,12 +37,11 @@ const ROWS_PER_BLOCK = 4;
 export const gatedRmsNorm: GatedRmsNorm = defineOp({
   name: "gatedRmsNorm",
   inputs: { x: ACTIVATION, gate: ACTIVATION, weight: ANY_FLOAT },
-  options: { eps: finiteNumber(1e-6) },
+  options: { eps: normEps },
   knobs: {},
   kernels,
 
-  check({ x, gate, weight }, { eps }: { eps: number }) {
-    if (eps < 0) throw unexpected("eps", "at least 0", eps);
+  check({ x, gate, weight }) {
     if (x.shape.length === 0) throw shapeError("x must have shape [..., size], but is a scalar");
     expectSameDType({ x, gate });
     expectDims("gate", gate, x.shape);

@@ -3,6 +3,7 @@ import { WarpfuseError } from "@warpfuse/core";
 import {
   ceilDiv,
   expectDims,
+  FLOATS,
   type HostTensor,
   type Operand,
   type Params,
@@ -15,7 +16,7 @@ const ROWS_PER_SWEEPER = 8;
 
 export const INDEX = { dtypes: ["int32", "int64"] } as const;
 export const ACTIVATION = { dtypes: ["bfloat16", "float16"] } as const;
-export const ANY_FLOAT = { dtypes: ["float32", "bfloat16", "float16"] } as const;
+export const ANY_FLOAT = { dtypes: FLOATS } as const;
 
 export interface IndexInputs<T> {
   readonly state: T;

@@ -1,4 +1,4 @@
-import { cpu } from "@warpfuse/testing";
+import { cpu, runnableConfigs } from "@warpfuse/testing";
 
 export const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");
 export const range = (count, at = (i) => i) => Array.from({ length: count }, (_, i) => at(i));
@@ -48,12 +48,5 @@ export function configsOf(op, inputs, knobs) {
     (so, name) => so.flatMap((it) => op.knobs[name].values.map((value) => ({ ...it, [name]: value }))),
     [{}],
   );
-  return all.filter((config) => {
-    try {
-      return op.plan(inputs, { config });
-    } catch (error) {
-      if (error.code === "ERR_CONFIG") return false;
-      throw error;
-    }
-  });
+  return runnableConfigs(op, { inputs }, all);
 }

@@ -1,11 +1,9 @@
-import { listed, type OptionRule, unexpected } from "@warpfuse/core/kit";
+import { type OptionRule, oneOf } from "@warpfuse/core/kit";
 
-export const GROUPS = [4, 16, 64, 256, 1024, 4096];
+/** The values that `rotate` may take. */
+export const ROTATE_GROUPS: readonly number[] = Object.freeze([4, 16, 64, 256, 1024, 4096]);
 
-export const rotateRule: OptionRule<number | undefined> = (value, name) => {
-  if (value === undefined || GROUPS.includes(value as number)) return value as number | undefined;
-  throw unexpected(name, listed(GROUPS.map(String)), value);
-};
+export const rotateRule: OptionRule<number | undefined> = oneOf(undefined, ...ROTATE_GROUPS);
 
 const f32 = Math.fround;
 

@@ -1,4 +1,6 @@
-export type { FloatDType, Int8Gemm, Int8GemmInputs, Int8GemmOptions } from "./gemm/contract.ts";
+export type { FloatDType } from "@warpfuse/core";
+export { ROTATE_GROUPS } from "./convRot.ts";
+export type { Int8Gemm, Int8GemmInputs, Int8GemmOptions } from "./gemm/contract.ts";
 export { int8Gemm } from "./gemm/int8Gemm.ts";
 export { type ForwardOptions, Int8Linear, type Int8Weights, quantizeLinear } from "./layer/Int8Linear.ts";
 export { loadInt8Linear } from "./layer/loadInt8Linear.ts";

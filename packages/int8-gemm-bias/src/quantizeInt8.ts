@@ -1,7 +1,16 @@
-import { type CommonOptions, defineOp, type Knobs, type OpMembers, type Results, type Tensor } from "@warpfuse/core";
+import {
+  type CommonOptions,
+  defineOp,
+  type FloatDType,
+  type Knobs,
+  type OpMembers,
+  type Results,
+  type Tensor,
+} from "@warpfuse/core";
 import {
   type Call,
   ceilDiv,
+  FLOATS,
   type HostTensor,
   type InputRules,
   type Inputs,
@@ -16,7 +25,6 @@ import {
   type TensorSpec,
 } from "@warpfuse/core/kit";
 import { convRot, rotateRule } from "./convRot.ts";
-import { FLOATS, type FloatDType } from "./gemm/contract.ts";
 import { kernels } from "./kernels.ts";
 
 export interface QuantizedInt8 {

@@ -6,6 +6,7 @@ import {
   expectFailure,
   expectMatch,
   runGuarded,
+  runnableConfigs,
   seeded,
   testCaseFiles,
   testRandomCalls,
@@ -33,17 +34,8 @@ const TILED = ["128x256", "128x128", "128x64"].flatMap((tile) => [
   { tile, schedule: "stream-k", cluster: 1, pieces: 8 },
 ]);
 
-/** The programs and schedules that this device has for the call. */
-function configsFor(inputs, options = {}) {
-  return [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED].filter((config) => {
-    try {
-      return int8Gemm.plan(inputs, { ...options, config });
-    } catch (error) {
-      if (error.code === "ERR_CONFIG") return false;
-      throw error;
-    }
-  });
-}
+const CONFIGS = [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED];
+const configsFor = (inputs, options = {}) => runnableConfigs(int8Gemm, { inputs, options }, CONFIGS);
 
 describeDevices("int8Gemm", (device) => {
   test.each(["int8", "int4"])("K = 0 gives the bias, as %s", async (weightFormat) => {

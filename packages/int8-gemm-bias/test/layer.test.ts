@@ -15,6 +15,14 @@ const fileWith = (more, metadata = {}) => ({
 });
 const inHeader = (layers) => ({ _quantization_metadata: JSON.stringify({ format_version: "1.0", layers }) });
 
+test("a header's description is read again once it has changed", async () => {
+  const file = fileWith({});
+  for (const rotate of [16, 64]) {
+    Object.assign(file.metadata, inHeader({ l: { format: "convrot_w4a4", convrot_groupsize: rotate } }));
+    expect((await loadInt8Linear(file, "l")).rotate).toBe(rotate);
+  }
+});
+
 test.each([
   [{ format: "int8_tensorwise" }, "int8", undefined],
   [{ format: "int8_tensorwise", convrot: true }, "int8", 256],

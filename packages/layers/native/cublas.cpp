@@ -30,7 +30,7 @@ auto create(const std::string& stem, Arguments... arguments) {
 
 // linear(ordinal, stream, { dtype, m, n, k, xStride, weightStride, outStride, workspaceBytes }, { x, weight, ... }).
 // cuBLAS is column-major, so it is asked for out^T = weight * x^T.
-void linear(const Napi::CallbackInfo& call) {
+void linear(Call call) {
   const int ordinal = number<int>(call[0]);
   check(cudaSetDevice(ordinal));
   thread_local std::map<int, void*> contexts;

@@ -1,8 +1,7 @@
-import { scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { retain, shapeError } from "@warpfuse/core/kit";
+import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import { retain, roundUp, shapeError } from "@warpfuse/core/kit";
 import { Int8Linear, type Int8Weights, quantizeLinear } from "@warpfuse/int8-gemm-bias";
 import { concat, split } from "./concat.ts";
-import type { FloatDType } from "./ops/floats.ts";
 import { linear } from "./ops/linear.ts";
 
 type Float = Tensor<FloatDType>;
@@ -118,9 +117,7 @@ export class Projection implements Disposable {
   forward<D extends FloatDType>(x: Tensor<D>): Tensor<D> {
     return scope(() => {
       // Whole 16-byte vectors keep every row aligned, whatever the width.
-      const out = x.device
-        .empty(x.shape.with(-1, 8 * Math.ceil(this.outputs / 8)), x.dtype)
-        .narrow(-1, 0, this.outputs);
+      const out = x.device.empty(x.shape.with(-1, roundUp(this.outputs, 8)), x.dtype).narrow(-1, 0, this.outputs);
       const parts = split(
         out,
         -1,

@@ -1,4 +1,4 @@
-import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
+import { type FloatDType, scope, type Tensor, type TensorFile } from "@warpfuse/core";
 import { attempt, expectDims, expectInteger, expectKeys, expectTensor, oneOf, unexpected } from "@warpfuse/core/kit";
 import {
   convPrefill,
@@ -14,7 +14,6 @@ import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
 import { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
-import type { FloatDType } from "./ops/floats.ts";
 import { columnsOf, rowsOf } from "./Projection.ts";
 
 type Indices = Tensor<"int32" | "int64">;

@@ -1,3 +1,4 @@
+export type { FloatDType } from "@warpfuse/core";
 export { type FluxInputs, type FluxSingleBlock, type HalfDType, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
 export { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
 export {
@@ -9,7 +10,6 @@ export {
 } from "./gatedDeltaNet.ts";
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./loadLayer.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
-export type { FloatDType } from "./ops/floats.ts";
 export { type Linear, type LinearInputs, linear } from "./ops/linear.ts";
 export { type RopeTable, type RopeTableOptions, rope, ropeTable } from "./ops/rope.ts";
 export { modulatedLayerNorm, type NormOptions, type RowOp, rmsNorm, scaledAdd, silu } from "./ops/rowOps.ts";

@@ -1,9 +1,12 @@
-import { scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
+import { type FloatDType, scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
 import {
   attributed,
   broadcast,
   expectDims,
   expectKeys,
+  FLOATS,
+  listed,
+  normEps,
   oneOf,
   retain,
   shapeError,
@@ -11,8 +14,7 @@ import {
   tensorsUnder,
   unexpected,
 } from "@warpfuse/core/kit";
-import { loadInt8Linear } from "@warpfuse/int8-gemm-bias";
-import { eps, FLOAT, type FloatDType } from "./ops/floats.ts";
+import { loadInt8Linear, ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
 import { inputsOf, Projection, type QuantizeOptions, type Stretch, type Weights } from "./Projection.ts";
 
 /** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */
@@ -62,16 +64,16 @@ export interface LayerRecipe<Methods> {
 }
 
 function expectFloat(name: string, tensor: Tensor): Tensor<FloatDType> {
-  if (FLOAT.dtypes.includes(tensor.dtype as FloatDType)) return tensor as Tensor<FloatDType>;
-  throw new WarpfuseError("ERR_DTYPE", `${name} must be bfloat16, float16 or float32, but is ${tensor.dtype}`);
+  if (FLOATS.includes(tensor.dtype as FloatDType)) return tensor as Tensor<FloatDType>;
+  throw new WarpfuseError("ERR_DTYPE", `${name} must be ${listed(FLOATS)}, but is ${tensor.dtype}`);
 }
 
 function checkOptions(options: ShardedOptions, more: readonly string[]): void {
   expectKeys("options", options as unknown, ["quantize", "rotate", "eps", ...more]);
   const { quantize = false, rotate, communicator } = options;
   if (typeof quantize !== "boolean") throw unexpected("quantize", "true or false", quantize);
-  eps(options.eps, "eps");
-  oneOf(undefined, 4, 16, 64, 256, 1024, 4096)(rotate, "rotate");
+  normEps(options.eps, "eps");
+  oneOf(undefined, ...ROTATE_GROUPS)(rotate, "rotate");
   if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", "rotate needs quantize: true");
   if (communicator && typeof communicator.allReduce !== "function")
     throw unexpected("communicator", "a communicator", communicator);
@@ -94,7 +96,7 @@ export async function loadLayer<Methods>(
     checkOptions(options, recipe.options);
     const { nameOf, optional, required } = tensorsUnder(file, prefix);
     for (const name of recipe.linears) {
-      const isFloat = FLOAT.dtypes.includes((optional(`${name}.weight`)?.dtype ?? "float32") as FloatDType);
+      const isFloat = FLOATS.includes((optional(`${name}.weight`)?.dtype ?? "float32") as FloatDType);
       if (!isFloat || optional(`${name}.weight_scale`)) quantized.set(name, await loadInt8Linear(file, nameOf(name)));
     }
     const { rank = 0, size: ranks = 1 } = options.communicator ?? {};

@@ -6,8 +6,6 @@
 namespace warpfuse {
 namespace {
 
-using Call = const Napi::CallbackInfo&;
-
 struct UniqueId {
   char bytes[128];
 };

@@ -1,4 +1,4 @@
-import type { CommonOptions, Knobs, OpMembers, Results, Tensor } from "@warpfuse/core";
+import type { CommonOptions, FloatDType, Knobs, OpMembers, Results, Tensor } from "@warpfuse/core";
 import { expectInteger, expectKeys, type InputRules, type OptionRules, oneOf, unexpected } from "@warpfuse/core/kit";
 
 export type SdpaDType = "bfloat16" | "float16" | "float8_e4m3fn";
@@ -30,7 +30,7 @@ export interface SdpaInputs<D extends SdpaDType = SdpaDType> {
   readonly vScale?: Scale;
 }
 
-export interface Attention<D extends "bfloat16" | "float16" | "float32"> {
+export interface Attention<D extends FloatDType> {
   /** The shape of `q`, 128 wide. */
   readonly out: Tensor<D>;
   /** `[B, Hq, Sq]`, or packed `[Hq, T]`: the natural log of each row's sum of exponentials. */

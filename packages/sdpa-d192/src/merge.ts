@@ -1,8 +1,16 @@
-import { type CommonOptions, defineOp, type OpMembers, type Results, type Tensor } from "@warpfuse/core";
+import {
+  type CommonOptions,
+  defineOp,
+  type FloatDType,
+  type OpMembers,
+  type Results,
+  type Tensor,
+} from "@warpfuse/core";
 import {
   ceilDiv,
   divisor,
   expectDims,
+  FLOATS,
   itemBytes,
   type Launch,
   type Operand,
@@ -11,8 +19,6 @@ import {
 } from "@warpfuse/core/kit";
 import type { Attention } from "./contract.ts";
 import { kernels } from "./kernels.ts";
-
-type FloatDType = "bfloat16" | "float16" | "float32";
 
 export interface MergeInputs<D extends FloatDType = FloatDType> extends Attention<D> {
   readonly otherOut: Tensor<FloatDType>;
@@ -26,7 +32,7 @@ export interface MergeAttention extends OpMembers<MergeInputs, CommonOptions<Par
 type Side = { readonly out: Operand; readonly lse: Operand };
 
 const ROWS_PER_BLOCK = 4;
-const OUT = { dtypes: ["bfloat16", "float16", "float32"] } as const;
+const OUT = { dtypes: FLOATS } as const;
 const LSE = { dtypes: ["float32"] } as const;
 
 /** A packed operand as a batch of one. */

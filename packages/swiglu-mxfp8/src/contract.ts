@@ -1,6 +1,7 @@
-import type { CommonOptions, Knobs, OpMembers, Results, Tensor } from "@warpfuse/core";
+import type { CommonOptions, FloatDType, Knobs, OpMembers, Results, Tensor } from "@warpfuse/core";
 import {
   expectDims,
+  FLOATS,
   type InputRules,
   type Inputs,
   type OptionRules,
@@ -58,7 +59,7 @@ export interface SwigluBackwardInputs extends SwigluInputs {
 
 export interface QuantizeInputs {
   /** `[M, N]` */
-  readonly x: Tensor<"bfloat16" | "float16" | "float32">;
+  readonly x: Tensor<FloatDType>;
 }
 
 export type Options = Required<Pick<Mxfp8Options, "layout" | "rounding" | "scaleLayout">>;
@@ -75,7 +76,7 @@ export const knobs = {
 
 export const forwardInputs = { x: { dtypes: ["bfloat16"] } } as const satisfies InputRules;
 export const backwardInputs = { ...forwardInputs, grad: { dtypes: ["bfloat16"] } } as const satisfies InputRules;
-export const plainInputs = { x: { dtypes: ["bfloat16", "float16", "float32"] } } as const satisfies InputRules;
+export const plainInputs = { x: { dtypes: FLOATS } } as const satisfies InputRules;
 
 type Specs = Record<string, TensorSpec>;
 

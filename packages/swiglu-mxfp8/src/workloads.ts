@@ -1,5 +1,5 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { ceilDiv, type Excerpt, mapTensors, type Workload } from "@warpfuse/core/kit";
+import { ceilDiv, type Excerpt, mapTensors, product, type Workload } from "@warpfuse/core/kit";
 import type { Mxfp8Layout } from "./contract.ts";
 import { swigluMxfp8, swigluMxfp8Backward } from "./index.ts";
 import { BLOCK } from "./scales.ts";
@@ -29,7 +29,7 @@ function tileExcerpt(inputs: Excerpt["inputs"], { m, k, layout }: Shape, down: n
   const cut = (tensor: Tensor, name: string): Tensor => {
     const size = name.endsWith("Scales") ? [1, 1, 512] : [TILE, TILE, 1];
     const [rows, columns] = [(m / TILE) * size[0], (k / TILE) * size[1]];
-    const parts = tensor.shape.reduce((a, b) => a * b) / (rows * columns * size[2]);
+    const parts = product(tensor.shape) / (rows * columns * size[2]);
     const isTransposed = name.startsWith("col");
     const tile = tensor
       .reshape(isTransposed ? [parts, columns, rows, size[2]] : [rows, parts, columns, size[2]])

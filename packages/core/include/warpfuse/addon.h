@@ -8,6 +8,8 @@
 
 namespace warpfuse {
 
+using Call = const Napi::CallbackInfo&;
+
 struct CudaFailure {
   cudaError_t status;
 };
@@ -34,7 +36,7 @@ inline Napi::Value handleValue(Napi::Env env, const void* pointer) {
 }
 
 template <auto Function>
-auto guarded(const Napi::CallbackInfo& call) {
+auto guarded(Call call) {
   try {
     return Function(call);
   } catch (CudaFailure failure) {

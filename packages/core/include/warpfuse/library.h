@@ -12,7 +12,7 @@ namespace warpfuse {
 inline std::atomic<void*> library;
 
 // open(path) gives the loader's error, or undefined once the library is open. See openLibrary.ts.
-inline Napi::Value openLibrary(const Napi::CallbackInfo& call) {
+inline Napi::Value openLibrary(Call call) {
   if (!library) library = dlopen(call[0].As<Napi::String>().Utf8Value().c_str(), RTLD_NOW);
   return library ? call.Env().Undefined() : Napi::String::New(call.Env(), dlerror());
 }

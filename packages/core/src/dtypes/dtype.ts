@@ -23,6 +23,11 @@ export type DType = keyof typeof ITEM_BYTES;
 
 export const DTYPES = Object.freeze(Object.keys(ITEM_BYTES)) as readonly DType[];
 
+/** The dtypes that kernels take for weights, scales and results. */
+export type FloatDType = "bfloat16" | "float16" | "float32";
+
+export const FLOATS = ["bfloat16", "float16", "float32"] as const satisfies FloatDType[];
+
 /** What `toArray` gives for a dtype. */
 export type ArrayOf<D extends DType> = D extends "bool" | "uint8"
   ? Uint8Array

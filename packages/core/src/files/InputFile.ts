@@ -1,6 +1,7 @@
 import { constants, type FileHandle, open } from "node:fs/promises";
 import { WarpfuseError } from "../WarpfuseError.ts";
 
+/** The error for a file whose contents are wrong. */
 export function formatError(message: string): WarpfuseError {
   return new WarpfuseError("ERR_FORMAT", message);
 }

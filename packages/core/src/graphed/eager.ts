@@ -5,7 +5,7 @@ import { Storage } from "../runtime/Storage.ts";
 import { scope, scopedHandles, unscoped } from "../tensor/scope.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
-import { copyOf, copyTree, differences, mapTree, signatureOf, tensorsOf } from "./trees.ts";
+import { copyLeaves, copyOf, differences, leavesOf, mapTree, signatureOf, tensorsOf } from "./trees.ts";
 
 /**
  * The capture's live handles will be disposed long before a replay, but their memory is the graph's, and holds their
@@ -38,7 +38,7 @@ function callOnReplay<T>(fn: () => T): T {
 /** Rehearses `fn` to learn what it returns, and gives fixed buffers for that, with the step that fills them. */
 function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
   const rehearsed = unscoped(() => scope(() => mapTree(callSynchronously("eager", fn), (it) => it.alias())));
-  const signature = signatureOf(rehearsed, "its result");
+  const signature = signatureOf(leavesOf(rehearsed, "its result"));
   const filled = mapTree(rehearsed, ({ device, shape, dtype }) => device.empty(shape, dtype));
   for (const tensor of tensorsOf(rehearsed)) tensor.dispose();
 
@@ -46,11 +46,11 @@ function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
   const [targets, lend] = [tensorsOf(filled), lender()];
   const buffers = mapTree(filled, (it) => it.alias());
   function run(): void {
-    const result = callOnReplay(fn);
-    const changes = differences(signatureOf(result, "its result"), signature);
+    const leaves = leavesOf(callOnReplay(fn), "its result");
+    const changes = differences(signatureOf(leaves), signature);
     if (changes.length > 0)
       throw new WarpfuseError("ERR_CAPTURE", `eager: the graph is fixed, but ${changes.join(", and ")}`);
-    copyTree(targets, result);
+    copyLeaves(targets, leaves);
   }
   for (const tensor of targets) tensor.dispose();
   return { buffers, step: { launch: () => lend(() => scope(run)), destroy() {} } };

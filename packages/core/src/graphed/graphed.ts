@@ -5,8 +5,8 @@ import { scope, unscoped } from "../tensor/scope.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { attempt, attributed, WarpfuseError, warn } from "../WarpfuseError.ts";
 import {
+  copyLeaves,
   copyOf,
-  copyTree,
   differences,
   leavesOf,
   mapTree,
@@ -96,11 +96,12 @@ export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: Graph
   function step(inputs: I): O {
     // Inside another capture, the calls become part of that one.
     if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return runEagerly(inputs);
-    const signature = attempt("graphed", () => signatureOf(inputs, "inputs"));
+    const leaves = attempt("graphed", () => leavesOf(inputs, "inputs"));
+    const signature = signatureOf(leaves);
     const entry = entries.get(showSignature(signature));
     if (entry?.captured) {
       counts.hits++;
-      copyTree(entry.captured.arguments, inputs);
+      copyLeaves(entry.captured.arguments, leaves);
       return copyOf(entry.captured.graph.replay());
     }
     if (entry) counts.fallbacks++;
@@ -109,7 +110,7 @@ export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: Graph
   }
 
   async function warmUp(inputs: I): Promise<void> {
-    const signature = attempt("warmUp", () => signatureOf(inputs, "inputs"));
+    const signature = signatureOf(attempt("warmUp", () => leavesOf(inputs, "inputs")));
     const key = showSignature(signature);
     if (entries.get(key)?.captured) return;
     if (!entries.has(key) && entries.size >= maxEntries) {

@@ -11,8 +11,10 @@ function isBranch(value: unknown): value is Record<string, unknown> {
   return [Object.prototype, Array.prototype, ResultSet.prototype, null].includes(Object.getPrototypeOf(value));
 }
 
+export type Leaves = [path: string, leaf: unknown][];
+
 /** Every tensor and plain value by its path, in an order that does not depend on how objects were written. */
-export function leavesOf(tree: unknown, path: string, depth = 0): [path: string, leaf: unknown][] {
+export function leavesOf(tree: unknown, path: string, depth = 0): Leaves {
   if (tree instanceof Tensor) expectTensor(path, tree);
   if (tree instanceof Tensor || Object(tree) !== tree) return [[path, tree]];
   if (!isBranch(tree) || depth > MOST_DEPTH) {
@@ -28,8 +30,12 @@ export function leavesOf(tree: unknown, path: string, depth = 0): [path: string,
     .flatMap((key) => leavesOf(tree[key], pathOf(key), depth + 1));
 }
 
+function tensorsAmong(leaves: Leaves): Tensor[] {
+  return leaves.flatMap(([, leaf]) => (leaf instanceof Tensor ? [leaf] : []));
+}
+
 export function tensorsOf(tree: unknown): Tensor[] {
-  return leavesOf(tree, "").flatMap(([, leaf]) => (leaf instanceof Tensor ? [leaf] : []));
+  return tensorsAmong(leavesOf(tree, ""));
 }
 
 export function mapTree<T>(tree: T, change: (tensor: Tensor) => Tensor): T {
@@ -47,12 +53,12 @@ export function copyOf<T>(tree: T): T {
 /** What a graph fixes about each leaf, by path. */
 export type Signature = ReadonlyMap<string, string>;
 
-export function signatureOf(tree: unknown, path: string): Signature {
+export function signatureOf(leaves: Leaves): Signature {
   const describe = (leaf: unknown): string => {
     if (leaf instanceof Tensor) return `${leaf.dtype} ${showShape(leaf.shape)} on ${leaf.device.id}`;
     return typeof leaf === "string" ? JSON.stringify(leaf) : show(leaf);
   };
-  return new Map(leavesOf(tree, path).flatMap(([at, leaf]) => (leaf === undefined ? [] : [[at, describe(leaf)]])));
+  return new Map(leaves.flatMap(([at, leaf]) => (leaf === undefined ? [] : [[at, describe(leaf)]])));
 }
 
 export function showSignature(signature: Signature): string {
@@ -65,7 +71,7 @@ export function differences(got: Signature, wanted: Signature): string[] {
     .map((path) => `${path} is ${got.get(path) ?? "absent"}, not ${wanted.get(path) ?? "absent"}`);
 }
 
-/** Copies each tensor of `source` into its counterpart in a tree of the same signature. */
-export function copyTree(targets: readonly Tensor[], source: unknown): void {
-  for (const [i, tensor] of tensorsOf(source).entries()) targets[i].copyFrom(tensor);
+/** Copies each tensor among `leaves` into its counterpart in a tree of the same signature. */
+export function copyLeaves(targets: readonly Tensor[], leaves: Leaves): void {
+  for (const [i, tensor] of tensorsAmong(leaves).entries()) targets[i].copyFrom(tensor);
 }

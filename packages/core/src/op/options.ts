@@ -21,3 +21,10 @@ export function finiteNumber<Fallback extends number | undefined>(fallback: Fall
     throw unexpected(name, "a finite number", value);
   };
 }
+
+/** What a norm adds to its mean square; 1e-6 by default. */
+export const normEps: OptionRule<number> = (value, name) => {
+  const eps = finiteNumber(1e-6)(value, name);
+  if (eps >= 0) return eps;
+  throw unexpected(name, "at least 0", eps);
+};

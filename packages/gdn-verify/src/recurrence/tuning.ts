@@ -1,5 +1,5 @@
 import type { Device, Tensor } from "@warpfuse/core";
-import type { InputRules, Tuning } from "@warpfuse/core/kit";
+import { type InputRules, product, type Tuning } from "@warpfuse/core/kit";
 import { type Form, type knobs, limitsOf } from "./contract.ts";
 import { draftLogShape } from "./draftLog.ts";
 import { type Order, orderOf } from "./plan.ts";
@@ -21,7 +21,7 @@ export function randomState(
 
 export function integers(device: Device, shape: readonly number[], at: (index: number) => number): Tensor {
   return device.tensor(
-    Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => at(i)),
+    Array.from({ length: product(shape) }, (_, i) => at(i)),
     shape,
     "int32",
   );

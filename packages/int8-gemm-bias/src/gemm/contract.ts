@@ -1,7 +1,14 @@
-import type { CommonOptions, Knobs, OpMembers, Tensor } from "@warpfuse/core";
-import { WarpfuseError } from "@warpfuse/core";
+import {
+  type CommonOptions,
+  type FloatDType,
+  type Knobs,
+  type OpMembers,
+  type Tensor,
+  WarpfuseError,
+} from "@warpfuse/core";
 import {
   expectDims,
+  FLOATS,
   type InputRules,
   type Inputs,
   type OptionRules,
@@ -11,8 +18,6 @@ import {
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-
-export type FloatDType = "bfloat16" | "float16" | "float32";
 
 export interface Int8GemmInputs {
   /** `[..., K]` */
@@ -46,8 +51,6 @@ export interface Int8Gemm extends OpMembers<Int8GemmInputs, Int8GemmOptions> {
 }
 
 export type Options = Required<Pick<Int8GemmOptions, "outDtype" | "activation" | "weightFormat">>;
-
-export const FLOATS = ["bfloat16", "float16", "float32"] as const;
 
 /** A sum of this many products of -128 and -128 is the last that fits in INT32. */
 const MOST_DEPTH = 131_071;

@@ -1,7 +1,17 @@
-import { scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { attempt, expectDims, expectKeys, expectTensor, listed, retain, roundUp, shapeError } from "@warpfuse/core/kit";
+import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import {
+  attempt,
+  expectDims,
+  expectKeys,
+  expectTensor,
+  FLOATS,
+  listed,
+  retain,
+  roundUp,
+  shapeError,
+} from "@warpfuse/core/kit";
 import { rotateRule } from "../convRot.ts";
-import { checkProjection, FLOATS, type FloatDType, type Int8GemmOptions } from "../gemm/contract.ts";
+import { checkProjection, type Int8GemmOptions } from "../gemm/contract.ts";
 import { int8Gemm } from "../gemm/int8Gemm.ts";
 import { quantizeInt8 } from "../quantizeInt8.ts";
 

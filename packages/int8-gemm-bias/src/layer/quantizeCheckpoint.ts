@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import {
   Device,
   device as defaultDevice,
+  type FloatDType,
   listTensors,
   type Tensor,
   type TensorEntry,
@@ -9,15 +10,16 @@ import {
 } from "@warpfuse/core";
 import {
   expectKeys,
+  FLOATS,
   itemBytes,
   loadEntries,
+  roundUp,
   show,
   type TensorSpec,
   unexpected,
   writeSafetensors,
 } from "@warpfuse/core/kit";
 import { convRot, rotateRule } from "../convRot.ts";
-import { FLOATS, type FloatDType } from "../gemm/contract.ts";
 import { type Int8Linear, quantizeLinear } from "./Int8Linear.ts";
 
 export interface QuantizeCheckpointOptions {
@@ -104,7 +106,7 @@ export async function quantizeCheckpoint(
       format: "int8_tensorwise",
       ...(rotate && { convrot: true, convrot_groupsize: rotate }),
     });
-    const description = Buffer.from(json.padEnd(8 * Math.ceil(json.length / 8)));
+    const description = Buffer.from(json.padEnd(roundUp(json.length, 8)));
     let layer: Int8Linear;
     async function makeScales(): Promise<Tensor> {
       using weight = (await load(entry)) as Tensor<FloatDType>;

@@ -1,24 +1,14 @@
 import {
-  finiteNumber,
+  FLOATS,
   itemBytes,
   type Operand,
-  type OptionRule,
   type Planner,
   shapeError,
   showShape,
   type TensorSpec,
-  unexpected,
 } from "@warpfuse/core/kit";
 
-export type FloatDType = "bfloat16" | "float16" | "float32";
-
-export const FLOAT = { dtypes: ["bfloat16", "float16", "float32"] } as const;
-
-export const eps: OptionRule<number> = (value, name) => {
-  const number = finiteNumber(1e-6)(value, name);
-  if (number >= 0) return number;
-  throw unexpected(name, "at least 0", number);
-};
+export const FLOAT = { dtypes: FLOATS } as const;
 
 /** The size of the last axis, which kernels walk four values at a time. */
 export function sizeOf(name: string, { shape }: TensorSpec): number {

@@ -1,6 +1,6 @@
-import { type CommonOptions, defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
+import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
 import { expectDims, expectSameDType, loadAddon, type Operand, openLibrary, shapeError } from "@warpfuse/core/kit";
-import { FLOAT, type FloatDType } from "./floats.ts";
+import { FLOAT } from "./floats.ts";
 import { kernels } from "./kernels.ts";
 
 export interface LinearInputs<D extends FloatDType = FloatDType> {

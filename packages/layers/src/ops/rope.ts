@@ -1,4 +1,4 @@
-import { Device, defineOp, type Tensor } from "@warpfuse/core";
+import { Device, defineOp, type FloatDType, type Tensor } from "@warpfuse/core";
 import {
   attempt,
   ceilDiv,
@@ -6,10 +6,11 @@ import {
   expectDims,
   expectInteger,
   expectKeys,
+  normEps,
   shapeError,
   unexpected,
 } from "@warpfuse/core/kit";
-import { eps, FLOAT, type FloatDType, inFours, sizeOf } from "./floats.ts";
+import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
 import { type NormOptions, normalised, type RowOp } from "./rowOps.ts";
 
@@ -33,7 +34,7 @@ const ANGLES = { dtypes: ["float32"] } as const;
 export const rope: RowOp<RopeTable & { readonly weight?: Tensor<FloatDType> }, NormOptions> = defineOp({
   name: "rope",
   inputs: { x: FLOAT, cos: ANGLES, sin: ANGLES, weight: { ...FLOAT, optional: true } },
-  options: { eps },
+  options: { eps: normEps },
   knobs: {},
   inPlace: { out: "x" },
   kernels,

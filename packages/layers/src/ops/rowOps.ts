@@ -1,4 +1,4 @@
-import { type CommonOptions, defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
+import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
 import {
   type Call,
   ceilDiv,
@@ -6,10 +6,11 @@ import {
   expectDims,
   type HostTensor,
   type InputRules,
+  normEps,
   type Operand,
   product,
 } from "@warpfuse/core/kit";
-import { eps, FLOAT, type FloatDType, inFours, sizeOf } from "./floats.ts";
+import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
 
 type Float = Tensor<FloatDType>;
@@ -42,7 +43,7 @@ function defineRowOp<Typed>(
   return defineOp({
     name,
     inputs: Object.fromEntries(["x", ...Object.keys(roles)].map((input) => [input, FLOAT])),
-    options: (isNorm ? { eps } : {}) as { eps: typeof eps },
+    options: (isNorm ? { eps: normEps } : {}) as { eps: typeof normEps },
     knobs: {},
     inPlace: { out: "x" },
     kernels,
