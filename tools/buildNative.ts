@@ -10,9 +10,6 @@ const DEFAULT_ARCHS = "80-real 90a-real 80-virtual";
 /** ptxas only remarks on these, but each one ruins a Hopper kernel's speed. */
 const FATAL_REMARKS = /wgmma\.mma_async instructions are serialized|'?setmaxnreg'? ignored/;
 
-/** gdn-verify's gathered FP32 deferred kernel spills 48 bytes, and is still the fastest config where it is used. */
-const ACCEPTED_SPILL = /deferredINS_9StateTileIfLNS_5OrderE0ELi128ELi16EEENS_17GatheredSnapshots/;
-
 /** The lines of ptxas's resource report, which is kept in build/build.log. */
 const REPORT_LINE = /^ptxas info|bytes stack frame/;
 
@@ -51,9 +48,7 @@ for (const step of [["configure", ...flags], ["build"]]) {
   }
 }
 writeFileSync("build/build.log", log);
-const spills = [...log.matchAll(/function '(\S+)' for 'sm_90a'\n.*\n.* [1-9]\d* bytes spill stores/g)].filter(
-  ([, kernel]) => !ACCEPTED_SPILL.test(kernel),
-);
+const spills = [...log.matchAll(/function '(\S+)' for 'sm_90a'\n.*\n.* [1-9]\d* bytes spill stores/g)];
 for (const [, kernel] of spills) console.warn(`warning: ${kernel} spills registers on Hopper`);
 if (spills.length > 0 && definitions.WARPFUSE_WERROR !== "0") {
   rmSync("build", { recursive: true });

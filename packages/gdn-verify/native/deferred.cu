@@ -82,11 +82,12 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   __syncthreads();
 
   tile.widen(snapshots.finishLoad());
-  for (int t = 0; t < start.accepted && entries[t].isInUse(); ++t) {
+  auto isReplayed = [&](int t) { return t < start.accepted && entries[t].isInUse(); };
+  for (int t = 0; isReplayed(t); ++t) {
+    if (t > 0) tile.round();
     tile.apply(entries[t].key, entries[t].decay(), Tile::fourAt(entries[t].update, tile.column));
-    const auto committed = tile.round();
-    if (t + 1 == start.accepted || !entries[t + 1].isInUse()) snapshots.storeOnce(start.slot, committed);
   }
+  if (isReplayed(0)) snapshots.storeOnce(start.slot, tile.round());
   for (int t = 0; t < rows.count; ++t) {
     const Four update = tile.step(tokens[t], rows.first + t);
     tile.round();

@@ -15,6 +15,13 @@ struct Start {
   bool isValid;
 };
 
+// A sequence's indices, spread over a warp.
+struct Draft {
+  int64_t laneSlot, accepted;
+
+  __device__ int64_t slotOf(int token) const { return __shfl_sync(~0u, laneSlot, token); }
+};
+
 struct Sequences {
   IndexView<2> slots;      // [batch, width]; the stride is 0 where a sequence has one slot.
   IndexView<1> accepted;   // Null in a prefill.
@@ -47,6 +54,16 @@ struct Sequences {
     int64_t count = acceptedOf(n);
     bool choosesSlot = slots.strides[1] != 0 && isAcceptable(count);
     return startAt(choosesSlot ? slots(n, count - 1) : slots(n, 0), count);
+  }
+
+  // For a whole warp. Lane t loads token t's slot, so the start costs a shuffle and not a second trip to memory.
+  template <Load kLoad = Load::Usual>
+  __device__ Draft draftOf(int n) const {
+    return {slots.load<kLoad>(n, min(int(threadIdx.x % 32), width - 1)), accepted.load<kLoad>(n)};
+  }
+
+  __device__ Start startOf(const Draft& draft) const {
+    return startAt(draft.slotOf(draft.accepted - 1), draft.accepted);
   }
 
   // Each row is settled by looking at every sequence, so bounds in any order cannot make a zero race with a result.

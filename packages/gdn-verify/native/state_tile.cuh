@@ -19,7 +19,8 @@ struct StateTile {
   static constexpr int kValueLanes = Values / 4, kKeyLanes = 32 / kValueLanes, kPatches = Keys / 4 / kKeyLanes;
   static constexpr bool kIsByKey = kOrder == Order::KeysFastest;  // Neighbouring lanes hold neighbouring keys.
   static constexpr bool kIsRounded = std::is_same_v<State, bfloat16>;
-  static constexpr int kBlocksPerSm = kIsHopperBuild && Keys == 128 ? 2 : 1;  // Bounds the registers.
+  static constexpr int kBlocksPerSm =
+      kIsHopperBuild && Keys == 128 ? (Values == 8 ? 3 : 2) : 1;  // Bounds the registers.
 
   const Params& p;
   const Place& place;

@@ -45,14 +45,15 @@ struct Params {
     return {int(pair / heads), int(pair % heads), int(block % blocksPerHead), int(block % blocksPerHead) * blockValues};
   }
 
-  // Only one thread looks, and for the others it is not valid.
+  // Only the last warp looks, and for the others it is not valid.
+  template <Load kLoad>
   __device__ Start startToPrefetch(const Place& of) const {
-    bool looks = threadIdx.x == blockDim.x - 1 && prefetch.stateBytes > 0 && uint32_t(of.sequence) < sequences.batch;
-    return looks ? sequences.startOf(of.sequence) : Start{};
+    bool looks = threadIdx.x >= blockDim.x - 32 && prefetch.stateBytes > 0 && uint32_t(of.sequence) < sequences.batch;
+    return sequences.startOf(looks ? sequences.draftOf<kLoad>(of.sequence) : Draft{-1});
   }
 
   __device__ void prefetchShare(const Place& of, const Start& start) const {
-    if (!start.isValid) return;
+    if (!start.isValid || threadIdx.x % 32 != 0) return;
     auto* head =
         static_cast<const char*>(state.data) + offsetOf(state.strides, start.slot, of.head) * prefetch.itemBytes;
     ptx::prefetchToL2(head + of.part * prefetch.stateBytes, prefetch.stateBytes);
@@ -61,7 +62,8 @@ struct Params {
 
   // Before `enterGrid` the indices may be stale, which costs no more than a wasted fetch.
   __device__ void prefetchAndEnterGrid(const Place& own) const {
-    const Start guess = blockIdx.x - sequences.sweepers < prefetch.firstWave ? startToPrefetch(own) : Start{};
+    const Start guess =
+        blockIdx.x - sequences.sweepers < prefetch.firstWave ? startToPrefetch<Load::Early>(own) : Start{};
     if (prefetch.isEarly) prefetchShare(own, guess);
     ptx::enterGrid();
     if (!prefetch.isEarly) prefetchShare(own, guess);
@@ -70,7 +72,7 @@ struct Params {
   __device__ void prefetchForLaterBlock() const {
     if (prefetch.ahead == 0 || blockIdx.x - sequences.sweepers + prefetch.ahead < prefetch.firstWave) return;
     const Place later = place(prefetch.ahead);
-    prefetchShare(later, startToPrefetch(later));
+    prefetchShare(later, startToPrefetch<Load::Usual>(later));
   }
 
   // True in a sweeper, whose work is then done.
@@ -96,7 +98,7 @@ struct alignas(16) Token {
 template <int Keys>
 struct RawToken {
   uint2 q[Keys / 128] = {}, k[Keys / 128] = {}, v = {};
-  float a, b, aLog, dtBias;
+  RawFloat a, b, aLog, dtBias;
 
   __device__ RawToken(const Params& p, const Place& place, int64_t row) {
     const int column = threadIdx.x % 32 * 4, keyHead = place.head / p.headsPerKey;
@@ -110,10 +112,10 @@ struct RawToken {
     if (column < p.blockValues && place.firstValue + column < p.values) {
       v = load(p.v.data + offsetOf(p.v.strides, row, place.head) + place.firstValue + column);
     }
-    a = p.a(row, place.head);
-    b = p.b(row, place.head);
-    aLog = p.aLog(place.head);
-    dtBias = p.dtBias(place.head);
+    a = p.a.load(row, place.head);
+    b = p.b.load(row, place.head);
+    aLog = p.aLog.load(place.head);
+    dtBias = p.dtBias.load(place.head);
   }
 
   static __device__ void normalise(float* target, DType dtype, const uint2 (&raw)[Keys / 128], float scale) {
@@ -136,8 +138,9 @@ struct RawToken {
     normalise(token.key, p.q.dtype, k, 1.0f);
     normalise(token.query, p.q.dtype, q, p.scale);
     reinterpret_cast<float4*>(token.values)[threadIdx.x % 32] = unpackFour(p.q.dtype, v);
-    float x = __fadd_rn(a, dtBias), softplus = x > 20.0f ? x : log1pf(expf(x));
-    float decay = expf(-__fmul_rn(expf(aLog), softplus)), beta = __frcp_rn(__fadd_rn(1.0f, expf(-b)));
+    float x = __fadd_rn(p.a.widen(a), p.dtBias.widen(dtBias)), softplus = x > 20.0f ? x : log1pf(expf(x));
+    float decay = expf(-__fmul_rn(expf(p.aLog.widen(aLog)), softplus)),
+          beta = __frcp_rn(__fadd_rn(1.0f, expf(-p.b.widen(b))));
     if (threadIdx.x % 32 == 0) token.decay = decay, token.beta = beta;
   }
 };

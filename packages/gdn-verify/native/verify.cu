@@ -15,13 +15,11 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) verify(const
   p.prefetchAndEnterGrid(place);
   if (p.sweep()) return;
 
-  // Lane t holds token t's slot, so the start slot costs a shuffle and not a second trip to memory.
   const Rows rows = sequences.rowsOf(place.sequence);
   if (rows.count == 0) return;
-  const int64_t slots = sequences.slots(place.sequence, min(int(threadIdx.x % 32), sequences.width - 1));
-  const int64_t accepted = sequences.accepted(place.sequence);
+  const Draft draft = sequences.draftOf(place.sequence);
   const EarlyToken<Tile::kKeys> early(p, place, rows);
-  const Start start = sequences.startAt(__shfl_sync(~0u, slots, int(accepted) - 1), accepted);
+  const Start start = sequences.startOf(draft);
 
   if (start.isValid) snapshots.beginLoad(start.slot);
   early.stageAll(p, place, rows, tokens);
@@ -34,7 +32,7 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) verify(const
   for (int t = 0; t < rows.count; ++t) {
     tile.step(tokens[t], rows.first + t);
     const auto snapshot = tile.round();
-    const int64_t slot = __shfl_sync(~0u, slots, t);
+    const int64_t slot = draft.slotOf(t);
     if (sequences.isInPool(slot)) snapshots.store(slot, snapshot);
   }
 }

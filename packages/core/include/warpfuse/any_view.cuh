@@ -5,6 +5,10 @@
 
 namespace warpfuse {
 
+struct RawFloat {
+  uint32_t low, high;
+};
+
 // FP32, BF16 or FP16.
 template <int Rank>
 struct FloatView {
@@ -20,10 +24,19 @@ struct FloatView {
 
   template <class... Index>
   __device__ float operator()(Index... indices) const {
+    return widen(load(indices...));
+  }
+
+  // The same in two steps, because the first does not wait for memory.
+  template <class... Index>
+  __device__ RawFloat load(Index... indices) const {
     const uint16_t* address = at(indices...);
-    uint32_t low = address[0], high = address[dtype == DType::Float32];
-    float wide = __uint_as_float(high << 16 | (dtype == DType::Float32 ? low : 0));
-    return dtype == DType::Float16 ? __half2float(__ushort_as_half(low)) : wide;
+    return {address[0], address[dtype == DType::Float32]};
+  }
+
+  __device__ float widen(RawFloat raw) const {
+    float wide = __uint_as_float(raw.high << 16 | (dtype == DType::Float32 ? raw.low : 0));
+    return dtype == DType::Float16 ? __half2float(__ushort_as_half(raw.low)) : wide;
   }
 
   // Four neighbours, aligned to their size.
@@ -52,7 +65,11 @@ struct FloatView {
   }
 };
 
-// INT32 or INT64. Loads pass L1 by, so that a look before `enterGrid` leaves nothing stale there.
+// A load before `enterGrid` is early. It passes L1 by, so that it leaves nothing stale there. All others need L1:
+// when thousands of warps ask one slice of L2 for the same few indices, they queue for microseconds.
+enum class Load { Usual, Early };
+
+// INT32 or INT64.
 template <int Rank>
 struct IndexView {
   const int32_t* data;
@@ -62,9 +79,15 @@ struct IndexView {
 
   template <class... Index>
   __device__ int64_t operator()(Index... indices) const {
+    return load<Load::Usual>(indices...);
+  }
+
+  template <Load kLoad, class... Index>
+  __device__ int64_t load(Index... indices) const {
     bool isWide = dtype == DType::Int64;
     const int32_t* address = data + (offsetOf(strides, indices...) << isWide);
-    int32_t low = __ldcg(address), high = __ldcg(address + isWide);
+    auto word = [&](int i) { return kLoad == Load::Early ? __ldcg(address + i) : __ldca(address + i); };
+    int32_t low = word(0), high = word(isWide);
     return int64_t(isWide ? high : low >> 31) << 32 | uint32_t(low);
   }
 };

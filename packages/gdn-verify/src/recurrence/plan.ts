@@ -17,6 +17,8 @@ import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
 type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
 
 const MOST_BLOCK_VALUES = 128;
+
+/** Narrow tiles fit half as many again, but a first wave that long was 3% slower at batch 16 (H100; `warpfuse tune`). */
 const RESIDENT_WARPS = 16;
 
 /** Leaves room for the tokens in the portable path's 99 KiB. */
