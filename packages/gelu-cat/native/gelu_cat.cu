@@ -1,5 +1,6 @@
 // out = [attention, gelu(mlp)], in one pass. The output is one flat run of vectors, whatever its rows' width.
 #include <warpfuse/ptx/grid.cuh>
+#include <warpfuse/ptx/math.cuh>
 #include <warpfuse/view.cuh>
 
 namespace warpfuse {
@@ -19,14 +20,25 @@ struct Params {
   WARPFUSE_FIELDS(attention, mlp, out, table, attentionWidth, outWidth, count)
 };
 
-// PyTorch's eager kernel, rounding for rounding.
+// PyTorch's eager kernel, bit for bit. firstSight.ts confirms that on each GPU.
 template <class T>
 struct Computed {
-  static __device__ float gelu(float x) {
-    float cube = __fmul_rn(__fmul_rn(x, x), x);
-    float u = __fmul_rn(0.7978845608f, fmaf(0.044715f, cube, x));
-    return __fmul_rn(__fmul_rn(0.5f, x), __fadd_rn(1.0f, tanhf(u)));
+  static constexpr double kScale = 0.7978845608, kCubic = 0.044715, kTwiceLog2E = 2.8853900817779268;
+
+  // FP16 needs PyTorch's steps, rounding for rounding. No BF16 result changes if the constants are folded and tanhf's
+  // polynomial for small arguments is left out, which saves a third of the instructions.
+  static __device__ float tanhOfCubic(float x) {
+    const float square = __fmul_rn(x, x);
+    if constexpr (std::is_same_v<T, float16>) {
+      return tanhf(__fmul_rn(kScale, fmaf(kCubic, __fmul_rn(square, x), x)));
+    } else {
+      const float exponent = __fmul_rn(fabsf(x), fmaf(square, kCubic * kScale * kTwiceLog2E, kScale * kTwiceLog2E));
+      const float reciprocal = ptx::reciprocalApproximate(__fadd_rn(ptx::exp2Approximate(exponent), 1.0f));
+      return copysignf(fmaf(reciprocal, -2.0f, 1.0f), x);
+    }
   }
+
+  static __device__ float gelu(float x) { return __fmul_rn(__fmul_rn(0.5f, x), __fadd_rn(1.0f, tanhOfCubic(x))); }
 
   static __device__ uint32_t apply(const Params&, uint32_t pair) {
     float2 x = unpackPair<T>(pair);
