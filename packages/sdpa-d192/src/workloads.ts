@@ -17,6 +17,8 @@ type Shape = {
   mxfp8?: boolean;
   /** The batch as one tensor, with sequences from a quarter of `sq` to seven quarters. */
   packed?: boolean;
+  /** Views of `[B, H, S, D]` tensors. */
+  headsFirst?: boolean;
 };
 
 const EXCERPT_ROWS = 2;
@@ -74,12 +76,16 @@ const workload: Workload<Shape> = {
       dtype = mxfp8 ? "float8_e4m3fn" : "bfloat16",
       window,
       packed,
+      headsFirst,
     } = shape;
     const bounds = [0];
     for (const [n, rows] of lengthsOf(shape).entries()) bounds.push(bounds[n] + rows);
     const std = dtype === "float8_e4m3fn" ? CODE_DEVIATION : 1;
-    const random = (i: number, rows: number, ...rest: number[]): Tensor =>
-      device.randn([...(packed ? [bounds[b]] : [b, rows]), ...rest], dtype, { seed: seed + i, std });
+    const random = (i: number, rows: number, heads: number, size: number): Tensor => {
+      const normals = (...sizes: number[]): Tensor => device.randn(sizes, dtype, { seed: seed + i, std });
+      if (headsFirst) return normals(b, heads, rows, size).permute(0, 2, 1, 3);
+      return packed ? normals(bounds[b], heads, size) : normals(b, rows, heads, size);
+    };
     const tensors = { q: random(0, sq, h, d), k: random(1, skv, hkv, d), v: random(2, skv, hkv, VALUE_SIZE) };
     const more = {
       ...(std > 1 && scalesFor(device, tensors, mxfp8)),
