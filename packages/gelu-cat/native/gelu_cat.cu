@@ -23,7 +23,7 @@ struct Params {
 // PyTorch's eager kernel, bit for bit. firstSight.ts confirms that on each GPU.
 template <class T>
 struct Computed {
-  static constexpr double kScale = 0.7978845608, kCubic = 0.044715, kTwiceLog2E = 2.8853900817779268;
+  static constexpr double kScale = 0.7978845608, kCubic = 0.044715;
 
   // FP16 needs PyTorch's steps, rounding for rounding. No BF16 result changes if the constants are folded and tanhf's
   // polynomial for small arguments is left out, which saves a third of the instructions.
@@ -32,6 +32,7 @@ struct Computed {
     if constexpr (std::is_same_v<T, float16>) {
       return tanhf(__fmul_rn(kScale, fmaf(kCubic, __fmul_rn(square, x), x)));
     } else {
+      constexpr double kTwiceLog2E = 2.8853900817779268;
       const float exponent = __fmul_rn(fabsf(x), fmaf(square, kCubic * kScale * kTwiceLog2E, kScale * kTwiceLog2E));
       const float reciprocal = ptx::reciprocalApproximate(__fadd_rn(ptx::exp2Approximate(exponent), 1.0f));
       return copysignf(fmaf(reciprocal, -2.0f, 1.0f), x);
