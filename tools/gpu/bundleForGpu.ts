@@ -52,7 +52,7 @@ export function bundleForGpu(): void {
   mkdirSync(BUNDLE, { recursive: true });
   archiveRuntime();
   const built = packageNames().flatMap((name) => ["dist", "lib", "node_modules"].map((it) => `packages/${name}/${it}`));
-  archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync), 1);
+  archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync), 6);
 
   const bytes = readdirSync(BUNDLE).reduce((sum, name) => sum + statSync(join(BUNDLE, name)).size, 0);
   console.log(`${BUNDLE}/ holds ${(bytes / 2 ** 20).toFixed(1)} MiB. On the GPU host: tools/gpu/run PACKAGE...`);
