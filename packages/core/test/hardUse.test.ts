@@ -109,11 +109,10 @@ describeGpu("hard use", (gpu) => {
       collectGarbage();
       return { ...gpu.memory(), ...process.memoryUsage() };
     }
-    // V8's young generation takes some 400,000 calls to reach its full size.
-    const [before, after] = [await run(600_000), await run(1_000_000)];
+    const [before, after] = [await run(200_000), await run(1_000_000)];
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThan(1.5 * before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(5e6);
-    expect(after.rss - before.rss).toBeLessThan(40e6);
+    expect(after.rss - before.rss).toBeLessThan(20e6);
   });
 });

@@ -3,5 +3,12 @@ import { runInNewContext } from "node:vm";
 
 setFlagsFromString("--expose-gc");
 
-/** A full collection. Finalizers run once the event loop turns. */
-export const collectGarbage: () => void = runInNewContext("gc");
+const gc: (options: object) => void = runInNewContext("gc");
+
+/**
+ * A full collection. It also returns V8's young generation to the system, which would otherwise add tens of megabytes
+ * to the resident size at a moment of its own choosing. Finalizers run once the event loop turns.
+ */
+export function collectGarbage(): void {
+  gc({ type: "major", execution: "sync", flavor: "last-resort" });
+}

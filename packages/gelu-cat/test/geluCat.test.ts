@@ -74,7 +74,7 @@ describeDevices("geluCat", (device) => {
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThanOrEqual(before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(1e6);
-    expect(after.rss - before.rss).toBeLessThan(40e6);
+    expect(after.rss - before.rss).toBeLessThan(20e6);
   });
 
   test("the first-sight check accepts the computed GELU, and warns once about a wrong one", () => {
