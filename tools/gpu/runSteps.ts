@@ -32,10 +32,13 @@ function vitest(pattern: string, names = packages): string[] {
 
 const SMALL = "^(?!.*\\[(large|process)\\]).*\\[cuda\\]";
 
-function sanitizer(tool: string): Step {
+/** racecheck loses track of launches in the whole suite, and hangs. */
+const CASES = "oracle's cases \\[cuda\\].*contiguous";
+
+function sanitizer(tool: string, pattern = SMALL): Step {
   const options = [`--tool=${tool}`, "--error-exitcode=1", "--report-api-errors=no", "--print-limit=5"];
   // Threads, because vitest kills its child processes, which the sanitizer counts as a failure.
-  const command = ["compute-sanitizer", ...options, ...vitest(SMALL), "--pool=threads"];
+  const command = ["compute-sanitizer", ...options, ...vitest(pattern), "--pool=threads"];
   return { command, env: { WARPFUSE_POOL: "0" } };
 }
 
@@ -47,7 +50,7 @@ const STEPS: Record<string, Step> = {
   portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
   memcheck: sanitizer("memcheck"),
   synccheck: sanitizer("synccheck"),
-  racecheck: sanitizer("racecheck"),
+  racecheck: sanitizer("racecheck", CASES),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
   ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
   tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
