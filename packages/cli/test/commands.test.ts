@@ -2,7 +2,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadTensors, saveTensors } from "@warpfuse/core";
 import { geluCat } from "@warpfuse/gelu-cat";
-import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
+import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { compare, readEarlierRun } from "../dist/commands/bench.js";
 import { warpfuse } from "./warpfuse.ts";
@@ -97,4 +97,13 @@ test("bench flags a shape that got slower than in an earlier run", async () => {
   ]);
   writeFileSync(path, '{"rows": [1]}');
   await expectFailure(readEarlierRun(path), "ERR_FORMAT", "not the output of");
+});
+
+describeGpu("tune [process]", (gpu) => {
+  test("gives the times of a problem that has several variants", () => {
+    const env = { WARPFUSE_DEVICE: gpu.id, WARPFUSE_CACHE_DIR: temporaryFolder() };
+    const { rows } = JSON.parse(warpfuse(["tune", "swigluMxfp8", "--json"], { env }).stdout);
+    expect(rows).toHaveLength(15);
+    for (const row of rows) expect(row).toMatchObject({ source: "measured", microseconds: expect.any(Number) });
+  });
 });

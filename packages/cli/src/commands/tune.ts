@@ -16,7 +16,9 @@ export async function tune(
       using _ = progress(`${index + 1}/${problems.length} ${workload.op.name} ${label}`);
       const call = (): void => void callForResults(workload.op, workload.make(device, { ...shape, ...variant }, 0));
       const [row] = (await autotune(() => scope(call), { force: flags.force })).rows;
-      if (row) tuned.set(JSON.stringify([row.op, row.problem]), { ...row, label });
+      // Variants that differ only in their values are one problem, and the later ones find it in the cache.
+      const key = row && JSON.stringify([row.op, row.problem]);
+      if (row && !tuned.has(key)) tuned.set(key, { ...row, label });
     }
     device.trim();
   }
