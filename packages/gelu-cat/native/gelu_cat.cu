@@ -6,7 +6,8 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kThreads = 128;
+// With 128, an H200 cannot start blocks as fast as its memory serves them, and is 20% slower.
+constexpr int kThreads = 256;
 
 // Widths and counts are in vectors; strides are in elements.
 struct Params {

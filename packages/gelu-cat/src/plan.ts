@@ -3,7 +3,7 @@ import { divisor, type PlannedCall, type Planner, type Program, streamingGrid } 
 import type { inputs, knobs } from "./contract.ts";
 
 const VECTOR = 8;
-const THREADS = 128;
+const THREADS = 256;
 
 export function plan(call: PlannedCall<typeof inputs, object, typeof knobs>, planner: Planner): Program<typeof knobs> {
   const whole = planner.matrix(call.results.out, 1);
