@@ -18,7 +18,7 @@ export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
 export { writeAtomically } from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
-export { median } from "./measure/timeCalls.ts";
+export { coldSetCount, median, timeCalls } from "./measure/timeCalls.ts";
 export {
   type Arguments,
   callForResults,

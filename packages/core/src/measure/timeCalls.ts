@@ -6,9 +6,6 @@ const LEAST_LAUNCHES = 8;
 const WARM_UP_REPLAYS = 2;
 const REPLAYS = 15;
 
-/** Enough to pick the few of many configs that are worth timing in full. */
-const BRIEF_REPLAYS = 3;
-
 /** How many input sets keep a replay from being served out of L2. */
 export function coldSetCount(bytesPerCall: number): number {
   return Math.max(2, Math.min(MOST_SETS, Math.ceil(COLD_BYTES / bytesPerCall)));
@@ -20,8 +17,13 @@ export function median(values: readonly number[]): number {
 }
 
 /** Microseconds per call: the median over replays of a graph that rotates through `calls`, one for each input set. */
-export async function timeCalls(device: Device, calls: readonly (() => void)[], isBrief = false): Promise<number> {
-  const [rounds, replays] = isBrief ? [1, BRIEF_REPLAYS] : [Math.ceil(LEAST_LAUNCHES / calls.length), REPLAYS];
+export async function timeCalls(
+  device: Device,
+  calls: readonly (() => void)[],
+  replays = REPLAYS,
+  leastLaunches = LEAST_LAUNCHES,
+): Promise<number> {
+  const rounds = Math.ceil(leastLaunches / calls.length);
   using graph = device.capture(() => {
     for (let round = 0; round < rounds; round++) for (const call of calls) call();
   });

@@ -24,6 +24,7 @@ export interface Search {
 
 /** Every candidate is timed briefly, and this many of the fastest again in full. */
 const FINALISTS = 4;
+const BRIEF_REPLAYS = 3;
 
 function tensorsOf({ inputs, options }: Arguments): Tensors {
   const out = options?.out as Tensor | Tensors;
@@ -77,14 +78,9 @@ export async function searchConfigs(op: Op, call: CheckedCall, device: Device): 
   ): Promise<{ config: Config; microseconds: number }[]> {
     const times = [];
     for (const config of configs) {
-      times.push({
-        config,
-        microseconds: await timeCalls(
-          device,
-          sets.map((set) => () => run(set, config)),
-          isBrief,
-        ),
-      });
+      const calls = sets.map((set) => () => run(set, config));
+      const timing = isBrief ? timeCalls(device, calls, BRIEF_REPLAYS, 1) : timeCalls(device, calls);
+      times.push({ config, microseconds: await timing });
     }
     return times.sort((a, b) => a.microseconds - b.microseconds);
   }
