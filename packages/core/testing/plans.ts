@@ -1,7 +1,8 @@
 import { expect } from "vitest";
 import { packParams } from "../dist/cuda/packParams.js";
-import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090, WarpfuseError } from "../dist/index.js";
+import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090 } from "../dist/index.js";
 import type { Arguments } from "../dist/kit.js";
+import { isRefusal } from "../dist/op/planCall.js";
 
 /** Checks a plan against the compiled kernels' descriptions and the target's limits. Needs nvcc's build, not a GPU. */
 export function expectLaunchable({ definition }: Pick<OpMembers, "definition">, plan: Plan, target: DeviceInfo): void {
@@ -31,7 +32,7 @@ export function runnableConfigs(op: OpMembers, { inputs, options }: Arguments, c
     try {
       return op.plan(inputs, { ...options, config });
     } catch (error) {
-      if (error instanceof WarpfuseError && error.code === "ERR_CONFIG") return false;
+      if (isRefusal(error)) return false;
       throw error;
     }
   });

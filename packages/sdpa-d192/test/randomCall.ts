@@ -1,3 +1,4 @@
+import { product } from "@warpfuse/core/kit";
 import { cpu, seeded } from "@warpfuse/testing";
 
 export const ints = (values, device = cpu) => device.tensor(values, [values.length], "int32");
@@ -55,7 +56,7 @@ export function randomCall(seed, format) {
     };
     for (const [name, shape] of Object.entries(shapes)) {
       inputs[name] = cpu.fromBytes(
-        new Uint8Array(shape.reduce((a, b) => a * b)).map(() => choose.integer(119, 122)),
+        new Uint8Array(product(shape)).map(() => choose.integer(119, 122)),
         shape,
         "float8_e8m0fnu",
       );

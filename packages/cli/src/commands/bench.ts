@@ -1,5 +1,4 @@
-import { WarpfuseError } from "@warpfuse/core";
-import { isRecord, readJsonFile } from "@warpfuse/core/kit";
+import { formatError, isRecord, readJsonFile } from "@warpfuse/core/kit";
 import { benchmarkProblems, gpuFor } from "../benchmarkProblems.ts";
 import { type Measurement, measure, reportFaults } from "../measure.ts";
 import { printJson, printTable, showProblem, showRate, showTime } from "../output.ts";
@@ -17,7 +16,7 @@ export async function readEarlierRun(path: string): Promise<Map<string, number>>
   const isRow = (row: unknown): row is Measurement =>
     isRecord(row) && typeof row.op === "string" && isRecord(row.shape) && (row.microseconds as number) > 0;
   if (!isRecord(run) || !Array.isArray(run.rows) || !run.rows.every(isRow)) {
-    throw new WarpfuseError("ERR_FORMAT", `${path}: this is not the output of \`warpfuse bench --json\``);
+    throw formatError(`${path}: this is not the output of \`warpfuse bench --json\``);
   }
   return new Map(run.rows.map((row) => [keyOf(row), row.microseconds]));
 }
