@@ -94,12 +94,24 @@ importers:
       '@warpfuse/gelu-cat':
         specifier: workspace:^
         version: link:../gelu-cat
+      '@warpfuse/hub':
+        specifier: workspace:^
+        version: link:../hub
       '@warpfuse/int8-gemm-bias':
         specifier: workspace:^
         version: link:../int8-gemm-bias
       '@warpfuse/layers':
         specifier: workspace:^
         version: link:../layers
+      '@warpfuse/llm':
+        specifier: workspace:^
+        version: link:../llm
+      '@warpfuse/ops':
+        specifier: workspace:^
+        version: link:../ops
+      '@warpfuse/paged-attention':
+        specifier: workspace:^
+        version: link:../paged-attention
       '@warpfuse/sdpa-d192':
         specifier: workspace:^
         version: link:../sdpa-d192
@@ -116,6 +128,25 @@ importers:
         version: link:../core
 
   packages/gelu-cat:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/hub:
+    dependencies:
+      '@huggingface/hub':
+        specifier: ^2.17.11
+        version: 2.17.11
+      '@huggingface/jinja':
+        specifier: ^0.5.13
+        version: 0.5.13
+      '@huggingface/tokenizers':
+        specifier: ^0.2.0
+        version: 0.2.0
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^
@@ -141,11 +172,57 @@ importers:
       '@warpfuse/int8-gemm-bias':
         specifier: workspace:^
         version: link:../int8-gemm-bias
+      '@warpfuse/ops':
+        specifier: workspace:^
+        version: link:../ops
+      '@warpfuse/paged-attention':
+        specifier: workspace:^
+        version: link:../paged-attention
       '@warpfuse/sdpa-d192':
         specifier: workspace:^
         version: link:../sdpa-d192
 
+  packages/llm:
+    dependencies:
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+      '@warpfuse/gdn-verify':
+        specifier: workspace:^
+        version: link:../gdn-verify
+      '@warpfuse/hub':
+        specifier: workspace:^
+        version: link:../hub
+      '@warpfuse/int8-gemm-bias':
+        specifier: workspace:^
+        version: link:../int8-gemm-bias
+      '@warpfuse/layers':
+        specifier: workspace:^
+        version: link:../layers
+      '@warpfuse/ops':
+        specifier: workspace:^
+        version: link:../ops
+      '@warpfuse/paged-attention':
+        specifier: workspace:^
+        version: link:../paged-attention
+
   packages/nccl:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/ops:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/paged-attention:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^
@@ -321,6 +398,27 @@ packages:
   '@colors/colors@1.5.0':
     resolution: {integrity: sha512-ooWCrlZP11i8GImSjTHYHLkvFDP48nS4+204nGb1RiX/WXYHmJA2III9/e2DWVabCESdW7hBAEzHRqUn9OUVvQ==}
     engines: {node: '>=0.1.90'}
+
+  '@huggingface/blake3-jit@0.0.2':
+    resolution: {integrity: sha512-Bq7B5qabyjrJfhBsl85Jd2QBtf+HzRD7h7A9GfN2lzrrsABhOa5evVPgzoCTxR7Ub0QFj7YDK1YkYRWBU25+2w==}
+
+  '@huggingface/hub@2.17.11':
+    resolution: {integrity: sha512-aF3tnnbDoedVrT2PPvtKpVT9Olw4VUApof2dy+9edQXFX0MaDiuXmplQij/JqzfFmqWPasIHp9sdsDscMGtKmw==}
+    engines: {node: '>=18'}
+    hasBin: true
+
+  '@huggingface/jinja@0.5.13':
+    resolution: {integrity: sha512-jM17MqFily1iyT/1LD3r5w8/CZiyapVB0+7vOw48PfVtzyKsXStmHE4jVTyDAD05Tqv3un1xrS9ILUU1ugQAYQ==}
+    engines: {node: '>=18'}
+
+  '@huggingface/tasks@0.22.19':
+    resolution: {integrity: sha512-Mk56bIB0DviigYxUXIyOq+CkKgCAy4MYQS8AiPQbSJ3MV4laGFk/C65/87N5Q1BVuR2EBW+eyjqHB+jt9sdugg==}
+
+  '@huggingface/tokenizers@0.2.0':
+    resolution: {integrity: sha512-LidMHe1FpcSYH4vcSjXooda34pC0M8m1gmDOv7SQi6Iv+ib1zX7J3sHBCC9/3FPCkn2k1b55FneVqMRxrr99pg==}
+
+  '@huggingface/xetchunk-wasm@0.2.0':
+    resolution: {integrity: sha512-cmp7oAAWeCpZGrVQTP/LxDtJdzGMfpxwkEVsZsk5jZQ2FwP2njm8LnyobhnQvLpkSAcJJwUzFJC0PYS9ZsqeTg==}
 
   '@isaacs/fs-minipass@4.0.1':
     resolution: {integrity: sha512-wgm9Ehl2jpeqP3zw/7mo3kRHFp5MEDhqAdwy1fTGkHAwnkGOVsgpvQhL8B5n1qlb01jV3n/bI0ZfZp5lWA1k4w==}
@@ -799,6 +897,10 @@ packages:
     engines: {node: '>=8.0.0', npm: '>=5.0.0'}
     hasBin: true
 
+  cli-progress@3.12.0:
+    resolution: {integrity: sha512-tRkV3HJ1ASwm19THiiLIXLO7Im7wlTuKnvkYaTkyoAPefqjNg7W7DHKUlGRxy9vxDvbyCYQkQozvptuMkGCg8A==}
+    engines: {node: '>=4'}
+
   cli-table3@0.6.5:
     resolution: {integrity: sha512-+W/5efTR7y5HRD7gACw9yQjqMVvEMLBHmboM/kPWam+H+Hmyrgjh6YncVKK122YZkXrLudzTuAukUw9FnMf7IQ==}
     engines: {node: 10.* || >= 12.*}
@@ -928,6 +1030,9 @@ packages:
 
   function-bind@1.1.2:
     resolution: {integrity: sha512-7XHNxH7qX9xG5mIwxkhumTox/MIRNcOgDrxWsMt2pAr23WHp6MrRlN7FBSFpCpr+oVO0F744iUgR82nJMfG2SA==}
+
+  gearhash-jit@1.0.2:
+    resolution: {integrity: sha512-UhzJL4KXSdqAKepy/tZwmi2Rcy0YMmtiC4DQS4SURCuIWdh8ECZtnXK2ePRMLigfB61hRKdLK/Vgg2bSw73izQ==}
 
   get-caller-file@2.0.5:
     resolution: {integrity: sha512-DyFP3BM/3YHTQOCUL/w0OZHR0lpKeGrxotcHWcqNEdnltqFwXVfhEBQ94eIo34AfQpo0rGki4cyIiftY06h2Fg==}
@@ -1469,6 +1574,9 @@ packages:
     resolution: {integrity: sha512-GZtjxm/J/4TSxuL3FNYjCmLktBTnIw/rVmKSIyKeYAZpmJB2ig9VauCC5xsa82GNKVKDAqpOn3KVzNt0zmrU0g==}
     engines: {node: '>=12'}
 
+  zod@4.6.7:
+    resolution: {integrity: sha512-g8W2D2kU6a8untc053fX1uVBKzM7yqAxW/3zwk83+6RyF2+SKOuV+c0wBDhUwzV1PaGapmZH+rmcUzPf+3CGwg==}
+
   zrender@6.1.0:
     resolution: {integrity: sha512-oEGMDB6pOP2S6OwRR4PdVv610zrjnA3Bh+JnSG12fYJlBKjtNAoEb5fSUoCOOINlH96I2fU38/A2UpRKs67xYQ==}
 
@@ -1662,6 +1770,26 @@ snapshots:
 
   '@colors/colors@1.5.0':
     optional: true
+
+  '@huggingface/blake3-jit@0.0.2': {}
+
+  '@huggingface/hub@2.17.11':
+    dependencies:
+      '@huggingface/tasks': 0.22.19
+      '@huggingface/xetchunk-wasm': 0.2.0
+    optionalDependencies:
+      cli-progress: 3.12.0
+
+  '@huggingface/jinja@0.5.13': {}
+
+  '@huggingface/tasks@0.22.19': {}
+
+  '@huggingface/tokenizers@0.2.0': {}
+
+  '@huggingface/xetchunk-wasm@0.2.0':
+    dependencies:
+      '@huggingface/blake3-jit': 0.0.2
+      gearhash-jit: 1.0.2
 
   '@isaacs/fs-minipass@4.0.1':
     dependencies:
@@ -2016,6 +2144,11 @@ snapshots:
       parse5-htmlparser2-tree-adapter: 6.0.1
       yargs: 16.2.2
 
+  cli-progress@3.12.0:
+    dependencies:
+      string-width: 4.2.3
+    optional: true
+
   cli-table3@0.6.5:
     dependencies:
       string-width: 4.2.3
@@ -2133,6 +2266,8 @@ snapshots:
     optional: true
 
   function-bind@1.1.2: {}
+
+  gearhash-jit@1.0.2: {}
 
   get-caller-file@2.0.5: {}
 
@@ -2582,6 +2717,8 @@ snapshots:
       string-width: 4.2.3
       y18n: 5.0.8
       yargs-parser: 21.1.1
+
+  zod@4.6.7: {}
 
   zrender@6.1.0:
     dependencies:

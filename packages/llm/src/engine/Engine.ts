@@ -1,0 +1,40 @@
+import type { Tensor } from "@warpfuse/core";
+
+/** How a request's tokens are chosen, with every default filled in. */
+export interface Sampling {
+  /** 0 is greedy. */
+  readonly temperature: number;
+  /** 0 keeps every token. */
+  readonly topK: number;
+  readonly topP: number;
+  readonly minP: number;
+  /** These two count generated tokens alone, as OpenAI's do. */
+  readonly presencePenalty: number;
+  readonly frequencyPenalty: number;
+  /** Counts the prompt's tokens too, as transformers' does. 1 is none. */
+  readonly repetitionPenalty: number;
+  /** A safe integer, at least 0. */
+  readonly seed: number;
+}
+
+/** A request as the engine sees it: tokens alone. The prompt and `maxTokens` together fit the context. */
+export interface Job {
+  readonly prompt: readonly number[];
+  readonly maxTokens: number;
+  /** Any of these ends the job, and is its last token. */
+  readonly endTokens: ReadonlySet<number>;
+  readonly sampling: Sampling;
+  readonly signal?: AbortSignal;
+}
+
+/** Runs a model on a device. It knows no text. */
+export interface Engine {
+  readonly vocabulary: number;
+  readonly maxContext: number;
+  /** The tokens of each pass, the prefill's first. Leaving the loop ends the job. Jobs may overlap. */
+  run(job: Job): AsyncIterable<readonly number[]>;
+  /** `[ids.length, vocabulary]` */
+  logits(ids: readonly number[]): Promise<Tensor<"float32">>;
+  /** Unfinished jobs fail with `ERR_DISPOSED`. */
+  dispose(): void;
+}
