@@ -2,5 +2,4 @@ cmake_minimum_required(VERSION 3.25)
 project(warpfuse-layers LANGUAGES CXX CUDA)
 include(../../core/cmake/Warpfuse.cmake)
 
-warpfuse_kernels(PORTABLE rows.cu rope.cu)
 warpfuse_addon(cublas cublas.cpp)

@@ -1,11 +1,10 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
 import { attempt, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
 import { geluCat } from "@warpfuse/gelu-cat";
+import { modulatedLayerNorm, type RopeTable, rope, scaledAdd, silu } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { split } from "./concat.ts";
 import { type Layer, type LayerOptions, loadLayer, type Parts } from "./loadLayer.ts";
-import { type RopeTable, rope } from "./ops/rope.ts";
-import { modulatedLayerNorm, scaledAdd, silu } from "./ops/rowOps.ts";
 import { inputsOf } from "./Projection.ts";
 
 export type HalfDType = "bfloat16" | "float16";

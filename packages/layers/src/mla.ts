@@ -1,11 +1,10 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
 import { attempt, expectDims, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
+import { type RopeTable, rmsNorm, rope } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
-import { type RopeTable, rope } from "./ops/rope.ts";
-import { rmsNorm } from "./ops/rowOps.ts";
 import { columnsOf, inputsOf, rowsOf } from "./Projection.ts";
 
 export interface MlaOptions extends ShardedOptions {

@@ -1,69 +1,29 @@
-import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
-import { expect, test } from "vitest";
-import { linear, modulatedLayerNorm, rmsNorm, rope, ropeTable, scaledAdd, silu } from "../dist/index.js";
+import { cpu, describeDevices, describeGpu, expectMatch, runGuarded } from "@warpfuse/testing";
+import { test } from "vitest";
+import { linear } from "../dist/index.js";
 
 const floats = (values, shape = [values.length]) => cpu.tensor(values, shape, "float32");
 const random = (seed, shape, dtype = "bfloat16") => cpu.randn(shape, dtype, { seed });
 
-describeDevices("the small operations", (device) => {
-  test.each([
-    [rmsNorm, { x: floats([2, -2, 2, 2]), weight: floats([1, 2, 3, 4]) }, { eps: 0 }, [1, -2, 3, 4]],
-    [
-      modulatedLayerNorm,
-      { x: floats([7, 3, 7, 3]), scale: floats([0, 1, 2, 3]), shift: floats([10, 10, 10, 10]) },
-      { eps: 0 },
-      [11, 8, 13, 6],
-    ],
-    [silu, { x: floats([0, 1, 100, -100]) }, {}, [0, 0.7310586, 100, 0]],
-    [scaledAdd, { x: floats([1, 1, 1, 1]), y: floats([1, 2, 3, 4]), scale: floats([2, 2, 0, -1]) }, {}, [3, 5, 1, -3]],
-    [
-      rope,
-      { x: floats([1, 2, 3, 4], [1, 1, 1, 4]), cos: floats([0, -1], [1, 2]), sin: floats([1, 0], [1, 2]) },
-      {},
-      [-2, 1, -3, -4],
-    ],
-    [
-      linear,
-      { x: floats([1, 2]), weight: floats([1, 0, 3, 4, 0, -1], [3, 2]), bias: floats([10, 20, 30]) },
-      {},
-      [11, 31, 28],
-    ],
-  ])("give known values: %#", async (op, inputs, options, values) => {
-    const { out } = await runGuarded(device, op, { inputs, options });
-    await expectMatch(out, floats(values, out.shape), { absError: 1e-5 });
+describeDevices("linear", (device) => {
+  test("gives known values", async () => {
+    const inputs = { x: floats([1, 2]), weight: floats([1, 0, 3, 4, 0, -1], [3, 2]), bias: floats([10, 20, 30]) };
+    await expectMatch((await runGuarded(device, linear, { inputs })).out, floats([11, 31, 28]), { absError: 1e-5 });
   });
 });
 
-describeGpu("the small operations", (gpu) => {
+describeGpu("linear", (gpu) => {
   test.each(["contiguous", "padded", "unaligned", "permuted"])(
-    "match their references on %s operands",
+    "matches its reference on %s operands",
     async (placement) => {
-      const [x, heads] = [random(1, [2, 5, 392]), random(1, [2, 5, 3, 72])];
-      const table = { cos: random(2, [5, 36], "float32"), sin: random(3, [5, 36], "float32") };
       const calls = [
-        [rmsNorm, { x, weight: random(2, [392], "float32") }],
-        [modulatedLayerNorm, { x, scale: random(2, [2, 392]), shift: random(3, [392], "float16") }],
-        [silu, { x }],
-        [scaledAdd, { x, y: random(2, x.shape), scale: random(3, [2, 392]) }],
-        [rope, { x: heads, ...table }],
-        [rope, { x: heads, ...table, weight: random(4, [72]) }],
-        [linear, { x, weight: random(2, [37, 392]), bias: random(3, [37]) }],
-        [linear, { x: random(1, [3, 5], "float16"), weight: random(2, [16, 5], "float16") }],
+        { x: random(1, [2, 5, 392]), weight: random(2, [37, 392]), bias: random(3, [37]) },
+        { x: random(1, [3, 5], "float16"), weight: random(2, [16, 5], "float16") },
       ];
-      for (const [op, inputs] of calls)
-        await expectMatch(
-          (await runGuarded(gpu, op, { inputs }, placement)).out,
-          op(inputs),
-          { rowError: 4e-3 },
-          op.name,
-        );
+      for (const inputs of calls)
+        await expectMatch((await runGuarded(gpu, linear, { inputs }, placement)).out, linear(inputs), {
+          rowError: 4e-3,
+        });
     },
   );
-});
-
-test("ropeTable gives each axis its own frequencies", async () => {
-  const { sin } = ropeTable(cpu, [[1, 2]], { axes: [2, 4], theta: 100 });
-  expect([...(await sin.toArray())]).toEqual([1, 2, 0.2].map((it) => Math.fround(Math.sin(it))));
-  expectFailure(() => ropeTable(cpu, [1], { axes: [2, 4] }), "ERR_ARGUMENT", "each position must be 2 numbers");
-  expectFailure(() => silu({ x: floats([1, 2]) }), "ERR_SHAPE", "a multiple of 4");
 });

@@ -1,7 +1,14 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
-import { expectDims, expectSameDType, loadAddon, type Operand, openLibrary, shapeError } from "@warpfuse/core/kit";
-import { FLOAT } from "./floats.ts";
-import { kernels } from "./kernels.ts";
+import {
+  expectDims,
+  expectSameDType,
+  FLOATS,
+  KernelModule,
+  loadAddon,
+  type Operand,
+  openLibrary,
+  shapeError,
+} from "@warpfuse/core/kit";
 
 export interface LinearInputs<D extends FloatDType = FloatDType> {
   /** `[..., K]` */
@@ -24,6 +31,8 @@ interface Cublas {
   linear(ordinal: number, stream: number, sizes: Numbers, addresses: Numbers): void;
 }
 
+const FLOAT = { dtypes: FLOATS } as const;
+const ADDON = new URL("../../lib/cublas.node", import.meta.url);
 const CUBLAS = { name: "cuBLAS", file: "libcublasLt.so.13", variable: "WARPFUSE_CUBLASLT", condaPackage: "libcublas" };
 const CUDA_DATA_TYPES: Numbers = { float32: 0, float16: 2, bfloat16: 14 };
 
@@ -33,7 +42,7 @@ const WORKSPACE_BYTES = 32 * 2 ** 20;
 let cublas: Cublas | undefined;
 
 function openCublas(): Cublas {
-  const addon = loadAddon<Cublas>(new URL("../../lib/cublas.node", import.meta.url), "@warpfuse/layers");
+  const addon = loadAddon<Cublas>(ADDON, "@warpfuse/layers");
   openLibrary(CUBLAS, addon.open);
   return addon;
 }
@@ -44,7 +53,8 @@ export const linear: Linear = defineOp({
   inputs: { x: FLOAT, weight: FLOAT, bias: { ...FLOAT, optional: true } },
   options: {},
   knobs: {},
-  kernels,
+  // Its plans launch no kernel of ours, so this only says whether the addon was built.
+  kernels: new KernelModule("@warpfuse/layers", ADDON),
 
   check({ x, weight, bias }) {
     expectSameDType({ x, weight, bias });
