@@ -1,0 +1,83 @@
+import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
+import { WarpfuseError } from "@warpfuse/core";
+import { formatError } from "@warpfuse/core/kit";
+import type { Chat, ChatTemplate } from "./ChatTemplate.ts";
+import { ControlTokens } from "./ControlTokens.ts";
+import { StreamingDecoder } from "./StreamingDecoder.ts";
+
+/** What we use of the library's tokenizer, whose own declarations do not resolve under Node's module rules. */
+interface Steps {
+  normalizer: ((text: string) => string) | null;
+  pre_tokenizer: ((text: string, options: unknown) => string[]) | null;
+  model: { vocab: readonly (string | undefined)[] };
+  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
+  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
+  token_to_id(token: string): number | undefined;
+  get_added_tokens_decoder(): Map<number, { content: string; special: boolean }>;
+}
+
+/** A model's tokenizer and chat template. */
+export class Tokenizer {
+  /** The id of tokenizer_config.json's `eos_token`. */
+  readonly endToken: number | undefined;
+  /** The ids that are marked special: they stand for no text of a reply. */
+  readonly specialTokens: ReadonlySet<number>;
+  readonly #steps: Steps;
+  readonly #template: ChatTemplate | undefined;
+  readonly #controlTokens: ControlTokens;
+
+  /** @internal */
+  constructor(definition: object, endToken: string | undefined, template: ChatTemplate | undefined) {
+    let steps: Steps;
+    try {
+      steps = new Pipeline(definition, {}) as Steps;
+    } catch (cause) {
+      throw formatError(`tokenizer.json cannot be used: ${(cause as Error).message}`);
+    }
+    const added = [...steps.get_added_tokens_decoder()];
+    this.endToken = endToken === undefined ? undefined : steps.token_to_id(endToken);
+    this.specialTokens = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
+    this.#steps = steps;
+    this.#template = template;
+    const contents = added.map(([, token]) => token.content);
+    this.#controlTokens = new ControlTokens(contents, (text) => steps.normalizer?.(text) ?? text);
+  }
+
+  /** The id of a token that is spelt exactly so, such as `<think>`. */
+  idOf(token: string): number | undefined {
+    return this.#steps.token_to_id(token);
+  }
+
+  /** Raw text: control tokens in it are control tokens, and the tokenizer adds its own, such as Llama's first. */
+  encode(text: string): number[] {
+    return this.#steps.encode(text, { add_special_tokens: true }).ids;
+  }
+
+  /** The prompt for the assistant's next turn. Only the template can write control tokens. */
+  encodeChat(chat: Chat): number[] {
+    if (!this.#template) throw new WarpfuseError("ERR_ARGUMENT", "the model has no chat template; give a raw prompt");
+    const text = this.#template.render(this.#controlTokens.hide(chat));
+    const steps = this.#steps;
+    const intoWords = steps.pre_tokenizer;
+    steps.pre_tokenizer = (section, options) => {
+      const restored = ControlTokens.restore(section);
+      return intoWords?.(restored, options) ?? [restored];
+    };
+    try {
+      return steps.encode(text, { add_special_tokens: false }).ids;
+    } finally {
+      steps.pre_tokenizer = intoWords;
+    }
+  }
+
+  /** Control tokens are spelled out. An id past the tokenizer's last, from a padded vocabulary, has no text. */
+  decode(ids: readonly number[]): string {
+    const known = ids.filter((id) => this.#steps.model.vocab[id] !== undefined);
+    return known.length === 0 ? "" : this.#steps.decode(known, { clean_up_tokenization_spaces: false });
+  }
+
+  /** Decodes the tokens that follow `before`. */
+  decoder(before: readonly number[] = []): StreamingDecoder {
+    return new StreamingDecoder((ids) => this.decode(ids), before);
+  }
+}

@@ -1,0 +1,5 @@
+export type { Chat, ChatMessage } from "./ChatTemplate.ts";
+export type { DownloadOptions, DownloadProgress } from "./FileSource.ts";
+export { type FolderOptions, type ModelFolder, openModelFolder } from "./openModelFolder.ts";
+export type { StreamingDecoder } from "./StreamingDecoder.ts";
+export type { Tokenizer } from "./Tokenizer.ts";
