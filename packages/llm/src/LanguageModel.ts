@@ -1,0 +1,111 @@
+import { type Tensor, WarpfuseError } from "@warpfuse/core";
+import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
+import type { Engine } from "./engine/Engine.ts";
+import type { GenerateRequest } from "./text/GenerateRequest.ts";
+import { expectIds, prepareRequest } from "./text/prepareRequest.ts";
+import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
+import { ReplyBuilder } from "./text/ReplyBuilder.ts";
+import { type Defaults, readDefaults } from "./text/readDefaults.ts";
+
+export type { GenerateRequest, Message, MessageToolCall, Tool } from "./text/GenerateRequest.ts";
+export type { Delta, Reply, ReplyStream, ToolCall, Usage } from "./text/Reply.ts";
+
+interface Parts {
+  readonly engine: Engine;
+  readonly tokenizer: Tokenizer;
+  readonly folder: Pick<ModelFolder, "config" | "generationConfig">;
+}
+
+/** A loaded model, from `loadModel`. Calls may overlap. */
+export class LanguageModel implements Disposable {
+  /** The most tokens of a prompt and its reply together. */
+  readonly maxContext: number;
+  /** The number of token ids, and of logits in a row. */
+  readonly vocabulary: number;
+  readonly tokenizer: Tokenizer;
+  readonly #engine: Engine;
+  readonly #defaults: Defaults;
+  #isDisposed = false;
+
+  constructor({ engine, tokenizer, folder }: Parts) {
+    this.maxContext = engine.maxContext;
+    this.vocabulary = engine.vocabulary;
+    this.tokenizer = tokenizer;
+    this.#engine = engine;
+    this.#defaults = readDefaults(folder, tokenizer.endToken, engine.maxContext);
+  }
+
+  async generate(request: GenerateRequest): Promise<Reply> {
+    const deltas = this.stream(request);
+    for await (const _ of deltas);
+    return deltas.reply;
+  }
+
+  /** The reply as it is written: a delta for each pass. */
+  stream(request: GenerateRequest): ReplyStream {
+    let deltas!: AsyncGenerator<Delta, Reply, undefined>;
+    const reply = new Promise<Reply>((resolve, reject) => {
+      deltas = this.#run(request, resolve, reject);
+    });
+    // The loop throws the same error, and its reader need not look at `reply`.
+    reply.catch(() => {});
+    return Object.assign(deltas, { reply });
+  }
+
+  /** The next token's logits at every position: `[ids.length, vocabulary]`. */
+  async logits(ids: readonly number[]): Promise<Tensor<"float32">> {
+    this.#expectAlive();
+    return this.#engine.logits(expectIds(ids, this, 0));
+  }
+
+  /** Frees the device's memory. Unfinished requests fail with `ERR_DISPOSED`. */
+  dispose(): void {
+    if (this.#isDisposed) return;
+    this.#isDisposed = true;
+    this.#engine.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  async *#run(
+    request: GenerateRequest,
+    resolve: (reply: Reply) => void,
+    reject: (error: unknown) => void,
+  ): AsyncGenerator<Delta, Reply, undefined> {
+    try {
+      this.#expectAlive();
+      const prepared = prepareRequest(request, this.tokenizer, this.#defaults, this);
+      const { job } = prepared;
+      job.signal?.throwIfAborted();
+      const builder = new ReplyBuilder(prepared, this.tokenizer);
+      let last: Delta | undefined;
+      for await (const tokens of this.#engine.run(job)) {
+        job.signal?.throwIfAborted();
+        const delta = builder.push(tokens);
+        // The job is let go before the last delta, so that a slow reader does not keep its place in the engine.
+        if (builder.isFinished) {
+          last = delta;
+          break;
+        }
+        yield delta;
+      }
+      job.signal?.throwIfAborted();
+      if (!last) throw new Error("The engine ended a job before its last token.");
+      const reply = builder.reply();
+      resolve(reply);
+      yield last;
+      return reply;
+    } catch (error) {
+      reject(error);
+      throw error;
+    } finally {
+      reject(new DOMException("The stream was left before its end.", "AbortError"));
+    }
+  }
+
+  #expectAlive(): void {
+    if (this.#isDisposed) throw new WarpfuseError("ERR_DISPOSED", "the model has been disposed");
+  }
+}

@@ -1,0 +1,37 @@
+export interface ToolCall {
+  readonly name: string;
+  /** Typed by the tool's schema. */
+  readonly arguments: Record<string, unknown>;
+}
+
+export interface Usage {
+  readonly promptTokens: number;
+  readonly cachedTokens: number;
+  readonly completionTokens: number;
+  /** The passes after the prefill. */
+  readonly steps: number;
+}
+
+/** What one pass adds to a reply. It never ends inside a character. */
+export interface Delta {
+  readonly text: string;
+  readonly reasoning: string;
+  readonly ids: number[];
+}
+
+export interface Reply {
+  /** Every generated token, the one that ended the turn too. */
+  readonly ids: number[];
+  /** The answer, without markup or the line breaks around it. */
+  readonly text: string;
+  readonly reasoning: string;
+  readonly toolCalls: ToolCall[];
+  readonly finishReason: "stop" | "length" | "tool_calls";
+  readonly usage: Usage;
+}
+
+/** A reply's deltas. Nothing runs until they are read, and leaving the loop ends the request. */
+export interface ReplyStream extends AsyncGenerator<Delta, Reply, undefined> {
+  /** Settles when the loop ends. It is rejected if the loop fails, or is left before the last delta. */
+  readonly reply: Promise<Reply>;
+}

@@ -1,0 +1,32 @@
+/** Where the longest end of `text` begins that could grow into `marker`; `text.length` if none could. */
+export function startOfPartial(text: string, marker: string): number {
+  let start = Math.max(0, text.length - marker.length + 1);
+  while (start < text.length && !marker.startsWith(text.slice(start))) start++;
+  return start;
+}
+
+/** Passes text on up to the first stop string, holding back what could become one. */
+export class StopStrings {
+  hasStopped = false;
+  readonly #stops: readonly string[];
+  #held = "";
+
+  constructor(stops: readonly string[]) {
+    this.#stops = stops;
+  }
+
+  push(piece: string): string {
+    if (this.hasStopped) return "";
+    const text = this.#held + piece;
+    const found = this.#stops.map((stop) => text.indexOf(stop)).filter((index) => index >= 0);
+    this.hasStopped = found.length > 0;
+    const ends = this.hasStopped ? found : this.#stops.map((stop) => startOfPartial(text, stop));
+    const end = Math.min(text.length, ...ends);
+    this.#held = this.hasStopped ? "" : text.slice(end);
+    return text.slice(0, end);
+  }
+
+  flush(): string {
+    return this.#held;
+  }
+}

@@ -1,0 +1,104 @@
+import { randomInt } from "node:crypto";
+import { WarpfuseError } from "@warpfuse/core";
+import { expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
+import type { Tokenizer } from "@warpfuse/hub";
+import { z } from "zod";
+import type { Engine, Job } from "../engine/Engine.ts";
+import type { Tool } from "./GenerateRequest.ts";
+import { parseWith } from "./parseWith.ts";
+import { readChat } from "./readChat.ts";
+import type { Defaults } from "./readDefaults.ts";
+import { SETTINGS } from "./settings.ts";
+
+export interface PreparedRequest {
+  readonly job: Job;
+  readonly stop: readonly string[];
+  readonly tools: readonly Tool[];
+  readonly isChat: boolean;
+}
+
+type Limits = Pick<Engine, "maxContext" | "vocabulary">;
+
+/** Prose and code have about 4 characters to a token. Tokenising is slow, so far more than that is refused unread. */
+const MOST_CHARACTERS_PER_TOKEN = 16;
+const SPARE_CHARACTERS = 65_536;
+const MOST_NESTING = 64;
+
+const REQUEST = z
+  .object({
+    messages: z.unknown(),
+    tools: z.unknown(),
+    thinking: z.boolean(),
+    prompt: z.string(),
+    ids: z.unknown(),
+    ...SETTINGS,
+    seed: z.int().min(0),
+    ignoreEos: z.boolean(),
+    signal: z.instanceof(AbortSignal),
+  })
+  .partial();
+
+const refusal = (message: string) => new WarpfuseError("ERR_ARGUMENT", message);
+
+function expectSmall(prompt: unknown, { maxContext }: Limits): void {
+  const most = maxContext * MOST_CHARACTERS_PER_TOKEN + SPARE_CHARACTERS;
+  let characters = 0;
+  const visit = (value: unknown, depth: number): void => {
+    characters += typeof value === "string" ? value.length : 1;
+    if (characters > most)
+      throw refusal(`the prompt has over ${most} characters, past the context of ${maxContext} tokens`);
+    if (depth > MOST_NESTING) throw refusal(`the request is nested over ${MOST_NESTING} deep`);
+    if (typeof value !== "object" || value === null) return;
+    for (const part of Array.isArray(value) ? value : Object.entries(value).flat()) visit(part, depth + 1);
+  };
+  visit(prompt, 0);
+}
+
+/** A copy of `ids`, which must fit the context with `spare` tokens left. */
+export function expectIds(ids: unknown, { maxContext, vocabulary }: Limits, spare: number): number[] {
+  if (!Array.isArray(ids) && !(ids instanceof Int32Array) && !(ids instanceof Uint32Array)) {
+    throw unexpected("ids", "an array of token ids", ids);
+  }
+  if (ids.length === 0) throw refusal("the prompt is empty");
+  if (ids.length + spare > maxContext) {
+    const room = spare > 0 ? ", and a reply needs at least one" : "";
+    throw refusal(`the prompt has ${ids.length} tokens, but the context (maxContext) holds ${maxContext}${room}`);
+  }
+  return Array.from(ids, (id, index) => expectInteger(`ids[${index}]`, id, 0, vocabulary - 1));
+}
+
+/** Checks a request, fills in its defaults and tokenises its prompt. */
+export function prepareRequest(
+  request: unknown,
+  tokenizer: Tokenizer,
+  defaults: Defaults,
+  limits: Limits,
+): PreparedRequest {
+  expectKeys("request", request, Object.keys(REQUEST.shape));
+  const given = parseWith(
+    REQUEST,
+    Object.fromEntries(Object.entries(request).filter(([, it]) => it != null)),
+    "request",
+  );
+  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, ...chosen } = given;
+  if ([messages, text, ids].filter((it) => it !== undefined).length !== 1) {
+    throw refusal("a request needs exactly one of messages, prompt and ids");
+  }
+  if (messages === undefined && (tools !== undefined || thinking !== undefined)) {
+    throw refusal("tools and thinking go into the chat template, so they need messages");
+  }
+  if (text === "") throw refusal("the prompt is empty");
+  const chat = messages === undefined ? undefined : readChat(messages, tools, thinking);
+  expectSmall(chat ?? text, limits);
+  const prompt = expectIds(chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids, limits, 1);
+
+  const { maxTokens, stop, endTokens, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
+  const job = {
+    prompt,
+    maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),
+    endTokens: ignoreEos ? new Set<number>() : endTokens,
+    sampling,
+    signal,
+  };
+  return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined };
+}

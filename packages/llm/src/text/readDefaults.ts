@@ -1,0 +1,59 @@
+import { attempt, isRecord, listed, warn } from "@warpfuse/core/kit";
+import type { ModelFolder } from "@warpfuse/hub";
+import { z } from "zod";
+import { parseWith } from "./parseWith.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
+
+export interface Defaults extends Settings {
+  readonly endTokens: ReadonlySet<number>;
+}
+
+/** Each setting's field in generation_config.json, and its value where the file has none. */
+const FIELDS: { readonly [K in keyof Settings]: readonly [field: string, absent: Settings[K]] } = {
+  maxTokens: ["max_new_tokens", Number.MAX_SAFE_INTEGER],
+  temperature: ["temperature", 1],
+  topK: ["top_k", 0],
+  topP: ["top_p", 1],
+  minP: ["min_p", 0],
+  presencePenalty: ["presence_penalty", 0],
+  frequencyPenalty: ["frequency_penalty", 0],
+  repetitionPenalty: ["repetition_penalty", 1],
+  stop: ["stop_strings", []],
+};
+
+const READ = ["do_sample", "eos_token_id", ...Object.values(FIELDS).map(([field]) => field)];
+/** Fields that change no generated token. */
+const HARMLESS = /^(_|output_|return_|cache_|use_cache$|transformers_version$|(bos|pad)_token_id$|trust_remote_code$)/;
+/** Fields that are off at 1. The others are off at 0, false, null or []. */
+const OFF_AT_ONE =
+  /^(num_beams|num_beam_groups|num_return_sequences|typical_p|guidance_scale|(length|\w+tion)_penalty)$/;
+
+function isIgnored(field: string, value: unknown, maxContext: number): boolean {
+  if (READ.includes(field) || HARMLESS.test(field) || value === null) return false;
+  if (field === "max_length") return Number(value) < maxContext;
+  if (OFF_AT_ONE.test(field)) return value !== 1;
+  return Array.isArray(value) ? value.length > 0 : Boolean(value);
+}
+
+/** What a request gets for the settings that it leaves out. */
+export function readDefaults(
+  { config, generationConfig: file }: Pick<ModelFolder, "config" | "generationConfig">,
+  endToken: number | undefined,
+  maxContext: number,
+): Defaults {
+  const ignored = Object.keys(file).filter((field) => isIgnored(field, file[field], maxContext));
+  if (ignored.length > 0) warn(`generation_config.json sets ${listed(ignored, "and")}, which Warpfuse does not apply`);
+
+  const settings = attempt("generation_config.json", () => {
+    const entries = Object.entries(FIELDS).map(([key, [field, absent]]) => {
+      // vLLM writes -1 for no top-k.
+      const value = field === "top_k" && file[field] === -1 ? absent : (file[field] ?? absent);
+      return [key, parseWith<unknown>(SETTINGS[key as keyof Settings], value, field)];
+    });
+    const samples = parseWith(z.boolean(), file.do_sample ?? false, "do_sample");
+    return { ...Object.fromEntries(entries), ...(samples ? {} : { temperature: 0 }) } as Settings;
+  });
+  const sources = [file, config, isRecord(config.text_config) ? config.text_config : {}];
+  const named = [...sources.map((source) => source.eos_token_id), endToken].flatMap((ids) => ids ?? []);
+  return { ...settings, endTokens: new Set(parseWith(z.array(z.int()), named, "the model's eos_token_id")) };
+}
