@@ -1,6 +1,6 @@
-import type { Tensor } from "@warpfuse/core";
-import { attempt, disposeAll, expectInteger, retain } from "@warpfuse/core/kit";
-import type { ActivationDType, GdnState } from "@warpfuse/gdn-verify";
+import { type Device, scope, type Tensor } from "@warpfuse/core";
+import { attempt, disposeAll, expectInteger, expectKeys, oneOf, retain } from "@warpfuse/core/kit";
+import { type ActivationDType, createDraftLog, type GdnState } from "@warpfuse/gdn-verify";
 
 export interface GdnPoolOptions {
   /** The most draft tokens in a step. Default: 4. */
@@ -38,4 +38,21 @@ export class GdnPool implements Disposable {
   [Symbol.dispose](): void {
     this.dispose();
   }
+}
+
+export type GdnPoolSizes = Readonly<Record<"slots" | "heads" | "keySize" | "valueSize" | "channels" | "taps", number>>;
+
+/** A zeroed pool. `heads` counts the value heads. */
+export function createGdnPool(device: Device, sizes: GdnPoolSizes, options: GdnPoolOptions = {}): GdnPool {
+  const { slots, heads, keySize, valueSize, channels, taps } = sizes;
+  expectKeys("options", options as unknown, ["width", "deferred", "stateDtype"]);
+  const draft = expectInteger("width", options.width ?? 4, 1, 8);
+  const isDeferred = oneOf(false, true)(options.deferred, "deferred");
+  const dtype = oneOf("float32", "bfloat16")(options.stateDtype, "stateDtype");
+  return scope(() => {
+    // Keys run fastest, which verifies a few percent faster than the other layout.
+    const state = device.zeros([slots, heads, valueSize, keySize], dtype).permute(0, 1, 3, 2);
+    const conv = device.zeros([slots, draft + taps - 2, channels], "float32").permute(0, 2, 1);
+    return new GdnPool(conv, state, isDeferred ? createDraftLog(state, draft) : undefined);
+  });
 }

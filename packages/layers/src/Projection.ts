@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
 import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { retain, roundUp, shapeError } from "@warpfuse/core/kit";
-import { Int8Linear, type Int8Weights, quantizeLinear } from "@warpfuse/int8-gemm-bias";
+import { Int8Linear, type Int8Weights, int8Gemm, quantizeLinear } from "@warpfuse/int8-gemm-bias";
+import { type OutputFormat, swiglu } from "@warpfuse/ops";
 import { concat, split } from "./concat.ts";
 import { linear } from "./ops/linear.ts";
 
@@ -9,6 +11,12 @@ type Float = Tensor<FloatDType>;
 /** A linear layer's tensors, float or quantised. A quantised one has a scale for each row. */
 export interface Weights extends Partial<Omit<Int8Weights, "weight">> {
   readonly weight: Tensor;
+}
+
+/** A product's input: floats, or codes in the product's `format` with their scales. */
+export interface Activations {
+  readonly data: Tensor;
+  readonly scale?: Tensor<"float32">;
 }
 
 export type Stretch = readonly [first: number, length: number];
@@ -63,41 +71,70 @@ function stacked(parts: readonly Weights[], isCut: boolean): Weights {
   return { ...parts[0], weight, weightScale, bias } as Weights;
 }
 
-class FloatLinear {
-  readonly outFeatures: number;
-  readonly #weight: Float;
-  readonly #bias: Float | undefined;
-
-  constructor({ weight, bias }: Weights) {
-    this.outFeatures = weight.shape[0];
-    this.#weight = retain(weight as Float);
-    this.#bias = bias && retain(bias.cast(this.#weight.dtype));
-  }
-
-  forward(x: Float, { out }: { out: Float }): Float {
-    return linear({ x, weight: this.#weight, bias: this.#bias }, { out });
-  }
-
-  dispose(): void {
-    this.#weight.dispose();
-    this.#bias?.dispose();
-  }
+/** One matrix, and the kernel for its format. */
+interface Product extends Disposable {
+  readonly outputs: number;
+  readonly format: OutputFormat;
+  multiply(x: Activations, out: Float): void;
+  /** `silu(gate) * up` in the product's epilogue, where the kernel has one. */
+  swiglu?(x: Activations, out: Float): void;
 }
 
-function layerOf(weights: Weights, { quantize, rotate }: QuantizeOptions): FloatLinear | Int8Linear {
-  if (weights.weightScale) return new Int8Linear(weights as Int8Weights);
-  if (!quantize) return new FloatLinear(weights);
+function floatProduct(weights: Weights): Product {
+  const weight = retain(weights.weight as Float);
+  const bias = weights.bias && retain(weights.bias.cast(weight.dtype));
+  return {
+    outputs: weight.shape[0],
+    format: {},
+    multiply: ({ data }, out) => linear({ x: data as Float, weight, bias }, { out }),
+    [Symbol.dispose]() {
+      weight.dispose();
+      bias?.dispose();
+    },
+  };
+}
+
+function int8Product(layer: Int8Linear): Product {
+  const { weight, weightScale, bias, weightFormat, rotate } = layer;
+  function multiply({ data, scale }: Activations, out: Float, activation?: "swiglu"): void {
+    if (scale) {
+      const inputs = { a: data as Tensor<"int8">, aScale: scale, weight, weightScale, bias };
+      int8Gemm(inputs, { out, outDtype: out.dtype, activation, weightFormat });
+    } else layer.forward(data as Float, { out, activation });
+  }
+  return {
+    outputs: layer.outFeatures,
+    format: { quantize: "int8", rotate },
+    multiply,
+    swiglu: (x, out) => multiply(x, out, "swiglu"),
+    [Symbol.dispose]: () => layer.dispose(),
+  };
+}
+
+function productOf(weights: Weights, { quantize, rotate }: QuantizeOptions): Product {
+  if (weights.weightScale) return int8Product(new Int8Linear(weights as Int8Weights));
+  if (!quantize) return floatProduct(weights);
   const fits = rotate !== undefined && inputsOf(weights) % rotate === 0;
-  return quantizeLinear({ weight: weights.weight as Float, bias: weights.bias }, { rotate: fits ? rotate : undefined });
+  return int8Product(
+    quantizeLinear({ weight: weights.weight, bias: weights.bias }, { rotate: fits ? rotate : undefined }),
+  );
+}
+
+/** Room for a result. Whole 16-byte vectors keep every row aligned, whatever the width. */
+function resultFor({ data, scale }: Activations, columns: number): Float {
+  const dtype = scale ? "bfloat16" : (data.dtype as FloatDType);
+  return data.device.empty(data.shape.with(-1, roundUp(columns, 8)), dtype).narrow(-1, 0, columns);
 }
 
 /** Linear layers that read the same input, with their results side by side. Neighbours of one kind run as one product. */
 export class Projection implements Disposable {
   readonly inputs: number;
   readonly outputs: number;
-  readonly #layers: readonly (FloatLinear | Int8Linear)[];
+  /** What to ask of the operation that makes the input, so that no pass is spent on quantising it. */
+  readonly format: OutputFormat;
+  readonly #products: readonly Product[];
 
-  constructor(parts: readonly Weights[], options: QuantizeOptions, isCut = false) {
+  constructor(parts: readonly Weights[], options: QuantizeOptions = {}, isCut = false) {
     this.inputs = inputsOf(parts[0]);
     this.outputs = parts.reduce((sum, { weight }) => sum + weight.shape[0], 0);
     if (parts.some((it) => inputsOf(it) !== this.inputs)) {
@@ -111,24 +148,41 @@ export class Projection implements Disposable {
       if (i > 0 && kindOf(part) === kindOf(parts[i - 1])) runs.at(-1)?.push(part);
       else runs.push([part]);
     }
-    this.#layers = runs.map((run) => scope(() => layerOf(stacked(run, isCut), options)));
+    this.#products = runs.map((run) => scope(() => productOf(stacked(run, isCut), options)));
+    const [first, ...others] = this.#products.map(({ format }) => format);
+    this.format = others.every((it) => isDeepStrictEqual(it, first)) ? first : {};
   }
 
-  forward<D extends FloatDType>(x: Tensor<D>): Tensor<D> {
+  /** The result has the dtype of a float input, and is BF16 for a quantised one. */
+  forward<D extends FloatDType = "bfloat16">(input: Tensor<D> | Activations): Tensor<D> {
+    const x = "data" in input ? input : { data: input };
     return scope(() => {
-      // Whole 16-byte vectors keep every row aligned, whatever the width.
-      const out = x.device.empty(x.shape.with(-1, roundUp(this.outputs, 8)), x.dtype).narrow(-1, 0, this.outputs);
+      const out = resultFor(x, this.outputs);
       const parts = split(
         out,
         -1,
-        this.#layers.map(({ outFeatures }) => outFeatures),
+        this.#products.map(({ outputs }) => outputs),
       );
-      for (const [i, layer] of this.#layers.entries()) layer.forward(x, { out: parts[i] });
-      return out;
+      for (const [i, product] of this.#products.entries()) product.multiply(x, parts[i]);
+      return out as Tensor<D>;
+    });
+  }
+
+  /** `silu(gate) * up` of the outputs' two halves, as an input for the projection whose format is `next`. */
+  swiglu(x: Activations, next: OutputFormat): Activations {
+    const [[product, ...others], half] = [this.#products, this.outputs / 2];
+    return scope(() => {
+      if (product.swiglu && others.length === 0) {
+        const data = resultFor(x, half);
+        product.swiglu(x, data);
+        return { data };
+      }
+      const [gate, up] = split(this.forward(x), -1, [half, half]);
+      return swiglu({ gate, up }, { ...next });
     });
   }
 
   [Symbol.dispose](): void {
-    for (const layer of this.#layers) layer.dispose();
+    for (const product of this.#products) product[Symbol.dispose]();
   }
 }

@@ -1,9 +1,8 @@
 import { type FloatDType, scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectDims, expectInteger, expectKeys, expectTensor, oneOf, unexpected } from "@warpfuse/core/kit";
+import { attempt, expectDims, expectInteger, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
 import {
   convPrefill,
   convVerify,
-  createDraftLog,
   type GdnTokens,
   gatedRmsNorm,
   gdnPrefill,
@@ -12,7 +11,7 @@ import {
 } from "@warpfuse/gdn-verify";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
-import { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
+import { createGdnPool, GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
 import { columnsOf, rowsOf } from "./Projection.ts";
 
@@ -154,19 +153,10 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
   return {
     width,
 
-    createPool: (slots, poolOptions = {}) =>
-      attempt("createPool", () => {
-        expectKeys("options", poolOptions as unknown, ["width", "deferred", "stateDtype"]);
-        const draft = expectInteger("width", poolOptions.width ?? 4, 1, 8);
-        const isDeferred = oneOf(false, true)(poolOptions.deferred, "deferred");
-        const dtype = oneOf("float32", "bfloat16")(poolOptions.stateDtype, "stateDtype");
-        return scope(() => {
-          // Keys run fastest, which verifies a few percent faster than the other layout.
-          const state = norm.device.zeros([slots, heads, valueSize, keySize], dtype).permute(0, 1, 3, 2);
-          const conv = norm.device.zeros([slots, draft + taps - 2, channels], "float32").permute(0, 2, 1);
-          return new GdnPool(conv, state, isDeferred ? createDraftLog(state, draft) : undefined);
-        });
-      }),
+    createPool: (slots, poolOptions) =>
+      attempt("createPool", () =>
+        createGdnPool(norm.device, { slots, heads, keySize, valueSize, channels, taps }, poolOptions),
+      ),
 
     prefill: (inputs) =>
       checked("prefill", inputs, () => {

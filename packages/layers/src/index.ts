@@ -11,8 +11,9 @@ export {
   scaledAdd,
   silu,
 } from "@warpfuse/ops";
+export { split } from "./concat.ts";
 export { type FluxInputs, type FluxSingleBlock, type HalfDType, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
-export { GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
+export { createGdnPool, GdnPool, type GdnPoolOptions, type GdnPoolSizes } from "./GdnPool.ts";
 export {
   type GatedDeltaNet,
   type GatedDeltaNetOptions,
@@ -23,3 +24,15 @@ export {
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./loadLayer.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
 export { type Linear, type LinearInputs, linear } from "./ops/linear.ts";
+export { type Activations, Projection, type QuantizeOptions, type Weights } from "./Projection.ts";
+export { checkWeights } from "./weights/checkWeights.ts";
+export { type LoadWeightsOptions, loadedBytes, loadWeights } from "./weights/loadWeights.ts";
+export { fileWeights, type WeightHeader, type WeightSource } from "./weights/WeightSource.ts";
+export {
+  type Loaded,
+  ProjectionRule,
+  TensorRule,
+  tensorsOf,
+  type WeightRule,
+  type WeightTable,
+} from "./weights/WeightTable.ts";

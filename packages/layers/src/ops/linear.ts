@@ -47,6 +47,12 @@ function openCublas(): Cublas {
   return addon;
 }
 
+function dot(start: number, a: Float64Array, aFirst: number, b: Float64Array, bFirst: number, depth: number): number {
+  let sum = start;
+  for (let k = 0; k < depth; k++) sum += a[aFirst + k] * b[bFirst + k];
+  return sum;
+}
+
 /** `x @ weight.T + bias` with FP32 sums, by cuBLAS, which is loaded on first use. */
 export const linear: Linear = defineOp({
   name: "linear",
@@ -102,12 +108,13 @@ export const linear: Linear = defineOp({
   reference({ inputs, results: { out } }) {
     const [x, weight, bias] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
     const [columns, depth] = inputs.weight.shape;
-    const sums = new Float64Array((x.length / depth) * columns).map((_, i) => {
-      const [row, column] = [Math.floor(i / columns), i % columns];
-      let sum = bias?.[column] ?? 0;
-      for (let k = 0; k < depth; k++) sum += x[row * depth + k] * weight[column * depth + k];
-      return sum;
-    });
+    const sums = new Float64Array((x.length / depth) * columns);
+    // Columns go outermost, so that a weight row stays in the cache for every row of x.
+    for (let column = 0; column < columns; column++) {
+      for (let row = 0; row * depth < x.length; row++) {
+        sums[row * columns + column] = dot(bias?.[column] ?? 0, x, row * depth, weight, column * depth, depth);
+      }
+    }
     out.write(sums);
   },
 });

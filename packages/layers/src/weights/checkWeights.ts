@@ -1,0 +1,24 @@
+import { WarpfuseError } from "@warpfuse/core";
+import { expectDims, FLOATS, formatError, listed, show } from "@warpfuse/core/kit";
+import type { WeightSource } from "./WeightSource.ts";
+import { tensorsOf, type WeightTable } from "./WeightTable.ts";
+
+function some(names: readonly string[]): string {
+  return show(names[0]) + (names.length > 1 ? ` and ${names.length - 1} more` : "");
+}
+
+/** Refuses, by the headers alone, a source that holds anything but the table's tensors and `harmless` ones. */
+export function checkWeights(table: WeightTable, { headers }: WeightSource, harmless?: RegExp): void {
+  const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));
+  for (const [name, shape] of wanted) {
+    const header = headers.get(name);
+    if (header && !(FLOATS as readonly string[]).includes(header.dtype)) {
+      throw new WarpfuseError("ERR_DTYPE", `${show(name)} must be ${listed(FLOATS)}, but is ${header.dtype}`);
+    }
+    expectDims(show(name), header, shape);
+  }
+  const missing = [...wanted.keys()].filter((name) => !headers.has(name));
+  if (missing.length > 0) throw formatError(`the checkpoint lacks ${some(missing)}`);
+  const unused = [...headers.keys()].filter((name) => !wanted.has(name) && !harmless?.test(name));
+  if (unused.length > 0) throw formatError(`the checkpoint holds ${some(unused)}, for which its config has no place`);
+}
