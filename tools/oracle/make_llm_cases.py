@@ -1,0 +1,46 @@
+"""Writes packages/llm/test/fixtures/seeded: each config, its tensors' shapes and transformers' FP32 logits."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from seeded_llm import seeded_model
+
+FOLDER = Path(__file__).parents[2] / "packages/llm/test/fixtures/seeded"
+TOKENS = 72  # More than a page.
+
+SMALL = dict(vocab_size=448, hidden_size=128, intermediate_size=256, num_hidden_layers=2, max_position_embeddings=4096)
+SMALL |= dict(num_attention_heads=2, num_key_value_heads=1)
+QWEN3_5 = SMALL | dict(model_type="qwen3_5_text", head_dim=256, linear_num_key_heads=1, linear_num_value_heads=3)
+QWEN3_5 |= dict(layer_types=["linear_attention", "full_attention"])
+QWEN3_5["rope_parameters"] = dict(rope_type="default", rope_theta=1e7, partial_rotary_factor=0.25)
+QWEN3_5["rope_parameters"] |= dict(mrope_interleaved=True, mrope_section=[11, 11, 10])
+LLAMA3 = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
+LLAMA3 |= dict(original_max_position_embeddings=64)
+
+CONFIGS = {
+    "qwen3.5": dict(model_type="qwen3_5", text_config=QWEN3_5 | dict(num_attention_heads=4, num_key_value_heads=2)),
+    "qwen3.5-tied": dict(
+        model_type="qwen3_5",
+        tie_word_embeddings=True,
+        text_config=QWEN3_5 | dict(linear_num_key_heads=2, linear_num_value_heads=2),
+    ),
+    "qwen3.5-text": QWEN3_5 | dict(num_hidden_layers=3, layer_types=None, full_attention_interval=2),
+    "llama3": SMALL | dict(model_type="llama", rope_theta=5e5, rope_scaling=LLAMA3, rms_norm_eps=1e-3),
+    "llama-biases": SMALL
+    | dict(model_type="llama", attention_bias=True, mlp_bias=True, rope_scaling=dict(type="linear", factor=4.0))
+    | dict(hidden_size=192, intermediate_size=208, num_attention_heads=3, num_key_value_heads=None),
+    "qwen2": SMALL | dict(model_type="qwen2", rope_theta=1e6, sliding_window=16, tie_word_embeddings=True),
+    "qwen3": SMALL | dict(model_type="qwen3", rope_parameters=dict(rope_type="default", rope_theta=1e3)),
+}
+
+FOLDER.mkdir(parents=True, exist_ok=True)
+ids = torch.randint(SMALL["vocab_size"], (TOKENS,), generator=torch.Generator().manual_seed(0))
+for name, config in CONFIGS.items():
+    model, checkpoint = seeded_model(config)
+    with torch.no_grad():
+        logits = model(ids[None], use_cache=False).logits[0]
+    tensors = [{"name": key, "shape": list(it.shape)} for key, it in checkpoint.items()]
+    case = json.dumps({"config": config, "tensors": tensors, "ids": ids.tolist()})
+    save_file({"logits": logits}, FOLDER / f"{name}.safetensors", {"case": case})
