@@ -1,0 +1,13 @@
+export {
+  type Delta,
+  type GenerateRequest,
+  LanguageModel,
+  type Message,
+  type MessageToolCall,
+  type Reply,
+  type ReplyStream,
+  type Tool,
+  type ToolCall,
+  type Usage,
+} from "./LanguageModel.ts";
+export { type LoadModelOptions, type LoadProgress, loadModel } from "./loadModel.ts";

@@ -1,0 +1,59 @@
+import type { Device, Tensor } from "@warpfuse/core";
+import { PAGE_SIZE } from "./Cache.ts";
+
+type Indices = Tensor<"int32">;
+
+/** The T new tokens of B sequences, packed one sequence after another. Everything is on the device. */
+export interface Batch {
+  /** `[T]` */
+  readonly ids: Indices;
+  /** `[T]` */
+  readonly positions: Indices;
+  /** `[T]`: where each token's key and value go, as `page * PAGE_SIZE + offset`. */
+  readonly cacheRows: Indices;
+  /** `[B + 1]` */
+  readonly cuSeqlens: Indices;
+  /** `[B]`: each sequence's length, with its new tokens. */
+  readonly lengths: Indices;
+  /** `[B, most pages]` */
+  readonly pageTable: Indices;
+  /** `[B]`: each sequence's recurrent state. */
+  readonly slots: Indices;
+  /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 without drafts. */
+  readonly accepted?: Indices;
+  /** The rows that want logits. Default: all. */
+  readonly logitRows?: Indices;
+}
+
+/** One sequence's share of a pass. */
+export interface Chunk {
+  readonly ids: readonly number[];
+  /** How many of the sequence's tokens came before these. */
+  readonly first: number;
+  readonly pages: readonly number[];
+  readonly slot: number;
+  /** How many of the last tokens want logits. */
+  readonly wanted: number;
+}
+
+/** Uploads the batch that prefills `chunks`. Use it in a scope. */
+export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
+  const list = (values: readonly number[]): Indices => device.tensor(values, [values.length], "int32");
+  const eachToken = (value: (position: number, chunk: Chunk) => number): Indices =>
+    list(chunks.flatMap((chunk) => chunk.ids.map((_, i) => value(chunk.first + i, chunk))));
+  const bounds = [0];
+  for (const [n, { ids }] of chunks.entries()) bounds.push(bounds[n] + ids.length);
+  const mostPages = Math.max(...chunks.map(({ pages }) => pages.length));
+  const table = chunks.flatMap(({ pages }) => Array.from({ length: mostPages }, (_, i) => pages[i] ?? -1));
+  const rows = chunks.flatMap(({ wanted }, n) => Array.from({ length: wanted }, (_, i) => bounds[n + 1] - wanted + i));
+  return {
+    ids: list(chunks.flatMap(({ ids }) => ids)),
+    positions: eachToken((position) => position),
+    cacheRows: eachToken((at, { pages }) => pages[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE)),
+    cuSeqlens: list(bounds),
+    lengths: list(chunks.map(({ first, ids }) => first + ids.length)),
+    pageTable: list(table).reshape([chunks.length, mostPages]),
+    slots: list(chunks.map(({ slot }) => slot)),
+    logitRows: rows.length === bounds.at(-1) ? undefined : list(rows),
+  };
+}

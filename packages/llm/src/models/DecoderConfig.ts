@@ -1,0 +1,39 @@
+export interface AttentionConfig {
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headSize: number;
+  /** RoPE's, one for each pair of the columns that turn. */
+  readonly frequencies: readonly number[];
+  readonly hasHeadNorms: boolean;
+  /** Whether each head's query is followed by a gate for its output. */
+  readonly hasGate: boolean;
+  readonly hasInputBias: boolean;
+  readonly hasOutputBias: boolean;
+}
+
+export interface DeltaNetConfig {
+  readonly keyHeads: number;
+  readonly keySize: number;
+  /** Value heads. */
+  readonly heads: number;
+  readonly valueSize: number;
+  /** The convolution's: all q, all k, all v. */
+  readonly channels: number;
+  readonly taps: number;
+}
+
+/** What sets one decoder's arithmetic apart from another's. */
+export interface DecoderConfig {
+  readonly vocabulary: number;
+  readonly width: number;
+  readonly mlpWidth: number;
+  readonly hasMlpBias: boolean;
+  readonly maxPositions: number;
+  /** Whether the embedding table may stand in for `lm_head`. */
+  readonly isTied: boolean;
+  /** Norms multiply by `weightOffset + weight`. */
+  readonly norm: { readonly eps: number; readonly weightOffset: 0 | 1 };
+  readonly layers: readonly ("full_attention" | "linear_attention")[];
+  readonly attention: AttentionConfig;
+  readonly deltaNet: DeltaNetConfig;
+}

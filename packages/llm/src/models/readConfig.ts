@@ -1,0 +1,171 @@
+import { attempt, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
+import { z } from "zod";
+import type { DecoderConfig, DeltaNetConfig } from "./DecoderConfig.ts";
+import { ROPE_TYPES, ropeFrequencies, ropeParameters } from "./ropeFrequencies.ts";
+
+type Json = Readonly<Record<string, unknown>>;
+
+/** Each family by its `model_type`, with the defaults that transformers gives it where they are not Llama's. */
+const QWEN = { max_position_embeddings: 32768, num_key_value_heads: 32 };
+const QWEN3_5 = { ...QWEN, num_key_value_heads: 4, head_dim: 256, partial_rotary_factor: 0.25 };
+const FAMILIES = new Map<unknown, { name: string; defaults: Json }>([
+  ["qwen3_5", { name: "Qwen3_5", defaults: QWEN3_5 }],
+  ["qwen3_5_text", { name: "Qwen3_5", defaults: QWEN3_5 }],
+  ["qwen3", { name: "Qwen3", defaults: { ...QWEN, head_dim: 128 } }],
+  ["qwen2", { name: "Qwen2", defaults: QWEN }],
+  ["llama", { name: "Llama", defaults: { max_position_embeddings: 2048 } }],
+]);
+
+/** Fields that ask for other arithmetic than ours, unless they are absent, null or one of these values. */
+const FIXED: Readonly<Record<string, readonly unknown[]>> = {
+  hidden_act: ["silu", "swish"],
+  output_gate_type: ["silu", "swish"],
+  mamba_ssm_dtype: ["float32"],
+  is_causal: [true],
+  rope_interleaved: [false],
+  use_sliding_window: [false],
+  num_experts: [0],
+  num_local_experts: [0],
+  attention_chunk_size: [],
+  attn_logit_softcapping: [],
+  final_logit_softcapping: [],
+  dual_chunk_attention_config: [],
+  per_layer_config: [],
+};
+
+const size = z.int().positive();
+const headSize = size.max(256).multipleOf(16).default(128);
+const fields = z.object({
+  vocab_size: size,
+  hidden_size: size.multipleOf(8),
+  intermediate_size: size.multipleOf(8),
+  num_hidden_layers: size.max(1024),
+  num_attention_heads: size,
+  num_key_value_heads: size.nullish(),
+  head_dim: size.nullish(),
+  max_position_embeddings: size,
+  rms_norm_eps: z.number().positive().default(1e-6),
+  tie_word_embeddings: z.boolean().nullish(),
+  attention_bias: z.boolean().nullish(),
+  mlp_bias: z.boolean().nullish(),
+  layer_types: z.array(z.enum(["full_attention", "linear_attention"])).nullish(),
+  full_attention_interval: size.default(4),
+  linear_num_key_heads: size.default(16),
+  linear_num_value_heads: size.default(32),
+  linear_key_head_dim: headSize,
+  linear_value_head_dim: headSize,
+  linear_conv_kernel_dim: z.int().min(2).max(8).default(4),
+});
+type Fields = z.infer<typeof fields>;
+
+function parsed<T>(schema: z.ZodType<T>, value: unknown, ...within: string[]): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [{ path, message }] = result.error.issues;
+  throw formatError(`${[...within, ...path].join(".")}: ${message}`);
+}
+
+function expectOneOf(name: string, value: unknown, supported: readonly unknown[]): void {
+  if (supported.includes(value)) return;
+  const choices = supported.length > 0 ? `; it must be ${listed(supported.map(show))}` : "";
+  throw formatError(`${name} is ${show(value)}, which is not supported${choices}`);
+}
+
+function expectMultiple(it: Fields, many: keyof Fields, few: keyof Fields): void {
+  if (Number(it[many]) % Number(it[few]) === 0) return;
+  throw formatError(`${many} is ${it[many]}, which is no multiple of the ${it[few]} of ${few}`);
+}
+
+function refuseOtherArithmetic(text: Json, family: string): void {
+  if (text.quantization_config != null) {
+    throw formatError("quantised checkpoints are not supported (quantization_config is set); load the float model");
+  }
+  const fixed = {
+    ...FIXED,
+    attn_output_gate: [family === "Qwen3_5"],
+    // Qwen2 and Qwen3 name a window even where `use_sliding_window` turns it off.
+    ...(!["Qwen2", "Qwen3"].includes(family) && { sliding_window: [] }),
+    ...(family !== "Llama" && { mlp_bias: [false] }),
+  };
+  for (const [name, values] of Object.entries(fixed)) if (text[name] != null) expectOneOf(name, text[name], values);
+}
+
+/** Reads `rope_parameters`, or the older `rope_scaling` and `rope_theta`. */
+function frequenciesOf(text: Json, headColumns: number, mayBePartial: boolean): number[] {
+  const name = text.rope_scaling == null ? "rope_parameters" : "rope_scaling";
+  const { type = "default", rope_type = type, ...given } = parsed(z.looseObject({}), text[name] ?? {}, name);
+  expectOneOf(`${name}.rope_type`, rope_type, ROPE_TYPES);
+  const outer = { rope_theta: text.rope_theta ?? 10000, partial_rotary_factor: text.partial_rotary_factor ?? 1 };
+  const rope = parsed(ropeParameters, { ...outer, ...given, rope_type }, name);
+  if (!mayBePartial) expectOneOf("partial_rotary_factor", rope.partial_rotary_factor, [1]);
+  const columns = Math.floor(headColumns * rope.partial_rotary_factor);
+  if (columns > 0 && columns % 16 === 0) return ropeFrequencies(rope, columns);
+  throw formatError(`partial_rotary_factor turns ${columns} columns, but must turn a multiple of 16`);
+}
+
+function layersOf(it: Fields, isHybrid: boolean): DecoderConfig["layers"] {
+  const isFull = (i: number): boolean => !isHybrid || (i + 1) % it.full_attention_interval === 0;
+  const layers =
+    it.layer_types ??
+    Array.from({ length: it.num_hidden_layers }, (_, i) => (isFull(i) ? "full_attention" : "linear_attention"));
+  if (layers.length !== it.num_hidden_layers) {
+    throw formatError(`layer_types names ${layers.length} layers, but num_hidden_layers is ${it.num_hidden_layers}`);
+  }
+  if (!isHybrid) for (const kind of layers) expectOneOf("one of layer_types", kind, ["full_attention"]);
+  return layers;
+}
+
+function deltaNetOf(it: Fields): DeltaNetConfig {
+  expectMultiple(it, "linear_num_value_heads", "linear_num_key_heads");
+  const [keyHeads, keySize] = [it.linear_num_key_heads, it.linear_key_head_dim];
+  const [heads, valueSize] = [it.linear_num_value_heads, it.linear_value_head_dim];
+  const channels = 2 * keyHeads * keySize + heads * valueSize;
+  return { keyHeads, keySize, heads, valueSize, channels, taps: it.linear_conv_kernel_dim };
+}
+
+function familyOf({ model_type, architectures }: Json): { name: string; defaults: Json } {
+  if (/moe/i.test(String(model_type))) {
+    throw formatError(`model_type is ${show(model_type)}, but mixture-of-experts models are not supported`);
+  }
+  expectOneOf("model_type", model_type, [...FAMILIES.keys()]);
+  const family = FAMILIES.get(model_type) as { name: string; defaults: Json };
+  const generators = [`${family.name}ForCausalLM`, `${family.name}ForConditionalGeneration`];
+  for (const it of [architectures ?? []].flat()) expectOneOf("the architecture", it, generators);
+  return family;
+}
+
+/** Reads a `config.json`, and refuses one whose model we would not compute as transformers does. */
+export function readConfig(json: Json): DecoderConfig {
+  return attempt("config.json", () => {
+    const { name: family, defaults } = familyOf(json);
+    const text = { ...defaults, ...json, ...(isRecord(json.text_config) && json.text_config) };
+    refuseOtherArithmetic(text, family);
+    const it = parsed(fields, { ...text, tie_word_embeddings: json.tie_word_embeddings ?? text.tie_word_embeddings });
+    it.num_key_value_heads ??= it.num_attention_heads;
+    it.head_dim ??= Math.floor(it.hidden_size / it.num_attention_heads);
+    expectOneOf("head_dim", it.head_dim, [64, 128, 256]);
+    expectMultiple(it, "num_attention_heads", "num_key_value_heads");
+    const isQwen35 = family === "Qwen3_5";
+    return {
+      vocabulary: it.vocab_size,
+      width: it.hidden_size,
+      mlpWidth: it.intermediate_size,
+      hasMlpBias: Boolean(it.mlp_bias),
+      maxPositions: it.max_position_embeddings,
+      isTied: Boolean(it.tie_word_embeddings),
+      norm: { eps: it.rms_norm_eps, weightOffset: isQwen35 ? 1 : 0 },
+      layers: layersOf(it, isQwen35),
+      attention: {
+        heads: it.num_attention_heads,
+        kvHeads: it.num_key_value_heads,
+        headSize: it.head_dim,
+        frequencies: frequenciesOf(text, it.head_dim, isQwen35),
+        hasHeadNorms: family.startsWith("Qwen3"),
+        hasGate: isQwen35,
+        hasInputBias: family === "Qwen2" || Boolean(it.attention_bias),
+        hasOutputBias: family !== "Qwen2" && Boolean(it.attention_bias),
+      },
+      deltaNet: deltaNetOf(it),
+    };
+  });
+}

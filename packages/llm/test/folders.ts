@@ -1,0 +1,48 @@
+// Model folders for tests.
+import { copyFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { loadTensors, saveTensors, type Tensor } from "@warpfuse/core";
+import { cpu, temporaryFolder } from "@warpfuse/testing";
+import { readConfig } from "../dist/models/readConfig.js";
+import { seededWeights } from "../dist/models/seededWeights.js";
+
+type Json = Record<string, unknown>;
+
+export const QWEN_CHAT = fileURLToPath(new URL("fixtures/qwen-chat", import.meta.url));
+
+export interface SeededCase {
+  readonly config: Json;
+  readonly weights: Record<string, Tensor>;
+  readonly ids: number[];
+  /** transformers', in FP32. */
+  readonly logits: Tensor;
+}
+
+async function readCase(name: string): Promise<SeededCase> {
+  const file = await loadTensors(new URL(`fixtures/seeded/${name}.safetensors`, import.meta.url), { device: cpu });
+  const { config, tensors, ids } = JSON.parse(file.metadata.case);
+  const source = seededWeights(tensors, readConfig(config));
+  const weights: Record<string, Tensor> = {};
+  for (const { name } of tensors) weights[name] = await source.read(name, cpu);
+  return { config, weights, ids, logits: file.tensors.logits };
+}
+
+const cases = new Map<string, SeededCase>();
+
+/** A case of tools/oracle/make_llm_cases.py, with the weights that its names give. It is kept for the next test. */
+export async function seededCase(name: string): Promise<SeededCase> {
+  const found = cases.get(name) ?? (await readCase(name));
+  cases.set(name, found);
+  return found;
+}
+
+/** A folder with qwen-chat's tokenizer, until the test ends. */
+export async function writeFolder({ config, weights }: Pick<SeededCase, "config" | "weights">): Promise<string> {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, "config.json"), JSON.stringify(config));
+  for (const file of ["tokenizer.json", "tokenizer_config.json"])
+    copyFileSync(join(QWEN_CHAT, file), join(folder, file));
+  await saveTensors(join(folder, "model.safetensors"), weights);
+  return folder;
+}

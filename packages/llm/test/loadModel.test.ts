@@ -1,0 +1,140 @@
+import { truncateSync } from "node:fs";
+import { join } from "node:path";
+import { H100 } from "@warpfuse/core";
+import { mapTensors, relativeError } from "@warpfuse/core/kit";
+import { loadedBytes } from "@warpfuse/layers";
+import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { fitContext } from "../dist/engine/fitContext.js";
+import { loadModel } from "../dist/index.js";
+import { readConfig } from "../dist/models/readConfig.js";
+import { weightTable } from "../dist/models/weightTable.js";
+import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+
+async function logitsOf(seeded, options) {
+  const model = await loadModel(await writeFolder(seeded), options);
+  return model.logits(seeded.ids).finally(() => model.dispose());
+}
+
+describeDevices("loadModel", (device) => {
+  // A device remembers only its highest peak, so ballast lifts the start to it.
+  test.each([undefined, "int8"])(
+    "peaks near the final size, tells its progress and frees all (%s)",
+    async (quantize) => {
+      using _ballast = device.empty([device.memory().peakBytes], "uint8");
+      const [before, reports] = [device.memory().liveBytes, []];
+      let peakOfWeights = Infinity;
+      const onProgress = (it) => {
+        reports.push(it);
+        peakOfWeights = device.memory().peakBytes - before;
+      };
+      const model = await loadModel(QWEN_CHAT, { device, quantize, maxContext: 64, onProgress });
+      const final = device.memory().liveBytes - before;
+      expect(peakOfWeights).toBeLessThan(1.15 * final);
+      // On a GPU the first step borrows cuBLAS's 32 MiB.
+      expect(device.memory().peakBytes - before).toBeLessThan(1.15 * final + (device.kind === "cpu" ? 0 : 2 ** 25));
+      expect(reports.length).toBeGreaterThan(40);
+      expect(reports.map(({ done }) => done)).toEqual(reports.map(({ done }) => done).sort((a, b) => a - b));
+      expect(reports.at(-1)).toEqual({ phase: "load", done: reports[0].total, total: reports[0].total });
+      model.dispose();
+      expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
+    },
+  );
+
+  test.each(["an abort", "a file cut short"])("after %s in mid-load, nothing is left", async (fault) => {
+    const folder = await writeFolder(await seededCase("qwen3.5"));
+    const [before, controller] = [device.memory().liveBytes, new AbortController()];
+    function onProgress({ done, total }) {
+      if (done < total / 2) return;
+      if (fault === "an abort") controller.abort(new Error("enough"));
+      else truncateSync(join(folder, "model.safetensors"), 100);
+    }
+    const loading = loadModel(folder, { device, quantize: "int8", onProgress, signal: controller.signal });
+    await expect(loading).rejects.toThrow(fault === "an abort" ? "enough" : "model.safetensors");
+    expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
+  });
+
+  test.each(["float32", "float16"])("casts %s weights, and passes over harmless tensors", async (dtype) => {
+    const seeded = await seededCase("llama-biases");
+    const weights = mapTensors(seeded.weights, (it) => it.cast(dtype));
+    for (const name of ["mtp.fc.weight", "model.visual.pos_embed.weight", "model.rotary_emb.inv_freq"]) {
+      weights[name] = cpu.zeros([2], "float32");
+    }
+    using logits = await logitsOf({ ...seeded, weights }, { device });
+    expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.03);
+  });
+
+  test("a stored lm_head is used even where the config ties it", async () => {
+    const seeded = await seededCase("qwen3");
+    using logits = await logitsOf({ ...seeded, config: { ...seeded.config, tie_word_embeddings: true } }, { device });
+    await expectMatch(logits, seeded.logits, { rowError: 0.06 });
+  });
+});
+
+const NORM = "model.norm.weight";
+const noProgress = () => expect.fail("a weight was read");
+
+test.each([
+  [{ model_type: "gpt2" }, 'model_type is "gpt2", which is not supported'],
+  [{ model_type: "qwen3_5_moe" }, "mixture-of-experts"],
+  [{ architectures: ["Qwen3ForSequenceClassification"] }, "the architecture is"],
+  [{ hidden_act: "gelu" }, 'hidden_act is "gelu"'],
+  [{ use_sliding_window: true }, "use_sliding_window is true"],
+  [{ model_type: "llama", sliding_window: 4096 }, "sliding_window is 4096"],
+  [{ layer_types: ["full_attention", "sliding_attention"] }, "layer_types.1"],
+  [{ layer_types: ["full_attention", "linear_attention"] }, "one of layer_types"],
+  [{ layer_types: ["full_attention"] }, "names 1 layers"],
+  [{ rope_scaling: { type: "yarn", factor: 4 } }, 'rope_scaling.rope_type is "yarn"'],
+  [{ rope_parameters: { rope_type: "linear" } }, "rope_parameters.factor"],
+  [{ rope_parameters: { rope_type: "default", mscale: 2 } }, "mscale"],
+  [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor is 0.5"],
+  [{ quantization_config: { quant_method: "fp8" } }, "quantised checkpoints"],
+  [{ head_dim: 96 }, "head_dim is 96"],
+  [{ num_key_value_heads: 3 }, "no multiple"],
+  [{ hidden_size: "128" }, "hidden_size"],
+  [{ num_hidden_layers: 1e9 }, "num_hidden_layers"],
+  [{ num_hidden_layers: 3 }, 'lacks "model.layers.2.input_layernorm.weight" and 10 more'],
+  [{ num_hidden_layers: 1 }, /holds "model.layers.1.* and 10 more/],
+])("a config with %j is refused before the load", async (change, message) => {
+  const { config, weights } = await seededCase("qwen3");
+  const folder = await writeFolder({ config: { ...config, ...change }, weights });
+  await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_FORMAT", message);
+});
+
+test.each([
+  ["misshapen", cpu.zeros([127], "bfloat16"), "ERR_SHAPE"],
+  ["quantised", cpu.zeros([128], "int8"), "ERR_DTYPE"],
+])("a %s tensor is refused before the load", async (_, tensor, code) => {
+  const { config, weights } = await seededCase("qwen3");
+  const folder = await writeFolder({ config, weights: { ...weights, [NORM]: tensor } });
+  await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), code, NORM);
+});
+
+test.each([
+  [{ drafts: 3 }, "speculative decoding is not supported"],
+  [{ quantize: "fp8" }, "FP8 is not supported"],
+  [{ rotate: false }, "rotate needs quantize"],
+  [{ maxContext: 0 }, "maxContext must be"],
+  [{ maxContext: 262145 }, "the model has 262144 positions"],
+  [{ quantise: "int8" }, '"quantise" is unknown'],
+])("the options %j are refused", async (options, message) => {
+  await expectFailure(loadModel(QWEN_CHAT, { device: cpu, ...options }), "ERR_ARGUMENT", message);
+});
+
+test("the context is cut to the card, and a model that cannot fit is refused", () => {
+  const sizes = { vocab_size: 128256, hidden_size: 4096, intermediate_size: 14336, num_hidden_layers: 32 };
+  const heads = { num_attention_heads: 32, num_key_value_heads: 8, max_position_embeddings: 131072 };
+  const config = readConfig({ model_type: "llama", ...sizes, ...heads });
+  const bytes = loadedBytes(weightTable(config));
+  expect(bytes).toBe(2 * 8_030_261_248);
+  const card = (gibibytes) => ({
+    info: { ...H100, totalMemory: gibibytes * 2 ** 30 },
+    memory: () => ({ liveBytes: 0 }),
+  });
+  expect(fitContext(config, bytes, card(80))).toBe(131072);
+  const cut = fitContext(config, bytes, card(24));
+  expect(cut).toBeGreaterThan(32768);
+  expect(bytes + cut * 2 ** 17).toBeLessThan(22 * 2 ** 30);
+  expectFailure(() => fitContext(config, bytes, card(24), cut + 1), "ERR_OUT_OF_MEMORY", `at most ${cut} tokens fit`);
+  expectFailure(() => fitContext(config, bytes, card(16)), "ERR_OUT_OF_MEMORY", "the model is too large");
+});

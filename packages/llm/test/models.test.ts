@@ -1,0 +1,96 @@
+import { H100, scope } from "@warpfuse/core";
+import { relativeError } from "@warpfuse/core/kit";
+import { tensorsOf } from "@warpfuse/layers";
+import { cpu, describeDevices, expectMatch } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { loadRunner } from "../dist/engine/loadRunner.js";
+import { packBatch } from "../dist/models/Batch.js";
+import { Cache } from "../dist/models/Cache.js";
+import { forward } from "../dist/models/Decoder.js";
+import { readConfig } from "../dist/models/readConfig.js";
+import { seededWeights } from "../dist/models/seededWeights.js";
+import { weightTable } from "../dist/models/weightTable.js";
+import { seededCase, writeFolder } from "./folders.ts";
+import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
+
+const CASES = ["qwen3.5", "qwen3.5-tied", "qwen3.5-text", "llama3", "llama-biases", "qwen2", "qwen3"];
+
+describeDevices("seeded models", (device) => {
+  test.each(CASES)("%s gives transformers' logits, whole and in chunks and steps", async (name) => {
+    const seeded = await seededCase(name);
+    using runner = await openRunner(await writeFolder(seeded), { device });
+    // The steps of the second cross the end of a page.
+    for (const chunks of [[seeded.ids.length], [1, 2, 37, 20]]) {
+      using logits = stepwiseLogits(runner, seeded.ids, chunks);
+      expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.03);
+      await expectMatch(logits, seeded.logits, { rowError: 0.06 });
+    }
+  });
+
+  test.each(["qwen3.5", "llama-biases"])("%s stays close in INT8, rotated or not", async (name) => {
+    const seeded = await seededCase(name);
+    for (const rotate of [true, false]) {
+      using runner = await openRunner(await writeFolder(seeded), { device, quantize: "int8", rotate });
+      const group = { "qwen3.5": 256, "llama-biases": 16 }[name];
+      expect(runner.model.layers[0].down.format).toEqual({ quantize: "int8", rotate: rotate ? group : undefined });
+      using logits = stepwiseLogits(runner, seeded.ids, [60]);
+      expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.08);
+    }
+  });
+
+  test("sequences of different lengths share a pass, on scattered pages and slots", async () => {
+    const seeded = await seededCase("qwen3.5");
+    using runner = await openRunner(await writeFolder(seeded), { device });
+    using cache = new Cache(device, runner.model.config, { pages: 6, slots: 4 });
+    for (const layer of cache.layers) if ("kCache" in layer) for (const it of Object.values(layer)) it.fill(NaN);
+    const other = seeded.ids.toReversed();
+    using otherLogits = stepwiseLogits(runner, other, [other.length]);
+    const sequences = [
+      { all: seeded.ids, want: seeded.logits, pages: [4, 1], slot: 2 },
+      { all: other, want: otherLogits, pages: [0], slot: 0 },
+      { all: seeded.ids, want: seeded.logits, pages: [5], slot: 3 },
+    ];
+    const passes = [
+      { firsts: [0, 0, 0], ends: [50, 1, 9], wanted: [2, 1, 0] },
+      { firsts: [50, 1, 9], ends: [70, 30, 10], wanted: [20, 3, 1] },
+      { firsts: [70, 30, 10], ends: [71, 31, 11], wanted: [1, 1, 1], isDecoding: true },
+    ];
+    for (const { firsts, ends, wanted, isDecoding } of passes) {
+      const chunks = sequences.map((it, n) => ({
+        ...it,
+        ids: it.all.slice(firsts[n], ends[n]),
+        first: firsts[n],
+        wanted: wanted[n],
+      }));
+      using logits = scope(() => {
+        const accepted = isDecoding && device.tensor([1, 1, 1], [3], "int32");
+        return forward(runner.model, { ...packBatch(device, chunks), accepted }, cache);
+      });
+      let row = 0;
+      for (const [n, { want }] of sequences.entries()) {
+        const rows = want.narrow(0, ends[n] - wanted[n], wanted[n]);
+        await expectMatch(logits.narrow(0, row, wanted[n]), rows, { rowError: 0.06 }, `sequence ${n}`);
+        row += wanted[n];
+      }
+      expect(logits.shape[0]).toBe(row);
+    }
+  });
+});
+
+test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on an H100 (%s)", async (quantize) => {
+  const { text_config } = (await seededCase("qwen3.5")).config;
+  const heads = {
+    num_attention_heads: 24,
+    num_key_value_heads: 4,
+    linear_num_key_heads: 16,
+    linear_num_value_heads: 48,
+  };
+  const config = readConfig({ ...text_config, ...heads, hidden_size: 64 });
+  using log = new CallLog();
+  const source = seededWeights(tensorsOf(weightTable(config)), config);
+  using runner = await loadRunner(config, source, { device: cpu, quantize });
+  runner.prefill(Array(40).fill(1), 0, 1).dispose();
+  const plans = log.plans(H100).map(({ plan }) => plan);
+  expect(plans.map(({ op }) => op)).toEqual(expect.arrayContaining(["gdnVerify", "gdnPrefill", "pagedAttention"]));
+  expect(plans.flatMap(({ op, copies }) => copies.map(({ operand }) => `${op}: ${operand}`))).toEqual([]);
+});
