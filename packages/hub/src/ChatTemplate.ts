@@ -1,7 +1,7 @@
 import { Template } from "@huggingface/jinja";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError } from "@warpfuse/core/kit";
-import { printAsPython } from "./printAsPython.ts";
+import { PYTHON_GLOBALS, printAsPython } from "./printAsPython.ts";
 
 /** A message as chat templates read it. */
 export interface ChatMessage {
@@ -48,6 +48,7 @@ export class ChatTemplate {
     try {
       const switches = thinking === undefined ? {} : { enable_thinking: thinking };
       return template.render({
+        ...PYTHON_GLOBALS,
         ...this.#tokens,
         ...switches,
         messages,

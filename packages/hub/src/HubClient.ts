@@ -1,4 +1,4 @@
-import { downloadFile, HubApiError, listFiles, modelInfo } from "@huggingface/hub";
+import { HubApiError, listFiles, modelInfo } from "@huggingface/hub";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError, show } from "@warpfuse/core/kit";
 
@@ -55,11 +55,19 @@ export class HubClient {
     });
   }
 
+  /** A plain request: the library's `downloadFile` fails on mirrors that send no ETag, and loses a refusal's status. */
   async *read(revision: string, path: string): AsyncGenerator<Uint8Array> {
-    const blob = await this.#ask(() => downloadFile({ ...this.#access(), repo: this.#id, revision, path, xet: false }));
-    if (!blob) throw new WarpfuseError("ERR_FILE", `the Hub lists ${path}, but does not serve it`);
+    const url = `${this.#url}/${this.#id}/resolve/${revision}/${path.split("/").map(encodeURIComponent).join("/")}`;
+    const body = await this.#ask(async () => {
+      const { accessToken, fetch } = this.#access();
+      const response = await fetch(url, { headers: accessToken ? { authorization: `Bearer ${accessToken}` } : {} });
+      if (response.ok) return response.body;
+      await response.body?.cancel();
+      if (response.status === 404) throw new WarpfuseError("ERR_FILE", `the Hub lists ${path}, but does not serve it`);
+      throw new HubApiError(url, response.status);
+    });
     try {
-      yield* blob.stream();
+      yield* body ?? [];
     } catch (cause) {
       throw new WarpfuseError("ERR_FILE", `the download of ${path} was interrupted; try again`, { cause });
     }

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { type FileHandle, mkdir, readdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { getHFHubCachePath, getRepoFolderName } from "@huggingface/hub";
 import { WarpfuseError } from "@warpfuse/core";
@@ -92,7 +92,7 @@ export class HubSource implements FileSource {
   }
 
   async #save(file: RemoteFile, blob: string, onBytes: (bytes: number) => void): Promise<void> {
-    const saving = writeAtomically(blob, async (handle) => {
+    const receive = async (handle: FileHandle) => {
       const digest = createHash("sha256");
       let size = 0;
       for await (const chunk of this.#client.read(this.#commit, file.name)) {
@@ -103,8 +103,14 @@ export class HubSource implements FileSource {
       }
       if (size === file.size && (!file.isLfs || digest.digest("hex") === file.hash)) return;
       throw new WarpfuseError("ERR_FILE", `the download of ${file.name} is damaged or cut short; try again`);
-    });
-    // An abort is not a fault of the file.
-    await saving.finally(() => this.#options.signal?.throwIfAborted());
+    };
+    try {
+      await writeAtomically(blob, receive);
+    } catch (error) {
+      this.#options.signal?.throwIfAborted();
+      // The blob's name is a hash, which tells a reader nothing.
+      if (error instanceof WarpfuseError) error.message = error.message.replace(`${blob}: `, "");
+      throw error;
+    }
   }
 }

@@ -1,9 +1,25 @@
 import { Template } from "@huggingface/jinja";
 import { isRecord } from "@warpfuse/core/kit";
 
-const SPELLING = JSON.stringify(
-  new Template("{{ 'None' if x is none else 'True' if x is true else 'False' if x is false else x }}").parsed.body[0],
-);
+const PYTHON_TEXT =
+  "python_text(x | tojson) if x is none or x is boolean or x is mapping or x is iterable and x is not string else x";
+const SPELLING = JSON.stringify(new Template(`{{ ${PYTHON_TEXT} }}`).parsed.body[0]);
+
+function repr(value: unknown): string {
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (Array.isArray(value)) return `[${value.map(repr).join(", ")}]`;
+  if (isRecord(value))
+    return `{${Object.entries(value)
+      .map((entry) => entry.map(repr).join(": "))
+      .join(", ")}}`;
+  const json = JSON.stringify(value);
+  if (typeof value !== "string" || (value.includes("'") && !value.includes('"'))) return json;
+  return `'${json.slice(1, -1).replaceAll('\\"', '"').replaceAll("'", "\\'")}'`;
+}
+
+/** The variables that a rewritten template needs. */
+export const PYTHON_GLOBALS = { python_text: (json: string): string => repr(JSON.parse(json)) };
 
 function spelled(node: unknown): unknown {
   if (!isRecord(node) || (node.type !== "Identifier" && node.type !== "MemberExpression")) return node;
@@ -11,8 +27,8 @@ function spelled(node: unknown): unknown {
 }
 
 /**
- * Rewrites a parsed template so that a variable becomes text as in Python: None, True and False. The library writes
- * true and false, and throws for null, so a model would see its earlier tool calls unlike those it was trained on.
+ * Rewrites a parsed template so that a variable becomes text as in Python: None, True, {'a': 1}. The library writes
+ * true, throws for null and loses a mapping, so a model would see its earlier tool calls changed.
  */
 export function printAsPython(node: unknown): void {
   if (typeof node !== "object" || node === null) return;

@@ -1,0 +1,130 @@
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expectFailure } from "@warpfuse/testing";
+import { describe, expect, test, vi } from "vitest";
+import { openModelFolder } from "../dist/index.js";
+import { BYTE_LEVEL, folderOf, safetensors } from "./folders.ts";
+import { COMMIT, mockHub } from "./mockHub.ts";
+
+const POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n";
+const SMALL = { "config.json": { model_type: "llama" }, "tokenizer.json": BYTE_LEVEL };
+const SINGLE = { ...SMALL, "model.safetensors": safetensors("w", 1000) };
+const SHARDED = {
+  ...SMALL,
+  "model.safetensors.index.json": { weight_map: { a: "a.safetensors", b: "b.safetensors" } },
+  "a.safetensors": safetensors("a", 300_000),
+  "b.safetensors": safetensors("b", 10),
+  "pytorch_model.bin": "unwanted",
+};
+
+async function openWhole(model, options?) {
+  const folder = await openModelFolder(model, options);
+  await folder.tokenizer();
+  return (await folder.weights()).entries.map(({ name }) => name);
+}
+
+describe("a folder", () => {
+  test("gives its configs and tensors, by path or URL", async () => {
+    const path = folderOf({ ...SHARDED, "generation_config.json": '\uFEFF{\r\n"top_k": 2}' });
+    expect(await openModelFolder(path)).toMatchObject({
+      path,
+      config: SMALL["config.json"],
+      generationConfig: { top_k: 2 },
+    });
+    expect(await openWhole(pathToFileURL(path))).toEqual(["a", "b"]);
+  });
+
+  test.each([
+    [{ "a.gguf": "GGUF" }, "ERR_FILE", "no config.json; GGUF files are not supported"],
+    [{ ...SMALL, "pytorch_model.bin": "PK" }, "ERR_FILE", ".bin files are never opened"],
+    [{ ...SMALL, "model.safetensors": POINTER }, "ERR_FORMAT", "git lfs pull"],
+    [{ ...SINGLE, "tokenizer.json": POINTER }, "ERR_FORMAT", "git lfs pull"],
+    [{ ...SINGLE, "tokenizer.json": {} }, "ERR_FORMAT", "tokenizer.json cannot be used"],
+    [{ "config.json": {} }, "ERR_FILE", "no tokenizer.json"],
+    [{ "config.json": [] }, "ERR_FORMAT", "does not hold a JSON object"],
+  ])("with fault %# is refused", (files, code, message) => expectFailure(openWhole(folderOf(files)), code, message));
+
+  test("that is mistyped is not looked for on the Hub", async () => {
+    const hub = await mockHub(SINGLE);
+    await expectFailure(openModelFolder("./models/absent"), "ERR_FILE", "./models/absent: there is no such folder");
+    await expectFailure(openModelFolder(join(folderOf(SMALL), "config.json")), "ERR_FILE", "give the folder");
+    expect(hub.tokens).toEqual([]);
+  });
+});
+
+describe("a Hub id", () => {
+  test("downloads what is needed, when it is needed, into Python's layout", async () => {
+    const hub = await mockHub(SHARDED);
+    vi.stubEnv("HF_TOKEN", "hf_test");
+    const onProgress = vi.fn();
+    const folder = await openModelFolder("org/model", { onProgress });
+    expect(hub.downloads).toEqual(["config.json"]);
+    await folder.weights();
+    expect(hub.downloads.slice(1)).toEqual(["model.safetensors.index.json", "a.safetensors", "b.safetensors"]);
+    const total = SHARDED["a.safetensors"].length + SHARDED["b.safetensors"].length;
+    expect(onProgress).toHaveBeenLastCalledWith({ phase: "download", done: total, total });
+    const root = join(hub.home, "hub/models--org--model");
+    expect([folder.path, readFileSync(join(root, "refs/main"), "utf8")]).toEqual([
+      join(root, "snapshots", COMMIT),
+      COMMIT,
+    ]);
+    expect(new Set(hub.tokens)).toEqual(new Set(["Bearer hf_test"]));
+  });
+
+  test("opens again with no request, even after two opened it at once", async () => {
+    const hub = await mockHub(SHARDED);
+    await Promise.all([openWhole("org/model"), openWhole("org/model")]);
+    hub.tokens.length = 0;
+    expect([await openWhole("org/model"), hub.tokens]).toEqual([["a", "b"], []]);
+  });
+
+  test("opens offline from a snapshot that has no record of absent files", async () => {
+    const hub = await mockHub(SHARDED);
+    await openWhole("org/model");
+    rmSync(join(hub.home, "hub/models--org--model/.no_exist"), { recursive: true });
+    vi.stubEnv("HF_HUB_OFFLINE", "1");
+    expect(await openWhole("org/model")).toEqual(["a", "b"]);
+    await expectFailure(openWhole("org/other"), "ERR_FILE", "HF_HUB_OFFLINE is set");
+  });
+
+  test.each(["dropped", "short", "changed"])("keeps nothing of a download that is %s", async (fault) => {
+    const hub = await mockHub(SINGLE);
+    const folder = await openModelFolder("org/model");
+    hub.fault = fault;
+    await expectFailure(folder.weights(), "ERR_FILE", /^org\/model: the download of model.safetensors .* try again/);
+    expect(readdirSync(join(folder.path, "../../blobs"))).toHaveLength(1);
+    hub.fault = "";
+    expect(await openWhole("org/model")).toEqual(["w"]);
+  });
+
+  test("stops at its signal", async () => {
+    const hub = await mockHub(SINGLE);
+    hub.fault = "stalled";
+    const controller = new AbortController();
+    const opening = openModelFolder("org/model", { signal: controller.signal, onProgress: () => controller.abort() });
+    await expect(opening).rejects.toMatchObject({ name: "AbortError" });
+  });
+
+  test("downloads only the config of a model that checkConfig refuses", async () => {
+    const hub = await mockHub({ ...SINGLE, "generation_config.json": {} });
+    const checkConfig = (config) => expect.fail(config.model_type);
+    await expect(openWhole("org/model", { checkConfig })).rejects.toThrow("llama");
+    expect(hub.downloads).toEqual(["config.json"]);
+  });
+
+  test.each([
+    [{ status: 401 }, "set a valid HF_TOKEN"],
+    [{ fileStatus: 403 }, "accept the model's terms"],
+    [{ status: 404 }, "no such folder, and no such model"],
+  ])("explains %j", async (refusal, message) => {
+    Object.assign(await mockHub(SINGLE), refusal);
+    await expectFailure(openWhole("org/model"), "ERR_FILE", message);
+  });
+
+  test("never prints a malformed token", async () => {
+    await mockHub(SINGLE);
+    vi.stubEnv("HF_TOKEN", "hf_a\nb");
+    await expectFailure(openWhole("org/model"), "ERR_ARGUMENT", /^org\/model: HF_TOKEN is not .* hf_$/);
+  });
+});
