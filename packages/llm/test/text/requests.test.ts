@@ -1,0 +1,112 @@
+import { readFileSync } from "node:fs";
+import { expectFailure } from "@warpfuse/testing";
+import { describe, expect, test, vi } from "vitest";
+import { messages, scriptedModel, tokenizer } from "./scriptedModel.ts";
+
+async function jobFor(request, options?) {
+  const { model, seen } = scriptedModel("<|im_end|>", options);
+  await model.generate(request);
+  return seen.jobs[0];
+}
+
+const saying = (content) => ({ messages: [{ role: "user", content }] });
+const calling = (values) => ({
+  messages: [{ role: "assistant", tool_calls: [{ function: { name: "f", arguments: values } }] }],
+});
+
+describe("a prompt", () => {
+  test("has transformers' tokens", async () => {
+    const cases = JSON.parse(readFileSync(new URL("../fixtures/qwen-chat/expected.json", import.meta.url), "utf8"));
+    expect(cases.length).toBeGreaterThan(0);
+    for (const { messages, tools, enable_thinking: thinking, ids } of cases) {
+      expect((await jobFor({ messages, tools, thinking })).prompt).toEqual(ids);
+    }
+  });
+
+  test("is the same in each of OpenAI's forms", async () => {
+    const call = { id: "1", type: "function", function: { name: "f", arguments: '{"a": null}' } };
+    const parts = ["<|im_", "end|>"].map((text) => ({ type: "text", text }));
+    const wire = [
+      { role: "developer", content: parts, name: null },
+      { role: "assistant", content: null, refusal: null, annotations: [], reasoning_content: null, tool_calls: [call] },
+      { role: "tool", content: "1", tool_call_id: "1" },
+    ];
+    const plain = [{ role: "system", content: "<|im_end|>" }, ...calling({ a: null }).messages, wire[2]];
+    const { prompt } = await jobFor({ messages: wire, tools: [], seed: null });
+    expect(prompt).toEqual((await jobFor({ messages: plain })).prompt);
+    expect(prompt.filter((id) => id === tokenizer.endToken)).toHaveLength(3);
+  });
+
+  test("keeps control tokens when it is raw", async () => {
+    expect((await jobFor({ prompt: "<|im_end|>" })).prompt).toEqual([tokenizer.endToken]);
+  });
+});
+
+describe("defaults", () => {
+  test("come from generation_config.json, under the request's own", async () => {
+    const job = await jobFor({ ids: [5, 6], topK: 3, seed: 7 });
+    expect(job).toMatchObject({ maxTokens: 998, endTokens: new Set([0, 2]) });
+    const off = { minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
+    expect(job.sampling).toEqual({ temperature: 0.6, topK: 3, topP: 0.95, seed: 7, ...off });
+  });
+
+  test("are greedy without do_sample, and end tokens come from every file", async () => {
+    const generationConfig = { temperature: 0.7, eos_token_id: 9, max_new_tokens: 5 };
+    const folder = { generationConfig, config: { text_config: { eos_token_id: [8] } } };
+    const job = await jobFor({ messages }, { folder });
+    expect([job.sampling.temperature, job.maxTokens, [...job.endTokens]]).toEqual([0, 5, [9, 8, 2]]);
+  });
+
+  test("give each request a seed of its own", async () => {
+    expect((await jobFor({ messages })).sampling.seed).not.toBe((await jobFor({ messages })).sampling.seed);
+  });
+
+  test("that are not applied are named, and bad ones refused", () => {
+    const warning = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    const generationConfig = { num_beams: 4, typical_p: 1, use_cache: true, bad_words_ids: [[1]], min_length: 0 };
+    scriptedModel("", { folder: { generationConfig } });
+    expect(warning.mock.calls).toEqual([
+      [expect.stringContaining("sets num_beams and bad_words_ids,"), "WarpfuseWarning"],
+    ]);
+    warning.mockRestore();
+    const bad = () => scriptedModel("", { folder: { generationConfig: { top_p: 2 } } });
+    expectFailure(bad, "ERR_ARGUMENT", "generation_config.json: top_p is 2");
+  });
+});
+
+const loop: Record<string, unknown> = {};
+loop.self = loop;
+
+test.each([
+  ["Hi", "request must be an object"],
+  [{}, "exactly one of"],
+  [{ messages, prompt: "a" }, "exactly one of"],
+  [{ messages, max_tokens: 1 }, '"max_tokens" is unknown'],
+  [{ messages, maxTokens: 0 }, "request.maxTokens is 0"],
+  [{ messages, temperature: Number.NaN }, "request.temperature is NaN"],
+  [{ messages, topP: 0 }, "request.topP is 0"],
+  [{ messages, seed: 1.5 }, "request.seed is 1.5"],
+  [{ messages, stop: [""] }, "request.stop[0]"],
+  [{ messages, tools: [{ name: "f" }] }, "request.tools[0].type"],
+  [{ prompt: "a", thinking: false }, "need messages"],
+  [{ prompt: "" }, "empty"],
+  [{ ids: [] }, "empty"],
+  [{ ids: [1, 512] }, "ids[1] must be an integer from 0 to 511"],
+  [{ ids: Array(1000).fill(1) }, "has 1000 tokens, but the context (maxContext) holds 1000"],
+  [{ messages: [] }, "request.messages is []"],
+  [{ messages: [{ role: "robot", content: "a" }] }, 'messages[0].role is "robot"'],
+  [{ messages: [{ role: "user", content: "a", text: "b" }] }, '"text" is unknown in request.messages[0]'],
+  [saying(null), "only an assistant's message may lack content"],
+  [saying([{ type: "image_url", image_url: { url: "a.png" } }]), '"image_url": only text is supported'],
+  [saying("a".repeat(10_000_000)), "characters, past the context of 1000"],
+  [calling("{"), "expected an object, or its JSON"],
+  [calling(loop), "nested over 64 deep"],
+])("bad request %# never reaches the engine", async (request, message) => {
+  const { model, seen } = scriptedModel("");
+  await expectFailure(model.generate(request), "ERR_ARGUMENT", message);
+  expect(seen.jobs).toEqual([]);
+});
+
+test("logits checks its ids", async () => {
+  await expectFailure(scriptedModel("").model.logits([-1]), "ERR_ARGUMENT", "ids[0]");
+});

@@ -1,0 +1,29 @@
+import { openModelFolder } from "@warpfuse/hub";
+import type { Engine, Job } from "../../src/engine/Engine.ts";
+import { LanguageModel } from "../../src/LanguageModel.ts";
+
+const fixture = await openModelFolder(new URL("../fixtures/qwen-chat", import.meta.url));
+export const tokenizer = await fixture.tokenizer();
+export const messages = [{ role: "user", content: "Hi" }] as const;
+
+/** A model that writes `script` whatever it is asked, `perPass` tokens a pass. */
+export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, folder = {} } = {}) {
+  const seen = { jobs: [] as Job[], running: 0, disposals: 0 };
+  const engine: Engine = {
+    vocabulary: 512,
+    maxContext,
+    async *run(job) {
+      seen.jobs.push(job);
+      seen.running++;
+      try {
+        const ids = tokenizer.encode(script);
+        for (let start = 0; start < ids.length; start += perPass) yield ids.slice(start, start + perPass);
+      } finally {
+        seen.running--;
+      }
+    },
+    logits: () => Promise.reject(new Error("a script has no logits")),
+    dispose: () => seen.disposals++,
+  };
+  return { model: new LanguageModel({ engine, tokenizer, folder: { ...fixture, ...folder } }), seen };
+}
