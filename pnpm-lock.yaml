@@ -8,12 +8,24 @@ importers:
 
   .:
     dependencies:
+      '@huggingface/hub':
+        specifier: ^2.17.11
+        version: 2.17.11
+      '@huggingface/jinja':
+        specifier: ^0.5.13
+        version: 0.5.13
+      '@huggingface/tokenizers':
+        specifier: ^0.2.0
+        version: 0.2.0
       commander:
         specifier: ^14.0.3
         version: 14.0.3
       table:
         specifier: ^6.10.4
         version: 6.10.4
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
     devDependencies:
       '@arethetypeswrong/cli':
         specifier: ^0.18.5
@@ -144,9 +156,6 @@ importers:
       '@huggingface/tokenizers':
         specifier: ^0.2.0
         version: 0.2.0
-      zod:
-        specifier: ^4.6.7
-        version: 4.6.7
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^

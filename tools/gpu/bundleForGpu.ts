@@ -1,16 +1,19 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
-import { packageNames, run } from "../shell.ts";
+import { packageNames, readJson, run } from "../shell.ts";
 
 const BUNDLE = ".gpu";
 const MOST_BYTES = 60 * 2 ** 20;
 
-/** What the tests and the command line load at run time. */
-const ROOTS = ["vitest", "fast-check", "commander", "table"];
+/** What the tests load, and what the packages do: the root lists that for the git install. */
+const ROOTS = ["vitest", "fast-check", ...Object.keys(readJson<{ dependencies: object }>("package.json").dependencies)];
 
 /** Optional parts of vite that only handle style sheets. */
 const UNUSED = /^lightningcss/;
+
+/** Files of the dependencies that Node never loads. */
+const UNREAD = ["*.map", "*.d.ts", "*.d.mts", "*.d.cts"].map((pattern) => `--exclude=${pattern}`);
 
 /** pnpm's folders for the root packages and all that they depend on. */
 function dependencyFolders(): string[] {
@@ -43,7 +46,7 @@ function archiveRuntime(): void {
   mkdirSync(dirname(node), { recursive: true });
   cpSync(process.execPath, node);
   run("strip", [node]);
-  archive(name, [node, ...folders, ...ROOTS.map((root) => `node_modules/${root}`)], 3);
+  archive(name, [...UNREAD, node, ...folders, ...ROOTS.map((root) => `node_modules/${root}`)], 3);
   rmSync(dirname(node), { recursive: true });
 }
 

@@ -16,6 +16,8 @@ const env = {
     .join(delimiter),
 };
 const NODES = ["node", process.execPath];
+/** These have third-party dependencies. Every other package must install with no network. */
+const USE_REGISTRY = ["hub", "llm"];
 
 function output(cwd: string, program: string, ...args: string[]): string {
   return execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
@@ -35,12 +37,41 @@ function runExamples(project: string, page: string, scope: string, node = "node"
   }
 }
 
+interface Manifest {
+  readonly dependencies?: Record<string, string>;
+  readonly peerDependencies?: Record<string, string>;
+}
+
+const manifestOf = (name: string) => readJson<Manifest>(`packages/${name}/package.json`);
+
+/** A package, its peers, and theirs. */
+function withPeers(name: string): string[] {
+  const names = new Set([name]);
+  for (const it of names) {
+    for (const peer of Object.keys(manifestOf(it).peerDependencies ?? {})) names.add(peer.replace("@warpfuse/", ""));
+  }
+  return [...names];
+}
+
+/** The git install has the root's dependencies alone, so they must be those of all the packages. */
+function checkRootDependencies(): void {
+  const { dependencies = {} } = readJson<Manifest>("package.json");
+  for (const name of packageNames()) {
+    for (const [library, range] of Object.entries(manifestOf(name).dependencies ?? {})) {
+      assert.equal(
+        dependencies[library],
+        range,
+        `The root package.json must depend on ${library} ${range}, as ${name} does`,
+      );
+    }
+  }
+}
+
 /** Each package with its peers alone. */
 function checkTarballs(folder: string): void {
-  const tarballs = new Map(packageNames().map((name) => [`@warpfuse/${name}`, packInto(folder, name)]));
+  const tarballs = new Map(packageNames().map((name) => [name, packInto(folder, name)]));
   for (const name of packageNames().filter((it) => it !== "cli" && it !== "nccl")) {
-    const { peerDependencies = {} } = readJson<{ peerDependencies?: object }>(`packages/${name}/package.json`);
-    const files = [...Object.keys(peerDependencies), `@warpfuse/${name}`].map((it) => tarballs.get(it) as string);
+    const files = withPeers(name).map((it) => tarballs.get(it) as string);
     for (const command of [
       ["npm", "install", "--no-audit"],
       ["pnpm", "add"],
@@ -48,7 +79,7 @@ function checkTarballs(folder: string): void {
       const project = newProject(join(folder, `${name}-${command[0]}`), [
         ...command,
         "--ignore-scripts",
-        "--offline",
+        USE_REGISTRY.includes(name) ? "--prefer-offline" : "--offline",
         ...files,
       ]);
       const pages = [`packages/${name}/README.md`, ...(name === "gelu-cat" ? ["README.md"] : [])];
@@ -70,6 +101,7 @@ function checkGitInstall(folder: string): void {
 }
 
 export function checkInstalls(): void {
+  checkRootDependencies();
   const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
   try {
     checkTarballs(folder);
