@@ -30,12 +30,13 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
   const rows: ResultRow[] = [];
   for (const { group, workload, shape } of problems) {
     // Ours, theirs, theirs, ours: a drift in clocks or temperature then costs both sides alike.
-    const first = await measure(gpu, workload, shape);
+    const first = await measure(gpu, workload, shape, group);
     const request = {
       package: packageName,
       op: group.op,
       shape,
       bytes: first.bytes,
+      sustained: group.sustained ?? false,
       everyPeer: values["all-peers"] ?? false,
     };
     const theirs: Record<string, [number, number]> = group.without
@@ -46,7 +47,7 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
           ],
         }
       : await peers.ask("time", request);
-    const second = await measure(gpu, workload, shape);
+    const second = await measure(gpu, workload, shape, group);
     const fault = first.fault ?? second.fault;
     if (fault) throw new Error(`${group.op} ${showProblem(shape)} is wrong: ${fault}`);
 

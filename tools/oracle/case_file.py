@@ -14,6 +14,7 @@ PACKAGES = {
     "swiglu-mxfp8": ("swigluMxfp8", "swigluMxfp8Backward", "quantizeMxfp8", "dequantizeMxfp8"),
     "int8-gemm-bias": ("quantizeInt8", "int8Gemm"),
     "sdpa-d192": ("sdpa", "mergeAttention"),
+    "paged-attention": ("pagedAttention",),
 }
 ONE_ROUNDING = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
 ATTENTION = {torch.bfloat16: 6e-3, torch.float16: 1e-3, torch.float8_e4m3fn: 8e-2}
@@ -36,7 +37,7 @@ def rule_for(
 ) -> dict[str, float]:
     """{} is bit equality. rowError bounds |got - want| / |want| of each last-axis row, absError each element,
     and flips the share of values that are not the nearest BF16."""
-    if op == "sdpa":
+    if op in ("sdpa", "pagedAttention"):
         widened = "qScale" in inputs and inputs["qScale"].dtype == torch.float8_e8m0fnu
         dtype = torch.bfloat16 if widened else inputs["q"].dtype
         return (
@@ -59,9 +60,9 @@ def rule_for(
 
 def narrowed_results(op: str, inputs: dict[str, Tensor]) -> dict[str, str]:
     """The dtype of `out`, where the oracle keeps it wider than the product returns it."""
-    if package_of(op) not in ("gdn-verify", "sdpa-d192"):
+    if package_of(op) not in ("gdn-verify", "sdpa-d192", "paged-attention"):
         return {}
-    source = next(inputs[name] for name in ("v", "x", "out") if name in inputs)
+    source = next(inputs[name] for name in ("v", "x", "out", "q") if name in inputs)
     return {"out": "bfloat16" if source.dtype.itemsize == 1 else str(source.dtype).removeprefix("torch.")}
 
 

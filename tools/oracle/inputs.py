@@ -77,3 +77,25 @@ def block_fp8(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         result[name] = (x.float() * 64).clamp(-448, 448).to(torch.float8_e4m3fn)
         result[f"{name}Scale"] = torch.randint(119, 123, shape, dtype=torch.uint8).view(torch.float8_e8m0fnu)
     return result
+
+
+def paged(
+    lengths: list[tuple[int, int]], heads: tuple[int, int], size: int, page_size: int = 16, dtype: torch.dtype = BF16
+) -> dict[str, Tensor]:
+    """For (new tokens, keys) of each sequence. Pages are shuffled; unused rows are NaN, and unused entries huge."""
+    counts = [-(-keys // page_size) for _, keys in lengths]
+    caches = torch.full((2, sum(counts) + 1, page_size, heads[1], size), torch.nan, dtype=dtype)
+    table = torch.full((len(lengths), max(counts) + 1), 2**31 - 1, dtype=torch.int32)
+    for row, pages, (_, keys) in zip(table, torch.randperm(sum(counts)).split(counts), lengths, strict=True):
+        row[: len(pages)] = pages
+        own = torch.arange(keys)
+        caches[:, pages[own // page_size], own % page_size] = randn(2, keys, heads[1], size, dtype=dtype)
+    tokens = ints([0, *(new for new, _ in lengths)]).cumsum(0).int()
+    return {
+        "q": randn(int(tokens[-1]), heads[0], size, dtype=dtype),
+        "kCache": caches[0].clone(),
+        "vCache": caches[1].clone(),
+        "pageTable": table,
+        "seqlensKv": ints([keys for _, keys in lengths]),
+        "cuSeqlensQ": tokens,
+    }

@@ -16,6 +16,7 @@ from inputs import (
     gdn,
     gemm,
     ints,
+    paged,
     per_tensor_fp8,
     randn,
 )
@@ -396,7 +397,15 @@ def sdpa_d192() -> None:
     case("mxfp8", "block scales", "sdpa", block_fp8(attention((1, 40, 2), (1, 70, 1))))
 
 
+def paged_attention() -> None:
+    op = "pagedAttention"
+    case("drafts", "Qwen3.5's group, with keys to split", op, paged([(4, 131), (1, 17)], (6, 1), 256))
+    mixed = paged([(1, 200), (0, 0), (50, 50), (3, 33)], (6, 2), 64, dtype=FP16)
+    case("mixed-fp16", "decoding, padding, a prompt and a draft", op, mixed, scale=0.2)
+    case("chunk", "a chunk that ends one key past a page", op, paged([(70, 129)], (1, 1), 128, page_size=32))
+
+
 if __name__ == "__main__":
-    for write in (gelu_cat, gdn_verify, swiglu_mxfp8, int8_gemm_bias, sdpa_d192):
+    for write in (gelu_cat, gdn_verify, swiglu_mxfp8, int8_gemm_bias, sdpa_d192, paged_attention):
         torch.manual_seed(0)
         write()

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import timing
 import torch
 from host import host_call, load
 
@@ -15,8 +16,11 @@ def versions() -> dict[str, str]:
     return {"driver": driver, "torch": torch.__version__, "cudnn": str(torch.backends.cudnn.version())}
 
 
-def time(package: str, op: str, shape: dict[str, object], bytes: float, everyPeer: bool) -> dict[str, list[float]]:
+def time(
+    package: str, op: str, shape: dict[str, object], bytes: float, sustained: bool, everyPeer: bool
+) -> dict[str, list[float]]:
     """Two measurements of each peer."""
+    timing.method = timing.sustained_us if sustained else timing.graph_us
     timers = getattr(importlib.import_module(package.replace("-", "_")), op)(int(bytes), everyPeer, **shape)
     return {name: [timer(), timer()] for name, timer in timers.items()}
 

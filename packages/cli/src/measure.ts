@@ -12,12 +12,18 @@ export interface Measurement {
   readonly fault?: string;
 }
 
+export interface Method {
+  readonly variants?: Workload["variants"];
+  /** Whether the GPU is held at its power limit. */
+  readonly sustained?: boolean;
+}
+
 /** Checks and times one problem. Of its variants, the slowest counts. */
 export async function measure(
   device: Device,
   workload: Workload,
   shape: Problem,
-  variants = workload.variants,
+  { variants = workload.variants, sustained = false }: Method = {},
 ): Promise<Measurement> {
   using _ = progress(`${workload.op.name} ${showProblem(shape)}`);
   let microseconds = 0;
@@ -25,7 +31,7 @@ export async function measure(
   for (const variant of variants ?? [{}]) {
     using trial = new Trial(device, workload, { ...shape, ...variant });
     fault ??= await trial.check();
-    microseconds = Math.max(microseconds, await trial.time());
+    microseconds = Math.max(microseconds, await trial.time(undefined, sustained));
   }
   device.trim();
   const work = { bytes: workload.bytes(shape), operations: workload.operations?.(shape) };

@@ -1,6 +1,7 @@
 // The Hopper kernel's shared memory, and the producer that fills it.
 #pragma once
 #include <warpfuse/ptx/tma.cuh>
+#include <warpfuse/ptx/wgmma.cuh>
 #include <warpfuse/ring.cuh>
 
 #include "problem.cuh"
@@ -26,6 +27,9 @@ using Panel = uint8_t[128 * 128];
 
 template <class T, int HeadSize>
 struct Stages {
+  using Element = T;
+  static constexpr int kHeadSize = HeadSize, kValueSize = warpfuse::kValueSize, kTileKeys = warpfuse::kTileKeys;
+  static constexpr int kGroups = kConsumerWarps / 4;
   static constexpr int kPanelColumns = 128 / sizeof(T), kDepth = sizeof(T) == 1 ? 3 : 2;
   static constexpr int kKeyPanels = (HeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
 
@@ -41,6 +45,21 @@ struct Stages {
     queryRing.initialize(1, kConsumerWarps);
     keyRing.initialize(1, kConsumerWarps * clusterSize);
     valueRing.initialize(1, kConsumerWarps * clusterSize);
+  }
+
+  static __device__ uint32_t offsetOfStep(int step) { return step / 4 * sizeof(Panel) + step % 4 * 32; }
+
+  __device__ ptx::SharedMatrix queryOperand(int group, int step) const {
+    return ptx::SharedMatrix(queries[0] + group * sizeof(Panel) / 2) + offsetOfStep(step);
+  }
+
+  __device__ ptx::SharedMatrix keyOperand(uint32_t stage, int step) const {
+    return ptx::SharedMatrix(keys[stage]) + offsetOfStep(step);
+  }
+
+  // A step is 32 columns of FP8's transposed tile, or 16 rows of a 16-bit one.
+  __device__ ptx::SharedMatrix valueOperand(uint32_t stage, int step) const {
+    return ptx::SharedMatrix(values[stage], sizeof(Panel)) + step * (sizeof(T) == 1 ? 32 : 16 * 128);
   }
 };
 

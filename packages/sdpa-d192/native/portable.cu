@@ -3,7 +3,7 @@
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/ptx/mma.cuh>
 
-#include "softmax.cuh"
+#include "store_rows.cuh"
 
 namespace warpfuse {
 namespace {
@@ -82,8 +82,7 @@ __device__ void attend(const Params& p, const Work& work, Stage<HeadSize>* stage
       for (int key = 0; key < kTileKeys; key += 16) {
         uint32_t k[4];
         ptx::loadMatrices(k, stages[at].keys[step / 4].at(key + lane / 16 * 8 + lane % 8, step % 4 * 2 + lane / 8 % 2));
-        ptx::multiply<T>(scores + key / 2, queries[step], k[0], k[1]);
-        ptx::multiply<T>(scores + key / 2 + 4, queries[step], k[2], k[3]);
+        ptx::multiplyTwo<T>(scores + key / 2, queries[step], k);
       }
     }
     if (mask.hidesAny(tile * kTileKeys, kTileKeys)) mask.apply(scores, tile * kTileKeys);
@@ -97,8 +96,7 @@ __device__ void attend(const Params& p, const Work& work, Stage<HeadSize>* stage
       for (int column = 0; column < kValueSize; column += 16) {
         uint32_t v[4];
         ptx::loadMatricesTransposed(v, stages[at].values[column / 64].at(key + lane % 16, column % 64 / 8 + lane / 16));
-        ptx::multiply<T>(outputs + column / 2, weights + key / 4, v[0], v[1]);
-        ptx::multiply<T>(outputs + column / 2 + 4, weights + key / 4, v[2], v[3]);
+        ptx::multiplyTwo<T>(outputs + column / 2, weights + key / 4, v);
       }
     }
   }

@@ -38,7 +38,9 @@ export async function bench(
   const device = gpuFor("bench", flags.device);
 
   const rows = [];
-  for (const { workload, shape } of problems) rows.push(compare(await measure(device, workload, shape), earlier));
+  for (const { group, workload, shape } of problems) {
+    rows.push(compare(await measure(device, workload, shape, group), earlier));
+  }
   if (flags.json) {
     printJson({ card: device.info.name, rows });
   } else {

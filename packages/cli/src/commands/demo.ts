@@ -11,7 +11,10 @@ export async function demo(flags: { device?: string; json?: boolean }): Promise<
   const rows: (Measurement & { model: string })[] = [];
   for (const workload of (await installedKernels()).flatMap((kernel) => kernel.workloads)) {
     if (!workload.demo) continue;
-    rows.push({ model: workload.demo.model, ...(await measure(device, workload, workload.demo[device.kind], [{}])) });
+    rows.push({
+      model: workload.demo.model,
+      ...(await measure(device, workload, workload.demo[device.kind], { variants: [{}] })),
+    });
   }
 
   const whyCpu = device.kind === "cpu" ? (noGpu ?? "The CPU was asked for.") : undefined;

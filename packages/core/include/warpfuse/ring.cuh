@@ -36,7 +36,10 @@ struct Ring {
   }
 };
 
-// The warp's index, in a form that the compiler knows to be the same in every lane.
-__device__ inline int warpIndex() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+// Tells the compiler that every lane has the same value.
+__device__ inline int uniform(int value) { return __shfl_sync(~0u, value, 0); }
+__device__ inline bool uniform(bool value) { return __any_sync(~0u, value); }
+
+__device__ inline int warpIndex() { return uniform(int(threadIdx.x / 32)); }
 
 }  // namespace warpfuse

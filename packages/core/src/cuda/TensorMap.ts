@@ -20,8 +20,11 @@ export class TensorMap {
   readonly operand: Operand;
   readonly fields: TensorMapFields;
 
-  /** A box holds `box[i]` entries of each leading axis i, and 128 bytes of the last. */
-  constructor(operand: Operand, box: readonly number[]) {
+  /**
+   * A box holds `box[i]` entries of each leading axis i, and 128 bytes of the last. By default a miss fetches 256 bytes
+   * where rows are whole multiples of that.
+   */
+  constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean) {
     const { shape, strides, dtype } = operand;
     const item = itemBytes(dtype);
     // An axis of one entry may have any stride, but the encoder checks it all the same.
@@ -32,7 +35,7 @@ export class TensorMap {
       sizes: shape.toReversed(),
       strides: steps.toReversed(),
       box: [BOX_BYTES / item, ...box.toReversed()],
-      fetchesWide: ((shape.at(-1) as number) * item) % 256 === 0,
+      fetchesWide: fetchesWide ?? ((shape.at(-1) as number) * item) % 256 === 0,
     };
   }
 }

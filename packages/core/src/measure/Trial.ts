@@ -3,7 +3,7 @@ import { device as deviceNamed } from "../runtime/devices.ts";
 import { scope } from "../tensor/scope.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { mismatch } from "./compare.ts";
-import { coldSetCount, timeCalls } from "./timeCalls.ts";
+import { coldSetCount, timeCalls, timeSustained } from "./timeCalls.ts";
 import { type Arguments, callForResults, type Problem, type Tensors, type Workload } from "./Workload.ts";
 
 export function disposeAll(tensors: Tensors): void {
@@ -83,10 +83,10 @@ export class Trial implements Disposable {
     return fault;
   }
 
-  /** Microseconds per call. */
-  async time(config?: object): Promise<number> {
+  /** Microseconds per call; on a GPU, in short bursts or under sustained load. */
+  async time(config?: object, isSustained = false): Promise<number> {
     const calls = this.#sets.map((_, set) => () => this.#run(set, config));
-    if (this.#device.kind === "cuda") return timeCalls(this.#device, calls);
+    if (this.#device.kind === "cuda") return (isSustained ? timeSustained : timeCalls)(this.#device, calls);
     const start = performance.now();
     calls[0]();
     return 1000 * (performance.now() - start);

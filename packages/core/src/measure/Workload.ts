@@ -46,6 +46,8 @@ export interface TargetGroup {
   readonly against: string;
   /** Set where the other side is Warpfuse too: the same shape without this field. */
   readonly without?: string;
+  /** Tensor-core work, which both sides time at the card's power limit. */
+  readonly sustained?: boolean;
   readonly need: number;
   readonly goal: number;
   readonly shapes: readonly Problem[];

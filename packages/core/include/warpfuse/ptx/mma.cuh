@@ -28,6 +28,13 @@ __device__ void multiply(float* d, const uint32_t* a, uint32_t b0, uint32_t b1) 
   }
 }
 
+// Two products side by side: 16 columns, with `b` as ldmatrix gives it.
+template <class T>
+__device__ void multiplyTwo(float* d, const uint32_t* a, const uint32_t (&b)[4]) {
+  multiply<T>(d, a, b[0], b[1]);
+  multiply<T>(d + 4, a, b[2], b[3]);
+}
+
 // Reads `bytes`, from 0 to 16, and fills the rest of the 16 with zeros.
 __device__ inline void copyAsync(void* shared, const void* global, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(shared)), "l"(global), "r"(bytes)

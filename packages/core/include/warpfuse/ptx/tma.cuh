@@ -11,9 +11,32 @@ __device__ inline void prefetchDescriptor(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+__device__ inline uint64_t evictFirst() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
 template <int Rank>
 __device__ void loadBox(void* box, const CUtensorMap& map, const int32_t (&at)[Rank], Barrier& landed) {
   cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_cluster, cuda::ptx::space_global, box, &map, at, landed.word());
+}
+
+// The same for data that is read once, which L2 then evicts before anything else.
+__device__ inline void streamBox(void* box, const CUtensorMap& map, const int32_t (&at)[5], Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(sharedAddress(box)),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(sharedAddress(landed.word())),
+      "l"(evictFirst())
+      : "memory");
+}
+
+// Into L2 alone, so it is safe while an earlier kernel still runs.
+__device__ inline void prefetchBox(const CUtensorMap& map, const int32_t (&at)[5]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map), "r"(at[0]),
+               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+               : "memory");
 }
 
 // To the same place, and the same barrier, in both blocks of a cluster of two.

@@ -1,0 +1,134 @@
+// Portable paged attention: persistent blocks of four warps, with 16 rows each. Tiles of 32 keys arrive through
+// cp.async while the one before is multiplied.
+#include <warpfuse/ptx/grid.cuh>
+
+#include "rows.cuh"
+
+namespace warpfuse {
+namespace {
+
+constexpr int kTileRows = 64, kTileKeys = 32, kThreads = 128;
+
+using Cache = View<const uint16_t, 4>;  // [pages, rows, heads, columns]
+
+struct Params {
+  Cache k, v;
+  Problem problem;
+  WARPFUSE_FIELDS(k, v, problem)
+};
+
+template <int HeadSize>
+struct Stage {
+  Tile<kTileKeys, HeadSize> keys, values;
+
+  // Rows past the sequence's end are zero, so nothing there is ever read.
+  __device__ void loadAsync(const Params& p, const Work& work, int tile) {
+    constexpr int kRowPieces = HeadSize / 8;
+    const int piece = threadIdx.x % kRowPieces;
+#pragma unroll 1
+    for (int run = 0; run < kTileKeys; run += kRunKeys) {
+      const int key = tile * kTileKeys + run, page = p.problem.batch.pageOf(work, key);
+      const int rows = page < 0 ? 0 : work.keys - key, top = p.problem.batch.rowInPage(key);
+#pragma unroll 2
+      for (int row = threadIdx.x / kRowPieces; row < kRunKeys; row += kThreads / kRowPieces) {
+        auto copy = [&](uint8_t* target, const Cache& cache) {
+          const uint16_t* source = row < rows ? cache.at(page, top + row, work.keyHead) + 8 * piece : cache.data;
+          ptx::copyAsync(target, source, row < rows ? 16 : 0);
+        };
+        copy(keys.at(run + row, piece), p.k);
+        copy(values.at(run + row, piece), p.v);
+      }
+    }
+    ptx::commitCopies();
+  }
+};
+
+template <int HeadSize>
+struct Shared {
+  Tile<kTileRows, HeadSize> queries;
+  Stage<HeadSize> stages[2];
+};
+
+template <class T, int HeadSize>
+__device__ void attend(const Params& p, const Work& work, Shared<HeadSize>& shared, Softmax<T>& softmax,
+                       float (&outputs)[HeadSize / 2]) {
+  const int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16;
+  const Mask mask(p.problem.batch, work, top);
+  loadQueriesAsync(p.problem, work, top, shared.queries);
+  shared.stages[0].loadAsync(p, work, work.endTile - 1);
+
+  for (int tile = work.endTile - 1, at = 0; tile >= work.firstTile; --tile, at ^= 1) {
+    ptx::waitForCopies<0>();
+    __syncthreads();
+    if (tile > work.firstTile) shared.stages[at ^ 1].loadAsync(p, work, tile - 1);
+    if (top >= work.rows) continue;
+    Stage<HeadSize>& stage = shared.stages[at];
+
+    float scores[kTileKeys / 2] = {};
+#pragma unroll
+    for (int piece = 0; piece < HeadSize / 8; piece += 2) {
+      uint32_t q[4], k[4];
+      ptx::loadMatrices(q, shared.queries.at(top + lane % 16, piece + lane / 16));
+#pragma unroll
+      for (int key = 0; key < kTileKeys; key += 16) {
+        ptx::loadMatrices(k, stage.keys.at(key + lane / 16 * 8 + lane % 8, piece + lane / 8 % 2));
+        ptx::multiplyTwo<T>(scores + key / 2, q, k);
+      }
+    }
+    mask.apply(scores, tile * kTileKeys);
+    softmax.update(scores, p.problem.scale);
+    softmax.rescale(outputs);
+    uint32_t weights[kTileKeys / 4];
+    Softmax<T>::round(weights, scores);
+#pragma unroll
+    for (int key = 0; key < kTileKeys; key += 16) {
+#pragma unroll
+      for (int piece = 0; piece < HeadSize / 8; piece += 2) {
+        uint32_t v[4];
+        ptx::loadMatricesTransposed(v, stage.values.at(key + lane % 16, piece + lane / 16));
+        ptx::multiplyTwo<T>(outputs + 4 * piece, weights + key / 4, v);
+      }
+    }
+  }
+  __syncthreads();
+}
+
+// Every warp follows the schedule for itself.
+template <class T, int HeadSize, bool kSplitsKeys>
+__global__ void __launch_bounds__(kThreads, 1) portableAttention(const __grid_constant__ Params p) {
+  extern __shared__ __align__(1024) uint8_t memory[];
+  const int warp = threadIdx.x / 32;
+  ptx::enterGrid();
+  clearPadding<HeadSize>(p.problem, warp, kThreads / 32);
+  Schedule<kTileRows, kTileKeys, kSplitsKeys> schedule(p.problem.batch, p.problem.sharing);
+  if (warp == 0) schedule.clearSplits();
+  for (Work work; schedule.next(work);) {
+    if (warp == 0) schedule.noteSplit(work);
+    Softmax<T> softmax;
+    float outputs[HeadSize / 2] = {};
+    if (work.firstTile < work.endTile) attend(p, work, *reinterpret_cast<Shared<HeadSize>*>(memory), softmax, outputs);
+    storeRows<kSplitsKeys>(p.problem, work, 16 * warp, softmax, outputs);
+  }
+}
+
+template <class T, int HeadSize>
+void addHead(const std::string& dtype) {
+  const std::string name = dtype + "." + std::to_string(HeadSize);
+  addKernel("portable.few-rows." + name, portableAttention<T, HeadSize, true>, {kThreads, sizeof(Shared<HeadSize>)});
+  addKernel("portable.many-rows." + name, portableAttention<T, HeadSize, false>, {kThreads, sizeof(Shared<HeadSize>)});
+}
+
+template <class T>
+void addDType(const std::string& dtype) {
+  addHead<T, 64>(dtype);
+  addHead<T, 128>(dtype);
+  addHead<T, 256>(dtype);
+}
+
+WARPFUSE_KERNELS() {
+  addDType<bfloat16>("bfloat16");
+  addDType<float16>("float16");
+}
+
+}  // namespace
+}  // namespace warpfuse

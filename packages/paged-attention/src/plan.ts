@@ -1,0 +1,126 @@
+import { DTYPES } from "@warpfuse/core";
+import {
+  ceilDiv,
+  type Launch,
+  type Operand,
+  type Params,
+  type PlannedCall,
+  type Planner,
+  type Program,
+  shapeError,
+  TensorMap,
+} from "@warpfuse/core/kit";
+import { type knobs, type Options, RUN_KEYS, type rules } from "./contract.ts";
+
+type AttentionCall = PlannedCall<typeof rules, Options, typeof knobs>;
+type ProgramName = (typeof knobs.program.values)[number];
+
+/** `Takes` of native/schedule.cuh. */
+const [ALL, PROMPTS, OTHERS] = [0, 1, 2];
+
+/** The rows of a tile whose keys may be split, and the narrowest tile of keys. */
+const [FEW_ROWS, LEAST_TILE_KEYS] = [64, 32];
+
+/** An item this short ends about as soon as a split one could be merged. */
+const FEW_KEYS = 1024;
+
+/** The size of a `Work`. */
+const WORK_WORDS = 12;
+
+/** Fills a `Cache` of native/hopper_stages.cuh, from pages whose heads lie side by side or one after another. */
+function cacheMap(cache: Operand, planner: Planner): Params {
+  const [pages, pageSize, heads, size] = cache.shape;
+  const [groups, panels] = [pageSize / 8, size / 64];
+  const sideBySide = (it: Operand): Operand | undefined => it.reshaped([pages, groups, 8, heads * panels, 64]);
+  const stacked = (it: Operand): Operand | undefined =>
+    it.permute(0, 2, 1, 3).reshaped([pages, heads * groups, 8, panels, 64]);
+  const view = planner.require(
+    cache,
+    "aligned pages of [pageSize, Hkv, D] or [Hkv, pageSize, D]",
+    (it) => it.hasAlignedRows() && (sideBySide(it) ?? stacked(it)),
+  );
+  const isStacked = view.shape[1] > groups;
+  return {
+    map: new TensorMap(view.permute(0, 1, 3, 2, 4), [1, RUN_KEYS / 8, panels, 8], size >= 128),
+    panelsPerHead: isStacked ? 0 : panels,
+    groupsPerHead: isStacked ? groups : 0,
+  };
+}
+
+function batchOf({ inputs: { q, kCache, pageTable, seqlensKv, cuSeqlensQ } }: AttentionCall) {
+  const [[tokens, heads], [pages, pageSize, keyHeads], [count, mostPages]] = [q.shape, kCache.shape, pageTable.shape];
+  return {
+    ...{ cuSeqlensQ, seqlensKv, pageTable, count, tokens, keyHeads, group: heads / keyHeads },
+    ...{ pages, pageShift: Math.log2(pageSize), mostKeys: mostPages * pageSize },
+  };
+}
+
+/** The lengths are on the GPU, so only the shapes can decide. Every program is right for any lengths. */
+function chooseProgram(rows: number, count: number, fillingRows: number): [ProgramName, reason: string] {
+  if (rows <= FEW_ROWS * count) return ["few-rows", "a sequence has few rows, so its keys are split over the card"];
+  if (count === 1 && rows >= fillingRows) return ["many-rows", "the one sequence has rows enough to fill the card"];
+  return ["mixed", "prompts take whole row tiles, and the other sequences' keys are split"];
+}
+
+export function plan(call: AttentionCall, planner: Planner): Program<typeof knobs> {
+  const { inputs, results, options, config } = call;
+  const { isHopper } = planner;
+  const batch = batchOf(call);
+  const [size, rows] = [inputs.q.shape[2], batch.tokens * batch.group];
+  const blocks = planner.target.smCount * (isHopper ? 1 : 256 / size);
+  // Whole tiles that fill half of the card are as fast as split ones, whose kernel has half the rows.
+  const fillingRows = ceilDiv(blocks * (isHopper ? 128 : FEW_ROWS), 2 * batch.keyHeads);
+  const [liked, reason] = chooseProgram(rows, batch.count, fillingRows);
+  const { program = liked, cluster = 1, early = 2 } = config;
+
+  const [k, v] = [inputs.kCache, inputs.vCache].map((it) =>
+    isHopper ? cacheMap(it, planner) : planner.alignedRows(it),
+  );
+  const [q, out] = [inputs.q, results.out].map((it) => planner.alignedRows(it));
+  const scale = Math.max((options.scale ?? size ** -0.5) * Math.LOG2E, 2 ** -126);
+  const whole = { out, lse: results.lse, partials: null, partialLse: null };
+  const attention = (form: ProgramName, sharing: Params & { clusterSize: number }, written: Params): Launch => ({
+    kernel: `${isHopper ? "hopper" : "portable"}.${form}.${q.dtype}.${size}`,
+    grid: [blocks - (blocks % sharing.clusterSize)],
+    clusterSize: sharing.clusterSize,
+    params: {
+      ...{ k, v, ...(isHopper && { earlyTiles: early }) },
+      problem: {
+        ...{ batch, q, scale, results: written },
+        sharing: { fillingRows, fewRows: FEW_ROWS, fewKeys: FEW_KEYS, ...sharing },
+      },
+    },
+  });
+
+  function manyRows(): Launch[] {
+    const sharing = { takes: program === "mixed" ? PROMPTS : ALL, clusterSize: isHopper ? cluster : 1, splits: null };
+    return [attention("many-rows", sharing, whole)];
+  }
+
+  function fewRows(): Launch[] {
+    const rowTiles = Math.min(rows, program === "mixed" ? batch.count * fillingRows : rows) / FEW_ROWS + batch.count;
+    if (rowTiles * batch.keyHeads * ceilDiv(batch.mostKeys, LEAST_TILE_KEYS) >= 2 ** 32) {
+      throw shapeError("the call could hold 2^32 tiles of keys; pass fewer sequences, or a narrower pageTable");
+    }
+    const slots = [2 * blocks, Math.min(rows, FEW_ROWS)];
+    const splits = planner.scratch("splits", [2 * blocks, WORK_WORDS], "int32");
+    const written = {
+      ...whole,
+      partials: planner.scratch("partial results", [...slots, size], "float32"),
+      partialLse: planner.scratch("partial lse", slots, "float32"),
+    };
+    const merging = { batch, results: written, splits, quadShift: Math.log2(size / 4), dtype: DTYPES.indexOf(q.dtype) };
+    return [
+      attention("few-rows", { takes: program === "mixed" ? OTHERS : ALL, clusterSize: 1, splits }, written),
+      { kernel: "merge", grid: [2 * blocks], params: merging },
+    ];
+  }
+
+  const [hasMany, hasFew] = [program !== "few-rows", program !== "many-rows"];
+  return {
+    name: program,
+    reason: program === liked ? reason : "it was asked for",
+    config: { program, ...(isHopper && hasMany && { cluster }), ...(isHopper && hasFew && { early }) },
+    launches: [...(hasMany ? manyRows() : []), ...(hasFew ? fewRows() : [])],
+  };
+}
