@@ -18,7 +18,7 @@ export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
 export { writeAtomically } from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
-export { coldSetCount, median, timeCalls } from "./measure/timeCalls.ts";
+export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
 export {
   type Arguments,
   callForResults,
@@ -33,6 +33,8 @@ export type { Call, InputRules, Inputs, PlannedCall, Program, TensorSpec } from 
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
+export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
+export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { whenCaptured } from "./runtime/Graph.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";

@@ -1,5 +1,5 @@
 export type { FloatDType } from "@warpfuse/core";
-export { ROTATE_GROUPS } from "./convRot.ts";
+export { ROTATE_GROUPS } from "@warpfuse/core/kit";
 export type { Int8Gemm, Int8GemmInputs, Int8GemmOptions } from "./gemm/contract.ts";
 export { int8Gemm } from "./gemm/int8Gemm.ts";
 export { type ForwardOptions, Int8Linear, type Int8Weights, quantizeLinear } from "./layer/Int8Linear.ts";

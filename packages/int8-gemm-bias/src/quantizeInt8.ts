@@ -19,12 +19,12 @@ import {
   type Planner,
   type Program,
   product,
-  roundEven,
-  roundUp,
+  rotateRule,
+  rotatingBlock,
   shapeError,
   type TensorSpec,
+  writeInt8Rows,
 } from "@warpfuse/core/kit";
-import { convRot, rotateRule } from "./convRot.ts";
 import { kernels } from "./kernels.ts";
 
 export interface QuantizedInt8 {
@@ -58,7 +58,6 @@ const knobs = {
   },
 } as const satisfies Knobs;
 
-const SMALLEST_ROW = 2 ** -100;
 const [VALUES_PER_THREAD, MOST_THREADS] = [32, 1024];
 
 function check({ x }: Inputs<typeof rules, TensorSpec>, { rotate = 1 }: Options): Record<string, TensorSpec> {
@@ -74,11 +73,8 @@ function plan(
 ): Program<typeof knobs> {
   const x = planner.matrix(inputs.x, 1);
   const [rows, columns] = x.shape;
-  // Groups above 256 are exchanged among 256 threads at a time.
-  const threads = Math.min(
-    roundUp(ceilDiv(Math.max(columns, 1), VALUES_PER_THREAD), rotate > 256 ? 256 : 32),
-    MOST_THREADS,
-  );
+  const least = Math.min(ceilDiv(Math.max(columns, 1), VALUES_PER_THREAD), MOST_THREADS);
+  const { threads, sharedBytes, rotation } = rotatingBlock(least, rotate);
   const { lookahead = 1 } = config;
   const resident = Math.floor(MOST_THREADS / threads) * planner.target.smCount;
   const canPrefetch = x.hasAlignedRows() && columns * itemBytes(x.dtype) >= 16;
@@ -86,39 +82,17 @@ function plan(
     x,
     data: planner.matrix(results.data, 1),
     scale: planner.require(results.scale, "evenly spaced values", (it) => it.reshaped([rows])),
-    ...{ rows, columns, group: rotate, prescale: 1 / Math.sqrt(rotate) },
+    ...{ rows, columns, rotation },
     ahead: canPrefetch ? Math.floor((lookahead * resident) / 2) : 0,
   };
-  // A thread's 16 floats take 21 with their padding.
-  const launch = {
-    kernel: `quantize.${x.dtype}`,
-    grid: [rows] as const,
-    threads,
-    sharedBytes: rotate > 16 ? 4 * 21 * threads : 0,
-    params,
-  };
+  const launch = { kernel: `quantize.${x.dtype}`, grid: [rows] as const, threads, sharedBytes, params };
   const reason =
     columns <= VALUES_PER_THREAD * threads ? "a row fits in a block's registers" : "the end of a row is read twice";
   return { name: "rows", reason, config: { lookahead }, launches: [launch] };
 }
 
 function reference({ inputs: { x }, results, options }: Call<typeof rules, Options, HostTensor>): void {
-  const [values, depth] = [convRot(Float32Array.from(x.read()), options.rotate), x.shape.at(-1) as number];
-  const codes = new Int8Array(values.length);
-  const scales = new Float32Array(product(results.scale.shape)).map((_, i) => {
-    const row = values.subarray(i * depth, (i + 1) * depth);
-    const largest = row.reduce((most, it) => Math.max(most, Math.abs(it)), 0);
-    if (!Number.isFinite(largest)) return NaN;
-    if (largest < SMALLEST_ROW) return 0;
-    const factor = Math.fround(1 / Math.fround(largest / 127));
-    codes.set(
-      row.map((it) => roundEven(Math.fround(it * factor))),
-      i * depth,
-    );
-    return largest / 127;
-  });
-  results.data.writeBytes(codes);
-  results.scale.write(scales);
+  writeInt8Rows(x.read(), results, options.rotate);
 }
 
 /** Symmetric INT8 with one scale for each row. A zero row gets scale 0, and a row with Inf or NaN gets NaN. */

@@ -26,3 +26,14 @@ export function inFours(planner: Planner, operand: Operand, shape: readonly numb
     (it) => it.hasAlignedRows(bytes) && it.reshaped(shape),
   );
 }
+
+export type HalfDType = "bfloat16" | "float16";
+
+export const HALF = { dtypes: ["bfloat16", "float16"] } as const;
+
+/** Kernels move 16-bit values eight at a time. */
+export function expectEights(name: string, { shape }: TensorSpec): void {
+  const size = shape.at(-1) ?? 0;
+  if (size > 0 && size % 8 === 0) return;
+  throw shapeError(`the last axis of ${name} must be a positive multiple of 8, but its shape is ${showShape(shape)}`);
+}

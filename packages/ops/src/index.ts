@@ -1,3 +1,14 @@
 export type { FloatDType } from "@warpfuse/core";
+export { type AddRmsNorm, type AddRmsNormInputs, type AddRmsNormOptions, addRmsNorm } from "./addRmsNorm.ts";
+export type { FusedOp, FusedOptions } from "./defineFusedOp.ts";
+export { type Embedding, type EmbeddingInputs, embedding } from "./embedding.ts";
+export type { HalfDType } from "./floats.ts";
+export { normGate, sigmoidGate, swiglu } from "./gates.ts";
+export type { NormOptions, OffsetNormOptions } from "./norms.ts";
+export type { Formatted, OutputFormat } from "./outputFormat.ts";
 export { type RopeTable, type RopeTableOptions, rope, ropeTable } from "./rope.ts";
-export { modulatedLayerNorm, type NormOptions, type RowOp, rmsNorm, scaledAdd, silu } from "./rowOps.ts";
+export { type RopeAppend, type RopeAppendInputs, ropeAppend } from "./ropeAppend.ts";
+export { modulatedLayerNorm, type RowOp, rmsNorm, scaledAdd, silu } from "./rowOps.ts";
+export { type ResetCounts, type ResetCountsInputs, resetCounts } from "./sampling/resetCounts.ts";
+export { type Sample, type SampleInputs, sample } from "./sampling/sample.ts";
+export { type SamplingSettings, samplingSettings } from "./sampling/samplingSettings.ts";

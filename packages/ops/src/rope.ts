@@ -12,7 +12,9 @@ import {
 } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
-import { type NormOptions, normalised, type RowOp } from "./rowOps.ts";
+import { type NormOptions, normalised } from "./norms.ts";
+import type { RowOp } from "./rowOps.ts";
+import { soleProgram } from "./soleProgram.ts";
 
 /** Each token's angle for each pair of columns: `[S, size / 2]`. */
 export interface RopeTable {
@@ -56,7 +58,7 @@ export const rope: RowOp<RopeTable & { readonly weight?: Tensor<FloatDType> }, N
       ...{ heads: divisor(heads), tokens: divisor(tokens), batch, size, eps: options.eps },
     };
     const launch = { kernel: "rope", grid: [ceilDiv(batch * tokens * heads, HEADS_PER_BLOCK)] as const, params };
-    return { name: "heads", reason: "it is the only program", config: {}, launches: [launch] };
+    return soleProgram("heads", launch);
   },
 
   reference({ inputs, results, options }) {

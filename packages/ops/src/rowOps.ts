@@ -9,9 +9,12 @@ import {
   normEps,
   type Operand,
   product,
+  roundUp,
 } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
+import { meanOf, type NormOptions, normalised } from "./norms.ts";
+import { soleProgram } from "./soleProgram.ts";
 
 type Float = Tensor<FloatDType>;
 
@@ -23,15 +26,13 @@ export interface RowOp<More, Options = object> extends OpMembers<{ x: Float } & 
   ): Tensor<D>;
 }
 
-export interface NormOptions {
-  /** Added to the variance. Default: 1e-6. */
-  readonly eps?: number;
-}
-
 type Role = "y" | "scale" | "shift";
 type Row = Readonly<Record<"x" | Role, Float64Array>>;
 
-const THREADS = 128;
+const [THREADS, MOST_THREADS] = [128, 1024];
+
+/** Up to this many rows for each SM, a warp for each would leave most of the device idle. */
+const FEW_ROWS_PER_SM = 4;
 
 /** `roles` maps each input besides `x` to its place in native/rows.cu. A scale or shift is `[size]` or `[B, size]`. */
 function defineRowOp<Typed>(
@@ -80,12 +81,14 @@ function defineRowOp<Typed>(
         },
         ...{ rows: divisor(rows), quads: divisor(size / 4), batch, size, eps: options.eps ?? 0 },
       };
-      const launch = {
-        kernel: name,
-        grid: [ceilDiv(batch * rows * (isNorm ? 32 : size / 4), THREADS)] as const,
-        params,
-      };
-      return { name: "rows", reason: "it is the only program", config: {}, launches: [launch] };
+      if (isNorm && batch * rows <= FEW_ROWS_PER_SM * planner.target.smCount) {
+        const threads = Math.min(roundUp(size / 8, 32), MOST_THREADS);
+        const launches = [{ kernel: `${name}.block`, grid: [batch * rows] as const, threads, params }];
+        return { name: "blocks", reason: "the rows are few, so each gets a block", config: {}, launches };
+      }
+      const grid = [ceilDiv(batch * rows * (isNorm ? 32 : size / 4), THREADS)] as const;
+      const program = soleProgram("rows", { kernel: name, grid, params });
+      return isNorm ? { ...program, reason: "the rows are many, so each gets a warp" } : program;
     },
 
     reference({ inputs, results, options }: Call<InputRules, { eps: number }, HostTensor>) {
@@ -103,15 +106,6 @@ function defineRowOp<Typed>(
       results.out.write(out);
     },
   });
-}
-
-function meanOf(values: Float64Array): number {
-  return values.reduce((sum, it) => sum + it, 0) / values.length;
-}
-
-export function normalised(x: Float64Array, eps: number): Float64Array {
-  const factor = (meanOf(x.map((it) => it * it)) + eps) ** -0.5;
-  return x.map((it) => it * factor);
 }
 
 /** `x / rms(x) * weight` */

@@ -1,3 +1,4 @@
+import { H100 } from "@warpfuse/core";
 import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { modulatedLayerNorm, rmsNorm, rope, ropeTable, scaledAdd, silu } from "../dist/index.js";
@@ -51,6 +52,27 @@ describeGpu("the small operations", (gpu) => {
         );
     },
   );
+});
+
+describeGpu("the norms", (gpu) => {
+  test.each([
+    [4, 5120],
+    [2, 20_004],
+    [1100, 260],
+  ])("match their references on %i rows of %i", async (rows, size) => {
+    const [x, scale] = [random(1, [rows, size]), random(2, [size], "float32")];
+    const calls = [
+      [rmsNorm, { x, weight: scale }],
+      [modulatedLayerNorm, { x, scale, shift: random(3, [size]) }],
+    ];
+    for (const [op, inputs] of calls)
+      await expectMatch((await runGuarded(gpu, op, { inputs })).out, op(inputs), { rowError: 4e-3 });
+  });
+});
+
+test("a norm of few rows has a block for each", () => {
+  const [x, weight] = [[4, 5120], [5120]].map((shape) => ({ shape, dtype: "bfloat16" }));
+  expect(rmsNorm.planFor(H100, { x, weight }).launches).toMatchObject([{ grid: [4], threads: 640 }]);
 });
 
 test("ropeTable gives each axis its own frequencies", async () => {

@@ -7,10 +7,10 @@ import {
   FLOATS,
   listed,
   retain,
+  rotateRule,
   roundUp,
   shapeError,
 } from "@warpfuse/core/kit";
-import { rotateRule } from "../convRot.ts";
 import { checkProjection, type Int8GemmOptions } from "../gemm/contract.ts";
 import { int8Gemm } from "../gemm/int8Gemm.ts";
 import { quantizeInt8 } from "../quantizeInt8.ts";

@@ -1,6 +1,15 @@
 import { type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
-import { attributed, formatError, isRecord, listed, parseJson, retain, show, tensorsUnder } from "@warpfuse/core/kit";
-import { ROTATE_GROUPS } from "../convRot.ts";
+import {
+  attributed,
+  formatError,
+  isRecord,
+  listed,
+  parseJson,
+  ROTATE_GROUPS,
+  retain,
+  show,
+  tensorsUnder,
+} from "@warpfuse/core/kit";
 import { Int8Linear, type Int8Weights } from "./Int8Linear.ts";
 
 type Format = Pick<Int8Weights, "weightFormat" | "rotate">;

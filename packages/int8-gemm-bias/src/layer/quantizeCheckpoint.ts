@@ -9,17 +9,18 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import {
+  convRot,
   expectKeys,
   FLOATS,
   itemBytes,
   loadEntries,
+  rotateRule,
   roundUp,
   show,
   type TensorSpec,
   unexpected,
   writeSafetensors,
 } from "@warpfuse/core/kit";
-import { convRot, rotateRule } from "../convRot.ts";
 import { type Int8Linear, quantizeLinear } from "./Int8Linear.ts";
 
 export interface QuantizeCheckpointOptions {

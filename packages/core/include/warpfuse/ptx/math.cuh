@@ -14,8 +14,10 @@ __device__ inline float reciprocalApproximate(float x) {
 }
 
 // Accurate to a few units in the last place, but for the rounding of `gate * log2(e)`.
-__device__ inline float silu(float gate) {
-  return __fmul_rn(gate, reciprocalApproximate(__fadd_rn(1.0f, exp2Approximate(__fmul_rn(gate, -1.442695041f)))));
+__device__ inline float sigmoid(float gate) {
+  return reciprocalApproximate(__fadd_rn(1.0f, exp2Approximate(__fmul_rn(gate, -1.442695041f))));
 }
+
+__device__ inline float silu(float gate) { return __fmul_rn(gate, sigmoid(gate)); }
 
 }  // namespace warpfuse::ptx

@@ -1,4 +1,5 @@
-import { type OptionRule, oneOf } from "@warpfuse/core/kit";
+import { type Params, roundUp } from "../cuda/Launch.ts";
+import { type OptionRule, oneOf } from "../op/options.ts";
 
 /** The values that `rotate` may take. */
 export const ROTATE_GROUPS: readonly number[] = Object.freeze([4, 16, 64, 256, 1024, 4096]);
@@ -22,4 +23,15 @@ export function convRot(x: Float32Array, group = 1): Float32Array {
     }
   }
   return x;
+}
+
+/** What `Sixteen::rotate` (int8.cuh) needs of a block of at least `least` threads, and its parameters. */
+export function rotatingBlock(least: number, group = 1): { threads: number; sharedBytes: number; rotation: Params } {
+  // Groups above 256 are exchanged among 256 threads at a time, and a thread's 16 floats take 21 with their padding.
+  const threads = roundUp(least, group > 256 ? 256 : 32);
+  return {
+    threads,
+    sharedBytes: group > 16 ? 4 * 21 * threads : 0,
+    rotation: { group, prescale: 1 / Math.sqrt(group) },
+  };
 }

@@ -1,0 +1,32 @@
+import { normEps, oneOf } from "@warpfuse/core/kit";
+
+export interface NormOptions {
+  /** Added to the variance. Default: 1e-6. */
+  readonly eps?: number;
+}
+
+export interface OffsetNormOptions extends NormOptions {
+  /** Added to the weight: 1 for the zero-centred norms of Qwen3.5. Default: 0. */
+  readonly weightOffset?: 0 | 1;
+}
+
+export const offsetNormRules = { eps: normEps, weightOffset: oneOf(0, 1) };
+
+export function meanOf(values: Float64Array): number {
+  return values.reduce((sum, it) => sum + it, 0) / values.length;
+}
+
+export function normalised(x: Float64Array, eps: number): Float64Array {
+  const factor = (meanOf(x.map((it) => it * it)) + eps) ** -0.5;
+  return x.map((it) => it * factor);
+}
+
+/** An RMS norm of each run of `x` that is as long as `weight`. */
+export function normaliseRuns(x: Float64Array, weight: Float64Array, eps: number, weightOffset = 0): Float64Array {
+  const out = new Float64Array(x.length);
+  for (let first = 0; first < x.length; first += weight.length) {
+    const run = normalised(x.subarray(first, first + weight.length), eps);
+    for (let i = 0; i < run.length; i++) out[first + i] = run[i] * (weightOffset + weight[i]);
+  }
+  return out;
+}

@@ -1,0 +1,131 @@
+import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
+import { ceilDiv, divisor, expectDims, expectSameDType, type HostTensor, shapeError } from "@warpfuse/core/kit";
+import { FLOAT, HALF, type HalfDType } from "./floats.ts";
+import { expectBelow, expectDistinct, INDEX } from "./indices.ts";
+import { kernels } from "./kernels.ts";
+import { normaliseRuns, type OffsetNormOptions, offsetNormRules } from "./norms.ts";
+
+export interface RopeAppendInputs<D extends HalfDType = HalfDType> {
+  /** `[T, Hq, D]`, where D is 64, 128 or 256. */
+  readonly q: Tensor<D>;
+  /** `[T, Hkv, D]` */
+  readonly k: Tensor<D>;
+  /** `[T, Hkv, D]` */
+  readonly v: Tensor<D>;
+  /** `[D]`: the weight of an RMS norm of each head of `q`. */
+  readonly qNorm?: Tensor<FloatDType> | undefined;
+  /** `[D]`: the same for `k`. */
+  readonly kNorm?: Tensor<FloatDType> | undefined;
+  /** `[R / 2]`, for the first R columns of a head. R is a multiple of 16. */
+  readonly frequencies: Tensor<"float32">;
+  /** `[T]` */
+  readonly positions: Tensor<"int32">;
+  /** `[T]`: `page * pageSize + offset`. A row outside the cache is not written. */
+  readonly cacheRows: Tensor<"int32">;
+  /** `[pages, pageSize, Hkv, D]`, updated in place. */
+  readonly kCache: Tensor<D>;
+  /** `[pages, pageSize, Hkv, D]`, updated in place. */
+  readonly vCache: Tensor<D>;
+}
+
+export interface RopeAppend extends OpMembers<RopeAppendInputs, CommonOptions<Tensor<HalfDType>> & OffsetNormOptions> {
+  <D extends HalfDType>(inputs: RopeAppendInputs<D>, options?: CommonOptions<Tensor<D>> & OffsetNormOptions): Tensor<D>;
+}
+
+const [HEAD_SIZES, THREADS, THREADS_PER_SM] = [[64, 128, 256], 128, 1024];
+const [NORM, CACHE] = [
+  { ...FLOAT, optional: true },
+  { ...HALF, mutable: true },
+] as const;
+
+/** Turns column i of each head with column i + R / 2, in place. */
+function turn(heads: Float64Array, size: number, angles: Float64Array): Float64Array {
+  for (const [i, angle] of angles.entries()) {
+    const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+    for (let at = i; at < heads.length; at += size) {
+      const [first, second] = [heads[at], heads[at + angles.length]];
+      heads[at] = first * cos - second * sin;
+      heads[at + angles.length] = second * cos + first * sin;
+    }
+  }
+  return heads;
+}
+
+/** Norms and turns `q` and `k` (half-split RoPE), appends `k` and `v` to the paged caches, and gives the new `q`. */
+export const ropeAppend: RopeAppend = defineOp({
+  name: "ropeAppend",
+  inputs: {
+    ...{ q: HALF, k: HALF, v: HALF, qNorm: NORM, kNorm: NORM, frequencies: { dtypes: ["float32"] } },
+    ...{ positions: INDEX, cacheRows: INDEX, kCache: CACHE, vCache: CACHE },
+  },
+  options: offsetNormRules,
+  knobs: {},
+  kernels,
+
+  check({ q, k, v, qNorm, kNorm, frequencies, positions, cacheRows, kCache, vCache }) {
+    expectSameDType({ q, k, v, kCache, vCache });
+    expectDims("q", q, ["T", "Hq", "D"]);
+    const [tokens, heads, size] = q.shape;
+    if (heads === 0) throw shapeError("q must have at least one head");
+    if (!HEAD_SIZES.includes(size)) throw shapeError(`a head of q must be 64, 128 or 256 wide, but is ${size}`);
+    expectDims("k", k, [tokens, "Hkv", size]);
+    expectDims("v", v, k.shape);
+    for (const [name, it] of Object.entries({ qNorm, kNorm })) expectDims(name, it, [size]);
+    for (const [name, it] of Object.entries({ positions, cacheRows })) expectDims(name, it, [tokens]);
+    expectDims("kCache", kCache, ["pages", "pageSize", k.shape[1], size]);
+    expectDims("vCache", vCache, kCache.shape);
+    expectDims("frequencies", frequencies, ["R / 2"]);
+    const [pairs] = frequencies.shape;
+    if (pairs % 8 !== 0 || 2 * pairs > size) {
+      throw shapeError(`frequencies must hold a multiple of 8 values, at most ${size / 2}, but holds ${pairs}`);
+    }
+    return { out: { dtype: q.dtype, shape: q.shape } };
+  },
+
+  checkIndices({ kCache: { shape } }, read) {
+    expectBelow("cacheRows", read("cacheRows"), shape[0] * shape[1]);
+    expectDistinct("cacheRows", read("cacheRows"));
+  },
+
+  plan({ inputs, results, options }, planner) {
+    const { positions, cacheRows, kCache, vCache } = inputs;
+    const [[tokens, queryHeads, size], [pages, pageSize, keyHeads]] = [inputs.q.shape, kCache.shape];
+    const [q, k, v, qNorm, kNorm, frequencies, out] = [
+      ...[inputs.q, inputs.k, inputs.v, inputs.qNorm, inputs.kNorm, inputs.frequencies, results.out],
+    ].map((it) => (it ? planner.alignedRows(it) : null));
+    const isFew = (tokens * (queryHeads + 2 * keyHeads) * size) / 8 <= THREADS_PER_SM * planner.target.smCount;
+    const heads = isFew ? 1 : 4;
+    const teams = ceilDiv(queryHeads, heads) + 2 * ceilDiv(keyHeads, heads);
+    const params = {
+      ...{ sources: [q, k, v], norms: [qNorm, kNorm, null], caches: [kCache, vCache], out },
+      ...{ frequencies, positions, cacheRows, teams: divisor(teams), pageSize: divisor(pageSize) },
+      ...{ cacheSize: pages * pageSize, tokens, queryHeads, keyHeads, size, pairs: inputs.frequencies.shape[0] },
+      ...{ hasAlignedCaches: kCache.hasAlignedRows() && vCache.hasAlignedRows(), ...options },
+    };
+    const grid = [ceilDiv((tokens * teams * size) / 8, THREADS)] as const;
+    return {
+      name: "heads",
+      reason: isFew ? "few tokens, so each head has its own lanes" : "four heads share their angles and weights",
+      config: {},
+      launches: [{ kernel: `ropeAppend.${kCache.dtype}.${heads}`, grid, params }],
+    };
+  },
+
+  reference({ inputs: { q, k, v, qNorm, kNorm, kCache, vCache, ...inputs }, results: { out }, options }) {
+    const [pages, pageSize, , size] = kCache.shape;
+    const [frequencies, positions] = [inputs.frequencies.read(), inputs.positions.read()];
+    for (const [token, row] of inputs.cacheRows.read().entries()) {
+      const angles = frequencies.map((it) => Math.fround(Math.fround(positions[token]) * it));
+      const turned = (source: HostTensor, norm: HostTensor | undefined): Float64Array => {
+        const heads = source.select(0, token).read();
+        return turn(norm ? normaliseRuns(heads, norm.read(), options.eps, options.weightOffset) : heads, size, angles);
+      };
+      out.select(0, token).write(turned(q, qNorm));
+      if (row < 0 || row >= pages * pageSize) continue;
+      const rowOf = (cache: HostTensor): HostTensor =>
+        cache.select(0, Math.floor(row / pageSize)).select(0, row % pageSize);
+      rowOf(kCache).write(turned(k, kNorm));
+      rowOf(vCache).writeBytes(v.select(0, token).readBytes());
+    }
+  },
+});

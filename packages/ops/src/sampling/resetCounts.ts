@@ -1,0 +1,57 @@
+import { defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
+import { ceilDiv, expectDims } from "@warpfuse/core/kit";
+import { expectBelow, INDEX } from "../indices.ts";
+import { kernels } from "../kernels.ts";
+import { soleProgram } from "../soleProgram.ts";
+
+export interface ResetCountsInputs {
+  /** `[P, V]`, updated in place. */
+  readonly counts: Tensor<"int32">;
+  /** `[1]`. A slot outside `counts` changes nothing. */
+  readonly slot: Tensor<"int32">;
+  /** `[T]`. Tokens outside the vocabulary are skipped. */
+  readonly prompt: Tensor<"int32">;
+}
+
+export interface ResetCounts extends OpMembers<ResetCountsInputs> {
+  (inputs: ResetCountsInputs): void;
+}
+
+/** The bit of an entry of `counts` that marks a token of the prompt. The bits below it count generated tokens. */
+export const IN_PROMPT = 2 ** 30;
+
+const TOKENS_PER_BLOCK = 4096;
+
+/** Starts a request in a row of `sample`'s `counts`. The prompt's tokens count for the repetition penalty alone. */
+export const resetCounts: ResetCounts = defineOp({
+  name: "resetCounts",
+  inputs: { counts: { ...INDEX, mutable: true }, slot: INDEX, prompt: INDEX },
+  options: {},
+  knobs: {},
+  kernels,
+
+  check({ counts, slot, prompt }) {
+    expectDims("counts", counts, ["P", "V"]);
+    expectDims("slot", slot, [1]);
+    expectDims("prompt", prompt, ["T"]);
+    return {};
+  },
+
+  checkIndices({ counts }, read) {
+    expectBelow("slot", read("slot"), counts.shape[0]);
+    expectBelow("prompt", read("prompt"), counts.shape[1]);
+  },
+
+  plan({ inputs }) {
+    const [slotCount, vocabulary] = inputs.counts.shape;
+    const params = { ...inputs, slotCount, vocabulary, length: inputs.prompt.shape[0] };
+    return soleProgram("ranges", { kernel: "resetCounts", grid: [ceilDiv(vocabulary, TOKENS_PER_BLOCK) || 1], params });
+  },
+
+  reference({ inputs: { counts, slot, prompt } }) {
+    const [[row], [slotCount, vocabulary]] = [slot.read(), counts.shape];
+    const entries = new Int32Array(vocabulary);
+    for (const token of prompt.read()) if (token >= 0 && token < vocabulary) entries[token] = IN_PROMPT;
+    if (row >= 0 && row < slotCount) counts.select(0, row).writeBytes(entries);
+  },
+});

@@ -1,0 +1,30 @@
+import { cpu, describeDevices, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { embedding } from "../dist/index.js";
+
+describeDevices("embedding", (device) => {
+  test.each([
+    [8, "float16", "unaligned"],
+    [576, "float32", "permuted"],
+    [5120, "bfloat16", "padded"],
+  ])("copies rows of %i %s values, %s, and gives zeros outside the table", async (size, dtype, placement) => {
+    const [table, ids] = [cpu.randn([7, size], dtype, { seed: 1 }), [6, -1, 0, 7, 6, 2]];
+    const values = Array.from(await table.toArray());
+    const want = ids.flatMap((id) =>
+      id >= 0 && id < 7 ? values.slice(id * size, (id + 1) * size) : Array(size).fill(0),
+    );
+    const { out } = await runGuarded(
+      device,
+      embedding,
+      { inputs: { table, ids: cpu.tensor(ids, [6], "int32") } },
+      placement,
+    );
+    await expectMatch(out, cpu.tensor(want, [6, size], dtype));
+  });
+});
+
+test("embedding's check finds an id past the table, and lets padding by", () => {
+  const check = (ids) => () => embedding.definition.checkIndices({ table: { shape: [7, 8] } }, () => ids);
+  expectFailure(check([0, 7]), "ERR_INDEX", "ids[1] is 7");
+  expect(check([-1, 6])).not.toThrow();
+});

@@ -1,0 +1,196 @@
+import { mapTensors } from "@warpfuse/core/kit";
+import { cpu, describeDevices, describeGpu, expectFailure, runGuarded } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { resetCounts, sample, samplingSettings } from "../dist/index.js";
+
+const numbers = async (tensor) => Array.from(await tensor.toArray());
+const ints = (values, shape = [values.length]) => cpu.tensor(values, shape, "int32");
+const repeated = (count, value) => Array(count).fill(value);
+const distinct = (tokens) => [...new Set(tokens)].sort((a, b) => a - b);
+
+/** A row for each of `settings`. Its position is its number. */
+function makeInputs(logits, settings, seedOf = () => 7n) {
+  const rows = settings.length;
+  return {
+    logits: Array.isArray(logits)
+      ? cpu.tensor(repeated(rows, logits).flat(), [rows, logits.length], "float32")
+      : logits,
+    settings: cpu.tensor(
+      settings.flatMap((it) => samplingSettings(it)),
+      [rows, 8],
+      "float32",
+    ),
+    seeds: cpu.tensor(
+      BigInt64Array.from(settings, (_, row) => seedOf(row)),
+      [rows],
+      "int64",
+    ),
+    positions: ints(settings.map((_, row) => row)),
+  };
+}
+
+const tokensOf = async (device, inputs, placement?) =>
+  numbers((await runGuarded(device, sample, { inputs }, placement)).out);
+
+const SHARES = [0.1, 0.4, 0.02, 0.25, 0.05, 0.18];
+const FILTERS = [
+  ...[
+    { temperature: 0 },
+    {},
+    { topK: 1 },
+    { topK: 20, topP: 0.95 },
+    { topK: 50, minP: 0.3, temperature: 0.7 },
+    { topK: 900 },
+  ],
+  ...[
+    { topK: 1500, topP: 0.5 },
+    { topK: 2900, temperature: 3 },
+    { topP: 0.9 },
+    { topP: 0.05 },
+    { topP: 0 },
+    { minP: 0.2 },
+  ],
+];
+
+describeDevices("sample", (device) => {
+  test.each([
+    [{}, SHARES],
+    [{ temperature: 0.5 }, SHARES.map((it) => it * it)],
+    [{ topK: 3 }, [0, 0.4, 0, 0.25, 0, 0.18]],
+    [{ topP: 0.85 }, [0.1, 0.4, 0, 0.25, 0, 0.18]],
+    [{ topK: 3, topP: 0.75 }, [0, 0.4, 0, 0.25, 0, 0]],
+    [{ temperature: 0.5, topP: 0.8 }, [0, 0.16, 0, 0.0625, 0, 0]],
+    [{ minP: 0.1 }, [0.1, 0.4, 0, 0.25, 0.05, 0.18]],
+  ])("draws from the distribution that %o leaves", async (settings, weights) => {
+    const [draws, total] = [3000, weights.reduce((sum, it) => sum + it)];
+    const tokens = await tokensOf(device, makeInputs(SHARES.map(Math.log), repeated(draws, settings)));
+    expect(distinct(tokens)).toEqual([...weights.keys()].filter((token) => weights[token] > 0));
+    const chiSquare = distinct(tokens).reduce((sum, token) => {
+      const expected = (draws * weights[token]) / total;
+      return sum + (tokens.filter((it) => it === token).length - expected) ** 2 / expected;
+    }, 0);
+    // The 99.9th percentile for five degrees of freedom.
+    expect(chiSquare).toBeLessThan(20.5);
+  });
+
+  test("keys its random numbers by seed and position alone", async () => {
+    const draw = (seedOf, positions) =>
+      tokensOf(device, {
+        ...makeInputs(repeated(1000, 0), repeated(positions.length, {}), seedOf),
+        positions: ints(positions),
+      });
+    const [first, second] = await draw(() => 7n, [5, 6]);
+    expect(await draw(() => 7n, [6, 5, 5])).toEqual([second, first, first]);
+    expect(distinct([first, second, ...(await draw((row) => [8n, 7n + 2n ** 32n, -7n][row], [5, 5, 5]))])).toHaveLength(
+      5,
+    );
+  });
+
+  test("breaks ties towards the lowest token", async () => {
+    const logits = [-1, -0, ...repeated(3000, 0)];
+    const drawn = async (settings) => distinct(await tokensOf(device, makeInputs(logits, repeated(40, settings))));
+    expect(await drawn({ temperature: 0 })).toEqual([1]);
+    expect(await drawn({ topK: 3 })).toEqual([1, 2, 3]);
+    expect(await drawn({ topP: 0.0005 })).toEqual([1, 2]);
+  });
+
+  test.each([
+    ["NaN and -Inf", [NaN, -Infinity, ...repeated(3000, NaN), -5, -Infinity], 3002],
+    ["+Inf", [1, NaN, Infinity, 1e30], 2],
+    ["nothing but NaN", repeated(300, NaN), 0],
+    ["nothing but -Inf", repeated(300, -Infinity), 0],
+  ])("is safe among %s", async (_, logits, token) => {
+    expect(await tokensOf(device, makeInputs(logits, FILTERS))).toEqual(repeated(FILTERS.length, token));
+  });
+
+  test("penalises generated tokens, and the prompt's for repetition alone", async () => {
+    async function reply(logits, penalties, slot = 1) {
+      const counts = device.empty([2, 3], "int32").fill(9);
+      resetCounts({ counts, slot: ints([1]).to(device), prompt: ints([0, 0, -1]).to(device) });
+      const inputs = mapTensors(
+        { ...makeInputs(logits, [{ temperature: 0, ...penalties }]), slots: ints([slot]) },
+        (it) => it.to(device),
+      );
+      const tokens = [];
+      for (let step = 0; step < 4; step++) tokens.push(...(await numbers(sample({ ...inputs, counts }))));
+      expect(await numbers(counts.select(0, 0))).toEqual([9, 9, 9]);
+      return tokens;
+    }
+    expect(await reply([4, 3, 2.5], { presencePenalty: 2 })).toEqual([0, 1, 2, 0]);
+    expect(await reply([4, 3, 2.5], { frequencyPenalty: 0.7 })).toEqual([0, 0, 1, 0]);
+    expect(await reply([4, 3, 2.5], { repetitionPenalty: 2 })).toEqual([1, 2, 0, 0]);
+    expect(await reply([-2, -3, -5], { repetitionPenalty: 2 })).toEqual([1, 0, 0, 0]);
+    expect(await reply([4, 3, 2.5], { presencePenalty: 2 }, -1)).toEqual([0, 0, 0, 0]);
+  });
+
+  test.each(["contiguous", "unaligned", "permuted"])("resetCounts clears one row of %s counts", async (placement) => {
+    for (const slot of [1, -1]) {
+      const inputs = {
+        counts: ints(repeated(10_000, 3), [2, 5000]),
+        slot: ints([slot]),
+        prompt: ints([4999, 5, -1, 5]),
+      };
+      const entries = await numbers((await runGuarded(device, resetCounts, { inputs }, placement)).counts);
+      const cleared = repeated(5000, 0)
+        .with(5, 2 ** 30)
+        .with(4999, 2 ** 30);
+      expect(entries).toEqual([...repeated(5000, 3), ...(slot < 0 ? repeated(5000, 3) : cleared)]);
+    }
+  });
+});
+
+async function expectReference(gpu, vocabulary, dtype, std, placement?) {
+  const settings = [
+    ...FILTERS,
+    ...FILTERS.map((it) => ({ ...it, presencePenalty: 1, frequencyPenalty: 0.5, repetitionPenalty: 1.3 })),
+  ];
+  const shape = [settings.length, vocabulary];
+  const inputs = {
+    ...makeInputs(cpu.randn(shape, dtype, { seed: 1, std }), settings),
+    counts: ints(
+      new Int32Array(shape[0] * vocabulary).map((_, i) => [1, 2, 2 ** 30][i % 7] ?? 0),
+      shape,
+    ),
+    slots: ints(settings.map((_, row) => settings.length - 2 - row)),
+  };
+  const { out, counts } = await runGuarded(gpu, sample, { inputs }, placement);
+  expect(await numbers(out)).toEqual(await numbers(sample(inputs)));
+  expect(Buffer.compare(await counts.toBytes(), await inputs.counts.toBytes())).toBe(0);
+}
+
+describeGpu("sample", (gpu) => {
+  test.each([
+    [1, "float32", "contiguous"],
+    [257, "float16", "permuted"],
+    [3001, "bfloat16", "unaligned"],
+    [9000, "float32", "padded"],
+  ])("picks the reference's tokens from %i %s logits, %s", (vocabulary, dtype, placement) =>
+    expectReference(gpu, vocabulary, dtype, 2, placement),
+  );
+
+  test.each([
+    [248_320, "bfloat16", 3],
+    [270_001, "float32", 1],
+  ])(
+    "picks the reference's tokens from %i %s logits [large]",
+    (vocabulary, dtype, std) => expectReference(gpu, vocabulary, dtype, std),
+    120_000,
+  );
+});
+
+test("bad settings and inputs are refused", () => {
+  expect(samplingSettings({ topK: 20, topP: 0.95 })).toEqual([1, 20, 0.95, 0, 0, 0, 1, 0]);
+  for (const bad of [
+    { temperature: -1 },
+    { topK: 1.5 },
+    { topP: 2 },
+    { minP: NaN },
+    { repetitionPenalty: 0 },
+    { top_k: 1 },
+    { topP: null },
+  ])
+    expectFailure(() => samplingSettings(bad), "ERR_ARGUMENT", Object.keys(bad)[0]);
+  const inputs = { ...makeInputs([1, 2], [{}]), counts: ints([0, 0, 0, 0], [2, 2]) };
+  expectFailure(() => sample(inputs), "ERR_ARGUMENT", "given together");
+  expectFailure(() => sample.definition.checkIndices(inputs, () => [1, 1]), "ERR_INDEX", "holds 1 twice");
+});
