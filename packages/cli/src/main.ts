@@ -1,15 +1,18 @@
-import { constants } from "node:os";
 import { fileURLToPath } from "node:url";
 import { WarpfuseError } from "@warpfuse/core";
 import { Command, CommanderError } from "commander";
 import { bench } from "./commands/bench.ts";
+import { chat } from "./commands/chat.ts";
 import { demo } from "./commands/demo.ts";
 import { doctor } from "./commands/doctor.ts";
+import { generate } from "./commands/generate.ts";
 import { inspect } from "./commands/inspect.ts";
 import { quantize } from "./commands/quantize.ts";
 import { run } from "./commands/run.ts";
 import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
+import { interrupt } from "./interruption.ts";
+import { withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
 
 const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
@@ -21,6 +24,17 @@ const program = new Command("warpfuse")
   .version(version)
   .exitOverride();
 
+withModelFlags(program.command("generate"))
+  .description("answer one prompt with a language model")
+  .argument("<text>", "the user's message")
+  .option("--raw", "continue the text as it is, with no chat template")
+  .option(...DEVICE)
+  .option("--json", "print the reply as JSON")
+  .action(generate);
+withModelFlags(program.command("chat"))
+  .description("talk with a language model: each line of stdin is a message")
+  .option(...DEVICE)
+  .action(chat);
 program
   .command("demo")
   .description("run every installed kernel on the default device: checked and timed")
@@ -74,9 +88,8 @@ program
   .option(...JSON_FLAG)
   .action(doctor);
 
-// Leaving through exit() lets core remove a half-written file.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-  process.on(signal, () => process.exit(128 + constants.signals[signal]));
+  process.on(signal, () => interrupt(signal));
 }
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
 

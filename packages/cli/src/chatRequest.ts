@@ -1,0 +1,12 @@
+import type { GenerateRequest, Message } from "@warpfuse/llm";
+import type { ModelFlags } from "./modelFlags.ts";
+
+export function samplingOf({ maxTokens, temperature, topK, topP, seed }: ModelFlags): GenerateRequest {
+  return { maxTokens, temperature, topK, topP, seed };
+}
+
+/** The request for the turn that follows `turns`. */
+export function chatRequest(turns: readonly Message[], flags: ModelFlags): GenerateRequest {
+  const system: Message[] = flags.system === undefined ? [] : [{ role: "system", content: flags.system }];
+  return { messages: [...system, ...turns], thinking: flags.thinking, ...samplingOf(flags) };
+}

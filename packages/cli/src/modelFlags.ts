@@ -1,0 +1,45 @@
+import { type Command, InvalidArgumentError } from "commander";
+
+/** The flags that `generate` and `chat` share. */
+export interface ModelFlags {
+  readonly system?: string;
+  readonly thinking?: boolean;
+  readonly maxTokens?: number;
+  readonly temperature?: number;
+  readonly topK?: number;
+  readonly topP?: number;
+  readonly seed?: number;
+  readonly quantize?: string;
+  readonly drafts?: number;
+  readonly maxContext?: number;
+  readonly device?: string;
+}
+
+/** Numbers are checked here, so that a slip shows before the long load. */
+function numberFlag(expected: string, accepts: (value: number) => boolean): (text: string) => number {
+  return (text) => {
+    if (text.trim() !== "" && Number.isFinite(Number(text)) && accepts(Number(text))) return Number(text);
+    throw new InvalidArgumentError(`It must be ${expected}.`);
+  };
+}
+
+const integerFrom = (least: number) =>
+  numberFlag(`an integer of at least ${least}`, (value) => Number.isSafeInteger(value) && value >= least);
+const nonNegative = numberFlag("a number of at least 0", (value) => value >= 0);
+const share = numberFlag("above 0 and at most 1", (value) => value > 0 && value <= 1);
+
+export function withModelFlags(command: Command): Command {
+  return command
+    .argument("<model>", "a Hugging Face folder, or a Hub id such as Qwen/Qwen3-0.6B")
+    .option("--system <text>", "a system message")
+    .option("--thinking", "reason first, where that is not the model's default")
+    .option("--no-thinking", "answer without reasoning first")
+    .option("--max-tokens <n>", "the most tokens of a reply; by default, until the context is full", integerFrom(1))
+    .option("--temperature <t>", "0 is greedy; this and the next two default to the model's", nonNegative)
+    .option("--top-k <n>", "sample from this many likeliest tokens; 0 for all", integerFrom(0))
+    .option("--top-p <p>", "sample from the likeliest tokens that make up this probability", share)
+    .option("--seed <n>", "makes sampling repeatable", integerFrom(0))
+    .option("--quantize <format>", "quantise the weights on load, such as int8")
+    .option("--drafts <n>", "draft tokens a step", integerFrom(0))
+    .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
+}
