@@ -1,11 +1,13 @@
 import { Device, device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
-import { fileWeights } from "@warpfuse/layers";
+import { fileWeights, loadedBytes } from "@warpfuse/layers";
+import { fitContext } from "./engine/fitContext.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
 import { SerialEngine } from "./engine/SerialEngine.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
+import { weightTable } from "./models/weightTable.ts";
 
 export interface LoadProgress {
   readonly phase: "download" | "load";
@@ -53,7 +55,11 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     const folder = await openModelFolder(model, {
       onProgress: ({ done, total }) => onProgress?.({ phase: "download", done, total }),
       signal,
-      checkConfig: readConfig,
+      // What the config alone rules out is refused before the download.
+      checkConfig(json) {
+        const config = readConfig(json);
+        fitContext(config, loadedBytes(weightTable(config), options.quantize), device, options.maxContext);
+      },
     });
     const config = readConfig(folder.config);
     const tokenizer = await folder.tokenizer();

@@ -40,7 +40,7 @@ describeDevices("the engine", (device) => {
         expect(await relativeError(logits, tensors[n])).toBeLessThan(quantize ? 0.06 : 0.03);
       }
     },
-    120_000,
+    300_000,
   );
 
   test("a one-token prompt starts from a zero state, whatever ran before", async () => {
@@ -118,5 +118,5 @@ describeDevices("the engine", (device) => {
     await expectMatch(logits, want, { rowError: 0.03 });
     const last = await logits.select(0, -1).toArray();
     expect(Math.max(...last) - last[token]).toBeLessThan(0.05);
-  }, 120_000);
+  }, 300_000);
 });

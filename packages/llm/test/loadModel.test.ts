@@ -121,6 +121,15 @@ test.each([
   await expectFailure(loadModel(QWEN_CHAT, { device: cpu, ...options }), "ERR_ARGUMENT", message);
 });
 
+test("a model too large for the device is refused by its config", async () => {
+  const { config } = await seededCase("qwen3");
+  const folder = await writeFolder({
+    config: { ...config, hidden_size: 2 ** 20, intermediate_size: 2 ** 22 },
+    weights: {},
+  });
+  await expectFailure(loadModel(folder, { device: cpu }), "ERR_OUT_OF_MEMORY", "the model is too large");
+});
+
 test("the context is cut to the card, and a model that cannot fit is refused", () => {
   const sizes = { vocab_size: 128256, hidden_size: 4096, intermediate_size: 14336, num_hidden_layers: 32 };
   const heads = { num_attention_heads: 32, num_key_value_heads: 8, max_position_embeddings: 131072 };

@@ -1,4 +1,4 @@
-import { H100, scope } from "@warpfuse/core";
+import { H100, RTX_4090, scope } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { tensorsOf } from "@warpfuse/layers";
 import { cpu, describeDevices, expectMatch } from "@warpfuse/testing";
@@ -15,9 +15,15 @@ import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const CASES = ["qwen3.5", "qwen3.5-tied", "qwen3.5-text", "llama3", "llama-biases", "qwen2", "qwen3"];
 
+function expectNoCopies(log) {
+  const plans = [H100, RTX_4090].flatMap((target) => log.plans(target));
+  expect(plans.flatMap(({ plan }) => plan.copies.map(({ operand }) => `${plan.op}: ${operand}`))).toEqual([]);
+}
+
 describeDevices("seeded models", (device) => {
   test.each(CASES)("%s gives transformers' logits, whole and in chunks and steps", async (name) => {
     const seeded = await seededCase(name);
+    using log = new CallLog();
     using runner = await openRunner(await writeFolder(seeded), { device });
     // The steps of the second cross the end of a page.
     for (const chunks of [[seeded.ids.length], [1, 2, 37, 20]]) {
@@ -25,6 +31,7 @@ describeDevices("seeded models", (device) => {
       expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.03);
       await expectMatch(logits, seeded.logits, { rowError: 0.06 });
     }
+    expectNoCopies(log);
   });
 
   test.each(["qwen3.5", "llama-biases"])("%s stays close in INT8, rotated or not", async (name) => {
@@ -77,7 +84,7 @@ describeDevices("seeded models", (device) => {
   });
 });
 
-test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on an H100 (%s)", async (quantize) => {
+test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on a GPU (%s)", async (quantize) => {
   const { text_config } = (await seededCase("qwen3.5")).config;
   const heads = {
     num_attention_heads: 24,
@@ -90,7 +97,8 @@ test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on an
   const source = seededWeights(tensorsOf(weightTable(config)), config);
   using runner = await loadRunner(config, source, { device: cpu, quantize });
   runner.prefill(Array(40).fill(1), 0, 1).dispose();
-  const plans = log.plans(H100).map(({ plan }) => plan);
-  expect(plans.map(({ op }) => op)).toEqual(expect.arrayContaining(["gdnVerify", "gdnPrefill", "pagedAttention"]));
-  expect(plans.flatMap(({ op, copies }) => copies.map(({ operand }) => `${op}: ${operand}`))).toEqual([]);
+  expect(log.calls.map(({ op }) => op.name)).toEqual(
+    expect.arrayContaining(["gdnVerify", "gdnPrefill", "pagedAttention"]),
+  );
+  expectNoCopies(log);
 });

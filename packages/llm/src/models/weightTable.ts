@@ -17,6 +17,7 @@ function attentionTable(at: string, { width, attention }: DecoderConfig) {
 }
 
 function deltaNetTable(at: string, { width, deltaNet: { heads, valueSize, channels, taps } }: DecoderConfig) {
+  // The gates b and a share the product, and so its format: INT8 there adds no error that shows in the logits.
   const inputs = { in_proj_qkv: channels, in_proj_z: heads * valueSize, in_proj_b: heads, in_proj_a: heads };
   return {
     input: new ProjectionRule(at, inputs, width),

@@ -1,0 +1,49 @@
+// Eight layers at Qwen3.5-27B's width against transformers in FP32 on the same card, for prefill and for decoding.
+import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { device, loadTensors, type Tensor } from "../../packages/core/dist/index.js";
+import { relativeError } from "../../packages/core/dist/kit.js";
+import { openRunner, stepwiseLogits } from "../../packages/llm/test/passes.ts";
+import { run } from "../shell.ts";
+import { qwen27b } from "./qwen27b.ts";
+
+const { values: flags } = parseArgs({
+  options: { python: { type: "string", default: "python3" }, tiny: { type: "boolean", default: false } },
+});
+const [PROMPT, STEPS] = flags.tiny ? [24, 8] : [300, 32];
+const gpu = device(flags.tiny ? undefined : "cuda");
+
+const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+try {
+  writeFileSync(join(folder, "config.json"), JSON.stringify({ ...qwen27b(8, flags.tiny), vocab_size: 2048 }));
+  run(flags.python, [join(import.meta.dirname, "../oracle/save_seeded_llm.py"), folder, String(PROMPT + STEPS)]);
+  const { tensors } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
+  const ids = [...(await (tensors.ids as Tensor<"int32">).toArray())];
+  const errorsOf = async (logits: Tensor): Promise<{ prefill: number; decoding: number }> => ({
+    prefill: await relativeError(logits.narrow(0, 0, PROMPT), tensors.logits.narrow(0, 0, PROMPT)),
+    decoding: await relativeError(logits.narrow(0, PROMPT, STEPS), tensors.logits.narrow(0, PROMPT, STEPS)),
+  });
+
+  const theirs = await errorsOf(tensors.bf16);
+  const errors = { "transformers in BF16, one pass": theirs };
+  // Random layers amplify rounding, so over eight of them transformers' own BF16 can be more than 3% off.
+  const rounding = Math.max(0.03, theirs.prefill, theirs.decoding);
+  const failures: string[] = [];
+  for (const [name, quantize, allowed] of [
+    ["BF16", undefined, rounding],
+    ["INT8", "int8", 5 * rounding],
+  ] as const) {
+    using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024 });
+    const ours = await errorsOf(stepwiseLogits(runner, ids, [PROMPT]));
+    Object.assign(errors, { [name]: ours });
+    if (!(Math.max(ours.prefill, ours.decoding) < allowed)) failures.push(`${name} is off by more than ${allowed}`);
+  }
+  console.log(`Relative error of the logits on ${gpu.info.name}:`);
+  console.table(errors);
+  assert.deepEqual(failures, []);
+} finally {
+  rmSync(folder, { recursive: true });
+}

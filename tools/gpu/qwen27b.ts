@@ -1,0 +1,22 @@
+const FULL = {
+  ...{ vocab_size: 248320, hidden_size: 5120, intermediate_size: 17408 },
+  ...{ num_attention_heads: 24, num_key_value_heads: 4, linear_num_key_heads: 16, linear_num_value_heads: 48 },
+};
+const TINY = {
+  ...{ vocab_size: 448, hidden_size: 64, intermediate_size: 128 },
+  ...{ num_attention_heads: 2, num_key_value_heads: 1, linear_num_key_heads: 1, linear_num_value_heads: 1 },
+};
+
+/** The config.json of Qwen3.5-27B's text model. `isTiny` shrinks it, to rehearse on a CPU. */
+export function qwen27b(layers: number, isTiny: boolean): Record<string, unknown> {
+  return {
+    model_type: "qwen3_5_text",
+    ...(isTiny ? TINY : FULL),
+    num_hidden_layers: layers,
+    max_position_embeddings: 262144,
+    rope_parameters: {
+      ...{ rope_type: "default", rope_theta: 1e7, partial_rotary_factor: 0.25 },
+      ...{ mrope_interleaved: true, mrope_section: [11, 11, 10] },
+    },
+  };
+}
