@@ -127,11 +127,17 @@ for (const [name, testCase] of Object.entries(CASES)) {
     );
 
     test.each(FORMATS)("gives a row the same bits among few rows and many with %o", async (format) => {
-      const many = inputs([600, 48, 128], "bfloat16");
-      const few = mapTensors(many, (it, input) => (input === "weight" ? it : it.narrow(0, 598, 2)));
-      const got = await runGuarded(gpu, op, { inputs: many, options: format });
-      for (const [result, want] of Object.entries(await runGuarded(gpu, op, { inputs: few, options: format })))
-        await expectMatch(got[result].narrow(0, 598, 2), want, {}, result);
+      const few = mapTensors(inputs([2, 48, 128], "bfloat16"), (it) => it.to(gpu));
+      const many = mapTensors(few, (it, input) => {
+        if (input === "weight") return it;
+        const tiled = gpu.empty(it.shape.with(0, 600), it.dtype);
+        for (let row = 0; row < 600; row += 2) tiled.narrow(0, row, 2).copyFrom(it);
+        return tiled;
+      });
+      const got = op(many, format);
+      for (const [result, want] of Object.entries(op(few, format))) {
+        for (const row of [0, 598]) await expectMatch(got[result].narrow(0, row, 2), want, {}, result);
+      }
     });
 
     test("gives the same bits for every size of cluster", async () => {
