@@ -1,7 +1,7 @@
 // Prints the microseconds of a decoder's small operations at the sizes of Qwen3.5-27B: `node tools/gpu/measureOps.ts`.
 // Few rows stay in L2, as they do between the products of a decoding step. 8192 rows come from memory.
 import { device, type Tensor } from "../../packages/core/dist/index.js";
-import { timeCalls } from "../../packages/core/dist/kit.js";
+import { callForResults, disposeAll, type Tensors, timeCalls, type Workload } from "../../packages/core/dist/kit.js";
 import {
   addRmsNorm,
   embedding,
@@ -17,7 +17,7 @@ import {
 } from "../../packages/ops/dist/index.js";
 
 /** Makes the inputs for this many rows, and gives the call to time. */
-type Problem = (rows: number) => () => Disposable;
+type Problem = (rows: number) => () => void;
 
 const [HIDDEN, MLP, VOCABULARY, PAGE_SIZE] = [5120, 17408, 248_320, 64];
 const [REPLAYS, LAUNCHES] = [7, 32];
@@ -40,14 +40,10 @@ const counting = (length: number): Tensor<"int32"> =>
     ),
   );
 
-function calling<Inputs, Options>(
-  op: (inputs: Inputs, options?: Options) => Disposable,
-  make: (rows: number) => Inputs,
-  options?: Options,
-): Problem {
+function calling(op: Workload["op"], make: (rows: number) => Tensors, options = {}): Problem {
   return (rows) => {
-    const made = make(rows);
-    return () => op(made, options);
+    const call = { inputs: make(rows), options };
+    return () => disposeAll(callForResults(op, call));
   };
 }
 
@@ -119,8 +115,7 @@ async function printTimes(problems: readonly [string, Problem][], rowCounts: rea
   for (const [title, problem] of problems) {
     const times: string[] = [];
     for (const rows of rowCounts) {
-      const call = problem(rows);
-      const run = (): void => call()[Symbol.dispose]();
+      const run = problem(rows);
       run();
       times.push((await timeCalls(gpu, [run], REPLAYS, LAUNCHES)).toFixed(1));
       for (const input of inputs.splice(0)) input.dispose();
