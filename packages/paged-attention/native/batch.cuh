@@ -9,6 +9,8 @@ constexpr int kRunKeys = 16;
 
 struct Sequence {
   int firstToken, tokens, keys;
+
+  bool operator==(const Sequence&) const = default;
 };
 
 // Some rows of one KV head of one sequence, against some of its keys. The rows of a KV head are its query heads for the

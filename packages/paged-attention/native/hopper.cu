@@ -85,12 +85,12 @@ class Consumer {
   uint32_t position_ = 0;
 };
 
-// Two consumer warpgroups need the registers of a third. One leaves room on its SM for the blocks of merge.cu.
+// The consumers take most of the producer's warpgroup's registers. With one, the SM has room for a block of merge.cu.
 template <class Shared>
-constexpr int kThreads = Shared::kGroups == 2 ? 384 : 160;
+constexpr int kThreads = 128 * (Shared::kGroups + 1);
 
 template <class Shared>
-__global__ void __launch_bounds__(kThreads<Shared>, 1) hopperAttention(const __grid_constant__ HopperParams p) {
+__global__ void __maxnreg__(Shared::kGroups == 2 ? 168 : 160) hopperAttention(const __grid_constant__ HopperParams p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& stages = *reinterpret_cast<Shared*>(memory);
   const int warp = warpIndex();
@@ -100,15 +100,13 @@ __global__ void __launch_bounds__(kThreads<Shared>, 1) hopperAttention(const __g
     for (const Cache* cache : {&p.k, &p.v}) ptx::prefetchDescriptor(cache->map);
   }
   ptx::publishBarriers();
-  if (Shared::kSplitsKeys && warp == 0 && p.earlyTiles > 0) Producer<Shared>(p, stages).prefetch();
-  __syncwarp();
-  ptx::enterGrid();
 
   if (warp >= Shared::kWarps) {
-    if constexpr (Shared::kGroups == 2) ptx::shrinkRegistersTo<40>();
-    if (warp == Shared::kWarps) Producer<Shared>(p, stages).run();
+    ptx::shrinkRegistersTo<Shared::kGroups == 2 ? 40 : 88>();
+    warp == Shared::kWarps ? Producer<Shared>(p, stages).run() : ptx::enterGrid();
   } else {
-    if constexpr (Shared::kGroups == 2) ptx::growRegistersTo<232>();
+    ptx::growRegistersTo<232>();
+    ptx::enterGrid();
     Consumer<Shared>(p.problem, stages, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.

@@ -1,5 +1,7 @@
 // The Hopper kernel's shared memory, and the producer that fills it with pages.
 #pragma once
+#include <warpfuse/ptx/cache.cuh>
+#include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/ptx/tma.cuh>
 #include <warpfuse/ptx/wgmma.cuh>
 #include <warpfuse/ring.cuh>
@@ -42,8 +44,6 @@ struct Stages {
   static constexpr int kDepth = HeadSize == 256 && Groups == 2 ? 2 : 3, kWorks = 4;
   static constexpr bool kSplitsKeys = Groups == 1;
   using KeyTile = Tile<kTileKeys, HeadSize>;
-  template <Load kLoad>
-  using OwnSchedule = Schedule<kTileRows, kTileKeys, kSplitsKeys, kLoad>;
 
   Tile<kTileRows, HeadSize> queries;
   KeyTile keys[kDepth], values[kDepth];
@@ -79,37 +79,31 @@ class Producer {
  public:
   __device__ Producer(const HopperParams& p, Shared& stages) : p_(p), stages_(stages) {}
 
+  // The first work is guessed while the previous kernel still runs. A right guess takes the schedule, and the first
+  // trips to memory, off the critical path; a wrong one is harmless, as every index is guarded.
   __device__ void run() {
-    typename Shared::template OwnSchedule<Load::Usual> schedule(p_.problem.batch, p_.problem.sharing);
-    schedule.clearSplits();
-    for (Work work; schedule.next(work);) {
+    Schedule<Shared::kTileRows, Shared::kTileKeys, Shared::kSplitsKeys> schedule(p_.problem.batch, p_.problem.sharing);
+    Work work = {};
+    const bool guesses = Shared::kSplitsKeys && p_.earlyTiles > 0;
+    bool hasWork = false;
+    if (guesses) {
+      schedule.template start<Load::Early>();
+      hasWork = schedule.template next<Load::Early>(work);
+      if (hasWork) prefetch(work);
+    }
+    ptx::enterGrid();
+    int page = lastPageOf(work);
+    if (!guesses || !schedule.isConfirmed()) {
+      schedule.start();
+      hasWork = schedule.next(work);
+      page = lastPageOf(work);
+    }
+    schedule.noteSplit(hasWork, work);
+    for (; hasWork; hasWork = schedule.next(work), page = lastPageOf(work)) {
       announce(work);
-      schedule.noteSplit(work);
-      if (work.firstTile >= work.endTile) continue;
-      int page = pageOf(work, work.endTile - 1);
-      loadKeys(work, work.endTile - 1, page);
-#pragma unroll 1
-      for (int tile = work.endTile - 1; tile >= work.firstTile; --tile) {
-        const int valuePage = page;
-        if (tile > work.firstTile) loadKeys(work, tile - 1, page = pageOf(work, tile - 1));
-        loadValues(work, tile, valuePage);
-      }
+      loadTiles(work, page);
     }
     announce({.sequence = -1});
-  }
-
-  // The lengths and pages may still be changing, so this is a guess. A right one takes their trips to memory, and the
-  // first tiles', off the critical path; a wrong one is harmless, as every index is guarded.
-  __device__ void prefetch() const {
-    typename Shared::template OwnSchedule<Load::Early> schedule(p_.problem.batch, p_.problem.sharing);
-    Work work;
-    if (!schedule.next(work)) return;
-    const int tile = work.endTile - 1 - lane() / kRuns, key = tile * Shared::kTileKeys + lane() % kRuns * kRunKeys;
-    if (tile < max(work.firstTile, work.endTile - p_.earlyTiles)) return;
-    const int page = p_.problem.batch.pageOf<Load::Early>(work, key), row = p_.problem.batch.rowInPage(key);
-    if (page < 0) return;
-    ptx::prefetchBox(p_.k.map, p_.k.boxOf(page, row, work.keyHead).at);
-    ptx::prefetchBox(p_.v.map, p_.v.boxOf(page, row, work.keyHead).at);
   }
 
  private:
@@ -119,6 +113,33 @@ class Producer {
   static __device__ int keyOf(int tile) { return tile * Shared::kTileKeys + min(lane(), kRuns - 1) * kRunKeys; }
 
   __device__ int pageOf(const Work& work, int tile) const { return p_.problem.batch.pageOf(work, keyOf(tile)); }
+
+  __device__ int lastPageOf(const Work& work) const { return work.endTile > 0 ? pageOf(work, work.endTile - 1) : -1; }
+
+  __device__ void prefetch(const Work& work) const {
+    const Batch& batch = p_.problem.batch;
+    const int tile = work.endTile - 1 - lane() / kRuns, key = tile * Shared::kTileKeys + lane() % kRuns * kRunKeys;
+    const int page =
+        tile >= max(work.firstTile, work.endTile - p_.earlyTiles) ? batch.pageOf<Load::Early>(work, key) : -1;
+    const int2 place = batch.placeOf(work, lane());
+    if (lane() < work.rows) ptx::prefetchLinesToL2<2 * Shared::kHeadSize>(p_.problem.q.at(place.x, place.y));
+    if (page >= 0) {
+      for (const Cache* it : {&p_.k, &p_.v})
+        ptx::prefetchBox(it->map, it->boxOf(page, batch.rowInPage(key), work.keyHead).at);
+    }
+    __syncwarp();
+  }
+
+  // Keys run a tile ahead of values, as the consumers do.
+  __device__ void loadTiles(const Work& work, int page) {
+    if (work.firstTile < work.endTile) loadKeys(work, work.endTile - 1, page);
+#pragma unroll 1
+    for (int tile = work.endTile - 1; tile >= work.firstTile; --tile) {
+      const int valuePage = page;
+      if (tile > work.firstTile) loadKeys(work, tile - 1, page = pageOf(work, tile - 1));
+      loadValues(work, tile, valuePage);
+    }
+  }
 
   __device__ void announce(const Work& work) {
     ptx::Barrier& written = stages_.workRing.waitUntilEmpty(works_);

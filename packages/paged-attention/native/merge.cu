@@ -1,5 +1,5 @@
-// Joins the items whose keys were split. There is a block for each slot, and the blocks of an item's parts share its
-// values equally: so a block has about the same work, whether the item has two parts or a hundred.
+// Joins the items whose keys were split. There is a block for each worker, and those that took an item over from
+// another share its values equally: so a block has about the same work, whether the item has two parts or a hundred.
 #include <warpfuse/attention/softmax.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
@@ -9,7 +9,8 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kThreads = 256;
+// Enough to join six heads' four drafts in one trip to memory, and few enough registers to wait beside hopper.cu.
+constexpr int kThreads = 512, kRegisters = 48;
 constexpr int kInFlight = 4;  // Parts that a thread loads at once.
 
 struct Params {
@@ -41,7 +42,7 @@ struct Sum {
   }
 };
 
-__global__ void __launch_bounds__(kThreads) merge(const __grid_constant__ Params p) {
+__global__ void __maxnreg__(kRegisters) merge(const __grid_constant__ Params p) {
   // The next kernel may take its place at once: it still waits for this one, and so for the one before.
   ptx::admitNextGrid();
   ptx::waitForEarlierGrids();
@@ -50,11 +51,11 @@ __global__ void __launch_bounds__(kThreads) merge(const __grid_constant__ Params
 
   // Where there are many parts, 2^laneShift lanes share them out for each quad.
   const int laneShift = min(32 - __clz((work.parts - 1) / kInFlight), 5), lanes = 1 << laneShift;
-  const uint32_t quads = work.rows << p.quadShift, index = blockIdx.x / 2 - work.firstWorker;
-  const int end = quads * (index + 1) / work.parts;
-  for (int first = quads * index / work.parts; first < end; first += kThreads >> laneShift) {
-    const int wanted = first + (threadIdx.x >> laneShift), quad = min(wanted, end - 1);
-    const int row = quad >> p.quadShift, column = 4 * (quad - (row << p.quadShift));
+  const uint32_t quads = work.rows << p.quadShift, index = blockIdx.x - work.firstWorker - 1, blocks = work.parts - 1;
+  const uint32_t end = quads * (index + 1) / blocks;
+  for (uint32_t first = quads * index / blocks; first < end; first += kThreads >> laneShift) {
+    const uint32_t wanted = first + (threadIdx.x >> laneShift), quad = min(wanted, end - 1);
+    const uint32_t stripe = quad / 4 / work.rows, row = quad / 4 - stripe * work.rows;
     Sum sum;
     for (int part = threadIdx.x & lanes - 1; part < work.parts; part += kInFlight * lanes) {
       Sum parts[kInFlight];
@@ -62,8 +63,8 @@ __global__ void __launch_bounds__(kThreads) merge(const __grid_constant__ Params
       for (int i = 0; i < kInFlight; ++i) {
         const int own = part + i * lanes, slot = 2 * (work.firstWorker + own) + (own == 0);
         if (own >= work.parts) continue;
-        parts[i] = {*p.results.partialLse.at(slot, row), 1,
-                    *reinterpret_cast<const float4*>(p.results.partials.at(slot, row) + column)};
+        parts[i] = {p.results.partialLse[slot * p.results.slotRows + row], 1,
+                    p.results.partials[slot * p.results.slotQuads + quad]};
       }
 #pragma unroll
       for (const Sum& it : parts) sum.add(it);
@@ -73,10 +74,10 @@ __global__ void __launch_bounds__(kThreads) merge(const __grid_constant__ Params
 
     const int2 place = p.batch.placeOf(work, row);
     const float factor = sum.weight == 0 ? 0 : ptx::reciprocalApproximate(sum.weight);
-    *reinterpret_cast<uint2*>(p.results.out.at(place.x, place.y) + column) = {
-        packPair(p.dtype, sum.values.x * factor, sum.values.y * factor),
-        packPair(p.dtype, sum.values.z * factor, sum.values.w * factor)};
-    if (column == 0) *p.results.lse.at(place.y, place.x) = (sum.top + __log2f(sum.weight)) * kLn2;
+    auto* pairs = reinterpret_cast<uint32_t*>(p.results.out.at(place.x, place.y)) + 8 * stripe + quad % 4;
+    pairs[0] = packPair(p.dtype, sum.values.x * factor, sum.values.y * factor);
+    pairs[4] = packPair(p.dtype, sum.values.z * factor, sum.values.w * factor);
+    if (quad == 4 * row) *p.results.lse.at(place.y, place.x) = (sum.top + __log2f(sum.weight)) * kLn2;
   }
 }
 

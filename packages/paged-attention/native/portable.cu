@@ -101,9 +101,11 @@ __global__ void __launch_bounds__(kThreads, 1) portableAttention(const __grid_co
   ptx::enterGrid();
   clearPadding<HeadSize>(p.problem, warp, kThreads / 32);
   Schedule<kTileRows, kTileKeys, kSplitsKeys> schedule(p.problem.batch, p.problem.sharing);
-  if (warp == 0) schedule.clearSplits();
-  for (Work work; schedule.next(work);) {
-    if (warp == 0) schedule.noteSplit(work);
+  schedule.start();
+  Work work = {};
+  bool hasWork = schedule.next(work);
+  if (warp == 0) schedule.noteSplit(hasWork, work);
+  for (; hasWork; hasWork = schedule.next(work)) {
     Softmax<T> softmax;
     float outputs[HeadSize / 2] = {};
     if (work.firstTile < work.endTile) attend(p, work, *reinterpret_cast<Shared<HeadSize>*>(memory), softmax, outputs);

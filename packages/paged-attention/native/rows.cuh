@@ -85,12 +85,13 @@ __device__ void storeRows(const Problem& p, const Work work, int top, const Soft
     auto output = [&](int group, int i) { return outputs[4 * group + 2 * half + i] * factor; };
 
     if (kSplitsKeys && __any_sync(~0u, work.slot >= 0)) {
-      auto* pairs = reinterpret_cast<float2*>(p.results.partials.at(work.slot, row)) + quarter;
+      float4* quads = p.results.partials + (work.slot * p.results.slotQuads + 4 * row + quarter);
 #pragma unroll
-      for (int group = 0; group < Count / 4; ++group) {
-        if (isLive) pairs[4 * group] = {output(group, 0), output(group, 1)};
+      for (int i = 0; i < Count / 8; ++i) {
+        const float4 quad{output(2 * i, 0), output(2 * i, 1), output(2 * i + 1, 0), output(2 * i + 1, 1)};
+        if (isLive) quads[4 * work.rows * i] = quad;
       }
-      if (isLive && quarter == 0) *p.results.partialLse.at(work.slot, row) = lse;
+      if (isLive && quarter == 0) p.results.partialLse[work.slot * p.results.slotRows + row] = lse;
       continue;
     }
     // Neighbouring lanes trade pairs, so that each store fills whole 32-byte sectors.

@@ -16,7 +16,7 @@ struct Sharing {
   // A prompt has rows enough to fill the card; or else more than a few, and keys too few to be worth splitting.
   int32_t fillingRows, fewRows, fewKeys;
   uint32_t clusterSize;  // The blocks of a cluster are one worker, with neighbouring rows and the same keys.
-  Work* splits;          // [2 * workers]: each worker's first and last work, if cut. Null if items are dealt out whole.
+  Work* splits;          // [workers]: each one's first work. Null if items are dealt out whole.
   WARPFUSE_FIELDS(takes, fillingRows, fewRows, fewKeys, clusterSize, splits)
 
   __device__ bool includes(int rows, int keys) const {
@@ -26,21 +26,32 @@ struct Sharing {
 };
 
 // For a whole warp. Its lanes hold 32 sequences at a time. A unit is a key tile if `kSplitsKeys`, else an item.
-template <int TileRows, int TileKeys, bool kSplitsKeys, Load kLoad = Load::Usual>
+template <int TileRows, int TileKeys, bool kSplitsKeys>
 class Schedule {
  public:
-  __device__ Schedule(const Batch& batch, const Sharing& sharing) : batch_(batch), sharing_(sharing) {
-    hold(0, 0);
+  __device__ Schedule(const Batch& batch, const Sharing& sharing) : batch_(batch), sharing_(sharing) {}
+
+  // An early start reads lengths that an earlier kernel may still change, and so gives only a guess.
+  template <Load kLoad = Load::Usual>
+  __device__ void start() {
+    hold<kLoad>(0, 0);
+    wave_ = 0;
     if constexpr (kSplitsKeys) {
       uint32_t units = unitsOf(own_);
-#pragma unroll 4
-      for (int n = 32 + lane(); n < batch.count; n += 32) units += unitsOf(batch.sequenceAt<kLoad>(n));
+#pragma unroll 2
+      for (int n = 32 + lane(); n < batch_.count; n += 32) units += unitsOf(batch_.sequenceAt<kLoad>(n));
       const uint32_t total = __reduce_add_sync(~0u, units);
       share_ = max((total + workers() - 1) / workers(), 1u);
       unit_ = worker() * share_, stop_ = min(unit_ + share_, total);
     }
   }
 
+  // Whether a guess is known to be right: the lanes hold every sequence, and none has changed.
+  __device__ bool isConfirmed() const {
+    return __all_sync(~0u, batch_.sequenceAt<Load::Usual>(lane()) == own_) && batch_.count <= 32;
+  }
+
+  template <Load kLoad = Load::Usual>
   __device__ bool next(Work& work) {
     if constexpr (kSplitsKeys) {
       if (unit_ >= stop_) return false;
@@ -51,7 +62,7 @@ class Schedule {
     uint32_t holders;
     while ((holders = __ballot_sync(~0u, unit_ < end_)) == 0) {
       if (first_ + 32 >= batch_.count) return false;
-      hold(first_ + 32, __shfl_sync(~0u, end_, 31));
+      hold<kLoad>(first_ + 32, __shfl_sync(~0u, end_, 31));
     }
     const int holder = __ffs(holders) - 1;
     auto held = [&](auto value) { return __shfl_sync(~0u, value, holder); };
@@ -62,13 +73,10 @@ class Schedule {
     return true;
   }
 
-  // The next two tell merge.cu what was cut.
-  __device__ void clearSplits() const {
-    if (kSplitsKeys && lane() == 0) sharing_.splits[2 * worker()].rows = sharing_.splits[2 * worker() + 1].rows = 0;
-  }
-
-  __device__ void noteSplit(const Work& work) const {
-    if (kSplitsKeys && lane() == 0 && work.slot >= 0) sharing_.splits[work.slot] = work;
+  // Tells merge.cu whether this worker's first work, if it has any, continues another's.
+  __device__ void noteSplit(bool hasWork, Work first) const {
+    if (!hasWork || first.firstTile == 0) first.rows = 0;
+    if (kSplitsKeys && lane() == 0) sharing_.splits[worker()] = first;
   }
 
  private:
@@ -90,6 +98,7 @@ class Schedule {
     return sharing_.includes(it.tokens * batch_.group, it.keys) ? rowTilesOf(it) * batch_.keyHeads * costOf(it) : 0;
   }
 
+  template <Load kLoad>
   __device__ void hold(int first, uint32_t unitsBefore) {
     first_ = first, own_ = batch_.sequenceAt<kLoad>(first + lane()), end_ = unitsOf(own_);
 #pragma unroll
@@ -134,7 +143,7 @@ class Schedule {
   int first_;     // The sequence that lane 0 holds.
   Sequence own_;  // This lane's, and the units up to its end.
   uint32_t end_;
-  uint32_t unit_, stop_, share_, wave_ = 0;
+  uint32_t unit_, stop_, share_, wave_;
 };
 
 }  // namespace warpfuse

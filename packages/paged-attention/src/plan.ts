@@ -71,14 +71,15 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
   // Whole tiles that fill half of the card are as fast as split ones, whose kernel has half the rows.
   const fillingRows = ceilDiv(blocks * (isHopper ? 128 : FEW_ROWS), 2 * batch.keyHeads);
   const [liked, reason] = chooseProgram(rows, batch.count, fillingRows);
-  const { program = liked, cluster = 1, early = 2 } = config;
+  // Sharing K and V saves power, and so gains 4% under sustained load (H100; `warpfuse bench pagedAttention`).
+  const { program = liked, cluster = 2, early = 2 } = config;
 
   const [k, v] = [inputs.kCache, inputs.vCache].map((it) =>
     isHopper ? cacheMap(it, planner) : planner.alignedRows(it),
   );
   const [q, out] = [inputs.q, results.out].map((it) => planner.alignedRows(it));
   const scale = Math.max((options.scale ?? size ** -0.5) * Math.LOG2E, 2 ** -126);
-  const whole = { out, lse: results.lse, partials: null, partialLse: null };
+  const whole = { out, lse: results.lse, partials: null, partialLse: null, slotRows: 0, slotQuads: 0 };
   const attention = (form: ProgramName, sharing: Params & { clusterSize: number }, written: Params): Launch => ({
     kernel: `${isHopper ? "hopper" : "portable"}.${form}.${q.dtype}.${size}`,
     grid: [blocks - (blocks % sharing.clusterSize)],
@@ -102,17 +103,18 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
     if (rowTiles * batch.keyHeads * ceilDiv(batch.mostKeys, LEAST_TILE_KEYS) >= 2 ** 32) {
       throw shapeError("the call could hold 2^32 tiles of keys; pass fewer sequences, or a narrower pageTable");
     }
-    const slots = [2 * blocks, Math.min(rows, FEW_ROWS)];
-    const splits = planner.scratch("splits", [2 * blocks, WORK_WORDS], "int32");
+    const slotRows = Math.min(rows, FEW_ROWS);
+    const splits = planner.scratch("splits", [blocks, WORK_WORDS], "int32");
     const written = {
       ...whole,
-      partials: planner.scratch("partial results", [...slots, size], "float32"),
-      partialLse: planner.scratch("partial lse", slots, "float32"),
+      partials: planner.scratch("partial results", [2 * blocks, slotRows, size], "float32"),
+      partialLse: planner.scratch("partial lse", [2 * blocks, slotRows], "float32"),
+      ...{ slotRows, slotQuads: (slotRows * size) / 4 },
     };
     const merging = { batch, results: written, splits, quadShift: Math.log2(size / 4), dtype: DTYPES.indexOf(q.dtype) };
     return [
       attention("few-rows", { takes: program === "mixed" ? OTHERS : ALL, clusterSize: 1, splits }, written),
-      { kernel: "merge", grid: [2 * blocks], params: merging },
+      { kernel: "merge", grid: [blocks], params: merging },
     ];
   }
 

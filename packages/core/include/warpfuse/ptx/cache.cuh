@@ -11,4 +11,12 @@ __device__ inline void prefetchToL2([[maybe_unused]] const void* address, [[mayb
 #endif
 }
 
+// The same for a few lines. Every lane may have an address of its own, at no extra cost.
+template <int Bytes>
+__device__ void prefetchLinesToL2(const void* address) {
+#pragma unroll
+  for (int i = 0; i < Bytes; i += 128)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(address) + i));
+}
+
 }  // namespace warpfuse::ptx
