@@ -31,8 +31,14 @@ function dependencyFolders(): string[] {
   return [...folders].map((folder) => relative(".", folder));
 }
 
-function archive(name: string, paths: string[], level: number): void {
-  run("tar", ["--create", `--file=${BUNDLE}/${name}`, "-I", `xz -${level} -T0 --block-size=16MiB`, ...paths]);
+function archive(name: string, paths: string[]): void {
+  run("tar", [
+    "--create",
+    `--file=${BUNDLE}/${name}`,
+    "-I",
+    `xz -T0 --block-size=32MiB --x86 --lzma2=preset=6`,
+    ...paths,
+  ]);
 }
 
 /** Node and the dependencies take a minute to compress, so the archive is kept until they change. */
@@ -46,7 +52,7 @@ function archiveRuntime(): void {
   mkdirSync(dirname(node), { recursive: true });
   cpSync(process.execPath, node);
   run("strip", [node]);
-  archive(name, [...UNREAD, node, ...folders, ...ROOTS.map((root) => `node_modules/${root}`)], 3);
+  archive(name, [...UNREAD, node, ...folders, ...ROOTS.map((root) => `node_modules/${root}`)]);
   rmSync(dirname(node), { recursive: true });
 }
 
@@ -55,7 +61,7 @@ export function bundleForGpu(): void {
   mkdirSync(BUNDLE, { recursive: true });
   archiveRuntime();
   const built = packageNames().flatMap((name) => ["dist", "lib", "node_modules"].map((it) => `packages/${name}/${it}`));
-  archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync), 6);
+  archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync));
 
   const bytes = readdirSync(BUNDLE).reduce((sum, name) => sum + statSync(join(BUNDLE, name)).size, 0);
   console.log(`${BUNDLE}/ holds ${(bytes / 2 ** 20).toFixed(1)} MiB. On the GPU host: tools/gpu/run PACKAGE...`);

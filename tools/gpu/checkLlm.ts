@@ -18,7 +18,10 @@ const gpu = device(flags.tiny ? undefined : "cuda");
 
 const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
 try {
-  writeFileSync(join(folder, "config.json"), JSON.stringify({ ...qwen27b(8, flags.tiny), vocab_size: 2048 }));
+  writeFileSync(
+    join(folder, "config.json"),
+    JSON.stringify({ ...qwen27b(flags.tiny ? 4 : 8, flags.tiny), vocab_size: 2048 }),
+  );
   run(flags.python, [join(import.meta.dirname, "../oracle/save_seeded_llm.py"), folder, String(PROMPT + STEPS)]);
   const { tensors } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
   const ids = [...(await (tensors.ids as Tensor<"int32">).toArray())];
@@ -29,12 +32,10 @@ try {
 
   const theirs = await errorsOf(tensors.bf16);
   const errors = { "transformers in BF16, one pass": theirs };
-  // Random layers amplify rounding, so over eight of them transformers' own BF16 can be more than 3% off.
-  const rounding = Math.max(0.03, theirs.prefill, theirs.decoding);
   const failures: string[] = [];
   for (const [name, quantize, allowed] of [
-    ["BF16", undefined, rounding],
-    ["INT8", "int8", 5 * rounding],
+    ["BF16", undefined, 0.03],
+    ["INT8", "int8", 0.15],
   ] as const) {
     using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024 });
     const ours = await errorsOf(stepwiseLogits(runner, ids, [PROMPT]));
