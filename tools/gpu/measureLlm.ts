@@ -79,7 +79,7 @@ assert(logitsRms > 0.5 && logitsRms < 2, `the logits should be of unit size, but
 const report = {
   ...{ device: gpu.info.name, weights: "seeded", format: quantize ?? "bf16", layers: config.layers.length },
   ...{ width: config.width, maxContext: model.maxContext, loadSeconds, keys: KEYS },
-  tokenMilliseconds: { "top-k 20, top-p 0.95": median(sampled.map(({ each }) => each)), greedy: greedy.each },
+  tokenMilliseconds: { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each },
   firstTokenMilliseconds: {
     [KEYS]: median(sampled.map(({ first }) => first)),
     [LONG_PROMPT]: long.first,
