@@ -5,7 +5,7 @@ import { device, H100, loadTensors, saveTensors, WarpfuseError } from "@warpfuse
 import { geluCat } from "@warpfuse/gelu-cat";
 import { loadInt8Linear } from "@warpfuse/int8-gemm-bias";
 import fc from "fast-check";
-import { writeTuned } from "../../core/dist/tune/tuningCache.js";
+import { writeTuned } from "../../core/dist/op/tuningCache.js";
 
 const [folder, cpu] = [process.env.WARPFUSE_CACHE_DIR, device("cpu")];
 const PIECES = [

@@ -23,13 +23,21 @@ export {
   type Arguments,
   callForResults,
   type Excerpt,
-  type Problem,
   type TargetGroup,
-  type Tensors,
   type Workload,
 } from "./measure/Workload.ts";
 export { aside } from "./op/aside.ts";
-export type { Call, InputRules, Inputs, PlannedCall, Program, TensorSpec } from "./op/OpDefinition.ts";
+export type {
+  Call,
+  InputRules,
+  Inputs,
+  PlannedCall,
+  Problem,
+  Program,
+  TensorSpec,
+  Tensors,
+  Tuning,
+} from "./op/OpDefinition.ts";
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
@@ -42,5 +50,4 @@ export { broadcast } from "./tensor/broadcast.ts";
 export { product, sameShape } from "./tensor/Layout.ts";
 export { retain } from "./tensor/retain.ts";
 export { expectTensor } from "./tensor/Tensor.ts";
-export type { Tuning } from "./tune/Tuning.ts";
 export { attempt, attributed, warn } from "./WarpfuseError.ts";

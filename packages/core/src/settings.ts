@@ -8,6 +8,7 @@ export const settings = {
   portable: isOn("WARPFUSE_PORTABLE"),
   log: isOn("WARPFUSE_LOG"),
   check: isOn("WARPFUSE_CHECK"),
+  startsEarly: process.env.WARPFUSE_PDL !== "0",
   pool: process.env.WARPFUSE_POOL !== "0",
 };
 

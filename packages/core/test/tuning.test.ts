@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { autotune, defineOp, H100, RTX_4090 } from "../dist/index.js";
-import { cachePath, writeTuned } from "../dist/tune/tuningCache.js";
+import { cachePath, writeTuned } from "../dist/op/tuningCache.js";
 
 let folder: string;
 beforeEach(() => {
@@ -99,7 +99,7 @@ test.each([
 
 test("processes that write at once lose nothing", async () => {
   const writer = (first) => `
-    import { writeTuned } from "${new URL("../dist/tune/tuningCache.js", import.meta.url)}";
+    import { writeTuned } from "${new URL("../dist/op/tuningCache.js", import.meta.url)}";
     for (let size = ${first}; size < ${first} + 30; size++) {
       await writeTuned({ ...${JSON.stringify(keyFor(0))}, problem: { size, dtype: "float32" } }, { tile: 4 });
     }`;

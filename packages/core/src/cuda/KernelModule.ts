@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { settings } from "../settings.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { loadAddon } from "./loadAddon.ts";
 
@@ -26,6 +27,7 @@ export interface KernelDescription extends BlockShape {
 export interface LoadedKernel {
   readonly handle: number;
   readonly blocksPerSm: number;
+  /** Whether it is launched as a programmatic dependent of the kernel before it. */
   readonly startsEarly: boolean;
 }
 
@@ -68,6 +70,7 @@ export class KernelModule {
   }
 
   load(name: string, ordinal: number, block: BlockShape): LoadedKernel {
-    return this.#open().load(name, { ordinal, ...block });
+    const loaded = this.#open().load(name, { ordinal, ...block });
+    return { ...loaded, startsEarly: loaded.startsEarly && settings.startsEarly };
   }
 }

@@ -1,10 +1,11 @@
+import type { Problem, Tensors } from "../op/OpDefinition.ts";
 import type { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import { scope } from "../tensor/scope.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { mismatch } from "./compare.ts";
 import { coldSetCount, timeCalls, timeSustained } from "./timeCalls.ts";
-import { type Arguments, callForResults, type Problem, type Tensors, type Workload } from "./Workload.ts";
+import { type Arguments, callForResults, type Workload } from "./Workload.ts";
 
 export function disposeAll(tensors: Tensors): void {
   for (const tensor of Object.values(tensors)) tensor.dispose();

@@ -1,12 +1,8 @@
-import type { Op, OpMembers } from "../op/defineOp.ts";
+import type { Op, OpMembers } from "../op/Op.ts";
+import type { Problem, Tensors } from "../op/OpDefinition.ts";
 import type { Device } from "../runtime/Device.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import type { Tolerance } from "./compare.ts";
-
-export type Tensors = Readonly<Record<string, Tensor>>;
-
-/** A benchmark shape, as written in a package's bench/targets.json. */
-export type Problem = Readonly<Record<string, string | number | boolean | undefined>>;
 
 export interface Arguments {
   readonly inputs: Tensors;

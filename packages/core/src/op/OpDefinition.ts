@@ -5,7 +5,6 @@ import type { Operand } from "../cuda/Operand.ts";
 import type { DType } from "../dtypes/dtype.ts";
 import type { Device } from "../runtime/Device.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
-import type { Tuning } from "../tune/Tuning.ts";
 import type { OptionRules } from "./options.ts";
 import type { Planner } from "./Planner.ts";
 
@@ -63,6 +62,27 @@ export interface PlannedCall<Rules extends InputRules, Options, K extends Knobs>
   /** The results that start where their `inPlace` input does. */
   readonly inPlace: ReadonlySet<string>;
   readonly constants: Readonly<Record<string, Operand | undefined>>;
+}
+
+export type Tensors = Readonly<Record<string, Tensor>>;
+
+/** A call's sizes and switches: a tuned problem, or a benchmark shape of a package's bench/targets.json. */
+export type Problem = Readonly<Record<string, string | number | boolean | undefined>>;
+
+/** What the autotuner needs to know about an operation. */
+export interface Tuning<Rules extends InputRules = InputRules, Options = object, K extends Knobs = Knobs> {
+  /** Raise it when the kernels change so much that earlier measurements mislead. */
+  readonly version: number;
+  /** The knobs to search. None may change a bit of any result. */
+  readonly knobs: readonly (keyof K & string)[];
+  /** A file that `warpfuse tune --json` wrote on an H100. It serves every Hopper GPU. */
+  readonly table?: URL;
+  /** A row of the table serves sizes that differ from its own by up to this factor, all together. Default: 16. */
+  readonly reach?: number;
+  /** All that the best config depends on. Calls with equal problems are tuned once. */
+  problem(inputs: Inputs<Rules, Operand>, options: Options): Problem;
+  /** Synthetic tensors for the inputs that random values will not do for, such as indices and pools. */
+  standIns?(device: Device, inputs: Inputs<Rules, Operand>): Tensors;
 }
 
 /** The parts that an operation supplies. `defineOp` joins them. */

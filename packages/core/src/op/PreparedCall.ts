@@ -8,9 +8,7 @@ import type { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { type CheckedCall, isLone } from "./checkCall.ts";
 import type { Executor } from "./executors.ts";
-import type { OpDefinition } from "./OpDefinition.ts";
-
-type Tensors = Readonly<Record<string, Tensor>>;
+import type { OpDefinition, Tensors } from "./OpDefinition.ts";
 
 /** Several results: an object of named tensors that disposes them all. */
 export type Results<T> = T & Disposable & { dispose(): void };

@@ -1,6 +1,6 @@
 import type { Device } from "../runtime/Device.ts";
 import type { CheckedCall } from "./checkCall.ts";
-import type { Op } from "./defineOp.ts";
+import type { Op } from "./Op.ts";
 
 /** A call signature that was used. It holds no tensor. */
 export interface ObservedCall {

@@ -1,44 +1,18 @@
 import { showShape } from "../expectations.ts";
-import type { DeviceInfo } from "../runtime/Backend.ts";
 import type { Device } from "../runtime/Device.ts";
 import { settings } from "../settings.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { attempt, WarpfuseError } from "../WarpfuseError.ts";
 import { callObservers, type ObservedCall } from "./callObservers.ts";
-import { type CheckedCall, checkCall, describeSketch, describeTensor, type TensorSketch } from "./checkCall.ts";
+import { type CheckedCall, checkCall, describeSketch, describeTensor } from "./checkCall.ts";
 import { kernelExecutor, referenceExecutor } from "./executors.ts";
-import type { Config, InputRules, Knobs, OpDefinition } from "./OpDefinition.ts";
+import type { CommonOptions, Op, OpMembers } from "./Op.ts";
+import type { InputRules, Knobs, OpDefinition, Tensors } from "./OpDefinition.ts";
 import { PreparedCall } from "./PreparedCall.ts";
 import { type Plan, planCall } from "./planCall.ts";
 import { resultsInPlace } from "./resultsInPlace.ts";
 import { SignatureCache } from "./SignatureCache.ts";
 import { targetOf } from "./targets.ts";
-
-/** The options that every operation takes. */
-export interface CommonOptions<Out, K extends Knobs = Knobs> {
-  /** Preallocated results. They may be strided views, but must not overlap an input. */
-  readonly out?: Out;
-  /** Tuning knobs, obeyed or refused. */
-  readonly config?: Config<K>;
-}
-
-/** What every operation has besides its call signature. */
-export interface OpMembers<Inputs = Readonly<Record<string, Tensor | undefined>>, Options = object> {
-  readonly name: string;
-  readonly knobs: Knobs;
-  readonly definition: OpDefinition;
-  /** What the call would run and why, without running it. */
-  plan(inputs: Inputs, options?: Options): Plan;
-  /** The same for any GPU, present or not. Inputs may be sketches such as `{ shape, dtype }`. */
-  planFor(target: DeviceInfo, inputs: { readonly [Name in keyof Inputs]: TensorSketch }, options?: object): Plan;
-}
-
-/** An operation whose argument types are not known. Packages give theirs exact signatures. */
-export interface Op extends OpMembers {
-  (inputs: Readonly<Record<string, Tensor | undefined>>, options?: object): unknown;
-}
-
-type Tensors = Readonly<Record<string, Tensor>>;
 
 function commonDevice(call: CheckedCall, inputs: Tensors, out: Tensor | Tensors | undefined): Device {
   const tensors = Object.keys(call.inputs).map((name): [string, Tensor] => [name, inputs[name]]);

@@ -3,9 +3,9 @@ import { commonAlignment, Operand } from "../cuda/Operand.ts";
 import { show } from "../expectations.ts";
 import type { DeviceInfo } from "../runtime/Backend.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
-import { type ConfigSource, measuredConfigs } from "../tune/configChoices.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { CheckedCall } from "./checkCall.ts";
+import { type ConfigSource, measuredConfigs } from "./configChoices.ts";
 import type { Config, OpDefinition, Program } from "./OpDefinition.ts";
 import { Planner, type Scratch } from "./Planner.ts";
 

@@ -1,12 +1,12 @@
 import { expectKeys, unexpected } from "../expectations.ts";
 import { callObservers, type ObservedCall } from "../op/callObservers.ts";
+import { tuningKey } from "../op/configChoices.ts";
 import type { Config } from "../op/OpDefinition.ts";
 import { targetOf } from "../op/targets.ts";
+import { cachePath, readTuned, type TuningKey, writeTuned } from "../op/tuningCache.ts";
 import { openDevices } from "../runtime/devices.ts";
 import { attempt } from "../WarpfuseError.ts";
-import { tuningKey } from "./configChoices.ts";
 import { type Search, searchConfigs } from "./searchConfigs.ts";
-import { cachePath, readTuned, type TuningKey, writeTuned } from "./tuningCache.ts";
 
 export interface AutotuneOptions {
   /** Measures again the calls that the cache already has. */

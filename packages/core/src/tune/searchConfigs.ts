@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { disposeAll } from "../measure/Trial.ts";
 import { coldSetCount, timeCalls } from "../measure/timeCalls.ts";
-import { type Arguments, callForResults, type Tensors } from "../measure/Workload.ts";
+import { type Arguments, callForResults } from "../measure/Workload.ts";
 import type { CheckedCall } from "../op/checkCall.ts";
-import type { Op } from "../op/defineOp.ts";
-import type { Config } from "../op/OpDefinition.ts";
+import type { Op } from "../op/Op.ts";
+import type { Config, Tensors } from "../op/OpDefinition.ts";
 import { isRefusal } from "../op/planCall.ts";
 import type { Device } from "../runtime/Device.ts";
 import { downloadChunks } from "../runtime/transfers.ts";

@@ -1,9 +1,9 @@
 import type { Operand } from "../cuda/Operand.ts";
 import { type DType, isFloat, itemBytes } from "../dtypes/dtype.ts";
 import { asOut } from "../measure/Trial.ts";
-import type { Arguments, Tensors } from "../measure/Workload.ts";
+import type { Arguments } from "../measure/Workload.ts";
 import type { CheckedCall } from "../op/checkCall.ts";
-import type { OpDefinition } from "../op/OpDefinition.ts";
+import type { OpDefinition, Tensors } from "../op/OpDefinition.ts";
 import type { Device } from "../runtime/Device.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 

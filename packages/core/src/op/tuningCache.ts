@@ -8,11 +8,10 @@ import { isRecord, show } from "../expectations.ts";
 import { fileError, formatError } from "../files/InputFile.ts";
 import { parseJson } from "../files/json.ts";
 import { writeAtomically } from "../files/writeAtomically.ts";
-import type { Problem } from "../measure/Workload.ts";
-import { checkConfig } from "../op/checkCall.ts";
-import type { Config, OpDefinition } from "../op/OpDefinition.ts";
 import { cacheFolder } from "../settings.ts";
 import { warn } from "../WarpfuseError.ts";
+import { checkConfig } from "./checkCall.ts";
+import type { Config, OpDefinition, Problem } from "./OpDefinition.ts";
 
 const FORMAT = 1;
 const MOST_BYTES = 2 ** 16;

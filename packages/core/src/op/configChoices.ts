@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
-import type { Problem } from "../measure/Workload.ts";
-import type { CheckedCall } from "../op/checkCall.ts";
-import type { Config, OpDefinition } from "../op/OpDefinition.ts";
-import { isHopper } from "../op/targets.ts";
 import type { DeviceInfo } from "../runtime/Backend.ts";
+import type { CheckedCall } from "./checkCall.ts";
+import type { Config, OpDefinition, Problem } from "./OpDefinition.ts";
+import { isHopper } from "./targets.ts";
 import { readTuned, type TuningKey } from "./tuningCache.ts";
 
 /** Where a plan's config came from. */
