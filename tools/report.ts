@@ -42,7 +42,7 @@ function groupSection(name: string, rows: readonly ResultRow[], group: TargetGro
   return `**${name}** (\`${rows[0].op}\`)\n\n${table(["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])], cells)}`;
 }
 
-function packageSection(name: string, { card, date, versions, sources, rows }: Results): string {
+function packageSection(name: string, { card, date, versions, commit, rows }: Results): string {
   const conditions = Object.entries(versions).map((entry) => entry.join(" "));
   const sections = [...new Set(rows.map((row) => row.group))].map((title) => {
     const group = groupsOf(name).find((it) => it.name === title);
@@ -52,7 +52,7 @@ function packageSection(name: string, { card, date, versions, sources, rows }: R
       group,
     );
   });
-  return [`### ${name} on ${card}`, `${date}; ${conditions.join(", ")}; sources ${sources}.`, ...sections].join("\n\n");
+  return [`### ${name} on ${card}`, `${date}; ${conditions.join(", ")}; commit ${commit}.`, ...sections].join("\n\n");
 }
 
 function summary(): string {
@@ -61,35 +61,60 @@ function summary(): string {
     groupsOf(name).map((group) => {
       const ratios = cards.map((card) => {
         const results = resultsOf(name).find((it) => it.card === card);
-        const verdict = results && judge(group, results.rows);
-        return verdict ? `${verdict.ratio.toFixed(3)}${verdict.isMet ? "" : " (short)"}` : "";
+        return results?.rows.some((it) => it.group === group.name) ? judge(group, results.rows).ratio.toFixed(3) : "";
       });
-      return [name, group.name, showAgainst(group), `${group.need}`, `${group.goal}`, ...ratios];
+      return [name, group.name, showAgainst(group), group.sustained ? "sustained" : "bursts", ...ratios];
     }),
   );
-  return table(["Package", "Group", "Against", "Need", "Goal", ...cards], rows);
+  return table(["Package", "Group", "Against", "Load", ...cards], rows);
 }
 
 function onH100(name: string): readonly ResultRow[] {
   return resultsOf(name).find(({ card }) => card.includes("H100"))?.rows ?? [];
 }
 
-/** Each operation beside each peer that was timed, over all the shapes for which it was. */
+/** Tensor-core work counts under sustained load alone, and memory-bound work against the floor. */
+const HEADLINES: readonly (readonly [label: string, packageName: string, groups: RegExp])[] = [
+  ["geluCat", "gelu-cat", /^gelu-cat$/],
+  ["gdnVerify", "gdn-verify", /^verify/],
+  ["gdnVerifyDeferred", "gdn-verify", /^deferred/],
+  ["swigluMxfp8, both directions", "swiglu-mxfp8", /large/],
+  ["pagedAttention, decoding", "paged-attention", /^decode/],
+  ["pagedAttention, prompts", "paged-attention", /^prefill/],
+  ["int8Gemm", "int8-gemm-bias", /^sustained/],
+  ["sdpa", "sdpa-d192", /^sustained BF16/],
+  ["Flux block, BF16", "layers", /^Flux.*BF16/],
+  ["Flux block, INT8", "layers", /^Flux.*INT8/],
+];
+
+/** FlashAttention 3 is the strongest peer of `sdpa`, but is not in PyTorch, so it has a run of its own. */
+function besideFlashAttention(): readonly ResultRow[] {
+  return readJson<Pick<Results, "rows">>("packages/sdpa-d192/bench/flash-attention-3.json").rows;
+}
+
+/** The strongest of the peers that were timed at all of the rows' shapes. */
+function barOf(subject: string, rows: readonly ResultRow[]): Bar {
+  const [[peer, ratio]] = Object.keys(rows[0].peers)
+    .filter((name) => rows.every(({ peers }) => name in peers))
+    .map((name) => [name, geometricMean(rows.map((row) => row.peers[name] / row.microseconds))] as const)
+    .sort((a, b) => a[1] - b[1]);
+  return { label: `${subject} vs ${peer === "floor" ? "memory floor" : peer}`, ratio, isFloor: peer === "floor" };
+}
+
 function bars(): Bar[] {
-  return packageNames().flatMap((name) => {
-    const comparisons = new Map<string, { ratios: number[]; isFloor: boolean }>();
-    for (const row of onH100(name)) {
-      const group = groupsOf(name).find((it) => it.name === row.group);
-      const subject = name === "layers" ? row.group : row.op + (row.group === "FP8" ? " in FP8" : "");
-      for (const [peer, time] of group && !group.without ? Object.entries(row.peers) : []) {
-        if (peer === "the budget" || (peer === "floor" && group?.against !== "floor")) continue;
-        const label = `${subject} vs ${peer === "floor" ? "memory floor" : peer}`;
-        const ratios = [...(comparisons.get(label)?.ratios ?? []), time / row.microseconds];
-        comparisons.set(label, { ratios, isFloor: peer === "floor" });
-      }
-    }
-    return [...comparisons].map(([label, { ratios, isFloor }]) => ({ label, ratio: geometricMean(ratios), isFloor }));
-  });
+  const flashBars = ["BF16", "FP8"].map((format) =>
+    barOf(
+      `sdpa in ${format}`,
+      besideFlashAttention().filter(({ group }) => group === format),
+    ),
+  );
+  return HEADLINES.flatMap(([label, name, groups]) => [
+    barOf(
+      label,
+      onH100(name).filter(({ group }) => groups.test(group)),
+    ),
+    ...(name === "sdpa-d192" ? flashBars : []),
+  ]);
 }
 
 /** Attention's error in each format, which tools/oracle/full_size/sdpa_d192.py measures, beside its time. */
@@ -112,7 +137,12 @@ function formats(): string {
 /** Rewrites the pages and the chart, and gives those that changed. */
 export function report(): string[] {
   const sections = packageNames().flatMap((name) => resultsOf(name).map((it) => packageSection(name, it)));
-  const parts: Record<string, string> = { summary: summary(), formats: formats(), results: sections.join("\n\n") };
+  const parts: Record<string, string> = {
+    summary: summary(),
+    formats: formats(),
+    flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),
+    results: sections.join("\n\n"),
+  };
   const filled = (page: string): string =>
     page.replaceAll(
       /(<!-- (\w+) -->\n).*?(<!-- \/\2 -->)/gs,

@@ -1,7 +1,5 @@
 // The recorded benchmark results: packages/NAME/bench/results/CARD.json.
-import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
 import { readJson } from "./shell.ts";
 
@@ -20,23 +18,9 @@ export interface Results {
   readonly card: string;
   readonly date: string;
   readonly versions: Readonly<Record<string, string>>;
-  readonly sources: string;
+  /** The commit that was built and measured. */
+  readonly commit: string;
   readonly rows: readonly ResultRow[];
-}
-
-/** A hash of everything that decides what a package launches. */
-export function sourceHash(packageName: string): string {
-  const folders = [`packages/${packageName}/native`, `packages/${packageName}/src`, "packages/core/include"];
-  const files = folders.filter(existsSync).flatMap((it) => readdirSync(it, { recursive: true, withFileTypes: true }));
-  const table = `packages/${packageName}/bench/tuned.json`;
-  const hash = createHash("sha256").update(existsSync(table) ? readFileSync(table) : "");
-  for (const path of files
-    .filter((it) => it.isFile())
-    .map((it) => join(it.parentPath, it.name))
-    .sort()) {
-    hash.update(path).update(readFileSync(path));
-  }
-  return hash.digest("hex").slice(0, 16);
 }
 
 /** The other side's time over ours. */

@@ -4,6 +4,8 @@ import { findNvcc } from "./findNvcc.ts";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
 import { checkInstalls } from "./install/checkInstalls.ts";
+import { checkGridWaits } from "./lint/checkGridWaits.ts";
+import { checkImports } from "./lint/checkImports.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { report } from "./report.ts";
 import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
@@ -48,6 +50,8 @@ function lint(): void {
   run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
   run("ruff", ["check"]);
   run("ruff", ["format", "--check"]);
+  checkImports();
+  checkGridWaits();
   checkApi(false);
   checkPackages();
   const stale = report();

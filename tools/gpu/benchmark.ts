@@ -1,13 +1,14 @@
 // Times packages beside their peers, and writes FOLDER/PACKAGE.json. Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { benchmarkProblems } from "../../packages/cli/dist/benchmarkProblems.js";
 import { measure } from "../../packages/cli/dist/measure.js";
 import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
 import type { Problem, Workload } from "../../packages/core/dist/kit.js";
-import { groupsOf, judge, type ResultRow, type Results, ratioOf, sourceHash } from "../results.ts";
+import { groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
 import { readJson } from "../shell.ts";
+import { COMMIT_FILE } from "./bundleForGpu.ts";
 import { measureHost } from "./measureHost.ts";
 import { measureLayers } from "./measureLayers.ts";
 import { Peers } from "./Peers.ts";
@@ -67,7 +68,7 @@ for (const name of packages.filter((it) => it !== "cli" && it !== "nccl")) {
     card: gpu.info.name,
     date: new Date().toISOString().slice(0, 10),
     versions: { toolkit, node: process.versions.node, ...versions },
-    sources: sourceHash(name),
+    commit: readFileSync(COMMIT_FILE, "utf8").trim(),
     rows: await (name === "core"
       ? measureHost(gpu, peers)
       : name === "layers"

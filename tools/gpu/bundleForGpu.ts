@@ -1,9 +1,12 @@
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { cpSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { packageNames, readJson, run } from "../shell.ts";
 
 const BUNDLE = ".gpu";
+/** Names the commit that was built, because the GPU host has no history. */
+export const COMMIT_FILE = `${BUNDLE}/commit`;
 const MOST_BYTES = 60 * 2 ** 20;
 
 /** What the tests load, and what the packages do: the root lists that for the git install. */
@@ -60,6 +63,7 @@ function archiveRuntime(): void {
 export function bundleForGpu(): void {
   mkdirSync(BUNDLE, { recursive: true });
   archiveRuntime();
+  writeFileSync(COMMIT_FILE, execFileSync("git", ["describe", "--always", "--dirty", "--exclude=*"]));
   const built = packageNames().flatMap((name) => ["dist", "lib", "node_modules"].map((it) => `packages/${name}/${it}`));
   archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync));
 

@@ -12,7 +12,14 @@ import {
   type Tensor,
   type TensorFile,
 } from "../../packages/core/dist/index.js";
-import { disposeAll, mapTensors, median, type Problem, product, relativeError } from "../../packages/core/dist/kit.js";
+import {
+  disposeAll,
+  mapTensors,
+  type Problem,
+  product,
+  relativeError,
+  timeSustained,
+} from "../../packages/core/dist/kit.js";
 import {
   type GatedDeltaNet,
   type Layer,
@@ -27,7 +34,7 @@ import type { Peers } from "./Peers.ts";
 type Half = Tensor<"bfloat16">;
 type Load<L> = (file: TensorFile, prefix: string, options: { quantize: boolean }) => Promise<L>;
 
-const [REPLAYS, DRAFT, BUDGET_MICROSECONDS] = [5, 4, 35];
+const DRAFT = 4;
 
 /** The file that PyTorch wrote for one layer. */
 class Reference implements Disposable {
@@ -68,29 +75,9 @@ class Reference implements Disposable {
   }
 }
 
-/** Microseconds for one call of a graphed step, with the copies of its arguments and results. */
-async function timeStep(gpu: Device, step: (x: Half) => Half, x: Half): Promise<number> {
-  using graph = graphed(step);
-  await graph.warmUp(x);
-  const samples: number[] = [];
-  for (let i = 0; i < 2 + REPLAYS; i++) {
-    const start = gpu.currentStream.record();
-    graph(x).dispose();
-    samples.push(1000 * (await gpu.currentStream.record().elapsedSince(start)));
-  }
-  assert.equal(graph.audit().hits, samples.length);
-  return median(samples.slice(2));
-}
-
-/** Ours, theirs, ours; for each layer. */
-async function compare(
-  time: () => Promise<number>,
-  peers: Peers,
-  name: string,
-  shape: { layers: number; batch?: number },
-): Promise<Pick<ResultRow, "microseconds" | "peers">> {
-  const [first, theirs, second] = [await time(), await peers.ask<number>("layer_time", { name, shape }), await time()];
-  return { microseconds: (first + second) / 2 / shape.layers, peers: { PyTorch: theirs } };
+/** Microseconds for one call of a step, under sustained load. */
+function timeStep(gpu: Device, step: (x: Half) => Half, x: Half): Promise<number> {
+  return timeSustained(gpu, [() => step(x).dispose()], 1);
 }
 
 /** Passes `x` through every layer, freeing each result once the next exists. */
@@ -137,13 +124,20 @@ async function measureStack<L extends Layer>(
       x,
       1 + count / 2,
     );
-    const times = await compare(() => timeStep(gpu, chain(layers, once), x), peers, name, { layers: count });
+    const time = (): Promise<number> => timeStep(gpu, chain(layers, once), x);
+    const request = { name, layers: count, quantize };
+    const [first, theirs, second] = [
+      await time(),
+      await peers.ask<ResultRow["peers"]>("layer_time", request),
+      await time(),
+    ];
     rows.push({
       group: `${title}, ${quantize ? "INT8" : "BF16"}`,
       op: load.name,
       shape: { layers: count, tokens: x.shape[1] },
       notes,
-      ...times,
+      microseconds: (first + second) / 2 / count,
+      peers: theirs,
     });
   }
   return rows;
@@ -187,20 +181,13 @@ async function measureGdn(gpu: Device, peers: Peers): Promise<ResultRow[]> {
 
   const rows: ResultRow[] = [];
   for (const batch of [1, 8, 64]) {
-    const shape = { layers: layers.length, batch };
-    const times = await compare(() => time(batch, false), peers, "gdn", shape);
-    const row = { op: "loadGatedDeltaNet", shape, ...times };
-    if (batch === 1)
-      rows.push({
-        ...row,
-        group: "Gated DeltaNet, one request",
-        notes,
-        peers: { ...times.peers, "the budget": BUDGET_MICROSECONDS },
-      });
     rows.push({
-      ...row,
       group: "Gated DeltaNet, INT8",
-      peers: { "Warpfuse, deferred": (await time(batch, true)) / layers.length, ...times.peers },
+      op: "loadGatedDeltaNet",
+      shape: { layers: layers.length, batch },
+      ...(batch === 1 && { notes }),
+      microseconds: (await time(batch, false)) / layers.length,
+      peers: { "Warpfuse, deferred": (await time(batch, true)) / layers.length },
     });
   }
   return rows;

@@ -1,14 +1,13 @@
 """int8-gemm-bias's peers. Triton and CUTLASS each count with the best of their configs."""
 
 import ctypes
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
 import triton
 import triton.language as tl
-from timing import Timers, floor, over, randn, sets_for
+from timing import Timers, best, floor, over, randn, sets_for
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -46,10 +45,6 @@ def cutlass_int8(library: ctypes.CDLL, swizzle: int, a: Tensor, w: Tensor, out: 
     addresses = [ctypes.c_void_p(it.data_ptr()) for it in (a, w, out)]
     stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
     assert library.run(*addresses, len(a), len(w), a.shape[1], swizzle, stream) == 0
-
-
-def best(timers: Sequence[Callable[[], float]]) -> Callable[[], float]:
-    return min(timers, key=lambda timer: timer())
 
 
 def codes(*shape: int) -> Tensor:

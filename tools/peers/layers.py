@@ -1,13 +1,13 @@
-"""The layers' peers: uncompiled PyTorch in BF16 with cuDNN attention, under its own CUDA graph."""
+"""The layers' peers: PyTorch with cuDNN attention, under its own CUDA graph and sustained load."""
 
 import copy
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from timing import graph_us, randn
+from timing import sustained_us
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -15,7 +15,6 @@ sys.path.append(str(Path(__file__).parents[1] / "oracle"))
 import model_layers  # noqa: E402
 
 TOKENS = {"flux": 9233, "gdn": 256, "mla": 4096}
-DRAFT = 4
 
 
 @cache
@@ -29,39 +28,69 @@ def write_at_real_size(name: str, path: str) -> dict[str, float]:
     return model_layers.write(real_layer(name), path)
 
 
-def verify(layer: nn.Module, x: Tensor, history: Tensor, states: Tensor) -> Tensor:
-    """A draft with a snapshot after each token, which transformers does not have, on that layer's own modules."""
-    window = torch.cat([history, layer.in_proj_qkv(x).mT], -1)
-    history.copy_(window[..., DRAFT:])
-    mixed = F.silu(F.conv1d(window, layer.conv1d.weight, groups=layer.conv_dim)).mT.float()
-    q, k, v = (it.unflatten(-1, (-1, 128)) for it in mixed.split([layer.key_dim, layer.key_dim, layer.value_dim], -1))
-    q, k = (F.normalize(it, dim=-1).repeat_interleave(v.shape[2] // it.shape[2], 2)[..., None, :] for it in (q, k))
-    decay = torch.exp(-layer.A_log.float().exp() * F.softplus(layer.in_proj_a(x).float() + layer.dt_bias))
-    beta = layer.in_proj_b(x).float().sigmoid()
-    outs = []
-    for t in range(DRAFT):
-        state = states[t - 1] * decay[:, t, :, None, None]
-        update = beta[:, t, :, None, None] * (v[:, t, :, None] - k[:, t] @ state)
-        outs.append(q[:, t] @ torch.addcmul(state, k[:, t].mT, update, out=states[t]))
-    read = (torch.stack(outs, 1) * 128**-0.5).to(x.dtype).reshape(-1, 128)
-    return layer.out_proj(layer.norm(read, layer.in_proj_z(x).reshape(-1, 128)).reshape(*x.shape[:2], -1))
+def fp8_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+    scale = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / 448
+    return (x.float() / scale).to(torch.float8_e4m3fn), scale
+
+
+def project(x: Tensor, weight: tuple[Tensor, ...], bias: Tensor) -> Tensor:
+    if len(weight) == 1:
+        return F.linear(x, weight[0], bias)
+    codes, scale = fp8_rows(x)
+    return torch._scaled_mm(codes, weight[0].t(), scale, weight[1].t(), bias, out_dtype=x.dtype, use_fast_accum=True)
+
+
+def flux_weights(block: nn.Module, is_fp8: bool) -> list[object]:
+    """Copies, with the four projections of one input joined."""
+    first = [block.attn.to_q, block.attn.to_k, block.attn.to_v, block.proj_mlp]
+    joined = [
+        [torch.cat([getattr(it, part) for it in layers]) for part in ("weight", "bias")]
+        for layers in (first, [block.proj_out])
+    ]
+    small = [block.norm.linear.weight, block.norm.linear.bias, block.attn.norm_q.weight, block.attn.norm_k.weight]
+    return [
+        *[(fp8_rows(weight) if is_fp8 else (weight,), bias) for weight, bias in joined],
+        *[it.clone() for it in small],
+    ]
+
+
+@torch.compile(dynamic=False, fullgraph=True)
+def flux_block(weights: list[object], x: Tensor, condition: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """model_layers.FluxSingleBlock for one image, in real arithmetic, which the compiler can fuse."""
+    first, last, modulation, modulation_bias, q_norm, k_norm = weights
+
+    def turn(heads: Tensor, weight: Tensor) -> Tensor:
+        even, odd = F.rms_norm(heads.float(), [128], weight.float(), 1e-6).unflatten(-1, (-1, 2)).unbind(-1)
+        c, s = cos[:, None], sin[:, None]
+        return torch.stack([even * c - odd * s, odd * c + even * s], -1).flatten(-2).to(heads.dtype)
+
+    width = x.shape[-1]
+    shift, scale, gate = F.linear(F.silu(condition), modulation, modulation_bias).chunk(3, -1)
+    projected = project(F.layer_norm(x[0], [width], eps=1e-6) * (1 + scale) + shift, *first)
+    q, k, v = projected[:, : 3 * width].unflatten(-1, (3, -1, 128)).unbind(1)
+    heads = (it[None].transpose(1, 2) for it in (turn(q, q_norm), turn(k, k_norm), v))
+    attention = F.scaled_dot_product_attention(*heads)[0].transpose(0, 1).flatten(1)
+    return x + gate * project(torch.cat([attention, F.gelu(projected[:, 3 * width :], approximate="tanh")], -1), *last)
 
 
 @torch.no_grad()
-def time_at_real_size(name: str, layers: int, batch: int = 1) -> float:
-    """Microseconds for each layer of a stack in which every layer has weights of its own."""
+def time_at_real_size(name: str, layers: int, quantize: bool) -> dict[str, float]:
+    """Microseconds for each layer of a stack in which every layer has weights of its own, by the peer's name."""
     layer = real_layer(name)
-    modules = [copy.deepcopy(layer.module) for _ in range(layers)]
-    if name == "gdn":
-        x = randn(batch, DRAFT, 5120)
-        pools = [(randn(batch, 2560, 3), randn(DRAFT, batch, 12, 128, 128, dtype=torch.float32)) for _ in modules]
-        return graph_us([lambda: [verify(it, x, *pool) for it, pool in zip(modules, pools)]], 1, 5) / layers
+    if name == "flux":
+        peer = "torch.compile, FP8" if quantize else "torch.compile"
+        calls = [partial(flux_block, flux_weights(layer.module, quantize)) for _ in range(layers)]
+    else:
+        peer = "uncompiled PyTorch, BF16"
+        calls = [partial(layer.call, copy.deepcopy(layer.module)) for _ in range(layers)]
 
     def stack() -> Tensor:
         x = layer.inputs["x"]
-        for module in modules:
-            x = layer.call(module, **{**layer.inputs, "x": x})
+        for call in calls:
+            x = call(**{**layer.inputs, "x": x})
         return x
 
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        return graph_us([stack], 1, 5) / layers
+        got, want = calls[0](**layer.inputs), layer.call(layer.module, **layer.inputs)
+        assert (got - want).norm() < 0.05 * want.norm(), f"{peer} gave a wrong result"
+        return {peer: sustained_us([stack], 1) / layers}

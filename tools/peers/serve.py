@@ -29,8 +29,8 @@ def layer(name: str, path: str) -> dict[str, float]:
     return importlib.import_module("layers").write_at_real_size(name, path)
 
 
-def layer_time(name: str, shape: dict[str, int]) -> float:
-    return importlib.import_module("layers").time_at_real_size(name, **shape)
+def layer_time(name: str, layers: int, quantize: bool) -> dict[str, float]:
+    return importlib.import_module("layers").time_at_real_size(name, layers, quantize)
 
 
 if __name__ == "__main__":

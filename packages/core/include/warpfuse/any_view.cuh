@@ -65,7 +65,8 @@ struct FloatView {
   }
 };
 
-// A load before `enterGrid` is early. It passes L1 by, so that it leaves nothing stale there. All others need L1:
+// A load before `enterGrid` is early: a guess, which may steer prefetches or must be checked again after the wait. It
+// passes L1 by, so that it leaves nothing stale there, and CI allows its instruction alone. All others need L1:
 // when thousands of warps ask one slice of L2 for the same few indices, they queue for microseconds.
 enum class Load { Usual, Early };
 
@@ -86,7 +87,7 @@ struct IndexView {
   __device__ int64_t load(Index... indices) const {
     bool isWide = dtype == DType::Int64;
     const int32_t* address = data + (offsetOf(strides, indices...) << isWide);
-    auto word = [&](int i) { return kLoad == Load::Early ? __ldcg(address + i) : __ldca(address + i); };
+    auto word = [&](int i) { return kLoad == Load::Early ? __ldcv(address + i) : __ldca(address + i); };
     int32_t low = word(0), high = word(isWide);
     return int64_t(isWide ? high : low >> 31) << 32 | uint32_t(low);
   }

@@ -49,8 +49,12 @@ export async function timeCalls(
  * Microseconds per call at the card's power limit, where a model holds it: half a second of unbroken replays, after as
  * long again to settle. A short burst of tensor-core work runs at a higher clock, and is up to a fifth faster.
  */
-export async function timeSustained(device: Device, calls: readonly (() => void)[]): Promise<number> {
-  using graph = rotation(device, calls, LEAST_LAUNCHES);
+export async function timeSustained(
+  device: Device,
+  calls: readonly (() => void)[],
+  leastLaunches = LEAST_LAUNCHES,
+): Promise<number> {
+  using graph = rotation(device, calls, leastLaunches);
   const stream = device.currentStream;
   async function millisecondsOfEach(replays: number): Promise<number> {
     for (let i = 0; i < replays; i++) graph.replay();
