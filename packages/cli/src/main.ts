@@ -18,6 +18,8 @@ import { printable } from "./output.ts";
 const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
 const JSON_FLAG = ["--json", "print JSON instead of a table"] as const;
 
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
 const { version } = readJson<{ version: string }>(fileURLToPath(new URL("../package.json", import.meta.url)));
 const program = new Command("warpfuse")
   .description("Fused CUDA kernels for TypeScript")
@@ -69,17 +71,18 @@ program
 program
   .command("quantize")
   .description("convert a checkpoint's linear layers to ComfyUI's INT8 form")
-  .argument("<file>", "safetensors, or a shard index")
+  .argument("<file>", "safetensors, a shard index or a model's folder")
   .requiredOption("-o, --output <file>", "safetensors file to write")
   .option("--rotate <group>", "apply ConvRot to runs of this many columns, usually 256")
-  .option("--include <pattern>", "a regular expression for the names of the layers to convert")
+  .option("--include <pattern>", "a regular expression for the layers to convert; may be repeated", collect)
+  .option("--exclude <pattern>", "one for the layers to leave as they are; may be repeated", collect)
   .option(...DEVICE)
   .option(...JSON_FLAG)
   .action(quantize);
 program
   .command("inspect")
   .description("list a file's tensors without loading them")
-  .argument("<file>")
+  .argument("<file>", "safetensors, npy, a shard index or a model's folder")
   .option(...JSON_FLAG)
   .action(inspect);
 program

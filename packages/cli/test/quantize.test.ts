@@ -25,6 +25,15 @@ test("quantize converts the layers that match, and reports their error", async (
   });
 });
 
+test("quantize takes a folder and repeated patterns, and says what it skipped", async () => {
+  const cwd = temporaryFolder();
+  const weight = cpu.randn([2, 8], "float16", { seed: 1 });
+  await saveTensors(join(cwd, "m.safetensors"), Object.fromEntries([..."abcde"].map((it) => [`${it}.weight`, weight])));
+  const patterns = ["--include", "a|c", "--include", "b|d", "--exclude", "c", "--exclude", "d"];
+  const { stdout } = warpfuse(["quantize", ".", "-o", "out", ...patterns], { cwd });
+  expect(stdout).toMatch(/\na .*\nb .*\nSkipped \(excluded\): "c" and "d"\nSkipped \(not included\): "e"/);
+});
+
 test.each([
   [["-o", "./in"], 1, "is the input"],
   [["-o", "out", "--include", "nothing"], 1, "no float matrix"],

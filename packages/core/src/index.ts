@@ -12,7 +12,7 @@ export type { Numbers } from "./dtypes/numbers.ts";
 export { listTensors } from "./files/listTensors.ts";
 export { type LoadOptions, loadTensors, type TensorFile } from "./files/loadTensors.ts";
 export { type SaveOptions, saveTensors } from "./files/saveTensors.ts";
-export type { TensorEntry, TensorListing } from "./files/TensorEntry.ts";
+export type { TensorEntry, TensorListing, UnreadableEntry } from "./files/TensorEntry.ts";
 export { eager } from "./graphed/eager.ts";
 export { type GraphAudit, type Graphed, type GraphedOptions, graphed, padToBucket } from "./graphed/graphed.ts";
 export type { TensorSketch } from "./op/checkCall.ts";

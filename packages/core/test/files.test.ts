@@ -1,8 +1,16 @@
 import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
+import {
+  cpu,
+  describeDevices,
+  describeGpu,
+  expectFailure,
+  expectMatch,
+  runProgram,
+  temporaryFolder,
+} from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
-import { DTYPES, loadTensors, saveTensors } from "../dist/index.js";
+import { DTYPES, listTensors, loadTensors, saveTensors } from "../dist/index.js";
 import { writeSafetensors } from "../dist/kit.js";
 
 function fileOf(name, bytes) {
@@ -98,6 +106,7 @@ describe("loading", () => {
     ["shape must hold integers", safetensors({ a: { ...bytesAt(0, 0), shape: [-1, 0] } })],
     ['unsupported dtype "C64"', safetensors({ a: { ...bytesAt(0, 0), dtype: "C64" } })],
     ["not valid JSON", safetensors("{]")],
+    ["above the limit of 65536", safetensors({ ["x".repeat(2 ** 21)]: bytesAt(0, 0) })],
     ["above the limit of 100 MB", Buffer.from(new BigUint64Array([100_000_001n, 0n]).buffer)],
     ["Git LFS pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"],
     ["PyTorch pickle", "PK\x03\x04\0\0\x08\x08archive/data.pkl"],
@@ -106,6 +115,52 @@ describe("loading", () => {
     ["is truncated", npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2,)}", [0, 0, 0, 0])],
   ])("a bad file is named for what it is: %s", (cause, bytes) => {
     return expectFailure(loadTensors(fileOf("bad", bytes), options), "ERR_FORMAT", cause);
+  });
+
+  test("a dtype that no tensor can hold blocks only those who ask for it", async () => {
+    const path = fileOf(
+      "a",
+      safetensors({ a: bytesAt(0, 1), b: { ...bytesAt(1, 2), dtype: "F4", shape: [2] } }, [7, 0]),
+    );
+    expect(await valuesOf((await loadTensors(path, { ...options, names: ["a"] })).tensors.a)).toEqual([7]);
+    expect((await listTensors(path)).unreadable).toMatchObject([{ name: "b", dtype: "F4", shape: [2] }]);
+    await expectFailure(loadTensors(path, options), "ERR_FORMAT", '"b" has the unsupported dtype "F4"');
+  });
+
+  const one = (value) => safetensors({ a: bytesAt(0, 1) }, [value]);
+  const index = JSON.stringify({ weight_map: { a: "m-1-of-2.safetensors" } });
+  function folderOf(files) {
+    const folder = temporaryFolder();
+    for (const [name, bytes] of Object.entries(files)) writeFileSync(join(folder, name), bytes);
+    return folder;
+  }
+
+  test.each([
+    { "flux.safetensors": one(1), "._flux.safetensors": "" },
+    { "model.safetensors": one(1), "adapter.safetensors": one(2) },
+    { "m-1-of-2.safetensors": one(1), "m.safetensors.index.JSON": index, "config.json": "{" },
+  ])("a model's folder stands for its weights: %#", async (files) => {
+    expect(await valuesOf((await loadTensors(folderOf(files), options)).tensors.a)).toEqual([1]);
+  });
+
+  test.each([
+    ["give one of them", { "a.safetensors": one(1), "b.safetensors": one(2) }],
+    ["but not their index", { "m-1-of-2.safetensors": one(1) }],
+    ["GGUF", { "m.gguf": "" }],
+    ["holds no safetensors file", {}],
+  ])("a folder without one clear checkpoint is refused: %s", (message, files) => {
+    return expectFailure(loadTensors(folderOf(files), options), "ERR_FILE", message);
+  });
+
+  test.each([
+    ['{\n  "a": 1,\n}', "a trailing comma before the } at line 3, column 1"],
+    ['{"a": [1,]}', "a trailing comma before the ] at line 1, column 10"],
+    ['{"a":\n NaN}', "unexpected text at line 2, column 2"],
+    ['{"a": ', "it ends early"],
+    ["", "it is empty"],
+    ["version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"],
+  ])("the JSON %j gets its cause and position", (text, message) => {
+    return expectFailure(loadTensors(fileOf("m.index.json", text), options), "ERR_FORMAT", message);
   });
 
   test("a header whose length looks like a pickle's first bytes opens", async () => {
@@ -121,6 +176,29 @@ test("a failed save leaves the old file whole, and nothing else", async () => {
   await expectFailure(writeSafetensors(path, entries, {}, produce), "ERR_SHAPE", "shape must hold");
   expect([readFileSync(path, "utf8"), readdirSync(dirname(path))]).toEqual(["old", ["a.safetensors"]]);
   await expectFailure(saveTensors(join(path, "x"), {}), "ERR_FILE", "not a directory");
+});
+
+test("what would be saved as nothing is refused, and the file stays", async () => {
+  const [path, tensors] = [fileOf("a.safetensors", "old"), { a: cpu.zeros([1], "int8") }];
+  for (const it of [Promise.resolve(tensors), new Map(Object.entries(tensors)), new Set([tensors.a])])
+    await expectFailure(saveTensors(path, it), "ERR_ARGUMENT", "an object of named tensors");
+  await expectFailure(saveTensors(path, tensors, { metadata: Promise.resolve({}) }), "ERR_ARGUMENT", "metadata");
+  expect(readFileSync(path, "utf8")).toBe("old");
+});
+
+test.each(["a.npy", "a.NPZ", "a.safetensors.index.json", "a.pt"])("safetensors is not saved as %s", (name) => {
+  return expectFailure(saveTensors(join(temporaryFolder(), name), {}), "ERR_ARGUMENT", "names another format");
+});
+
+test("the next save removes what a killed one left", async () => {
+  const path = fileOf("a.safetensors", "old");
+  const { signal } = runProgram(`
+    const { writeAtomically } = await import("${new URL("../dist/kit.js", import.meta.url)}");
+    const interrupted = () => new Promise((done) => process.kill(process.pid, "SIGINT") && setTimeout(done, 40000));
+    await writeAtomically(${JSON.stringify(path)}, interrupted);`);
+  expect([signal, readdirSync(dirname(path)).length]).toEqual(["SIGINT", 2]);
+  await saveTensors(path, {});
+  expect(readdirSync(dirname(path))).toEqual(["a.safetensors"]);
 });
 
 describeGpu("large files", (gpu) => {

@@ -18,11 +18,7 @@ export async function readText(folder: string, name: string): Promise<string | u
 export async function readObject(folder: string, name: string): Promise<JsonObject | undefined> {
   const path = join(folder, name);
   if (!existsSync(path)) return undefined;
-  const parsed = await readJsonFile(path).catch(async (error) => {
-    // A pointer explains the failure better than bad JSON does.
-    if (/not valid JSON/.test(error.message)) await readText(folder, name);
-    throw error;
-  });
+  const parsed = await readJsonFile(path);
   if (isRecord(parsed)) return parsed;
   throw formatError(`${path}: the file does not hold a JSON object`);
 }

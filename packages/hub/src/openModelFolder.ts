@@ -2,8 +2,8 @@ import { existsSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { listTensors, type TensorListing, WarpfuseError } from "@warpfuse/core";
-import { attributed, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
+import { type TensorListing, WarpfuseError } from "@warpfuse/core";
+import { attributed, Checkpoint, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { type JsonObject, readObject } from "./folderFiles.ts";
 import { HubSource } from "./HubSource.ts";
@@ -61,11 +61,11 @@ async function listWeights(source: FileSource): Promise<TensorListing> {
   if (!name) throw await lacking(source, `${SINGLE} or ${INDEX}`);
   const map = name === INDEX && (await readObject(source.path, INDEX))?.weight_map;
   if (isRecord(map)) {
-    // listTensors refuses a name that leaves the folder; until then none may be written.
+    // Reading the index refuses a name that leaves the folder; until then none may be written.
     const shards = [...new Set(Object.values(map))].map(String).filter((shard) => !/\.\.|\0/.test(shard));
     await source.fetch(shards, "required");
   }
-  return listTensors(join(source.path, name));
+  return (await Checkpoint.open(join(source.path, name))).list();
 }
 
 async function readConfig(source: FileSource): Promise<JsonObject> {

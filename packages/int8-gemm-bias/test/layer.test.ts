@@ -29,6 +29,7 @@ test.each([
   [{ format: "int8_tensorwise", params: { convrot: true, convrot_groupsize: 64 } }, "int8", 64],
   [{ format: "int8_tensorwise", convrot: false, convrot_groupsize: 64 }, "int8", undefined],
   [{ format: "convrot_w4a4" }, "int4", 256],
+  [{ convrot: true, convrot_groupsize: 4, per_row: true }, "int8", 4],
 ])("%j is read from a tensor or from the header", async (description, weightFormat, rotate) => {
   for (const file of [
     fileWith({ "l.comfy_quant": jsonTensor(description) }),
@@ -59,16 +60,24 @@ test.each([
   ],
   [{ "l.weight_zero_point": cpu.zeros([2], "int8") }, "ERR_FORMAT", '"l.weight_zero_point" is a zero point'],
   [{ "l.input_scale": cpu.zeros([1], "float32") }, "ERR_FORMAT", '"l.input_scale" is a static input scale'],
+  ...["v_input.weight", "lora_A.weight", "weight_offset", "weight_scale_inv", "novelty"].map((name) => [
+    { [`l.${name}`]: cpu.zeros([1], "float32") },
+    "ERR_FORMAT",
+    `"l.${name}" is`,
+  ]),
+  ...["full_precision_matrix_mult", "novelty"].map((field) => [
+    { "l.comfy_quant": jsonTensor({ format: "int8_tensorwise", [field]: true }) },
+    "ERR_FORMAT",
+    field,
+  ]),
   [{ "l.weight": cpu.zeros([2, 256], "float8_e4m3fn") }, "ERR_DTYPE", "but is float8_e4m3fn"],
   [{ "l.weight_scale": cpu.zeros([2, 2], "float32") }, "ERR_SHAPE", "but has [2, 2]"],
 ])("refuses what it would misread: %#", (more, code, message) =>
   expectFailure(loadInt8Linear(fileWith(more), "l"), code, message),
 );
 
-test("names a missing layer, and a header that describes it under another name", async () => {
-  await expectFailure(loadInt8Linear(fileWith({}), "m"), "ERR_FORMAT", 'no tensor named "m.weight"');
-  const renamed = fileWith({}, inHeader({ "model.l": { format: "int8_tensorwise", convrot: true } }));
-  await expectFailure(loadInt8Linear(renamed, "l"), "ERR_FORMAT", 'describes "model.l"');
+test("names a missing layer, and one that is there", async () => {
+  await expectFailure(loadInt8Linear(fileWith({}), "m"), "ERR_FORMAT", '"m.weight", but there is "l.weight"');
 });
 
 describeDevices("Int8Linear", (device) => {

@@ -37,7 +37,7 @@ const COMFY: typeof DIFFUSERS = {
 };
 
 function build(parts: Parts, { eps }: LayerOptions): Omit<FluxSingleBlock, keyof Layer> {
-  const names = parts.has("linear1.weight") ? COMFY : DIFFUSERS;
+  const names = parts.has("linear1.weight") || parts.has("linear2.weight") ? COMFY : DIFFUSERS;
   const last = parts.linear(names.narrowing, ["width", "width + MLP width"]);
   const [width, hidden] = [last.weight.shape[0], inputsOf(last) - last.weight.shape[0]];
   const [, heads] = parts.share("heads", width / HEAD_SIZE)(1);

@@ -11,10 +11,10 @@ import {
   retain,
   shapeError,
   show,
-  tensorsUnder,
   unexpected,
 } from "@warpfuse/core/kit";
-import { loadInt8Linear, ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
+import { ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
+import { LayerReader } from "./LayerReader.ts";
 import { inputsOf, Projection, type QuantizeOptions, type Stretch, type Weights } from "./Projection.ts";
 
 /** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */
@@ -27,6 +27,8 @@ export interface Ranks {
 export interface LayerOptions extends QuantizeOptions {
   /** Of the layer's norms. Default: 1e-6. */
   readonly eps?: number;
+  /** What float linear layers are cast to. Default: FP16 if that is their only 16-bit dtype, else BF16. */
+  readonly dtype?: "bfloat16" | "float16";
 }
 
 export interface ShardedOptions extends LayerOptions {
@@ -69,10 +71,11 @@ function expectFloat(name: string, tensor: Tensor): Tensor<FloatDType> {
 }
 
 function checkOptions(options: ShardedOptions, more: readonly string[]): void {
-  expectKeys("options", options as unknown, ["quantize", "rotate", "eps", ...more]);
+  expectKeys("options", options as unknown, ["quantize", "rotate", "eps", "dtype", ...more]);
   const { quantize = false, rotate, communicator } = options;
   if (typeof quantize !== "boolean") throw unexpected("quantize", "true or false", quantize);
   normEps(options.eps, "eps");
+  oneOf(undefined, "bfloat16", "float16")(options.dtype, "dtype");
   oneOf(undefined, ...ROTATE_GROUPS)(rotate, "rotate");
   if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", "rotate needs quantize: true");
   if (communicator && typeof communicator.allReduce !== "function")
@@ -91,31 +94,29 @@ export async function loadLayer<Methods>(
   const dispose = (): void => {
     for (const it of owned) it[Symbol.dispose]();
   };
-  const quantized = new Map<string, Weights & Disposable>();
   try {
     checkOptions(options, recipe.options);
-    const { nameOf, optional, required } = tensorsUnder(file, prefix);
-    for (const name of recipe.linears) {
-      const isFloat = FLOATS.includes((optional(`${name}.weight`)?.dtype ?? "float32") as FloatDType);
-      if (!isFloat || optional(`${name}.weight_scale`)) quantized.set(name, await loadInt8Linear(file, nameOf(name)));
-    }
+    using reader = new LayerReader(file, prefix);
+    await reader.readLinears(recipe.linears);
+    const [{ nameOf }, { dtype = reader.dtype }] = [reader, options];
     const { rank = 0, size: ranks = 1 } = options.communicator ?? {};
     const parts: Parts = {
-      has: (name) => optional(name) !== undefined,
+      has: (name) => reader.has(name),
       keep: (tensor) => own(retain(tensor)) as typeof tensor,
       project: (weights) => own(new Projection(weights, options, ranks > 1)),
 
       tensor(name, pattern) {
-        expectDims(show(nameOf(name)), required(name), pattern);
-        return expectFloat(show(nameOf(name)), required(name));
+        const tensor = reader.tensor(name);
+        expectDims(show(nameOf(name)), tensor, pattern);
+        return expectFloat(show(nameOf(name)), tensor);
       },
 
       linear(name, pattern) {
-        const codes = quantized.get(name);
+        const codes = reader.quantized(name);
         const weight = codes?.weight ?? parts.tensor(`${name}.weight`, pattern);
         const [rows] = weight.shape;
-        const bias = parts.has(`${name}.bias`) ? parts.tensor(`${name}.bias`, [rows]) : undefined;
-        if (!codes) return { weight, bias };
+        const bias = codes?.bias ?? (parts.has(`${name}.bias`) ? parts.tensor(`${name}.bias`, [rows]) : undefined);
+        if (!codes) return { weight: options.quantize || weight.dtype === dtype ? weight : weight.cast(dtype), bias };
         expectDims(show(nameOf(`${name}.weight`)), { dtype: weight.dtype, shape: [rows, inputsOf(codes)] }, pattern);
         return {
           weight,
@@ -132,11 +133,11 @@ export async function loadLayer<Methods>(
         return (size, offset = 0) => [offset + ((rank * count) / ranks) * size, (count / ranks) * size];
       },
     };
-    return { ...scope(() => recipe.build(parts)), dispose, [Symbol.dispose]: dispose };
+    const methods = scope(() => recipe.build(parts));
+    reader.refuseUnused();
+    return { ...methods, dispose, [Symbol.dispose]: dispose };
   } catch (error) {
     dispose();
     throw attributed(recipe.name, error);
-  } finally {
-    for (const layer of quantized.values()) layer[Symbol.dispose]();
   }
 }

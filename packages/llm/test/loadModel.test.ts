@@ -54,7 +54,7 @@ describeDevices("loadModel", (device) => {
     expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
   });
 
-  test.each(["float32", "float16"])("casts %s weights, and passes over harmless tensors", async (dtype) => {
+  test.each(["float64", "float32", "float16"])("casts %s weights, and passes over harmless tensors", async (dtype) => {
     const seeded = await seededCase("llama-biases");
     const weights = mapTensors(seeded.weights, (it) => it.cast(dtype));
     for (const name of ["mtp.fc.weight", "model.visual.pos_embed.weight", "model.rotary_emb.inv_freq"]) {

@@ -5,9 +5,22 @@ import {
   type Op,
   saveTensors,
   type TensorEntry,
+  type UnreadableEntry,
   WarpfuseError,
 } from "@warpfuse/core";
-import { callForResults, isRecord, listed, loadEntries, parseJson, show, showShape } from "@warpfuse/core/kit";
+import {
+  Checkpoint,
+  callForResults,
+  expectSafetensorsName,
+  formatError,
+  isAmongFiles,
+  isRecord,
+  listed,
+  loadEntries,
+  parseJson,
+  show,
+  showShape,
+} from "@warpfuse/core/kit";
 import { installedKernels, UsageError, unknownOp } from "../installedKernels.ts";
 import { printable, progress } from "../output.ts";
 
@@ -15,32 +28,39 @@ function badInput(message: string): WarpfuseError {
   return new WarpfuseError("ERR_ARGUMENT", message);
 }
 
-/** The tensor that `name=file` or `name=file:key` stands for. */
-async function namedEntry(name: string, source: string): Promise<TensorEntry> {
+function readable(entry: TensorEntry | UnreadableEntry): TensorEntry {
+  if ("problem" in entry) throw formatError(`${entry.path}: ${entry.problem}`);
+  return entry;
+}
+
+/** The tensor that `name=file` or `name=file:key` stands for. Its file is added to `paths`. */
+async function namedEntry(name: string, source: string, paths: Set<string>): Promise<TensorEntry> {
   const colons = [...source.matchAll(/:/g)].map((match) => match.index);
   const split = existsSync(source)
     ? undefined
     : (colons.find((at) => existsSync(source.slice(0, at))) ?? colons.at(-1));
   const [path, key] = split === undefined ? [source, undefined] : [source.slice(0, split), source.slice(split + 1)];
-  const { entries } = await listTensors(path);
-  const entry =
-    key === undefined && entries.length === 1 ? entries[0] : entries.find((it) => it.name === (key ?? name));
-  if (entry) return entry;
+  paths.add(path);
+  const { entries, unreadable = [] } = await listTensors(path);
+  const all = [...entries, ...unreadable];
+  const entry = key === undefined && all.length === 1 ? all[0] : all.find((it) => it.name === (key ?? name));
+  if (entry) return readable(entry);
   throw badInput(`${path}: there is no tensor named ${show(key ?? name)}; \`warpfuse inspect\` lists them`);
 }
 
 /** Finds each input's tensor from the files' headers. `name=` forms win over tensors that merely have the name. */
-async function findInputs(op: Op, sources: readonly string[]): Promise<Map<string, TensorEntry>> {
+async function findInputs(op: Op, sources: readonly string[], paths: Set<string>): Promise<Map<string, TensorEntry>> {
   const known = Object.keys(op.definition.inputs);
   const [found, named] = [new Map<string, TensorEntry[]>(), new Map<string, TensorEntry[]>()];
   const add = (map: typeof found, name: string, entry: TensorEntry) => map.set(name, [...(map.get(name) ?? []), entry]);
   for (const source of sources) {
     const [, name, file] = (!existsSync(source) && source.match(/^(\w+)=(.+)$/s)) || [];
     if (name === undefined) {
-      for (const entry of (await listTensors(source, (it) => known.includes(it))).entries)
-        add(found, entry.name, entry);
+      paths.add(source);
+      const { entries, unreadable = [] } = await listTensors(source, (it) => known.includes(it));
+      for (const entry of [...entries, ...unreadable]) add(found, entry.name, readable(entry));
     } else if (known.includes(name)) {
-      add(named, name, await namedEntry(name, file));
+      add(named, name, await namedEntry(name, file, paths));
     } else {
       throw badInput(`${op.name} has no input named ${name}; it takes ${listed(known, "and")}`);
     }
@@ -62,11 +82,31 @@ async function findInputs(op: Op, sources: readonly string[]): Promise<Map<strin
 }
 
 function parseOptions(text: string): Record<string, unknown> {
+  let options: unknown;
   try {
-    const options = parseJson(Buffer.from(text), "--options");
-    if (isRecord(options)) return options;
-  } catch {}
+    options = parseJson(Buffer.from(text), "it");
+  } catch (error) {
+    throw new UsageError(`--options must be a JSON object, but ${(error as Error).message}`);
+  }
+  if (isRecord(options)) return options;
   throw new UsageError(`--options must be a JSON object, but is ${show(text)}`);
+}
+
+/** Results may replace a file of the inputs only if they replace each of its tensors. Gives the metadata to keep. */
+async function checkOutput(output: string, inputs: Iterable<string>, results: object): Promise<Record<string, string>> {
+  const checkpoints = await Promise.all([...inputs].map((path) => Checkpoint.open(path)));
+  if (
+    !(await isAmongFiles(
+      output,
+      checkpoints.flatMap((it) => it.paths),
+    ))
+  )
+    return {};
+  const { entries, unreadable = [], metadata } = await listTensors(output);
+  const [lost, ...more] = [...entries, ...unreadable].filter(({ name }) => !Object.hasOwn(results, name));
+  if (!lost) return metadata;
+  const names = `${show(lost.name)}${more.length > 0 ? ` and ${more.length} more` : ""}`;
+  throw badInput(`${output} is an input, and would lose ${names}; write the results to another file`);
 }
 
 export async function run(
@@ -82,7 +122,9 @@ export async function run(
       ops.map((it) => it.name),
     );
   const options = parseOptions(flags.options);
-  const entries = await findInputs(op, sources);
+  expectSafetensorsName(flags.output);
+  const paths = new Set<string>();
+  const entries = await findInputs(op, sources, paths);
   const device = deviceNamed(flags.device);
 
   using status = progress(`${name} on ${device.info.name}`);
@@ -90,7 +132,7 @@ export async function run(
   const inputs = Object.fromEntries([...entries.keys()].map((input, i) => [input, loaded[i]]));
   const updated = Object.entries(inputs).filter(([input]) => op.definition.inputs[input].mutable);
   const results = { ...callForResults(op, { inputs, options }), ...Object.fromEntries(updated) };
-  await saveTensors(flags.output, results);
+  await saveTensors(flags.output, results, { metadata: await checkOutput(flags.output, paths, results) });
   status[Symbol.dispose]();
   const written = Object.entries(results).map(([key, { dtype, shape }]) => `${key} ${dtype} ${showShape(shape)}`);
   console.log(printable(`${flags.output}: ${written.join(", ")}, computed on ${device.id}`));

@@ -1,3 +1,4 @@
+import type { Stats } from "node:fs";
 import { constants, type FileHandle, open } from "node:fs/promises";
 import { WarpfuseError } from "../WarpfuseError.ts";
 
@@ -21,12 +22,15 @@ export function fileError(path: string, error: unknown): unknown {
 export class InputFile {
   readonly path: string;
   readonly size: number;
+  /** Differs once the file has been replaced or written to. */
+  readonly version: string;
   readonly #handle: FileHandle;
 
-  private constructor(path: string, handle: FileHandle, size: number) {
+  private constructor(path: string, handle: FileHandle, { ino, size, mtimeMs }: Stats) {
     this.path = path;
     this.#handle = handle;
     this.size = size;
+    this.version = [ino, size, mtimeMs].join();
   }
 
   /** Gives the open file to `use`, and closes it after. Errors come out with the path in front. */
@@ -37,7 +41,7 @@ export class InputFile {
       handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
       const stats = await handle.stat();
       if (!stats.isFile()) throw new WarpfuseError("ERR_FILE", stats.isDirectory() ? "is a folder" : "is not a file");
-      return await use(new InputFile(path, handle, stats.size));
+      return await use(new InputFile(path, handle, stats));
     } catch (error) {
       throw fileError(path, error);
     } finally {

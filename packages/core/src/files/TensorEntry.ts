@@ -13,7 +13,16 @@ export interface TensorEntry {
   readonly isColumnMajor?: boolean;
 }
 
+/** A valid tensor that no `Tensor` can hold. It is an error only for whoever asks for its values. */
+export interface UnreadableEntry extends Omit<TensorEntry, "dtype"> {
+  /** As the file spells it, such as "F4". */
+  readonly dtype: string;
+  readonly problem: string;
+}
+
 export interface TensorListing {
   readonly entries: readonly TensorEntry[];
+  /** The tensors that cannot be loaded, if there are any. */
+  readonly unreadable?: readonly UnreadableEntry[];
   readonly metadata: Readonly<Record<string, string>>;
 }

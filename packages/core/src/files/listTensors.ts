@@ -4,8 +4,26 @@ import { isRecord, show, unexpected } from "../expectations.ts";
 import { formatError, InputFile } from "./InputFile.ts";
 import { readJsonFile } from "./json.ts";
 import { listNpy, NPY_MAGIC } from "./npy.ts";
-import { listSafetensors } from "./safetensors.ts";
-import type { TensorEntry, TensorListing } from "./TensorEntry.ts";
+import { type FileHeader, listSafetensors, type StoredEntry } from "./safetensors.ts";
+import type { TensorEntry, TensorListing, UnreadableEntry } from "./TensorEntry.ts";
+import { weightsFileOf } from "./weightsFileOf.ts";
+
+/** One file of a checkpoint. */
+export interface Shard {
+  readonly entries: ReadonlyMap<string, StoredEntry>;
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly version: string;
+}
+
+/** The headers that were read to find some tensors. */
+export interface Headers {
+  /** The index, or the only file. */
+  readonly path: string;
+  /** The file of every tensor, wanted or not. */
+  readonly places: ReadonlyMap<string, string>;
+  readonly shards: ReadonlyMap<string, Shard>;
+  readonly wanted: readonly StoredEntry[];
+}
 
 const CONVERT = "convert it in Python with safetensors.torch.save_file";
 
@@ -24,49 +42,80 @@ export function expectPath(path: unknown): string {
   throw unexpected("path", "a file's path", path);
 }
 
-async function listFile(file: InputFile): Promise<TensorListing> {
-  const start = (await file.read(0, Math.min(file.size, 32))).toString("latin1");
+async function startOf(file: InputFile): Promise<string> {
+  return (await file.read(0, Math.min(file.size, 32))).toString("latin1");
+}
+
+/** A safetensors header's length may begin like a pickle or like JSON, but it ends in zeros. */
+function isSafetensors(start: string): boolean {
+  return start.slice(4, 8) === "\0\0\0\0" && /[{\s]/.test(start[8]);
+}
+
+async function listFile(file: InputFile): Promise<FileHeader> {
+  const start = await startOf(file);
   if (start.startsWith(NPY_MAGIC)) return listNpy(file);
-  // A safetensors header's length may begin like a pickle, but it ends in zeros.
-  const isSafetensors = start.slice(4, 9) === "\0\0\0\0{";
-  const lookalike = isSafetensors ? undefined : LOOKALIKES.find(([pattern]) => pattern.test(start));
+  const lookalike = isSafetensors(start) ? undefined : LOOKALIKES.find(([pattern]) => pattern.test(start));
   if (lookalike) throw formatError(lookalike[1]);
   return listSafetensors(file);
 }
 
-async function listShards(index: InputFile, isWanted: (name: string) => boolean): Promise<TensorListing> {
-  const parsed = await readJsonFile(index.path);
-  if (!isRecord(parsed) || !isRecord(parsed.weight_map)) throw formatError("the index has no weight_map object");
+export async function readShard(file: InputFile): Promise<Shard> {
+  const { entries, metadata } = await listFile(file);
+  return { entries: new Map(entries.map((entry) => [entry.name, entry])), metadata, version: file.version };
+}
 
-  const shards = new Map<string, Map<string, TensorEntry>>();
-  const entries: TensorEntry[] = [];
-  let metadata = {};
+/** The path of each tensor's shard. */
+export async function readIndex(path: string): Promise<Map<string, string>> {
+  const parsed = await readJsonFile(path);
+  if (!isRecord(parsed) || !isRecord(parsed.weight_map)) throw formatError("the index has no weight_map object");
+  const places = new Map<string, string>();
   for (const [name, shard] of Object.entries(parsed.weight_map)) {
     // Links are followed, because Hugging Face's cache is made of them; only the names are confined.
     if (typeof shard !== "string" || isAbsolute(shard) || /(^|[/\\])\.\.([/\\]|$)|\0/.test(shard)) {
       throw formatError(`tensor ${show(name)} is in ${show(shard)}, which is not a path inside the index's folder`);
     }
-    if (!isWanted(name)) continue;
-    if (!shards.has(shard)) {
-      const listing = await InputFile.with(join(dirname(index.path), shard), listFile);
-      shards.set(shard, new Map(listing.entries.map((entry) => [entry.name, entry])));
-      metadata = { ...listing.metadata, ...metadata };
-    }
-    const entry = shards.get(shard)?.get(name);
-    if (!entry) throw formatError(`the index puts tensor ${show(name)} in ${show(shard)}, which does not hold it`);
-    entries.push(entry);
+    places.set(name, join(dirname(path), shard));
   }
-  return { entries, metadata };
+  return places;
 }
 
-/** Reads a file's headers alone. `isWanted` picks tensors by name; shards that hold none are not opened. */
+/** Opens only the shards that hold a wanted tensor. */
+export async function readHeaders(fileOrFolder: string, isWanted: (name: string) => boolean): Promise<Headers> {
+  const path = await weightsFileOf(fileOrFolder);
+  return InputFile.with(path, async (file) => {
+    const start = await startOf(file);
+    const isIndex = !isSafetensors(start) && (/\.json$/i.test(path) || /^(\xef\xbb\xbf)?\s*\{\s*"/.test(start));
+    const only = isIndex ? undefined : await readShard(file);
+    const places = only ? new Map([...only.entries.keys()].map((name) => [name, path])) : await readIndex(path);
+    const shards = new Map(only && [[path, only]]);
+    const wanted: StoredEntry[] = [];
+    for (const [name, place] of places) {
+      if (!isWanted(name)) continue;
+      if (!shards.has(place)) shards.set(place, await InputFile.with(place, readShard));
+      const entry = shards.get(place)?.entries.get(name);
+      if (!entry) throw formatError(`the index puts tensor ${show(name)} in ${show(place)}, which does not hold it`);
+      wanted.push(entry);
+    }
+    return { path, places, shards, wanted };
+  });
+}
+
+/** Where shards disagree about a key of the metadata, the first wins. */
+export function listingOf(stored: readonly StoredEntry[], shards: Iterable<Shard>): TensorListing {
+  const entries = stored.filter((it): it is TensorEntry => !("problem" in it));
+  const unreadable = stored.filter((it): it is UnreadableEntry => "problem" in it);
+  const metadata = Object.fromEntries([...shards].reverse().flatMap((it) => Object.entries(it.metadata)));
+  return { entries, ...(unreadable.length > 0 && { unreadable }), metadata };
+}
+
+/**
+ * Reads the headers alone, of a file, a shard index or a model's folder. `isWanted` picks tensors by name; shards that
+ * hold none are not opened.
+ */
 export async function listTensors(
   path: string | URL,
   isWanted: (name: string) => boolean = () => true,
 ): Promise<TensorListing> {
-  return InputFile.with(expectPath(path), async (file) => {
-    if (file.path.endsWith(".json")) return listShards(file, isWanted);
-    const { entries, metadata } = await listFile(file);
-    return { entries: entries.filter(({ name }) => isWanted(name)), metadata };
-  });
+  const { wanted, shards } = await readHeaders(expectPath(path), isWanted);
+  return listingOf(wanted, shards.values());
 }

@@ -1,13 +1,14 @@
 import { itemBytes } from "../dtypes/dtype.ts";
-import { expectKeys, show, unexpected } from "../expectations.ts";
+import { callSynchronously, expectKeys, show, unexpected } from "../expectations.ts";
 import { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import { allocateForUpload, CHUNK_BYTES } from "../runtime/transfers.ts";
 import { Layout } from "../tensor/Layout.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
-import { InputFile } from "./InputFile.ts";
-import { listTensors } from "./listTensors.ts";
+import { Checkpoint } from "./Checkpoint.ts";
+import { formatError, InputFile } from "./InputFile.ts";
+import { expectPath } from "./listTensors.ts";
 import type { TensorEntry } from "./TensorEntry.ts";
 
 export interface LoadOptions {
@@ -90,7 +91,7 @@ export async function loadEntries(entries: readonly TensorEntry[], device: Devic
   }
 }
 
-/** Reads a `.safetensors`, `.safetensors.index.json` or `.npy` file onto a device, in bounded host memory. */
+/** Reads a safetensors file, a shard index, a model's folder or an npy file onto a device, in bounded host memory. */
 export async function loadTensors(path: string | URL, options: LoadOptions = {}): Promise<TensorFile> {
   expectKeys("loadTensors: options", options as unknown, ["device", "names"]);
   const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
@@ -99,10 +100,11 @@ export async function loadTensors(path: string | URL, options: LoadOptions = {})
     throw unexpected("loadTensors: names", "a list or a function", names);
   }
   const missing = new Set(typeof names === "function" ? [] : names);
-  const { entries, metadata } = await listTensors(
-    path,
-    typeof names === "function" ? names : (it) => missing.delete(it),
+  const checkpoint = await Checkpoint.open(expectPath(path), (name) =>
+    typeof names === "function" ? callSynchronously("loadTensors: names", () => names(name)) : missing.delete(name),
   );
+  const { entries, unreadable = [], metadata } = checkpoint.chosen;
+  for (const entry of unreadable) throw formatError(`${entry.path}: ${entry.problem}; leave it out with names`);
   for (const name of missing)
     throw new WarpfuseError("ERR_ARGUMENT", `${path}: there is no tensor named ${show(name)}`);
 

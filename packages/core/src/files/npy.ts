@@ -2,8 +2,7 @@ import { basename } from "node:path";
 import type { DType } from "../dtypes/dtype.ts";
 import { show } from "../expectations.ts";
 import { formatError, type InputFile } from "./InputFile.ts";
-import { storedLayout } from "./safetensors.ts";
-import type { TensorListing } from "./TensorEntry.ts";
+import { type FileHeader, storedLayout } from "./safetensors.ts";
 
 export const NPY_MAGIC = "\x93NUMPY";
 
@@ -29,7 +28,7 @@ function headerField(header: string, key: string, pattern: RegExp): string {
 }
 
 /** An npy file holds one tensor, which takes the file's name without `.npy`. */
-export async function listNpy(file: InputFile): Promise<TensorListing> {
+export async function listNpy(file: InputFile): Promise<FileHeader> {
   const start = await file.read(0, 12);
   const version = start[NPY_MAGIC.length];
   if (version < 1 || version > 3) throw formatError(`npy version ${version} is not supported; 1 to 3 are`);
@@ -42,7 +41,7 @@ export async function listNpy(file: InputFile): Promise<TensorListing> {
   if (!dtype) throw formatError(`the npy dtype ${show(descr)} is not supported`);
   const sizes = headerField(header, "shape", /\(([^)]*)\)/).split(",");
   if (sizes.at(-1)?.trim() === "") sizes.pop();
-  const name = basename(file.path, ".npy");
+  const name = basename(file.path).replace(/(?<=.)\.npy$/i, "");
   const claimed = sizes.map((size) => Number(size.match(/^\s*(\d+)L?\s*$/)?.[1]));
   const { shape, byteLength } = storedLayout(name, claimed, dtype);
 

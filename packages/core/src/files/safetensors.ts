@@ -1,11 +1,26 @@
-import type { DType } from "../dtypes/dtype.ts";
+import { type DType, itemBytes } from "../dtypes/dtype.ts";
 import { isRecord, show, showShape } from "../expectations.ts";
 import { Layout } from "../tensor/Layout.ts";
 import { formatError, type InputFile } from "./InputFile.ts";
 import { MOST_JSON_BYTES, parseJson } from "./json.ts";
-import type { TensorEntry, TensorListing } from "./TensorEntry.ts";
+import type { TensorEntry, UnreadableEntry } from "./TensorEntry.ts";
 
 export const METADATA_KEY = "__metadata__";
+
+const LONGEST_NAME = 2 ** 16;
+
+export type StoredEntry = TensorEntry | UnreadableEntry;
+
+/** All that one file's header says. */
+export interface FileHeader {
+  readonly entries: readonly StoredEntry[];
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+/** A tensor to write. With `copyOf`, it holds the bytes of that tensor, whose dtype and shape the header gets. */
+export interface WrittenEntry extends Pick<TensorEntry, "name" | "dtype" | "shape"> {
+  readonly copyOf?: UnreadableEntry;
+}
 
 const STORED_NAMES: Readonly<Record<DType, string>> = {
   bool: "BOOL",
@@ -33,28 +48,44 @@ export function storedLayout(name: string, shape: unknown, dtype: DType): Layout
   }
 }
 
-function readEntry(file: InputFile, dataStart: number, name: string, stored: unknown): TensorEntry {
+function checkName(name: string): void {
+  if (name.length <= LONGEST_NAME) return;
+  throw formatError(`the name ${show(name)} has ${name.length} characters, above the limit of ${LONGEST_NAME}`);
+}
+
+function readEntry(file: InputFile, dataStart: number, name: string, stored: unknown): StoredEntry {
+  checkName(name);
   if (!isRecord(stored)) throw formatError(`the header's entry for ${show(name)} is not an object`);
-  const dtype = DTYPE_OF.get(stored.dtype as string);
-  if (!dtype) throw formatError(`tensor ${show(name)} has the unsupported dtype ${show(stored.dtype)}`);
-  const { shape, byteLength } = storedLayout(name, stored.shape, dtype);
+  if (typeof stored.dtype !== "string") throw formatError(`tensor ${show(name)} has the dtype ${show(stored.dtype)}`);
+  const dtype = DTYPE_OF.get(stored.dtype);
+  const { shape, byteLength } = storedLayout(name, stored.shape, dtype ?? "uint8");
   const offsets = stored.data_offsets;
-  if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every((it) => Number.isSafeInteger(it) && it >= 0)) {
+  if (
+    !Array.isArray(offsets) ||
+    offsets.length !== 2 ||
+    !offsets.every((it) => Number.isSafeInteger(it) && it >= 0) ||
+    offsets[0] > offsets[1]
+  ) {
     throw formatError(`tensor ${show(name)} has the invalid offsets ${show(offsets)}`);
   }
   const [start, end] = offsets;
-  if (dataStart + Math.max(start, end) > file.size) {
+  if (dataStart + end > file.size) {
     const range = `offsets ${showShape(offsets)} are out of range of ${file.size - dataStart} data bytes`;
     throw formatError(`tensor ${show(name)}: ${range}; the file is truncated or damaged`);
+  }
+  const place = { path: file.path, byteOffset: dataStart + start, byteLength: end - start };
+  if (!dtype) {
+    const problem = `tensor ${show(name)} has the unsupported dtype ${show(stored.dtype)}`;
+    return { name, dtype: stored.dtype, shape, ...place, problem };
   }
   if (end - start !== byteLength) {
     const need = `${dtype} ${showShape(shape)} needs ${byteLength} bytes`;
     throw formatError(`tensor ${show(name)}: ${need}, but its offsets ${showShape(offsets)} span ${end - start}`);
   }
-  return { name, dtype, shape, path: file.path, byteOffset: dataStart + start, byteLength };
+  return { name, dtype, shape, ...place };
 }
 
-export async function listSafetensors(file: InputFile): Promise<TensorListing> {
+export async function listSafetensors(file: InputFile): Promise<FileHeader> {
   const claimed = (await file.read(0, 8)).readBigUInt64LE();
   if (claimed > MOST_JSON_BYTES) {
     throw formatError(`the header claims ${claimed} bytes, above the limit of 100 MB; is this a safetensors file?`);
@@ -78,16 +109,25 @@ export async function listSafetensors(file: InputFile): Promise<TensorListing> {
   return { entries, metadata: metadata as Record<string, string> };
 }
 
-/** The length and header of a file whose tensors follow in the order given. */
-export function encodeHeader(
-  tensors: readonly { name: string; dtype: DType; shape: readonly number[] }[],
+function elementBytes({ dtype, copyOf }: WrittenEntry): number {
+  return copyOf ? copyOf.byteLength / new Layout("uint8", copyOf.shape).count || 1 : itemBytes(dtype);
+}
+
+/** A file's length and header, and where each tensor starts after them. */
+export function layOutFile(
+  tensors: readonly WrittenEntry[],
   metadata: Readonly<Record<string, string>>,
-): Buffer {
+): { header: Buffer; starts: ReadonlyMap<string, number> } {
+  const starts = new Map<string, number>();
   let end = 0;
-  const entries: [string, unknown][] = tensors.map(({ name, dtype, shape }) => {
-    const start = end;
+  // Widest elements first, so that every tensor is aligned for readers that map the file.
+  const inOrder = tensors.toSorted((a, b) => elementBytes(b) - elementBytes(a));
+  const entries: [string, unknown][] = inOrder.map(({ name, dtype, shape, copyOf }) => {
+    checkName(name);
+    starts.set(name, end);
     end += new Layout(dtype, shape).byteLength;
-    return [name, { dtype: STORED_NAMES[dtype], shape, data_offsets: [start, end] }];
+    const stored = { dtype: copyOf?.dtype ?? STORED_NAMES[dtype], shape: copyOf?.shape ?? shape };
+    return [name, { ...stored, data_offsets: [starts.get(name), end] }];
   });
   if (Object.keys(metadata).length > 0) entries.unshift([METADATA_KEY, metadata]);
   const json = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
@@ -96,5 +136,5 @@ export function encodeHeader(
   const header = Buffer.alloc(8 + Math.ceil(json.length / 8) * 8, " ");
   header.writeBigUInt64LE(BigInt(header.length - 8));
   json.copy(header, 8);
-  return header;
+  return { header, starts };
 }

@@ -1,33 +1,62 @@
-import { itemBytes } from "../dtypes/dtype.ts";
+import type { FileHandle } from "node:fs/promises";
 import { expectKeys, isRecord, show, unexpected } from "../expectations.ts";
-import type { TensorSpec } from "../op/OpDefinition.ts";
 import { downloadChunks } from "../runtime/transfers.ts";
 import { retain } from "../tensor/retain.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { expectPath } from "./listTensors.ts";
-import { encodeHeader, METADATA_KEY } from "./safetensors.ts";
+import { layOutFile, METADATA_KEY, type WrittenEntry } from "./safetensors.ts";
 import { writeAtomically } from "./writeAtomically.ts";
 
 export interface SaveOptions {
   readonly metadata?: Readonly<Record<string, string>>;
 }
 
+const OTHER_FORMATS =
+  /(\.(np[yz]|json|pth?|ckpt|pkl|pickle|gguf|onnx|h5|hdf5|msgpack|mat|[ct]sv|txt|zip|gz|tar)|pytorch_model[\w-]*\.bin)$/i;
+
+/** Refuses a name that would tell the file's readers to expect another format. */
+export function expectSafetensorsName(path: string): void {
+  const ending = path.match(OTHER_FORMATS)?.[0];
+  if (!ending) return;
+  const problem = `only safetensors is written, and ${ending} names another format; end the name in .safetensors`;
+  throw new WarpfuseError("ERR_ARGUMENT", `${path}: ${problem}`);
+}
+
+async function writeAt(file: FileHandle, bytes: Uint8Array, position: number): Promise<void> {
+  for (let done = 0; done < bytes.length; ) {
+    done += (await file.write(bytes, done, bytes.length - done, position + done)).bytesWritten;
+  }
+}
+
 /** Writes a safetensors file whose tensors `produce` makes one at a time, in the order given. Each is disposed. */
-export function writeSafetensors<Entry extends TensorSpec & { readonly name: string }>(
+export async function writeSafetensors<Entry extends WrittenEntry>(
   path: string,
   entries: readonly Entry[],
   metadata: Readonly<Record<string, string>>,
   produce: (entry: Entry) => Tensor | Promise<Tensor>,
 ): Promise<void> {
-  return writeAtomically(path, async (file) => {
-    await file.writeFile(encodeHeader(entries, metadata));
+  expectSafetensorsName(path);
+  await writeAtomically(path, async (file) => {
+    const { header, starts } = layOutFile(entries, metadata);
+    await writeAt(file, header, 0);
     for (const entry of entries) {
       using tensor = await produce(entry);
       using rowMajor = tensor.contiguous();
-      await downloadChunks(rowMajor, (chunk) => file.writeFile(chunk));
+      let position = header.length + (starts.get(entry.name) as number);
+      await downloadChunks(rowMajor, async (chunk) => {
+        await writeAt(file, chunk, position);
+        position += chunk.length;
+      });
     }
   });
+}
+
+/** A promise, a Map and their like show no properties, and would be saved as nothing. */
+function showsContents(value: unknown): boolean {
+  if (!isRecord(value) || Symbol.iterator in value || typeof value.then === "function") return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null || Object.keys(value).length > 0;
 }
 
 /**
@@ -40,12 +69,13 @@ export async function saveTensors(
   options: SaveOptions = {},
 ): Promise<void> {
   const target = expectPath(path);
+  if (!showsContents(options)) throw unexpected("saveTensors: options", "an object", options);
   expectKeys("saveTensors: options", options as unknown, ["metadata"]);
   const { metadata = {} } = options;
-  if (!isRecord(metadata) || Object.values(metadata).some((value) => typeof value !== "string")) {
+  if (!showsContents(metadata) || Object.values(metadata).some((value) => typeof value !== "string")) {
     throw unexpected("saveTensors: metadata", "an object of strings", metadata);
   }
-  if (!isRecord(tensors) || tensors instanceof Tensor || tensors instanceof Map) {
+  if (!showsContents(tensors) || tensors instanceof Tensor) {
     throw unexpected("saveTensors: tensors", "an object of named tensors", tensors);
   }
   for (const [name, tensor] of Object.entries(tensors)) {
@@ -54,10 +84,12 @@ export async function saveTensors(
     tensor.device.runtime.refuseInCapture("saveTensors");
   }
 
-  // Widest elements first, so that every tensor is aligned for readers that map the file.
-  const entries = Object.entries(tensors)
-    .map(([name, it]) => ({ name, dtype: it.dtype, shape: it.shape, handle: retain(it) }))
-    .sort((a, b) => itemBytes(b.dtype) - itemBytes(a.dtype));
+  const entries = Object.entries(tensors).map(([name, it]) => ({
+    name,
+    dtype: it.dtype,
+    shape: it.shape,
+    handle: retain(it),
+  }));
   try {
     await Promise.all([...new Set(entries.map(({ handle }) => handle.device))].map((device) => device.synchronize()));
     await writeSafetensors(target, entries, metadata, ({ handle }) => handle);

@@ -1,9 +1,15 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { type FileHandle, open, realpath, rename, stat } from "node:fs/promises";
+import { type FileHandle, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { fileError } from "./InputFile.ts";
+
+/** A temporary file's name tells its writer: `.warpfuse-HOST.PID.UUID.tmp`. */
+const TEMPORARY = /^\.warpfuse-(?:(\w+)\.(\d+)\.)?[\da-f-]{36}\.tmp$/;
+const HOST = createHash("sha256").update(hostname()).digest("hex").slice(0, 8);
+const DAY_MS = 86_400_000;
 
 const unfinished = new Set<string>();
 
@@ -11,10 +17,32 @@ function removeUnfinished(): void {
   for (const path of unfinished) rmSync(path, { force: true });
 }
 
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "ESRCH";
+  }
+}
+
+/** A signal ends a process with no exit event, so its temporary files are left for the next writer to remove. */
+async function removeAbandoned(folder: string): Promise<void> {
+  for (const name of await readdir(folder).catch(() => [])) {
+    const [isTemporary, host, pid] = name.match(TEMPORARY) ?? [];
+    const stats = isTemporary && (await stat(join(folder, name)).catch(() => undefined));
+    if (!stats) continue;
+    const idleMs = Date.now() - stats.mtimeMs;
+    // In a container each run may get the same id, and another host's processes cannot be asked.
+    const hasEnded = Number(pid) === process.pid ? idleMs > 1000 * process.uptime() : !isRunning(Number(pid));
+    if (host === HOST ? hasEnded : idleMs > DAY_MS) await rm(join(folder, name)).catch(() => {});
+  }
+}
+
 /** Replaces the file at `path` with what `write` appends, or on any failure leaves it as it was. */
 export async function writeAtomically(path: string, write: (file: FileHandle) => Promise<void>): Promise<void> {
   const target = await realpath(path).catch(() => path);
-  const temporary = join(dirname(target), `.warpfuse-${randomUUID()}.tmp`);
+  await removeAbandoned(dirname(target));
+  const temporary = join(dirname(target), `.warpfuse-${HOST}.${process.pid}.${randomUUID()}.tmp`);
   if (unfinished.size === 0) process.once("exit", removeUnfinished);
   unfinished.add(temporary);
   try {

@@ -1,26 +1,30 @@
-import { stat } from "node:fs/promises";
 import {
   Device,
   device as defaultDevice,
   type FloatDType,
-  listTensors,
   type Tensor,
   type TensorEntry,
+  type UnreadableEntry,
   WarpfuseError,
 } from "@warpfuse/core";
 import {
+  Checkpoint,
   convRot,
   expectKeys,
-  FLOATS,
-  itemBytes,
+  expectPath,
+  expectSafetensorsName,
+  isAmongFiles,
+  listed,
   loadEntries,
+  mergedDescriptions,
   rotateRule,
   roundUp,
   show,
-  type TensorSpec,
   unexpected,
+  type WrittenEntry,
   writeSafetensors,
 } from "@warpfuse/core/kit";
+import { chooseLayers, type Patterns, patternsOf, type SkippedLayer } from "./chooseLayers.ts";
 import { type Int8Linear, quantizeLinear } from "./Int8Linear.ts";
 
 export interface QuantizeCheckpointOptions {
@@ -29,7 +33,11 @@ export interface QuantizeCheckpointOptions {
   /** Layers whose columns it does not divide are left unrotated. */
   readonly rotate?: number;
   /** Tests a layer's name. Default: every matrix but embedding tables and the language-model head. */
-  readonly include?: RegExp;
+  readonly include?: Patterns;
+  /** Layers to leave as they are, even if `include` matches them. */
+  readonly exclude?: Patterns;
+  /** Told of each matrix that is copied and not converted. */
+  readonly onSkip?: (layer: SkippedLayer) => void;
   readonly onProgress?: (name: string, done: number, total: number) => void;
 }
 
@@ -41,17 +49,12 @@ export interface QuantizedLayer {
   readonly error: number;
 }
 
-interface Part extends TensorSpec {
-  readonly name: string;
+interface Part extends WrittenEntry {
   make(): Tensor | Promise<Tensor>;
 }
 
 const WEIGHT = ".weight";
 const SAMPLED_ROWS = 32;
-
-/** These are looked up by row, or tied to a table that is. */
-const NOT_LINEAR =
-  /(^|\.)(embed_(tokens|in|out|positions)|\w*emb(ed|eddings?)?|wte|wpe|shared|lm_head|relative_attention_bias)$/;
 
 async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeatures }: Int8Linear): Promise<number> {
   const scales = await weightScale.toArray();
@@ -66,41 +69,40 @@ async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeature
   return size === 0 ? 0 : Math.sqrt(error / size);
 }
 
-/** Quantising loses precision, so it never replaces the float checkpoint, or a shard of it. */
-async function expectOtherFile(target: string, sources: readonly string[]): Promise<void> {
-  const [written, ...read] = await Promise.all(
-    [target, ...new Set(sources)].map((path) => stat(path).catch(() => undefined)),
-  );
-  if (!written || !read.some((it) => it?.dev === written.dev && it.ino === written.ino)) return;
-  throw new WarpfuseError("ERR_ARGUMENT", `${target} is the input; write the quantised checkpoint to another file`);
-}
-
 /** Converts a checkpoint's float matrices to ComfyUI's INT8 form, one tensor at a time. Everything else is copied. */
 export async function quantizeCheckpoint(
   source: string,
   target: string,
   options: QuantizeCheckpointOptions = {},
 ): Promise<QuantizedLayer[]> {
-  expectKeys("options", options as unknown, ["device", "rotate", "include", "onProgress"]);
-  const { device = defaultDevice(), include, onProgress } = options;
+  expectKeys("options", options as unknown, ["device", "rotate", "include", "exclude", "onSkip", "onProgress"]);
+  const { device = defaultDevice(), onSkip, onProgress } = options;
   if (!(device instanceof Device)) throw unexpected("device", "a device", device);
-  if (include !== undefined && !(include instanceof RegExp))
-    throw unexpected("include", "a regular expression", include);
+  const [include, exclude] = [patternsOf("include", options.include), patternsOf("exclude", options.exclude)];
+  for (const [name, it] of Object.entries({ onSkip, onProgress }))
+    if (it !== undefined && typeof it !== "function") throw unexpected(name, "a function", it);
   if (typeof target !== "string") throw unexpected("target", "a path", target);
   const group = rotateRule(options.rotate, "rotate");
-  const { entries, metadata } = await listTensors(source);
-  await expectOtherFile(target, [source, ...entries.map(({ path }) => path)]);
-  const taken = new Set(entries.map(({ name }) => name));
+  expectSafetensorsName(target);
+  const checkpoint = await Checkpoint.open(expectPath(source));
+  // Quantising loses precision, so it never replaces the float checkpoint, or a shard of it.
+  if (await isAmongFiles(target, checkpoint.paths))
+    throw new WarpfuseError("ERR_ARGUMENT", `${target} is the input; write the quantised checkpoint to another file`);
+  const listing = checkpoint.list();
+  const { chosen, skipped } = await chooseLayers(listing, include, exclude);
+  if (chosen.size === 0) {
+    const wanted = include.length > 0 ? ` that matches ${listed(include.map(String))}` : "";
+    const [example] = skipped.map(({ name, reason }) => `; ${show(name)} is skipped (${reason})`);
+    throw new WarpfuseError("ERR_ARGUMENT", `${source} has no float matrix named *.weight${wanted}${example ?? ""}`);
+  }
+  for (const layer of skipped) onSkip?.(layer);
+
   const load = async (entry: TensorEntry): Promise<Tensor> => (await loadEntries([entry], device))[0];
   const layers: QuantizedLayer[] = [];
 
   function partsOf(entry: TensorEntry): Part[] {
     const [name, [rows, columns]] = [entry.name.slice(0, -WEIGHT.length), entry.shape];
-    const isMatrix =
-      entry.name.endsWith(WEIGHT) && entry.shape.length === 2 && FLOATS.includes(entry.dtype as FloatDType);
-    const isFree = !taken.has(`${name}.weight_scale`) && !taken.has(`${name}.comfy_quant`);
-    if (!isMatrix || !isFree || !(include ? name.search(include) >= 0 : !NOT_LINEAR.test(name)))
-      return [{ ...entry, make: () => load(entry) }];
+    if (!entry.name.endsWith(WEIGHT) || !chosen.has(name)) return [{ ...entry, make: () => load(entry) }];
 
     const rotate = group && columns % group === 0 ? group : undefined;
     const json = JSON.stringify({
@@ -110,7 +112,8 @@ export async function quantizeCheckpoint(
     const description = Buffer.from(json.padEnd(roundUp(json.length, 8)));
     let layer: Int8Linear;
     async function makeScales(): Promise<Tensor> {
-      using weight = (await load(entry)) as Tensor<FloatDType>;
+      using stored = await load(entry);
+      using weight = (stored.dtype === "float64" ? stored.cast("float32") : stored.contiguous()) as Tensor<FloatDType>;
       layer = quantizeLinear({ weight }, { rotate });
       using scales = layer.weightScale;
       if (!(await scales.toArray()).every(Number.isFinite))
@@ -130,17 +133,14 @@ export async function quantizeCheckpoint(
     ];
   }
 
-  // Wide elements go first, which keeps tensors aligned for readers that map the file.
-  const groups = entries.map(partsOf).sort((a, b) => itemBytes(b[0].dtype) - itemBytes(a[0].dtype));
-  if (groups.every((parts) => parts.length === 1)) {
-    throw new WarpfuseError(
-      "ERR_ARGUMENT",
-      `${source} has no float matrix named *.weight${include ? ` that matches ${include}` : ""}`,
-    );
+  function copyOf(entry: UnreadableEntry): Part {
+    const bytes = { ...entry, dtype: "uint8", shape: [entry.byteLength] } as const;
+    return { ...bytes, copyOf: entry, make: () => load(bytes) };
   }
-  const parts = groups.flat();
+
+  const parts = [...listing.entries.flatMap(partsOf), ...(listing.unreadable ?? []).map(copyOf)];
   let done = 0;
-  await writeSafetensors(target, parts, metadata, (part) => {
+  await writeSafetensors(target, parts, mergedDescriptions(listing.metadata), (part) => {
     onProgress?.(part.name, done++, parts.length);
     return part.make();
   });

@@ -1,8 +1,9 @@
-import type { Device, DType, Tensor, TensorListing } from "@warpfuse/core";
+import type { Device, Tensor, TensorListing } from "@warpfuse/core";
 import { loadEntries } from "@warpfuse/core/kit";
 
 export interface WeightHeader {
-  readonly dtype: DType;
+  /** A `DType`, or the file's own name for one that no tensor can hold. */
+  readonly dtype: string;
   readonly shape: readonly number[];
 }
 
@@ -14,9 +15,9 @@ export interface WeightSource {
 }
 
 /** The tensors of a checkpoint's files. */
-export function fileWeights({ entries }: TensorListing): WeightSource {
+export function fileWeights({ entries, unreadable = [] }: TensorListing): WeightSource {
   return {
-    headers: new Map(entries.map((entry) => [entry.name, entry])),
+    headers: new Map([...entries, ...unreadable].map((entry) => [entry.name, entry])),
     async read(name, device) {
       const wanted = entries.filter((entry) => entry.name === name);
       return (await loadEntries(wanted, device))[0];

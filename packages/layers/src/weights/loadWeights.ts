@@ -1,4 +1,4 @@
-import { type Device, type FloatDType, scope, type Tensor } from "@warpfuse/core";
+import { type Device, type DType, type FloatDType, scope, type Tensor } from "@warpfuse/core";
 import { itemBytes, product, roundUp } from "@warpfuse/core/kit";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
 import { Projection } from "../Projection.ts";
@@ -85,7 +85,7 @@ export async function loadWeights<Table extends WeightTable>(
 ): Promise<{ readonly weights: Loaded<Table> } & Disposable> {
   const { device, onProgress, signal } = options;
   const storedBytes = ({ name, shape }: TensorRule): number =>
-    product(shape) * itemBytes(source.headers.get(name)?.dtype ?? "bfloat16");
+    product(shape) * itemBytes((source.headers.get(name)?.dtype ?? "bfloat16") as DType);
   const total = tensorsOf(table).reduce((sum, rule) => sum + storedBytes(rule), 0);
   let done = 0;
   const read: Read = async (rule) => {
@@ -93,7 +93,7 @@ export async function loadWeights<Table extends WeightTable>(
     using tensor = await source.read(rule.name, device);
     done += storedBytes(rule);
     onProgress?.(done, total);
-    return tensor.contiguous() as Float;
+    return (tensor.dtype === "float64" ? tensor.cast("float32") : tensor.contiguous()) as Float;
   };
 
   const loaded = new Map<WeightRule, Disposable>();

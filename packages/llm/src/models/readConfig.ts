@@ -78,7 +78,8 @@ function expectMultiple(it: Fields, many: keyof Fields, few: keyof Fields): void
 
 function refuseOtherArithmetic(text: Json, family: string): void {
   if (text.quantization_config != null) {
-    throw formatError("quantised checkpoints are not supported (quantization_config is set); load the float model");
+    const found = `quantization_config has quant_method ${show((text.quantization_config as Json).quant_method)}`;
+    throw formatError(`quantised checkpoints are not supported (${found}); load the float model`);
   }
   const fixed = {
     ...FIXED,

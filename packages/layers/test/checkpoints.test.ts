@@ -1,0 +1,73 @@
+import { loadTensors } from "@warpfuse/core";
+import { relativeError } from "@warpfuse/core/kit";
+import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { checkWeights, fileWeights, loadFluxSingleBlock, loadGatedDeltaNet, TensorRule } from "../dist/index.js";
+
+const open = (name, options) => loadTensors(new URL(`cases/${name}.safetensors`, import.meta.url), options);
+const ints = (device, values) => device.tensor(values, [values.length], "int32");
+
+describeDevices("float weights", (device) => {
+  async function stored(name, dtypes) {
+    const file = await open(name, { device });
+    for (const [i, it] of Object.keys(file.tensors)
+      .filter((key) => key.startsWith("layer."))
+      .entries())
+      file.tensors[it] = file.tensors[it].cast(dtypes[i % dtypes.length]);
+    return file;
+  }
+  const MIXED = ["float16", "bfloat16", "float32", "float64", "bfloat16"];
+
+  test.each([
+    [["float32"], undefined, "bfloat16"],
+    [["float64"], undefined, "bfloat16"],
+    [MIXED, undefined, "bfloat16"],
+    [["float16"], undefined, "float16"],
+    [["float32"], "float16", "float16"],
+  ])("Flux stored as %j, with the dtype %s, runs in %s", async (dtypes, dtype, running) => {
+    const file = await stored("flux", dtypes);
+    using block = await loadFluxSingleBlock(file, "layer", { dtype });
+    const { x, condition, cos, sin, want } = file.tensors;
+    const out = block.forward({ x: x.cast(running), condition: condition.cast(running), cos, sin });
+    expect(await relativeError(out, want)).toBeLessThan(2 * file.metadata.torchError);
+  });
+
+  test.each([[["float32"]], [MIXED]])("Gated DeltaNet stored as %j runs in BF16", async (dtypes) => {
+    const file = await stored("gdn", dtypes);
+    using layer = await loadGatedDeltaNet(file, "layer");
+    using pool = layer.createPool(2);
+    const { x, want } = file.tensors;
+    const out = layer.prefill({ x, pool, slots: ints(device, [1]), cuSeqlens: ints(device, [0, x.shape[0]]) });
+    expect(await relativeError(out, want)).toBeLessThan(2 * file.metadata.torchError);
+  });
+});
+
+test.each(["proj_out.lora_A.weight", "proj_out.weight_scale_inv", "attn.norm_q.bias", "attn.to_out.0.weight"])(
+  "a layer with %s is refused by that name, and keeps nothing",
+  async (name) => {
+    const file = await open("flux", { device: cpu });
+    file.tensors[`layer.${name}`] = cpu.zeros([1], "float32");
+    const before = cpu.memory().liveBytes;
+    await expectFailure(loadFluxSingleBlock(file, "layer", { quantize: true }), "ERR_FORMAT", `"layer.${name}" is`);
+    expect(cpu.memory().liveBytes).toBeLessThanOrEqual(before);
+  },
+);
+
+test("a bias that was left in the file is not taken as absent", async () => {
+  const file = await open("flux", { device: cpu, names: (it) => it !== "layer.proj_out.bias" });
+  await expectFailure(loadFluxSingleBlock(file, "layer"), "ERR_FORMAT", 'proj_out.bias" is in the checkpoint');
+});
+
+test("a wrong prefix gets the one that is there", async () => {
+  const file = await open("flux", { device: cpu });
+  await expectFailure(loadFluxSingleBlock(file, "model.layer"), "ERR_FORMAT", 'there is one under "layer"');
+});
+
+test("a table names a foreign format, another prefix, and a tensor that it cannot read", () => {
+  const table = new TensorRule("model.l.weight", [2]);
+  const entry = (name, dtype = "float32") => ({ name, dtype, shape: [2] });
+  const check = (entries, unreadable) => () => checkWeights(table, fileWeights({ entries, unreadable }));
+  expectFailure(check([entry("model.l.qweight")]), "ERR_FORMAT", "GPTQ or AWQ");
+  expectFailure(check([entry("l.weight")]), "ERR_FORMAT", 'but holds "l.weight"');
+  expectFailure(check([entry("model.l.weight")], [entry("model.l.codes", "F4")]), "ERR_FORMAT", "model.l.codes");
+});
