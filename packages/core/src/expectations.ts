@@ -30,6 +30,12 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Whether an object is a literal, and not an instance of a class. */
+export function isPlain(value: object): boolean {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
 export function expectInteger(name: string, value: unknown, least: number, most = Number.MAX_SAFE_INTEGER): number {
   if (Number.isSafeInteger(value) && (value as number) >= least && (value as number) <= most) return value as number;
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
@@ -43,6 +49,9 @@ export function expectKeys(
   known: readonly string[],
 ): asserts value is Record<string, unknown> {
   if (!isRecord(value)) throw unexpected(name, "an object", value);
+  // A tensor, a promise or a Map has no keys, and would pass for `{}`.
+  if (!isPlain(value) && Object.keys(value).length === 0 && !known.some((key) => key in value))
+    throw unexpected(name, known.length > 0 ? `an object such as { ${known.at(0)} }` : "a plain object", value);
   const unknown = Object.keys(value).find((key) => !known.includes(key) && value[key] !== undefined);
   if (unknown === undefined) return;
   const choices = known.length > 0 ? `expected ${listed(known)}` : "none is expected";

@@ -53,6 +53,8 @@ describe("a call", () => {
     [{ x: pair().cast("int8") }, {}, "ERR_DTYPE", "x must be float32, but is int8"],
     [{ x: pair(), state: pair().cast("int32") }, {}, "ERR_SHAPE", "state must have shape [1], but has [2]"],
     [{ x: pair() }, { bye: 1 }, "ERR_ARGUMENT", '"bye" is unknown in options'],
+    [{ x: pair() }, pair(), "ERR_ARGUMENT", "options must be an object such as { by }"],
+    [{ x: pair() }, new Map([["by", 3]]), "ERR_ARGUMENT", "options must be an object such as { by }"],
     [{ x: pair() }, { by: "2" }, "ERR_ARGUMENT", 'by must be a finite number, but is "2"'],
     [{ x: pair() }, { out: pair() }, "ERR_ARGUMENT", "out must be an object of scaled or negated"],
     [{ x: pair() }, { out: { scaled: pair().reshape([2, 1]) } }, "ERR_SHAPE", "out.scaled must have shape [2]"],
@@ -87,6 +89,13 @@ describe("a plan", () => {
       scratchBytes: 96,
     });
     expect(spread.plan({ x: pair() }).path).toBe("cpu");
+  });
+
+  test("refuses, as the call does, what it would not read", () => {
+    expectFailure(() => spread({ x: pair() }, {}, { by: 3 }), "ERR_ARGUMENT", "spread: takes 2 arguments");
+    expectFailure(() => spread.plan({ x: pair() }, {}, H100), "ERR_ARGUMENT", "plan: takes 2 arguments");
+    expectFailure(() => spread.planFor(H100, { x }, {}, { by: 3 }), "ERR_ARGUMENT", "planFor: takes 3 arguments");
+    expectFailure(() => spread.planFor(H100, { x: { ...x, stride: [16, 1] } }), "ERR_ARGUMENT", '"stride" is unknown');
   });
 
   test("obeys a config or refuses it", () => {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expectFailure, runProgram, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
+import { translate } from "../dist/cuda/loadAddon.js";
 import { probeDriver } from "../dist/cuda/probeCuda.js";
 import { device, devices } from "../dist/index.js";
 import { KernelModule } from "../dist/kit.js";
@@ -46,4 +47,10 @@ test("a kernel that was built for another core says what to install", () => {
     "ERR_DEVICE",
     "@warpfuse/old was built for another @warpfuse/core; install the same release",
   );
+});
+
+test("only an error that outlasts its call asks for a restart", () => {
+  const asks = (name) => translate({ message: "", cudaError: `cudaError${name}` }).message.includes("restarts");
+  const lasting = ["IllegalAddress", "Contained", "MpsClientTerminated", "ExternalDevice", "TensorMemoryLeak"];
+  expect([...lasting, "IllegalState", "InvalidValue", "MemoryAllocation"].filter(asks)).toEqual(lasting);
 });

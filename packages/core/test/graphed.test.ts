@@ -25,6 +25,21 @@ describeDevices("graphed", (device) => {
     expect(step.audit()).toMatchObject({ hits: 2, misses: 0, fallbacks: 0, entries: [{ segments: 1 }] });
   });
 
+  test("every argument is fresh on each replay, and part of the signature", async () => {
+    using step = graphed((x, { y = x } = {}, dtype = "float32") => [x.clone(), y.cast(dtype)]);
+    await step.warmUp(floats(0), { y: floats(0) });
+    expect(await Promise.all(step(floats(1), { y: floats(10.5) }).map(values))).toEqual([[1], [10.5]]);
+    expect(await values(step(floats(1), { y: floats(10.5) }, "int32")[1])).toEqual([10]);
+    expect(step.audit()).toMatchObject({ hits: 1, misses: 1, lastMiss: 'arguments[2] is "int32", not absent' });
+  });
+
+  test("a step given to map replays", async () => {
+    using step = graphed((x) => x.clone());
+    await step.warmUp(floats(0));
+    expect(await Promise.all([floats(1), floats(2)].map(step).map(values))).toEqual([[1], [2]]);
+    expect(step.audit()).toMatchObject({ hits: 2, misses: 0 });
+  });
+
   test("a miss runs eagerly, and says once how it differs from the nearest entry", async () => {
     using step = graphed(({ x }) => x.clone());
     await step.warmUp({ x: floats(0), steps: 1, guided: true });

@@ -1,3 +1,5 @@
+import { limitArguments } from "@warpfuse/core/kit";
+
 /** Tokens of context. A SentencePiece decoder drops the space at the start of a text, so no token may come first. */
 const CONTEXT_TOKENS = 4;
 /** A character is at most four bytes, so at most three tokens can be waiting for its end. */
@@ -41,3 +43,5 @@ export class StreamingDecoder {
     return piece;
   }
 }
+
+limitArguments(StreamingDecoder, { push: 1, flush: 0 });

@@ -1,6 +1,6 @@
 import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
 import { WarpfuseError } from "@warpfuse/core";
-import { formatError } from "@warpfuse/core/kit";
+import { expectKeys, formatError, limitArguments } from "@warpfuse/core/kit";
 import type { Chat, ChatTemplate } from "./ChatTemplate.ts";
 import { ControlTokens } from "./ControlTokens.ts";
 import { StreamingDecoder } from "./StreamingDecoder.ts";
@@ -55,6 +55,7 @@ export class Tokenizer {
 
   /** The prompt for the assistant's next turn. Only the template can write control tokens. */
   encodeChat(chat: Chat): number[] {
+    expectKeys("the chat", chat as unknown, ["messages", "tools", "thinking"]);
     if (!this.#template) throw new WarpfuseError("ERR_ARGUMENT", "the model has no chat template; give a raw prompt");
     const text = this.#template.render(this.#controlTokens.hide(chat));
     const steps = this.#steps;
@@ -81,3 +82,5 @@ export class Tokenizer {
     return new StreamingDecoder((ids) => this.decode(ids), before);
   }
 }
+
+limitArguments(Tokenizer, { idOf: 1, encode: 1, encodeChat: 1, decode: 1, decoder: 1 });

@@ -3,7 +3,7 @@ import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type TensorListing, WarpfuseError } from "@warpfuse/core";
-import { attributed, Checkpoint, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
+import { attributed, Checkpoint, expectArguments, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { type JsonObject, readObject } from "./folderFiles.ts";
 import { HubSource } from "./HubSource.ts";
@@ -77,6 +77,7 @@ async function readConfig(source: FileSource): Promise<JsonObject> {
 
 /** Opens a folder, or else a Hub id such as "Qwen/Qwen3-0.6B", whose files are downloaded as they are needed. */
 export async function openModelFolder(model: string | URL, options: FolderOptions = {}): Promise<ModelFolder> {
+  expectArguments("openModelFolder", arguments, 2);
   expectKeys("options", options as unknown, ["onProgress", "signal", "checkConfig"]);
   const name = model instanceof URL && model.protocol === "file:" ? fileURLToPath(model) : model;
   if (typeof name !== "string" || name === "") throw unexpected("model", "a folder or a Hub id", model);
@@ -95,7 +96,13 @@ export async function openModelFolder(model: string | URL, options: FolderOption
     path: source.path,
     config,
     generationConfig: (await readObject(source.path, "generation_config.json")) ?? {},
-    weights: () => named(() => listWeights(source)),
-    tokenizer: () => named(() => loadTokenizer(source)),
+    async weights() {
+      expectArguments("weights", arguments, 0);
+      return named(() => listWeights(source));
+    },
+    async tokenizer() {
+      expectArguments("tokenizer", arguments, 0);
+      return named(() => loadTokenizer(source));
+    },
   };
 }

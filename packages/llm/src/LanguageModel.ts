@@ -1,4 +1,5 @@
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
+import { limitArguments } from "@warpfuse/core/kit";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine } from "./engine/Engine.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
@@ -109,3 +110,5 @@ export class LanguageModel implements Disposable {
     if (this.#isDisposed) throw new WarpfuseError("ERR_DISPOSED", "the model has been disposed");
   }
 }
+
+limitArguments(LanguageModel, { generate: 1, stream: 1, logits: 1 });

@@ -1,5 +1,5 @@
 import { Device, device as deviceNamed, WarpfuseError } from "@warpfuse/core";
-import { attributed, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
+import { attributed, expectArguments, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
 import { fileWeights, loadedBytes } from "@warpfuse/layers";
 import { fitContext } from "./engine/fitContext.ts";
@@ -48,6 +48,7 @@ function checkOptions(options: LoadModelOptions): void {
 
 /** Loads a Qwen3.5, Qwen3, Qwen2 or Llama model from a folder, or by its id on the Hugging Face Hub. */
 export async function loadModel(model: string, options: LoadModelOptions = {}): Promise<LanguageModel> {
+  expectArguments("loadModel", arguments, 2);
   try {
     checkOptions(options);
     const { onProgress, signal } = options;

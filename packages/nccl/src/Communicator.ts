@@ -6,6 +6,7 @@ import {
   expectKeys,
   expectSameDType,
   expectTensor,
+  limitArguments,
   listed,
   oneOf,
   product,
@@ -145,3 +146,5 @@ export class Communicator implements AsyncDisposable {
     return this.dispose();
   }
 }
+
+limitArguments(Communicator, { allReduce: 2, allGather: 2, reduceScatter: 2, broadcast: 2 });

@@ -1,5 +1,5 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { attempt, loadAddon, openLibrary } from "@warpfuse/core/kit";
+import { attempt, expectArguments, loadAddon, openLibrary } from "@warpfuse/core/kit";
 
 export interface CollectiveCall {
   readonly source: number;
@@ -44,6 +44,7 @@ export function failure(message: string): WarpfuseError {
 
 /** A new communicator's id. One rank makes it, and stays running until all the others have joined with it. */
 export function uniqueId(): Uint8Array {
+  expectArguments("uniqueId", arguments, 0);
   return attempt("uniqueId", () => {
     const bytes = new Uint8Array(ID_BYTES);
     const status = nccl().uniqueId(bytes);

@@ -1,5 +1,5 @@
 import { Device, device as deviceNamed, devices, WarpfuseError } from "@warpfuse/core";
-import { attributed, expectKeys, unexpected } from "@warpfuse/core/kit";
+import { attributed, expectArguments, expectKeys, unexpected } from "@warpfuse/core/kit";
 import { ID_BYTES, uniqueId } from "./binding.ts";
 import { Communicator } from "./Communicator.ts";
 import { Connection } from "./Connection.ts";
@@ -61,6 +61,7 @@ async function join(options: CommunicatorOptions): Promise<Communicator> {
 }
 
 /** Joins a group of ranks. NCCL connects them on threads of its own, so the event loop stays free. */
-export function communicator(options: CommunicatorOptions): Promise<Communicator> {
+export async function communicator(options: CommunicatorOptions): Promise<Communicator> {
+  expectArguments("communicator", arguments, 1);
   return join(options).catch((error) => Promise.reject(attributed("communicator", error)));
 }

@@ -3,6 +3,7 @@ import {
   attempt,
   ceilDiv,
   divisor,
+  expectArguments,
   expectDims,
   expectInteger,
   expectKeys,
@@ -80,6 +81,7 @@ export function ropeTable(
   positions: readonly (number | readonly number[])[],
   options: RopeTableOptions,
 ): RopeTable {
+  expectArguments("ropeTable", arguments, 3);
   return attempt("ropeTable", () => {
     if (!(device instanceof Device)) throw unexpected("device", "a device", device);
     expectKeys("options", options as unknown, ["axes", "theta"]);

@@ -4,17 +4,21 @@ import { fileURLToPath } from "node:url";
 import { WarpfuseError } from "../WarpfuseError.ts";
 
 /** After one of these, CUDA refuses every call for the rest of the process. */
-const STICKY =
-  /Illegal|Misaligned|LaunchFailure|LaunchTimeout|Assert|HardwareStackError|InvalidAddressSpace|InvalidPc|ECCUnc/;
+const STICKY = [
+  ...["Assert", "Contained", "ECCUncorrectable", "ExternalDevice", "HardwareStackError", "IllegalAddress"],
+  ...["IllegalInstruction", "InvalidAddressSpace", "InvalidPc", "LaunchFailure", "LaunchTimeout"],
+  ...["MisalignedAddress", "MpsClientTerminated", "TensorMemoryLeak"],
+].map((name) => `cudaError${name}`);
 
 /** The name of the CUDA error behind a failure, such as `cudaErrorMemoryAllocation`. */
 export function cudaErrorOf(error: unknown): string | undefined {
   return ((error as Error).cause as { cudaError?: string } | undefined)?.cudaError;
 }
 
-function translate(cause: unknown): WarpfuseError {
+/** A native function's error as a WarpfuseError. */
+export function translate(cause: unknown): WarpfuseError {
   const { message, cudaError } = cause as Error & { cudaError?: string };
-  const advice = STICKY.test(cudaError ?? "")
+  const advice = STICKY.includes(cudaError ?? "")
     ? ". The GPU cannot be used again until the process restarts; WARPFUSE_CHECK=1 names the call that faulted"
     : "";
   const code = cudaError === "cudaErrorMemoryAllocation" ? "ERR_OUT_OF_MEMORY" : "ERR_CUDA";

@@ -7,6 +7,7 @@ import { H100, isHopper } from "../op/targets.ts";
 import { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import { settings } from "../settings.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
 import { attempt, attributed, WarpfuseError } from "../WarpfuseError.ts";
 import { type Compiled, compile } from "./compile.ts";
@@ -105,6 +106,7 @@ export class CustomKernel {
 
 /** Compiles CUDA C++ with NVRTC, off the event loop and through a cache on disk. `name` may be a template instance. */
 export async function compileKernel(source: string, name: string, options: CompileOptions = {}): Promise<CustomKernel> {
+  expectArguments("compileKernel", arguments, 3);
   try {
     for (const [what, text] of Object.entries({ source, name }))
       if (typeof text !== "string") throw unexpected(what, "a string", text);

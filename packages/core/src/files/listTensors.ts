@@ -1,6 +1,7 @@
 import { dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isRecord, show, unexpected } from "../expectations.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { formatError, InputFile } from "./InputFile.ts";
 import { readJsonFile } from "./json.ts";
 import { listNpy, NPY_MAGIC } from "./npy.ts";
@@ -116,6 +117,7 @@ export async function listTensors(
   path: string | URL,
   isWanted: (name: string) => boolean = () => true,
 ): Promise<TensorListing> {
+  expectArguments("listTensors", arguments, 2);
   const { wanted, shards } = await readHeaders(expectPath(path), isWanted);
   return listingOf(wanted, shards.values());
 }

@@ -3,6 +3,7 @@ import { callSynchronously, expectKeys, show, unexpected } from "../expectations
 import { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import { allocateForUpload, CHUNK_BYTES } from "../runtime/transfers.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { Layout } from "../tensor/Layout.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
@@ -93,6 +94,7 @@ export async function loadEntries(entries: readonly TensorEntry[], device: Devic
 
 /** Reads a safetensors file, a shard index, a model's folder or an npy file onto a device, in bounded host memory. */
 export async function loadTensors(path: string | URL, options: LoadOptions = {}): Promise<TensorFile> {
+  expectArguments("loadTensors", arguments, 2);
   expectKeys("loadTensors: options", options as unknown, ["device", "names"]);
   const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
   const { names = () => true } = options;

@@ -1,6 +1,7 @@
 import type { FileHandle } from "node:fs/promises";
 import { expectKeys, isRecord, show, unexpected } from "../expectations.ts";
 import { downloadChunks } from "../runtime/transfers.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { retain } from "../tensor/retain.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
@@ -68,6 +69,7 @@ export async function saveTensors(
   tensors: Readonly<Record<string, Tensor>>,
   options: SaveOptions = {},
 ): Promise<void> {
+  expectArguments("saveTensors", arguments, 3);
   const target = expectPath(path);
   if (!showsContents(options)) throw unexpected("saveTensors: options", "an object", options);
   expectKeys("saveTensors: options", options as unknown, ["metadata"]);

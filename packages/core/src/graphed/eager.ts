@@ -2,6 +2,7 @@ import { callSynchronously } from "../expectations.ts";
 import type { Recording } from "../runtime/Backend.ts";
 import { openDevices } from "../runtime/devices.ts";
 import { Storage } from "../runtime/Storage.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { scope, scopedHandles, unscoped } from "../tensor/scope.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
@@ -62,6 +63,7 @@ function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
  * Either way, the tensors that it gives are copies.
  */
 export function eager<T>(fn: () => T): T {
+  expectArguments("eager", arguments, 1);
   const runtime = [...openDevices()].find((device) => device.runtime.current.captured)?.runtime;
   if (!runtime || runtime.current.isRehearsing) return scope(() => copyOf(callSynchronously("eager", fn)));
   if (!runtime.current.split) runtime.refuseInCapture("eager, outside graphed,");

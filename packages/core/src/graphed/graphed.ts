@@ -1,6 +1,7 @@
 import { callSynchronously, expectInteger, expectKeys, unexpected } from "../expectations.ts";
 import { device as defaultDevice, openDevices } from "../runtime/devices.ts";
 import type { Graph } from "../runtime/Graph.ts";
+import { expectArguments, meantArguments } from "../surplusArguments.ts";
 import { scope, unscoped } from "../tensor/scope.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { attempt, attributed, WarpfuseError, warn } from "../WarpfuseError.ts";
@@ -9,6 +10,7 @@ import {
   copyOf,
   differences,
   leavesOf,
+  leavesOfArguments,
   mapTree,
   type Signature,
   showSignature,
@@ -34,10 +36,10 @@ export interface GraphAudit {
   readonly entries: readonly { readonly signature: string; readonly segments: number; readonly bytes: number }[];
 }
 
-export interface Graphed<I, O> extends Disposable {
-  (inputs: I): O;
+export interface Graphed<I, O, More extends unknown[] = []> extends Disposable {
+  (inputs: I, ...more: More): O;
   /** Captures the signature of `inputs`, without running the function's tensor work. */
-  warmUp(inputs: I): Promise<void>;
+  warmUp(inputs: I, ...more: More): Promise<void>;
   audit(): GraphAudit;
   /** Frees every graph. Later calls are misses. */
   dispose(): void;
@@ -52,16 +54,16 @@ interface Capture<O> {
 const CAPTURE_FAILURES = ["ERR_CAPTURE", "ERR_CUDA", "ERR_OUT_OF_MEMORY"];
 const MOST_MISS_WARNINGS = 16;
 
-function capture<I, O>(fn: (inputs: I) => O, inputs: I): Capture<O> {
+function capture<I extends unknown[], O>(fn: (...inputs: I) => O, inputs: I): Capture<O> {
   const device = tensorsOf(inputs)[0]?.device ?? defaultDevice();
   return scope(() => {
     const buffers = mapTree(inputs, (it) => it.device.empty(it.shape, it.dtype));
     const graph = device.captureBreakable(() => {
-      const result = callSynchronously("graphed", () => fn(mapTree(buffers, (it) => it.alias())));
+      const result = callSynchronously("graphed", () => fn(...mapTree(buffers, (it) => it.alias())));
       leavesOf(result, "the result");
       return mapTree(result, (it) => it.alias());
     });
-    return { graph, arguments: tensorsOf(buffers) };
+    return { graph, arguments: buffers.flatMap(tensorsOf) };
   });
 }
 
@@ -69,7 +71,12 @@ function capture<I, O>(fn: (inputs: I) => O, inputs: I): Capture<O> {
  * Wraps `fn` so that calls whose signature was warmed up replay a graph. Other calls run `fn` itself, and are counted.
  * Arguments are copied into the graph and results out of it; tensors that `fn` closes over are bound in place.
  */
-export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: GraphedOptions = {}): Graphed<I, O> {
+export function graphed<I = void, O = void, More extends unknown[] = []>(
+  fn: (inputs: I, ...more: More) => O,
+  options: GraphedOptions = {},
+): Graphed<I, O, More> {
+  type Arguments = [I, ...More];
+  expectArguments("graphed", arguments, 2);
   const maxEntries = attempt("graphed", () => {
     if (typeof fn !== "function") throw unexpected("the first argument", "a function", fn);
     expectKeys("options", options as unknown, ["maxEntries"]);
@@ -91,12 +98,16 @@ export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: Graph
   }
 
   /** With the same copies as a replay, so that a miss differs from a hit in speed alone. */
-  const runEagerly = (inputs: I): O => scope(() => copyOf(callSynchronously("graphed", () => fn(copyOf(inputs)))));
+  const runEagerly = (inputs: Arguments): O =>
+    scope(() => copyOf(callSynchronously("graphed", () => fn(...copyOf(inputs)))));
+  /** What `list.map(step)` adds is passed on only to a function that names it. */
+  const meant = (given: Arguments): Arguments => (fn.length > 1 ? given : meantArguments(given));
 
-  function step(inputs: I): O {
+  function step(...given: Arguments): O {
+    const inputs = meant(given);
     // Inside another capture, the calls become part of that one.
     if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return runEagerly(inputs);
-    const leaves = attempt("graphed", () => leavesOf(inputs, "inputs"));
+    const leaves = attempt("graphed", () => leavesOfArguments(inputs));
     const signature = signatureOf(leaves);
     const entry = entries.get(showSignature(signature));
     if (entry?.captured) {
@@ -109,8 +120,9 @@ export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: Graph
     return runEagerly(inputs);
   }
 
-  async function warmUp(inputs: I): Promise<void> {
-    const signature = signatureOf(attempt("warmUp", () => leavesOf(inputs, "inputs")));
+  async function warmUp(...given: Arguments): Promise<void> {
+    const inputs = meant(given);
+    const signature = signatureOf(attempt("warmUp", () => leavesOfArguments(inputs)));
     const key = showSignature(signature);
     if (entries.get(key)?.captured) return;
     if (!entries.has(key) && entries.size >= maxEntries) {
@@ -152,6 +164,7 @@ export function graphed<I = void, O = void>(fn: (inputs: I) => O, options: Graph
 
 /** The smallest of `sizes` that is at least `length`. Padding to a few sizes keeps the number of graphs small. */
 export function padToBucket(length: number, sizes: readonly number[]): number {
+  expectArguments("padToBucket", arguments, 2);
   return attempt("padToBucket", () => {
     if (!Array.isArray(sizes) || sizes.length === 0) throw unexpected("sizes", "an array of integers", sizes);
     for (const size of sizes) expectInteger("each size", size, 0);

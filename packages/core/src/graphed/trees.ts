@@ -30,6 +30,10 @@ export function leavesOf(tree: unknown, path: string, depth = 0): Leaves {
     .flatMap((key) => leavesOf(tree[key], pathOf(key), depth + 1));
 }
 
+export function leavesOfArguments(args: readonly unknown[]): Leaves {
+  return args.flatMap((it, i) => leavesOf(it, i === 0 ? "inputs" : `arguments[${i}]`));
+}
+
 function tensorsAmong(leaves: Leaves): Tensor[] {
   return leaves.flatMap(([, leaf]) => (leaf instanceof Tensor ? [leaf] : []));
 }

@@ -1,13 +1,28 @@
 import { VECTOR_BYTES } from "../cuda/Operand.ts";
+import { isPlain } from "../expectations.ts";
 import { Tensor } from "../tensor/Tensor.ts";
+import { ResultSet } from "./PreparedCall.ts";
 
-/** No valid argument nests deeper. */
-const MOST_DEPTH = 3;
+/** Arguments past these limits are not worth a place in the cache. */
+const [MOST_DEPTH, MOST_ITEMS] = [8, 4096];
 
 /** A few thousand signatures. Past that the cache starts again, so that ever-changing shapes cannot exhaust memory. */
 const MOST_NODES = 50_000;
 
-const [OPEN, CLOSE, INVALID, MINUS_ZERO] = ["open", "close", "invalid", "-0"].map(Symbol);
+const [OPEN, CLOSE, MINUS_ZERO] = ["open", "close", "-0"].map(Symbol);
+
+function isList(value: object): value is Iterable<unknown> & { length: number } {
+  return Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+}
+
+/** A copy of an option's data, which a cached call can keep while its caller changes the original. */
+export function snapshot(value: unknown, depth = 1): unknown {
+  if (typeof value !== "object" || value === null || depth === MOST_DEPTH) return value;
+  if (Array.isArray(value)) return value.length > MOST_ITEMS ? value : value.map((it) => snapshot(it, depth + 1));
+  if (isList(value)) return Uint8Array.prototype.slice.call(value);
+  if (!isPlain(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, it]) => [name, snapshot(it, depth + 1)]));
+}
 
 export interface Slot<Value> {
   value: Value | undefined;
@@ -33,10 +48,15 @@ export class SignatureCache<Value> {
     this.#root = this.#newNode();
   }
 
-  /** Accepts any arguments. `aliases` names what their addresses add to the signature. */
+  /**
+   * Accepts any arguments. `aliases` names what their addresses add to the signature.
+   * Arguments that cannot be compared by value, such as a class's instance, get an empty slot each time.
+   */
   slotFor(inputs: unknown, options: unknown, aliases: readonly string[]): Slot<Value> {
     if (this.#nodes > MOST_NODES) this.clear();
-    let node = this.#walk(this.#walk(this.#root, inputs, 0), options, 0);
+    const afterInputs = this.#walk(this.#root, inputs, 0, true);
+    let node = afterInputs && this.#walk(afterInputs, options, 0, false);
+    if (!node) return { value: undefined };
     for (const name of aliases) node = this.#step(node, name);
     return node;
   }
@@ -58,17 +78,33 @@ export class SignatureCache<Value> {
     return node.lastChild;
   }
 
-  #walk(start: Node<Value>, value: unknown, depth: number): Node<Value> {
+  /** Only operands are given to each call anew, so a tensor anywhere else cannot be told by its layout. */
+  #walk(start: Node<Value>, value: unknown, depth: number, isOperand: boolean): Node<Value> | undefined {
     if (typeof value !== "object" || value === null)
       return this.#step(start, Object.is(value, -0) ? MINUS_ZERO : value);
     if (value instanceof Tensor) {
-      if (value.isDisposed) return this.#step(start, INVALID);
+      if (value.isDisposed || !isOperand) return undefined;
       const { layout, address } = value.region;
       return this.#step(this.#step(this.#step(start, value.device), layout.key), address & (VECTOR_BYTES - 1));
     }
-    if (Array.isArray(value) || depth === MOST_DEPTH) return this.#step(start, INVALID);
-    let node = this.#step(start, OPEN);
-    for (const name in value) node = this.#walk(this.#step(node, name), value[name as keyof object], depth + 1);
+    if (depth === MOST_DEPTH) return undefined;
+    if (!isPlain(value) && !(value instanceof ResultSet)) return this.#walkList(start, value, depth);
+    let node: Node<Value> | undefined = this.#step(start, OPEN);
+    for (const name in value) {
+      const holdsOperands = isOperand || (depth === 0 && name === "out");
+      node = this.#walk(this.#step(node, name), value[name as keyof object], depth + 1, holdsOperands);
+      if (!node) return undefined;
+    }
+    return this.#step(node, CLOSE);
+  }
+
+  #walkList(start: Node<Value>, list: object, depth: number): Node<Value> | undefined {
+    if (!isList(list) || list.length > MOST_ITEMS) return undefined;
+    let node: Node<Value> | undefined = this.#step(start, Object.getPrototypeOf(list));
+    for (const item of list) {
+      node = this.#walk(node, item, depth + 1, false);
+      if (!node) return undefined;
+    }
     return this.#step(node, CLOSE);
   }
 }

@@ -1,5 +1,5 @@
 import { commonAlignment, Operand } from "../cuda/Operand.ts";
-import { expectKeys, isRecord, listed, show, showShape, unexpected } from "../expectations.ts";
+import { expectKeys, isPlain, isRecord, listed, show, showShape, unexpected } from "../expectations.ts";
 import { Layout, sameShape } from "../tensor/Layout.ts";
 import { mayOverlapItself } from "../tensor/overlap.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
@@ -7,6 +7,7 @@ import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Config, Knobs, OpDefinition, TensorSpec } from "./OpDefinition.ts";
 import type { OptionRule } from "./options.ts";
 import { resultsInPlace } from "./resultsInPlace.ts";
+import { snapshot } from "./SignatureCache.ts";
 
 /** A tensor that exists only on paper, for `planFor`. */
 export interface TensorSketch extends TensorSpec {
@@ -36,6 +37,8 @@ export const describeTensor: Describe = (name, value, slot) => {
 
 export const describeSketch: Describe = (name, value, slot) => {
   if (value instanceof Tensor || !isRecord(value)) return describeTensor(name, value, slot);
+  // An entry of `listTensors` serves as a sketch too.
+  if (isPlain(value) && !("name" in value)) expectKeys(name, value, ["dtype", "shape", "strides", "alignment"]);
   const { dtype, shape, strides } = Layout.checked(value.shape, value.dtype);
   const sketch = value as unknown as TensorSketch;
   return new Operand(name, new Layout(dtype, shape, sketch.strides ?? strides), slot, sketch.alignment);
@@ -100,7 +103,7 @@ export function checkCall(definition: OpDefinition, inputs: unknown, rest: unkno
   const operands = checkInputs(definition, inputs, describe);
   const rules = Object.entries(definition.options as Record<string, OptionRule<unknown>>);
   expectKeys("options", rest, [...rules.map(([name]) => name), "out", "config"]);
-  const options = Object.fromEntries(rules.map(([name, rule]) => [name, rule(rest[name], name)]));
+  const options = Object.fromEntries(rules.map(([name, rule]) => [name, rule(snapshot(rest[name]), name)]));
   const config = checkConfig(definition.knobs, rest.config ?? {});
 
   const specs = definition.check(operands, options);

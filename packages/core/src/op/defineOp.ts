@@ -1,6 +1,7 @@
 import { showShape } from "../expectations.ts";
 import type { Device } from "../runtime/Device.ts";
 import { settings } from "../settings.ts";
+import { expectArguments, withArity } from "../surplusArguments.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { attempt, WarpfuseError } from "../WarpfuseError.ts";
 import { callObservers, type ObservedCall } from "./callObservers.ts";
@@ -45,6 +46,7 @@ function log({ inputs }: CheckedCall, { op, path, program, config, source, reaso
 export function defineOp<const Rules extends InputRules, Options extends object, const K extends Knobs, Typed = Op>(
   parts: OpDefinition<Rules, Options, K>,
 ): Typed {
+  expectArguments("defineOp", arguments, 1);
   const definition = parts as unknown as OpDefinition;
   const prepared = new SignatureCache<ObservedCall & { ready: PreparedCall }>();
 
@@ -67,13 +69,14 @@ export function defineOp<const Rules extends InputRules, Options extends object,
     return { op: op as unknown as Op, call, device, launchesKernels, forgetPlans: () => prepared.clear(), ready };
   }
 
-  const op = (inputs: Tensors, options: CommonOptions<Tensor | Tensors> = {}): unknown =>
+  const invoke = (inputs: Tensors, options: CommonOptions<Tensor | Tensors> = {}): unknown =>
     attempt(definition.name, () => {
       const slot = prepared.slotFor(inputs, options, resultsInPlace(definition, inputs, options?.out));
       slot.value ??= prepare(inputs, options);
       if (callObservers.size > 0) for (const observer of callObservers) observer.add(slot.value);
       return slot.value.ready.run(inputs, options.out);
     });
+  const op = withArity(definition.name, 2, invoke);
   const members: Omit<OpMembers<Tensors>, "name"> = {
     knobs: definition.knobs,
     definition,
@@ -84,5 +87,8 @@ export function defineOp<const Rules extends InputRules, Options extends object,
         () => planCall(definition, checkCall(definition, inputs, options, describeSketch), target).plan,
       ),
   };
-  return Object.assign(Object.defineProperty(op, "name", { value: definition.name }), members) as Typed;
+  return Object.assign(op, members, {
+    plan: withArity("plan", 2, members.plan),
+    planFor: withArity("planFor", 3, members.planFor),
+  }) as Typed;
 }

@@ -2,6 +2,7 @@ import { CudaBackend } from "../cuda/CudaBackend.ts";
 import { type DType, isFloat, itemBytes } from "../dtypes/dtype.ts";
 import type { Numbers } from "../dtypes/numbers.ts";
 import { expectInteger, expectKeys, showShape, unexpected } from "../expectations.ts";
+import { limitArguments } from "../surplusArguments.ts";
 import { expectShape, Layout } from "../tensor/Layout.ts";
 import { encodeAll, Tensor } from "../tensor/Tensor.ts";
 import { attempt, WarpfuseError } from "../WarpfuseError.ts";
@@ -175,3 +176,17 @@ export class Device {
     return this.#captureStream;
   }
 }
+
+limitArguments(Device, {
+  empty: 2,
+  zeros: 2,
+  randn: 3,
+  tensor: 3,
+  fromBytes: 3,
+  wrap: 1,
+  memory: 0,
+  trim: 0,
+  synchronize: 0,
+  stream: 0,
+  capture: 1,
+});

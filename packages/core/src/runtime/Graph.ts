@@ -1,4 +1,5 @@
 import { callSynchronously } from "../expectations.ts";
+import { limitArguments } from "../surplusArguments.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Recording } from "./Backend.ts";
 import type { Device } from "./Device.ts";
@@ -113,7 +114,13 @@ export class Graph<T = unknown> implements Disposable {
   }
 }
 
+export function isCapturing({ runtime }: Device): boolean {
+  return runtime.current.captured !== undefined;
+}
+
 /** If a graph is being captured on the device, gives it to `listener` once it is made. */
 export function whenCaptured({ runtime }: Device, listener: (graph: Disposable) => void): void {
   if (runtime.current.captured) runtime.current.graphListeners.push(listener);
 }
+
+limitArguments(Graph, { replay: 0 });

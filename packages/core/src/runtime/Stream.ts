@@ -1,4 +1,5 @@
 import { callSynchronously, unexpected } from "../expectations.ts";
+import { limitArguments } from "../surplusArguments.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Marker } from "./Backend.ts";
 import type { Queue } from "./Queue.ts";
@@ -94,3 +95,6 @@ export class Stream implements Disposable {
     this.dispose();
   }
 }
+
+limitArguments(StreamEvent, { synchronize: 0, elapsedSince: 1 });
+limitArguments(Stream, { run: 1, record: 0, wait: 1, synchronize: 0 });

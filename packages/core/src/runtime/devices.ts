@@ -2,6 +2,7 @@ import { CpuBackend } from "../cpu/CpuBackend.ts";
 import { CudaBackend } from "../cuda/CudaBackend.ts";
 import { probeCuda } from "../cuda/probeCuda.ts";
 import { show } from "../expectations.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { WarpfuseError, warn } from "../WarpfuseError.ts";
 import type { DeviceInfo } from "./Backend.ts";
 import { Device } from "./Device.ts";
@@ -29,6 +30,9 @@ function openGpu(ordinal: number): Device {
  * Without a name: `WARPFUSE_DEVICE`, else the first usable GPU, else the CPU with a warning.
  */
 export function device(name: string | undefined = process.env.WARPFUSE_DEVICE || undefined): Device {
+  expectArguments("device", arguments, 1);
+  if (name === "cuda" && arguments.length === 2 && arguments[1] > 0)
+    throw new WarpfuseError("ERR_ARGUMENT", `device: takes 1 argument; write "cuda:${arguments[1]}"`);
   if (name === "cpu") return open(name, () => new Device(name, new CpuBackend()));
   if (name !== undefined && name !== "cuda") {
     const ordinal = typeof name === "string" ? name.match(/^cuda:(\d+)$/)?.[1] : undefined;
@@ -50,6 +54,7 @@ export function device(name: string | undefined = process.env.WARPFUSE_DEVICE ||
 
 /** Each usable device: the GPUs, then the CPU. */
 export function devices(): (DeviceInfo & { readonly id: string })[] {
+  expectArguments("devices", arguments, 0);
   const gpus = probeCuda().gpus.flatMap(({ info, problem }, i) => (problem ? [] : [{ id: `cuda:${i}`, ...info }]));
   return [...gpus, { id: "cpu", ...device("cpu").info }];
 }

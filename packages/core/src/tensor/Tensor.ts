@@ -6,6 +6,7 @@ import type { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import type { Storage } from "../runtime/Storage.ts";
 import { download, downloadNow, upload } from "../runtime/transfers.ts";
+import { limitArguments } from "../surplusArguments.ts";
 import { attributed, WarpfuseError } from "../WarpfuseError.ts";
 import { expectShape, Layout, product, type Shape, type Slice, sameShape } from "./Layout.ts";
 import { mayOverlapItself, overlaps } from "./overlap.ts";
@@ -256,3 +257,19 @@ function resolveShape(shape: Shape, { count, shape: before }: Layout): Shape {
   if (open >= 0 && count % known === 0) return shape.with(open, count / known);
   throw new WarpfuseError("ERR_SHAPE", `${showShape(shape)} cannot hold the ${count} elements of ${showShape(before)}`);
 }
+
+limitArguments(Tensor, {
+  narrow: 3,
+  select: 2,
+  reshape: 1,
+  view: 1,
+  contiguous: 0,
+  clone: 0,
+  cast: 1,
+  to: 1,
+  copyFrom: 1,
+  fill: 1,
+  write: 1,
+  toBytes: 0,
+  toArray: 0,
+});

@@ -1,4 +1,5 @@
 import { callSynchronously } from "../expectations.ts";
+import { expectArguments } from "../surplusArguments.ts";
 
 interface Handle {
   dispose(): void;
@@ -45,6 +46,7 @@ function reachableFrom(root: unknown): Set<unknown> {
  * `fn` must not return a promise.
  */
 export function scope<T>(fn: () => T): T {
+  expectArguments("scope", arguments, 1);
   const inner: Handle[] = [];
   let result: T | undefined;
   open.push(inner);

@@ -5,6 +5,7 @@ import type { Config } from "../op/OpDefinition.ts";
 import { targetOf } from "../op/targets.ts";
 import { cachePath, readTuned, type TuningKey, writeTuned } from "../op/tuningCache.ts";
 import { openDevices } from "../runtime/devices.ts";
+import { expectArguments } from "../surplusArguments.ts";
 import { attempt } from "../WarpfuseError.ts";
 import { type Search, searchConfigs } from "./searchConfigs.ts";
 
@@ -53,6 +54,7 @@ async function tune(
  * Later calls, in this process and in others, use what was found. Graphs keep the configs they were captured with.
  */
 export async function autotune<T>(fn: () => T | Promise<T>, options: AutotuneOptions = {}): Promise<TuningReport<T>> {
+  expectArguments("autotune", arguments, 2);
   attempt("autotune", () => checkArguments(fn, options));
   const observed = new Set<ObservedCall>();
   let result: T;

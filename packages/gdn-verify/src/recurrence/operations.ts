@@ -1,5 +1,5 @@
 import { defineOp, Tensor } from "@warpfuse/core";
-import { attempt, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
+import { attempt, expectArguments, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
 import { kernels } from "../kernels.ts";
 import { checkIndices, MOST_WIDTH } from "../sequences.ts";
 import {
@@ -51,6 +51,7 @@ export const gdnPrefill: GdnOp<GdnPrefillInputs> = defineForm("gdnPrefill", "pre
 
 /** An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot. */
 export function createDraftLog(state: GdnState, width: number): Tensor<"float32"> {
+  expectArguments("createDraftLog", arguments, 2);
   return attempt("createDraftLog", () => {
     if (!(state instanceof Tensor)) throw unexpected("state", "a tensor", state);
     checkState(state);

@@ -1,10 +1,12 @@
 import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
 import {
   attempt,
+  expectArguments,
   expectDims,
   expectKeys,
   expectTensor,
   FLOATS,
+  limitArguments,
   listed,
   retain,
   rotateRule,
@@ -29,6 +31,9 @@ export type ForwardOptions<D extends FloatDType = FloatDType> = Omit<Int8GemmOpt
   readonly out?: Tensor<D>;
 };
 
+/** With the sizes, so that a layer serves as another's weights. */
+const FIELDS = ["weight", "weightScale", "bias", "weightFormat", "rotate", "inFeatures", "outFeatures"];
+
 /** An INT8 matrix whose rows are aligned, so that the product needs no copy of it. */
 function alignedCodes({ device, shape }: Tensor): Tensor<"int8"> {
   const depth = shape.at(-1) ?? 1;
@@ -46,10 +51,9 @@ export class Int8Linear implements Int8Weights, Disposable {
   readonly outFeatures: number;
 
   /** From weights that are already quantised. `names` are those of the weight, its scale and the bias, for messages. */
-  constructor(
-    { weight, weightScale, bias, weightFormat, rotate }: Int8Weights,
-    names: readonly string[] = ["weight", "weightScale", "bias"],
-  ) {
+  constructor(input: Int8Weights, names: readonly string[] = ["weight", "weightScale", "bias"]) {
+    expectKeys("the weights", input as unknown, FIELDS);
+    const { weight, weightScale, bias, weightFormat, rotate } = input;
     for (const [i, it] of [weight, weightScale, ...(bias === undefined ? [] : [bias])].entries())
       expectTensor(names[i], it);
     rotateRule(rotate, "rotate");
@@ -99,6 +103,7 @@ export function quantizeLinear(
   floats: { readonly weight: Tensor; readonly bias?: Tensor },
   options: { readonly rotate?: number } = {},
 ): Int8Linear {
+  expectArguments("quantizeLinear", arguments, 2);
   return attempt("quantizeLinear", () => {
     expectKeys("inputs", floats as unknown, ["weight", "bias"]);
     expectKeys("options", options as unknown, ["rotate"]);
@@ -120,3 +125,5 @@ export function quantizeLinear(
     });
   });
 }
+
+limitArguments(Int8Linear, { forward: 2 });

@@ -1,5 +1,5 @@
 import type { Tensor, TensorFile } from "@warpfuse/core";
-import { attributed, formatError, linearFormat, retain, show, tensorsUnder } from "@warpfuse/core/kit";
+import { attributed, expectArguments, formatError, linearFormat, retain, show, tensorsUnder } from "@warpfuse/core/kit";
 import { Int8Linear, type Int8Weights } from "./Int8Linear.ts";
 
 const PARTS = ["weight", "weight_scale", "bias"];
@@ -9,6 +9,7 @@ const PARTS = ["weight", "weight_scale", "bias"];
  * W8A8 with dynamic activations. The file's tensors may be disposed as soon as this returns.
  */
 export async function loadInt8Linear(file: TensorFile, prefix: string): Promise<Int8Linear> {
+  expectArguments("loadInt8Linear", arguments, 2);
   const held: Tensor[] = [];
   const hold = (tensor: Tensor): Tensor => held[held.push(tensor) - 1];
   try {

@@ -10,6 +10,7 @@ import {
 import {
   Checkpoint,
   convRot,
+  expectArguments,
   expectKeys,
   expectPath,
   expectSafetensorsName,
@@ -75,6 +76,7 @@ export async function quantizeCheckpoint(
   target: string,
   options: QuantizeCheckpointOptions = {},
 ): Promise<QuantizedLayer[]> {
+  expectArguments("quantizeCheckpoint", arguments, 3);
   expectKeys("options", options as unknown, ["device", "rotate", "include", "exclude", "onSkip", "onProgress"]);
   const { device = defaultDevice(), onSkip, onProgress } = options;
   if (!(device instanceof Device)) throw unexpected("device", "a device", device);

@@ -1,4 +1,4 @@
-import { attempt, expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
+import { attempt, expectArguments, expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
 
 export interface SamplingSettings {
   /** 0 is greedy. Default: 1. */
@@ -35,6 +35,7 @@ const RANGES: Record<keyof SamplingSettings, readonly [fallback: number, least: 
 
 /** The 8 numbers of one row of `sample`'s `settings`. */
 export function samplingSettings(settings: SamplingSettings = {}): number[] {
+  expectArguments("samplingSettings", arguments, 1);
   return attempt("samplingSettings", () => {
     expectKeys("settings", settings as unknown, Object.keys(RANGES));
     if (settings.topK !== undefined) expectInteger("topK", settings.topK, 0);
