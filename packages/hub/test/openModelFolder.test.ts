@@ -42,6 +42,11 @@ describe("a folder", () => {
     [{ ...SINGLE, "tokenizer.json": POINTER }, "ERR_FORMAT", "git lfs pull"],
     [{ ...SINGLE, "tokenizer.json": {} }, "ERR_FORMAT", "tokenizer.json cannot be used"],
     [{ "config.json": {} }, "ERR_FILE", "no tokenizer.json"],
+    ...["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"].map((name) => [
+      { ...SINGLE, [name]: '{"a": 1,\n}' },
+      "ERR_FORMAT",
+      new RegExp(`/${name}: .*a trailing comma before the } at line 2, column 1`),
+    ]),
     [{ "config.json": [] }, "ERR_FORMAT", "does not hold a JSON object"],
   ])("with fault %# is refused", (files, code, message) => expectFailure(openWhole(folderOf(files)), code, message));
 

@@ -114,6 +114,12 @@ describe("the converter", () => {
     expect(await convert(folder, { exclude: /^f$/ })).toMatchObject({ names: ["a"], skipped: { f: "excluded" } });
   });
 
+  test("keeps a tensor that the index leaves out", async () => {
+    const folder = await folderOf([{ "a.weight": floats }]);
+    await saveTensors(join(folder, "model-1-of-1.safetensors"), { "a.weight": floats, stray: floats });
+    expect((await listTensors((await convert(folder)).target)).entries.map(({ name }) => name)).toContain("stray");
+  });
+
   test("copies a tensor whose dtype it cannot hold", async () => {
     const path = join(temporaryFolder(), "in.safetensors");
     await saveTensors(path, { "a.weight": floats, ids: cpu.tensor([258], [1], "int16") });

@@ -13,8 +13,8 @@ export interface SaveOptions {
   readonly metadata?: Readonly<Record<string, string>>;
 }
 
-const OTHER_FORMATS =
-  /(\.(np[yz]|json|pth?|ckpt|pkl|pickle|gguf|onnx|h5|hdf5|msgpack|mat|[ct]sv|txt|zip|gz|tar)|pytorch_model[\w-]*\.bin)$/i;
+const OTHER_ENDINGS = "np[yz]|json|pth?|ckpt|pkl|pickle|gguf|onnx|h5|hdf5|msgpack|mat|[ct]sv|txt|zip|gz|tar";
+const OTHER_FORMATS = new RegExp(`(\\.(${OTHER_ENDINGS})|pytorch_model[\\w-]*\\.bin)$`, "i");
 
 /** Refuses a name that would tell the file's readers to expect another format. */
 export function expectSafetensorsName(path: string): void {

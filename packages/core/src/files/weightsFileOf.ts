@@ -22,7 +22,8 @@ function whyNone(names: readonly string[], folders: readonly string[]): string {
   if (shard) return `holds shards such as ${show(shard)}, but not their index`;
   const other = names.find((name) => /\.(gguf|bin|pth?|ckpt)$/i.test(name));
   if (other) return `holds no safetensors file; GGUF and PyTorch files such as ${show(other)} are not supported`;
-  return `holds no safetensors file${folders.length > 0 ? `; give one of its folders, which are ${some(folders)}` : ""}`;
+  const hint = folders.length > 0 ? `; give one of its folders, which are ${some(folders)}` : "";
+  return `holds no safetensors file${hint}`;
 }
 
 /** The file that stands for a model's folder: its index, or its one safetensors file. Any other path is itself. */

@@ -51,7 +51,7 @@ export function refuseOnlineTransforms(checkpoint?: Checkpoint): void {
   }
 }
 
-/** Holds config.json to `scheme`, for a quantised layer that nothing else describes. Every group that may be its own must fit. */
+/** For a quantised layer that nothing else describes: every group of config.json that may be its own must fit. */
 export function expectScheme(checkpoint: Checkpoint | undefined, scheme: Scheme): void {
   if (checkpoint?.config instanceof Error) throw checkpoint.config;
   const { fields, where } = quantizationOf(checkpoint) ?? {};
