@@ -64,6 +64,10 @@ const checks: Record<string, () => Promise<void>> = {
     for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))
       assert.match(output, /ERR_COMMUNICATION after joining/);
   },
+  async "a rank that is gone during a capture gives the others an error"() {
+    for (const output of (await separately("captured", [0, 1, 2, 3])).slice(0, 3))
+      assert.match(output, /ERR_COMMUNICATION after joining/);
+  },
   async "a rank that never comes gives the others an error"() {
     for (const output of await separately("absent", [0, 1, 2]))
       assert.match(output, /ERR_COMMUNICATION before joining/);

@@ -1,4 +1,4 @@
-// One of the processes of checkRanks.ts. Usage: oneRank.ts all|killed|absent ID_FILE
+// One of the processes of checkRanks.ts. Usage: oneRank.ts all|killed|captured|absent ID_FILE
 import assert from "node:assert/strict";
 import { graphed, loadTensors, type Tensor, type WarpfuseError } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
@@ -89,10 +89,35 @@ async function loseARank(group: Communicator): Promise<void> {
   await graph.replay().toBytes();
 }
 
+/** Rank 3 leaves as soon as its own kernel has ended, when the others have yet to receive. */
+async function leaveEarly(group: Communicator): Promise<void> {
+  const sent = group.broadcast(group.device.zeros([2 ** 22], "int32").fill(group.rank), { root: 3 });
+  if (group.rank !== 3) assert((await sent.toArray()).every((it) => it === 3));
+}
+
+/** NCCL connects the ranks at a kind's first call, so inside the capture it may wait for a rank that is gone. */
+async function failInCapture(group: Communicator): Promise<void> {
+  const x = group.device.zeros([1024], "float32");
+  await group.allReduce(x).toBytes();
+  if (group.rank === 3) process.kill(process.pid, "SIGKILL");
+  const large = group.device.zeros([2 ** 24], "float32");
+  await group.device
+    .capture(() => [group.allReduce(x), group.allGather(large)])
+    .replay()[1]
+    .toBytes();
+}
+
+const SCENARIOS: Record<string, ((group: Communicator) => Promise<void>)[]> = {
+  all: [checkCollectives, checkLayers, leaveEarly],
+  killed: [loseARank],
+  captured: [failInCapture],
+  absent: [],
+};
+
 let group: Communicator | undefined;
 try {
-  group = await communicator({ idFile, timeoutSeconds: { killed: 15, absent: 8 }[scenario] ?? 40 });
-  for (const check of scenario === "all" ? [checkCollectives, checkLayers] : [loseARank]) await check(group);
+  group = await communicator({ idFile, timeoutSeconds: { killed: 15, captured: 15, absent: 8 }[scenario] ?? 40 });
+  for (const check of SCENARIOS[scenario]) await check(group);
   console.log(`rank ${group.rank} passed`);
 } catch (error) {
   if (scenario === "all") throw error;

@@ -2,6 +2,8 @@
 #include <warpfuse/library.h>
 
 #include <cstring>
+#include <memory>
+#include <thread>
 
 namespace warpfuse {
 namespace {
@@ -44,6 +46,18 @@ Napi::Value poll(Call call) {
 
 Napi::Value abort(Call call) { return status(call, callLibrary("ncclCommAbort", handle<void*>(call[0]))); }
 
+Napi::Value finalize(Call call) { return status(call, callLibrary("ncclCommFinalize", handle<void*>(call[0]))); }
+
+// Destroying waits for this machine's other ranks, so it gets a thread. Gives a function that tells whether it is over.
+Napi::Value destroy(Call call) {
+  auto isOver = std::make_shared<std::atomic<bool>>(false);
+  std::thread([isOver, communicator = handle<void*>(call[0])] {
+    callLibrary("ncclCommDestroy", communicator);
+    *isOver = true;
+  }).detach();
+  return Napi::Function::New(call.Env(), [isOver](Call ask) { return Napi::Boolean::New(ask.Env(), *isOver); });
+}
+
 Napi::Value explain(Call call) {
   const std::string kind = callLibrary<const char*>("ncclGetErrorString", number<int>(call[0]));
   const std::string detail = callLibrary<const char*>("ncclGetLastError", nullptr);
@@ -68,6 +82,8 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   exportFunction<join>(exports, "join");
   exportFunction<poll>(exports, "poll");
   exportFunction<abort>(exports, "abort");
+  exportFunction<finalize>(exports, "finalize");
+  exportFunction<destroy>(exports, "destroy");
   exportFunction<explain>(exports, "explain");
   exportFunction<collective>(exports, "collective");
   return exports;

@@ -58,6 +58,7 @@ export class Communicator implements AsyncDisposable {
   readonly size: number;
   readonly device: Device;
   readonly #connection: Connection;
+  #leaving: Promise<void> | undefined;
 
   /** @internal */
   constructor(connection: Connection, device: Device, { rank, size }: Place) {
@@ -136,10 +137,13 @@ export class Communicator implements AsyncDisposable {
     ]);
   }
 
-  /** Waits for queued work, disposes the graphs that hold this communicator, and leaves the group. */
+  /** Waits for queued work and its sends, disposes the graphs that hold this communicator, and leaves the group. */
   async dispose(): Promise<void> {
-    await this.device.synchronize().catch(() => {});
-    this.#connection.close();
+    this.#leaving ??= this.device.synchronize().then(
+      () => this.#connection.leave(),
+      () => this.#connection.close(),
+    );
+    await this.#leaving;
   }
 
   [Symbol.asyncDispose](): Promise<void> {

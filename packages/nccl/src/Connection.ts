@@ -1,25 +1,27 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Device, WarpfuseError } from "@warpfuse/core";
-import { type WaitWatcher, waitWatchers, whenCaptured } from "@warpfuse/core/kit";
-import { type CollectiveCall, failure, IN_PROGRESS, nccl, SUCCESS } from "./binding.ts";
+import { isCapturing, type WaitWatcher, waitWatchers, warn, whenCaptured } from "@warpfuse/core/kit";
+import { type CollectiveCall, failure, IN_PROGRESS, type Nccl, SUCCESS } from "./binding.ts";
 import type { Place } from "./launcher.ts";
 
 const POLL_MILLISECONDS = 5;
 
 /** One NCCL communicator's life. It turns a rank that fails, or keeps us waiting too long, into an error. */
 export class Connection {
+  readonly #nccl: Nccl;
   readonly #device: Device;
   readonly #limit: number;
   readonly #handle: number;
   readonly #graphs = new Set<Disposable>();
-  readonly #watcher: WaitWatcher = (waited) => void this.#check(nccl().poll(this.#handle), waited);
+  readonly #watcher: WaitWatcher = (waited) => void this.#check(this.#nccl.poll(this.#handle), waited);
   #failure: WarpfuseError | undefined;
   #isClosed = false;
 
   /** Begins to join; `established` says when that has ended. */
-  constructor(device: Device, id: Uint8Array, { rank, size }: Place, limitMilliseconds: number) {
-    const { status, handle } = nccl().join(Number(device.id.split(":")[1]), id, rank, size);
-    if (status !== SUCCESS && status !== IN_PROGRESS) throw failure(nccl().explain(status));
+  constructor(nccl: Nccl, device: Device, id: Uint8Array, { rank, size }: Place, limitMilliseconds: number) {
+    const { status, handle } = nccl.join(Number(device.id.split(":")[1]), id, rank, size);
+    if (status !== SUCCESS && status !== IN_PROGRESS) throw failure(nccl.explain(status));
+    this.#nccl = nccl;
     this.#device = device;
     this.#limit = limitMilliseconds;
     this.#handle = handle;
@@ -27,14 +29,14 @@ export class Connection {
 
   async established(): Promise<void> {
     const start = performance.now();
-    while (!this.#isClosed && !this.#check(nccl().poll(this.#handle), performance.now() - start))
+    while (!this.#isClosed && !this.#check(this.#nccl.poll(this.#handle), performance.now() - start))
       await sleep(POLL_MILLISECONDS);
     if (!this.#isClosed) waitWatchers.add(this.#watcher);
   }
 
   /** Whether NCCL is idle. */
   #check(status: number, waited: number): boolean {
-    if (status !== SUCCESS && status !== IN_PROGRESS) this.#fail(`a rank failed: ${nccl().explain(status)}`);
+    if (status !== SUCCESS && status !== IN_PROGRESS) this.#fail(`a rank failed: ${this.#nccl.explain(status)}`);
     if (waited > this.#limit) this.#fail(`not every rank answered within ${this.#limit / 1000} s`);
     return status === SUCCESS;
   }
@@ -43,7 +45,10 @@ export class Connection {
   #fail(message: string): never {
     const error = failure(message);
     const wasWatching = waitWatchers.has(this.#watcher);
-    this.#abort();
+    waitWatchers.delete(this.#watcher);
+    // An open capture may hold the communicator too, and the abort would wait for it. Captures are synchronous.
+    if (isCapturing(this.#device)) queueMicrotask(() => this.#abort());
+    else this.#abort();
     this.#failure = error;
     if (wasWatching) waitWatchers.add(this.#refusal);
     throw error;
@@ -53,12 +58,16 @@ export class Connection {
     throw this.#failure;
   };
 
-  /** NCCL's abort waits for every graph that holds the communicator, so those go first. */
-  #abort(): void {
+  /** NCCL's abort and finalize wait for every graph that holds the communicator, so those go first. */
+  #letGo(): void {
     waitWatchers.delete(this.#watcher);
     for (const graph of this.#graphs) graph[Symbol.dispose]();
     this.#graphs.clear();
-    nccl().abort(this.#handle);
+  }
+
+  #abort(): void {
+    this.#letGo();
+    this.#nccl.abort(this.#handle);
   }
 
   /** Queues a collective. The first of each kind blocks while NCCL connects the ranks. */
@@ -67,14 +76,37 @@ export class Connection {
     if (this.#failure) throw this.#failure;
     whenCaptured(this.#device, (graph) => this.#graphs.add(graph));
     const start = performance.now();
-    let status = nccl().collective(name, {
+    let status = this.#nccl.collective(name, {
       ...call,
       handle: this.#handle,
       stream: Number(this.#device.currentStream.handle),
     });
-    while (!this.#check(status, performance.now() - start)) status = nccl().poll(this.#handle);
+    while (!this.#check(status, performance.now() - start)) status = this.#nccl.poll(this.#handle);
   }
 
+  /** Leaves once the last sends have gone out, which may be after this rank's kernels have ended. */
+  async leave(): Promise<void> {
+    if (this.#isClosed || this.#failure) return this.close();
+    this.#isClosed = true;
+    this.#letGo();
+    const start = performance.now();
+    const waited = (): number => performance.now() - start;
+    try {
+      let status = this.#nccl.finalize(this.#handle);
+      while (!this.#check(status, waited())) {
+        await sleep(POLL_MILLISECONDS);
+        status = this.#nccl.poll(this.#handle);
+      }
+    } catch (error) {
+      if (error !== this.#failure) throw error;
+      return warn(`A communicator's last sends may be lost: ${(error as Error).message}`);
+    }
+    const isOver = this.#nccl.destroy(this.#handle);
+    while (!isOver() && waited() <= this.#limit) await sleep(POLL_MILLISECONDS);
+    if (!isOver()) warn(`A communicator's other ranks did not leave within ${this.#limit / 1000} s`);
+  }
+
+  /** Leaves at once. */
   close(): void {
     if (!this.#isClosed && !this.#failure) this.#abort();
     waitWatchers.delete(this.#refusal);

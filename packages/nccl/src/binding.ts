@@ -19,6 +19,9 @@ export interface Nccl {
   join(ordinal: number, id: Uint8Array, rank: number, size: number): { status: number; handle: number };
   poll(handle: number): number;
   abort(handle: number): number;
+  finalize(handle: number): number;
+  /** Gives a function that tells whether it is over. */
+  destroy(handle: number): () => boolean;
   explain(status: number): string;
   collective(name: string, call: CollectiveCall): number;
 }

@@ -1,6 +1,6 @@
 import { Device, device as deviceNamed, devices, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectArguments, expectKeys, unexpected } from "@warpfuse/core/kit";
-import { ID_BYTES, uniqueId } from "./binding.ts";
+import { ID_BYTES, nccl, uniqueId } from "./binding.ts";
 import { Communicator } from "./Communicator.ts";
 import { Connection } from "./Connection.ts";
 import { publishId, receiveId } from "./idFile.ts";
@@ -48,7 +48,7 @@ async function join(options: CommunicatorOptions): Promise<Communicator> {
     (place.rank === 0
       ? uniqueId()
       : expectId(await receiveId(idFile as string, place.rank, performance.now() + limit)));
-  const connection = new Connection(device, agreed, place, limit);
+  const connection = new Connection(nccl(), device, agreed, place, limit);
   const joining = connection.established();
   try {
     if (idFile !== undefined && place.rank === 0) await publishId(idFile, agreed, place.size, joining);
