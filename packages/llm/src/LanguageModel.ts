@@ -6,7 +6,7 @@ import type { GenerateRequest } from "./text/GenerateRequest.ts";
 import { expectIds, prepareRequest } from "./text/prepareRequest.ts";
 import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
 import { ReplyBuilder } from "./text/ReplyBuilder.ts";
-import { type Defaults, readDefaults } from "./text/readDefaults.ts";
+import { type Defaults, readDefaults, warnOfIgnored } from "./text/readDefaults.ts";
 
 export type { GenerateRequest, Message, MessageToolCall, Tool } from "./text/GenerateRequest.ts";
 export type { Delta, Reply, ReplyStream, ToolCall, Usage } from "./text/Reply.ts";
@@ -33,7 +33,8 @@ export class LanguageModel implements Disposable {
     this.vocabulary = engine.vocabulary;
     this.tokenizer = tokenizer;
     this.#engine = engine;
-    this.#defaults = readDefaults(folder, tokenizer.endToken, engine.maxContext);
+    this.#defaults = readDefaults(folder, tokenizer.endToken);
+    warnOfIgnored(folder.generationConfig, engine.maxContext);
   }
 
   async generate(request: GenerateRequest): Promise<Reply> {

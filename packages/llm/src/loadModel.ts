@@ -8,6 +8,7 @@ import { SerialEngine } from "./engine/SerialEngine.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
 import { weightTable } from "./models/weightTable.ts";
+import { readDefaults } from "./text/readDefaults.ts";
 
 export interface LoadProgress {
   readonly phase: "download" | "load";
@@ -63,6 +64,8 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
       },
     });
     const config = readConfig(folder.config);
+    // Bad defaults are refused before the weights are downloaded or read.
+    readDefaults(folder);
     const tokenizer = await folder.tokenizer();
     const runner = await loadRunner(config, fileWeights(await folder.weights()), {
       ...options,

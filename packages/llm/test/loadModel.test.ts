@@ -1,4 +1,4 @@
-import { truncateSync } from "node:fs";
+import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { H100 } from "@warpfuse/core";
 import { mapTensors, relativeError } from "@warpfuse/core/kit";
@@ -119,6 +119,15 @@ test.each([
   [{ quantise: "int8" }, '"quantise" is unknown'],
 ])("the options %j are refused", async (options, message) => {
   await expectFailure(loadModel(QWEN_CHAT, { device: cpu, ...options }), "ERR_ARGUMENT", message);
+});
+
+test.each([
+  [{ top_p: 2 }, "generation_config.json: top_p is 2"],
+  [{ eos_token_id: "end" }, "eos_token_id"],
+])("the generation config %j is refused before the load", async (defaults, message) => {
+  const folder = await writeFolder(await seededCase("qwen3"));
+  writeFileSync(join(folder, "generation_config.json"), JSON.stringify(defaults));
+  await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_ARGUMENT", message);
 });
 
 test("a model too large for the device is refused by its config", async () => {

@@ -35,15 +35,16 @@ function isIgnored(field: string, value: unknown, maxContext: number): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
 
+export function warnOfIgnored(file: ModelFolder["generationConfig"], maxContext: number): void {
+  const ignored = Object.keys(file).filter((field) => isIgnored(field, file[field], maxContext));
+  if (ignored.length > 0) warn(`generation_config.json sets ${listed(ignored, "and")}, which Warpfuse does not apply`);
+}
+
 /** What a request gets for the settings that it leaves out. */
 export function readDefaults(
   { config, generationConfig: file }: Pick<ModelFolder, "config" | "generationConfig">,
-  endToken: number | undefined,
-  maxContext: number,
+  endToken?: number,
 ): Defaults {
-  const ignored = Object.keys(file).filter((field) => isIgnored(field, file[field], maxContext));
-  if (ignored.length > 0) warn(`generation_config.json sets ${listed(ignored, "and")}, which Warpfuse does not apply`);
-
   const settings = attempt("generation_config.json", () => {
     const entries = Object.entries(FIELDS).map(([key, [field, absent]]) => {
       // vLLM writes -1 for no top-k.
