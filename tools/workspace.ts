@@ -1,5 +1,5 @@
 // The root package's commands. Usage: node tools/workspace.ts COMMAND [ARGUMENT...]
-import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { findNvcc } from "./findNvcc.ts";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
@@ -7,6 +7,7 @@ import { checkInstalls } from "./install/checkInstalls.ts";
 import { checkGridWaits } from "./lint/checkGridWaits.ts";
 import { checkImports } from "./lint/checkImports.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
+import { rootVersion } from "./release/rootVersion.ts";
 import { report } from "./report.ts";
 import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
 
@@ -54,8 +55,16 @@ function lint(): void {
   checkGridWaits();
   checkApi(false);
   checkPackages();
+  if (JSON.parse(readFileSync("package.json", "utf8")).version !== rootVersion("."))
+    throw new Error("The root package's version is behind: run `npm run version-packages`.");
   const stale = report();
   if (stale.length > 0) throw new Error(`The figures in ${stale.join(" and ")} were stale; commit the new ones.`);
+}
+
+function version(): void {
+  run("changeset", ["version"]);
+  const manifest = { ...JSON.parse(readFileSync("package.json", "utf8")), version: rootVersion(".") };
+  writeFileSync("package.json", `${JSON.stringify(manifest, null, 2)}\n`);
 }
 
 function pack(): void {
@@ -71,6 +80,7 @@ const commands: Record<string, () => unknown> = {
   start: () => run("node", ["packages/cli/bin/warpfuse.js", "demo", ...rest]),
   test,
   lint,
+  version,
   pack,
   report,
   api: () => checkApi(true),

@@ -34,6 +34,19 @@ describe.skipIf(!process.env.WARPFUSE_NVRTC)("compileKernel, with WARPFUSE_NVRTC
     expectFailure(() => kernel.launch({ grid: 1, block: 1 }), "ERR_DEVICE", "needs a GPU");
   });
 
+  test.skipIf(!existsSync("/usr/local/cuda/include/cccl"))(
+    "the manual's flags find the toolkit's headers",
+    async () => {
+      const manual = readFileSync(new URL("../../../docs/own-kernels.md", import.meta.url), "utf8");
+      const flags = JSON.parse(manual.match(/`flags: (\[.*?\])`/)[1]);
+      const source = `#include <cuda_bf16.h>
+      #include <cuda/std/limits>
+      __global__ void largest(__nv_bfloat16* x) { *x = cuda::std::numeric_limits<float>::max(); }`;
+      await compileKernel(source, "largest", { device: cpu, flags });
+      expect(readdirSync(folder)).toHaveLength(1);
+    },
+  );
+
   test("an error carries NVRTC's log", async () => {
     await expectFailure(
       compileKernel("\n__global__ void k() { oops; }", "k", { device: cpu }),
