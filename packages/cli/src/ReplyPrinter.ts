@@ -19,11 +19,12 @@ export class ReplyPrinter {
     this.#notes = notes;
   }
 
-  async print(deltas: ReplyStream): Promise<Reply> {
+  async print(deltas: ReplyStream, onFirstToken?: () => void): Promise<Reply> {
     const start = performance.now();
     let first: { at: number; tokens: number } | undefined;
     try {
       for await (const delta of deltas) {
+        if (!first) onFirstToken?.();
         first ??= { at: performance.now(), tokens: delta.ids.length };
         this.#printDelta(delta);
       }

@@ -11,9 +11,10 @@ import { quantize } from "./commands/quantize.ts";
 import { run } from "./commands/run.ts";
 import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
-import { interrupt } from "./interruption.ts";
+import { exitOnSignals } from "./interruption.ts";
 import { withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
+import { refuseRepeatedFlags } from "./refuseRepeatedFlags.ts";
 
 const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
 const JSON_FLAG = ["--json", "print JSON instead of a table"] as const;
@@ -91,9 +92,8 @@ program
   .option(...JSON_FLAG)
   .action(doctor);
 
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-  process.on(signal, () => interrupt(signal));
-}
+for (const command of program.commands) refuseRepeatedFlags(command);
+exitOnSignals();
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
 
 try {

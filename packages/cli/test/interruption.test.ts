@@ -2,9 +2,10 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { saveTensors } from "@warpfuse/core";
 import { cpu, describeGpu, temporaryFolder } from "@warpfuse/testing";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { COMMAND } from "./warpfuse.ts";
 
 const WRITERS = [
@@ -51,6 +52,33 @@ test.each(WRITERS.map((args) => [args[0], args]))("Ctrl-C during %s leaves the o
   const cwd = await folderWithOldOutput();
   expect(await interruptedAtFirstWrite(cwd, args, { cwd })).toBe(130);
   expectUntouched(cwd);
+});
+
+/** The signal that ended the command. WARPFUSE_LOG prints a call just before it is computed. */
+async function signalledAt(call, signal, args, { cwd, input } = {}) {
+  const env = { ...process.env, WARPFUSE_DEVICE: "cpu", WARPFUSE_LOG: "1" };
+  const child = spawn(process.execPath, [COMMAND, ...args], { cwd, env });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  child.stdin.end(input);
+  child.stderr.on("data", (text) => !child.killed && call.test(text) && child.kill(signal));
+  await once(child, "exit");
+  return child.signalCode;
+}
+
+test.each(["SIGINT", "SIGTERM"])("%s ends a computation that would take minutes", async (signal) => {
+  const cwd = temporaryFolder();
+  const q = cpu.zeros([1, 16384, 2, 128], "bfloat16");
+  await saveTensors(join(cwd, "in"), { q, k: q, v: q });
+  writeFileSync(join(cwd, "out"), "old");
+  expect(await signalledAt(/sdpa\(/, signal, ["run", "sdpa", "in", "-o", "out"], { cwd })).toBe(signal);
+  expectUntouched(cwd);
+});
+
+test.each(["SIGINT", "SIGTERM"])("%s ends a chat while the CPU reads a long prompt", async (signal) => {
+  const model = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
+  const input = `${"star bee ".repeat(2000)}\n`;
+  const args = ["chat", model, "--max-context", "16384"];
+  expect(await signalledAt(/^.*embedding\(.*\[2048\]/m, signal, args, { input })).toBe(signal);
 });
 
 describeGpu("tune [process]", () => {

@@ -19,7 +19,7 @@ export { loadEntries } from "./files/loadTensors.ts";
 export type { WrittenEntry } from "./files/safetensors.ts";
 export { expectSafetensorsName, writeSafetensors } from "./files/saveTensors.ts";
 export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
-export { writeAtomically } from "./files/writeAtomically.ts";
+export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { foreignTensor, layerOfForeign, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { mergedDescriptions } from "./formats/headerDescriptions.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";

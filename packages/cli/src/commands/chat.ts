@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline";
-import { WarpfuseError } from "@warpfuse/core";
+import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import type { LanguageModel, Message } from "@warpfuse/llm";
 import { chatRequest } from "../chatRequest.ts";
-import { catchInterrupt, interrupt } from "../interruption.ts";
+import { catchInterrupt, interrupt, leaveInterruptToSystem } from "../interruption.ts";
 import type { ModelFlags } from "../modelFlags.ts";
 import { openModel } from "../openModel.ts";
 import { printable } from "../output.ts";
@@ -10,14 +10,23 @@ import { ReplyPrinter } from "../ReplyPrinter.ts";
 
 /** The assistant's turn, as far as it got before any Ctrl-C. */
 async function answer(model: LanguageModel, turns: readonly Message[], flags: ModelFlags): Promise<Message> {
-  using interruption = catchInterrupt();
-  const { signal } = interruption;
+  const stop = new AbortController();
+  const { signal } = stop;
+  // The CPU can take minutes over a prompt and hears nothing meanwhile, so until then Ctrl-C ends the command.
+  const isOnCpu = deviceNamed(flags.device).kind === "cpu";
+  let handling = isOnCpu ? leaveInterruptToSystem() : catchInterrupt(stop);
+  const onFirstToken = (): void => {
+    handling[Symbol.dispose]();
+    handling = catchInterrupt(stop);
+  };
   const printer = new ReplyPrinter(process.stdout, process.stderr);
   try {
-    await printer.print(model.stream({ ...chatRequest(turns, flags), signal }));
+    await printer.print(model.stream({ ...chatRequest(turns, flags), signal }), isOnCpu ? onFirstToken : undefined);
   } catch (error) {
     if (!signal.aborted) throw error;
     console.error("Stopped.");
+  } finally {
+    handling[Symbol.dispose]();
   }
   return { role: "assistant", content: printer.text, reasoning_content: printer.reasoning };
 }

@@ -15,10 +15,12 @@ export async function tune(
       const label = showProblem({ ...shape, ...variant });
       using _ = progress(`${index + 1}/${problems.length} ${workload.op.name} ${label}`);
       const call = (): void => void callForResults(workload.op, workload.make(device, { ...shape, ...variant }, 0));
-      const [row] = (await autotune(() => scope(call), { force: flags.force })).rows;
+      const tuneCall = async (force: boolean) => (await autotune(() => scope(call), { force })).rows[0];
+      const row = await tuneCall(false);
       // Variants that differ only in their values are one problem, and the later ones find it in the cache.
       const key = row && JSON.stringify([row.op, row.problem]);
-      if (row && !tuned.has(key)) tuned.set(key, { ...row, label });
+      if (!row || tuned.has(key)) continue;
+      tuned.set(key, { ...(flags.force && row.source === "cache" ? await tuneCall(true) : row), label });
     }
     device.trim();
   }

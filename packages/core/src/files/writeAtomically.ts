@@ -13,6 +13,9 @@ const DAY_MS = 86_400_000;
 
 const unfinished = new Set<string>();
 
+/** Told whether a file is half written, as each write begins and ends. Only `process.exit` removes such a file. */
+export const writeWatchers = new Set<(isAnyUnfinished: boolean) => void>();
+
 function removeUnfinished(): void {
   for (const path of unfinished) rmSync(path, { force: true });
 }
@@ -45,6 +48,7 @@ export async function writeAtomically(path: string, write: (file: FileHandle) =>
   const temporary = join(dirname(target), `.warpfuse-${HOST}.${process.pid}.${randomUUID()}.tmp`);
   if (unfinished.size === 0) process.once("exit", removeUnfinished);
   unfinished.add(temporary);
+  for (const watcher of writeWatchers) watcher(true);
   try {
     const old = await stat(target).catch(() => undefined);
     if (old && !old.isFile()) throw new WarpfuseError("ERR_FILE", "exists, and is not a regular file");
@@ -68,5 +72,6 @@ export async function writeAtomically(path: string, write: (file: FileHandle) =>
   } finally {
     unfinished.delete(temporary);
     if (unfinished.size === 0) process.off("exit", removeUnfinished);
+    for (const watcher of writeWatchers) watcher(unfinished.size > 0);
   }
 }
