@@ -98,8 +98,8 @@ export class Connection {
         status = this.#nccl.poll(this.#handle);
       }
     } catch (error) {
-      if (error !== this.#failure) throw error;
-      return warn(`A communicator's last sends may be lost: ${(error as Error).message}`);
+      if (!(error instanceof WarpfuseError && error.code === "ERR_COMMUNICATION")) throw error;
+      return warn(`A communicator's last sends may be lost: ${error.message}`);
     }
     const isOver = this.#nccl.destroy(this.#handle);
     while (!isOver() && waited() <= this.#limit) await sleep(POLL_MILLISECONDS);

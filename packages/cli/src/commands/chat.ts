@@ -12,7 +12,7 @@ import { ReplyPrinter } from "../ReplyPrinter.ts";
 async function answer(model: LanguageModel, turns: readonly Message[], flags: ModelFlags): Promise<Message> {
   const stop = new AbortController();
   const { signal } = stop;
-  // The CPU can take minutes over a prompt and hears nothing meanwhile, so until then Ctrl-C ends the command.
+  // The CPU hears nothing during a prompt, which can take minutes. So until a token comes, Ctrl-C ends the command.
   const isOnCpu = deviceNamed(flags.device).kind === "cpu";
   let handling = isOnCpu ? leaveInterruptToSystem() : catchInterrupt(stop);
   const onFirstToken = (): void => {

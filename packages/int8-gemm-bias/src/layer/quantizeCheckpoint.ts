@@ -26,7 +26,8 @@ import {
   writeSafetensors,
 } from "@warpfuse/core/kit";
 import { chooseLayers, type Patterns, patternsOf, type SkippedLayer } from "./chooseLayers.ts";
-import { type Int8Linear, quantizeLinear } from "./Int8Linear.ts";
+import type { Int8Linear } from "./Int8Linear.ts";
+import { quantizeInBands } from "./quantizeInBands.ts";
 
 export interface QuantizeCheckpointOptions {
   /** Default: `device()`. */
@@ -116,7 +117,7 @@ export async function quantizeCheckpoint(
     async function makeScales(): Promise<Tensor> {
       using stored = await load(entry);
       using weight = (stored.dtype === "float64" ? stored.cast("float32") : stored.contiguous()) as Tensor<FloatDType>;
-      layer = quantizeLinear({ weight }, { rotate });
+      layer = await quantizeInBands(weight, rotate);
       using scales = layer.weightScale;
       if (!(await scales.toArray()).every(Number.isFinite))
         throw new WarpfuseError("ERR_FORMAT", `${show(entry.name)} holds Inf or NaN`);
