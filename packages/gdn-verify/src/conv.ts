@@ -57,7 +57,7 @@ export interface ConvOp<I extends ConvTokens> extends OpMembers<I, CommonOptions
 }
 
 const THREADS = 128;
-const MOST_TAPS = 8;
+export const MOST_TAPS = 8;
 
 const shared = {
   x: ACTIVATION,
@@ -77,6 +77,13 @@ function limitsOf(inputs: Inputs<Rules, TensorSpec>): Limits {
   return { tokens: x.shape[0], width, leastAccepted: 1 };
 }
 
+export function checkColumns({ shape: [, , columns] }: TensorSpec, taps: number): void {
+  if (columns >= taps - 1 && columns <= MOST_WIDTH + taps - 2) return;
+  throw shapeError(
+    `with ${taps} taps, state must have ${taps - 1} to ${MOST_WIDTH + taps - 2} columns, but has ${columns}`,
+  );
+}
+
 function check(inputs: Inputs<Rules, TensorSpec>): { out: TensorSpec } {
   const { x, weight, bias, state, slots } = inputs;
   expectDims("x", x, ["T", "C"]);
@@ -85,13 +92,9 @@ function check(inputs: Inputs<Rules, TensorSpec>): { out: TensorSpec } {
   expectDims("state", state, ["P", x.shape[1], "W + taps - 2"]);
   expectDims("slots", slots, ["B"]);
   if (state.dtype !== "float32") expectSameDType({ x, state });
-  const [taps, columns] = [weight.shape[1], state.shape[2]];
+  const [, taps] = weight.shape;
   if (taps < 2 || taps > MOST_TAPS) throw shapeError(`weight must have 2 to ${MOST_TAPS} taps, but has ${taps}`);
-  if (columns < taps - 1 || columns > MOST_WIDTH + taps - 2) {
-    throw shapeError(
-      `with ${taps} taps, state must have ${taps - 1} to ${MOST_WIDTH + taps - 2} columns, but has ${columns}`,
-    );
-  }
+  checkColumns(state, taps);
   checkSequences(inputs, limitsOf(inputs));
   return { out: { dtype: x.dtype, shape: x.shape } };
 }

@@ -1,4 +1,13 @@
 export {
+  type ConvCommit,
+  type ConvCommitInputs,
+  type ConvCommitOptions,
+  convCommit,
+  type GdnCommitSnapshot,
+  type GdnCommitSnapshotInputs,
+  gdnCommitSnapshot,
+} from "./commits.ts";
+export {
   type ConvOp,
   type ConvPrefillInputs,
   type ConvTokens,
@@ -12,6 +21,7 @@ export type {
   GdnCommit,
   GdnCommitInputs,
   GdnDeferredInputs,
+  GdnLogOptions,
   GdnOp,
   GdnOptions,
   GdnPrefillInputs,

@@ -140,4 +140,33 @@ describeGpu("verification is lossless", (gpu) => {
       }
     },
   );
+
+  test.each([
+    ["gdnVerify", gdnVerify],
+    ["gdnVerifyDeferred", gdnVerifyDeferred],
+  ])("no prefetch changes a bit of %s, with padding and more blocks than it looks ahead", async (_, op) => {
+    const [batch, size] = [48, { ...SMALL, heads: 16 }];
+    const isDeferred = op === gdnVerifyDeferred;
+    const columns = isDeferred ? 1 : 2;
+    const slots = range(columns * batch, (i) => (i % 7 === 3 ? -1 : i % 11 === 5 ? 2 ** 30 : i));
+    const before = pool(gpu, columns * batch, size);
+    const draft = {
+      ...tokens(gpu, 2 * batch, size, 1),
+      slots: ints(gpu, slots, isDeferred ? [batch] : [batch, 2]),
+      accepted: ints(
+        gpu,
+        range(batch, (n) => 1 + (n % 3)),
+      ),
+    };
+    const inputsOf = (state) => ({ ...draft, state, ...(isDeferred && { log: createDraftLog(state, 2) }) });
+    const configs = configsOf(op, inputsOf(before), ["lookahead", "early"]);
+    expect(configs).toHaveLength(8);
+    const [wanted, ...others] = configs.map((config) => {
+      const inputs = inputsOf(before.clone());
+      return [op(inputs, { config }), op(inputs, { config }), inputs.state];
+    });
+    for (const [n, got] of others.entries()) {
+      for (const [i, it] of got.entries()) await expectMatch(it, wanted[i], {}, JSON.stringify(configs[n + 1]));
+    }
+  });
 });

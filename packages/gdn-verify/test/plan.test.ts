@@ -23,6 +23,16 @@ test.each(["values-fastest", "keys-fastest"])("views of one projection and a %s 
   }
 });
 
+test.each([
+  [0, true],
+  [4, false],
+])("lookahead %i and early %s reach the kernel", (lookahead, early) => {
+  for (const [form, op] of [gdnVerify, gdnVerifyDeferred].entries()) {
+    const [{ params }] = op.planFor(H100, served(form, "keys-fastest"), { config: { lookahead, early } }).launches;
+    expect(params.prefetch).toMatchObject({ ahead: 132 * lookahead, isEarly: early });
+  }
+});
+
 test("no config changes which block owns a part of the log", () => {
   const config = { valueTile: 8, warps: 2 };
   expectFailure(() => gdnVerifyDeferred.planFor(H100, served(1), { config }), "ERR_CONFIG", "a block takes exactly 64");

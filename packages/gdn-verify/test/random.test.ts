@@ -1,10 +1,12 @@
 import { cpu, testRandomCalls } from "@warpfuse/testing";
 import {
+  convCommit,
   convPrefill,
   convVerify,
   createDraftLog,
   gatedRmsNorm,
   gdnCommit,
+  gdnCommitSnapshot,
   gdnPrefill,
   gdnVerify,
   gdnVerifyDeferred,
@@ -34,7 +36,8 @@ const only = (op, inputs) => ({
   inputs: Object.fromEntries(Object.entries(inputs).filter(([name]) => name in op.definition.inputs)),
 });
 
-for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnPrefill]) {
+for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnCommitSnapshot, gdnPrefill]) {
+  const hasSnapshots = op === gdnVerify || op === gdnCommitSnapshot;
   testRandomCalls(
     op,
     (choose) => {
@@ -46,7 +49,7 @@ for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnPrefill]) {
         keys: oneOf(128, 16 * integer(1, 16)),
         values: 16 * integer(1, 9),
       };
-      const state = pool(cpu, op === gdnVerify ? 3 * width : 3, size);
+      const state = pool(cpu, hasSnapshots ? 3 * width : 3, size);
       const inputs = {
         ...tokens(cpu, 3 * width, size, 1),
         ...randomIndices(choose, width),
@@ -54,20 +57,21 @@ for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnPrefill]) {
         log: createDraftLog(state, width),
       };
       gdnVerifyDeferred(inputs);
-      return only(op, op === gdnVerify ? { ...inputs, slots: ints(cpu, range(3 * width), [3, width]) } : inputs);
+      return only(op, hasSnapshots ? { ...inputs, slots: ints(cpu, range(3 * width), [3, width]) } : inputs);
     },
     TOLERANCES,
   );
 }
 
-for (const op of [convVerify, convPrefill]) {
+for (const op of [convVerify, convPrefill, convCommit]) {
   testRandomCalls(
     op,
     (choose) => {
       const [width, taps, channels] = [choose.integer(1, 8), choose.integer(2, 8), choose.integer(30, 300)];
       const shapes = [[3 * width, channels], [channels, taps], [channels], [3, channels, width + taps - 2]];
       const [x, weight, bias, state] = shapes.map((shape, seed) => cpu.randn(shape, "bfloat16", { seed }));
-      return only(op, { x, weight, bias, state, ...randomIndices(choose, width) });
+      const options = op === convCommit ? { taps } : {};
+      return { ...only(op, { x, weight, bias, state, ...randomIndices(choose, width) }), options };
     },
     { out: TOLERANCES.out },
   );

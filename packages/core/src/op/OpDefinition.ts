@@ -107,5 +107,9 @@ export interface OpDefinition<Rules extends InputRules = InputRules, Options = o
     config: Config<K>,
   ): Readonly<Record<string, Tensor>> | undefined;
   /** Under `WARPFUSE_CHECK=1`, throws for a bad index. `read` gives an input's values. */
-  checkIndices?(inputs: Inputs<Rules, TensorSpec>, read: (name: keyof Rules & string) => number[]): void;
+  checkIndices?(
+    inputs: Inputs<Rules, TensorSpec>,
+    read: (name: keyof Rules & string) => number[],
+    options: Options,
+  ): void;
 }

@@ -94,6 +94,6 @@ export class PreparedCall {
   #checkIndices(inputs: Tensors): void {
     const read = (name: string): number[] =>
       Array.from<number | bigint, number>(decode(downloadNow(inputs[name]), inputs[name].dtype), Number);
-    this.#definition.checkIndices?.(this.#call.inputs, read);
+    this.#definition.checkIndices?.(this.#call.inputs, read, this.#call.options);
   }
 }

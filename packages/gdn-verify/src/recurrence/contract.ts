@@ -74,13 +74,21 @@ export interface GdnOptions<D extends ActivationDType = ActivationDType>
   readonly scale?: number;
 }
 
-export interface GdnOp<I extends GdnTokens> extends OpMembers<I, GdnOptions> {
-  <D extends ActivationDType>(inputs: I & GdnTokens<D>, options?: GdnOptions<D>): Tensor<D>;
+export interface GdnLogOptions {
+  /** With 1, a sequence that accepts 0 is padding, as it is for the convolution. Default: 0, which discards its log. */
+  readonly leastAccepted?: 0 | 1;
+}
+
+export interface GdnOp<I extends GdnTokens, More = object> extends OpMembers<I, GdnOptions & More> {
+  <D extends ActivationDType>(inputs: I & GdnTokens<D>, options?: GdnOptions<D> & More): Tensor<D>;
 }
 
 export interface GdnCommit extends OpMembers<GdnCommitInputs> {
-  (inputs: GdnCommitInputs): void;
+  (inputs: GdnCommitInputs, options?: GdnLogOptions): void;
 }
+
+/** The options of any form. */
+export type FormOptions = { readonly scale?: number } & GdnLogOptions;
 
 export const knobs = {
   valueTile: { description: "The value columns that a warp holds", values: [8, 16] },
@@ -101,15 +109,15 @@ const tokens = {
   aLog: ANY_FLOAT,
   dtBias: ANY_FLOAT,
 };
-const state = { dtypes: ["float32", "bfloat16"], mutable: true } as const;
-const commit = { state, log: { dtypes: ["float32"], mutable: true }, slots: INDEX, accepted: INDEX } as const;
+export const STATE = { dtypes: ["float32", "bfloat16"], mutable: true } as const;
+const commit = { state: STATE, log: { dtypes: ["float32"], mutable: true }, slots: INDEX, accepted: INDEX } as const;
 const cuSeqlens = { ...INDEX, optional: true };
 
 export const INPUTS: Readonly<Record<Form, InputRules>> = {
-  verify: { ...tokens, state, slots: INDEX, accepted: INDEX, cuSeqlens },
+  verify: { ...tokens, state: STATE, slots: INDEX, accepted: INDEX, cuSeqlens },
   deferred: { ...tokens, ...commit, cuSeqlens },
   commit,
-  prefill: { ...tokens, state, slots: INDEX, cuSeqlens: INDEX },
+  prefill: { ...tokens, state: STATE, slots: INDEX, cuSeqlens: INDEX },
 };
 
 /** The inputs of any form. Which are present follows from the form. */
@@ -119,9 +127,13 @@ export function indicesOf<T>(inputs: FormInputs<T>): IndexInputs<T> {
   return inputs as unknown as IndexInputs<T>;
 }
 
-export function limitsOf(form: Form, { v, slots, log }: FormInputs<TensorSpec>): Limits {
+export function limitsOf(
+  form: Form,
+  { v, slots, log }: FormInputs<TensorSpec>,
+  { leastAccepted = 1 }: FormOptions = {},
+): Limits {
   const width = form === "prefill" ? PREFILL_WIDTH : form === "verify" ? slots.shape[1] : log.shape[3];
-  return { tokens: v?.shape[0], width, leastAccepted: log ? 0 : 1 };
+  return { tokens: v?.shape[0], width, leastAccepted };
 }
 
 export function checkState(state: TensorSpec): void {
@@ -141,12 +153,12 @@ function checkTokens({ q, k, v, a, b, aLog, dtBias, state }: FormInputs<TensorSp
   if (heads % q.shape[1] !== 0) throw shapeError(`v has ${heads} heads, which is no multiple of q's ${q.shape[1]}`);
 }
 
-export function check(form: Form, inputs: FormInputs<TensorSpec>): Record<string, TensorSpec> {
+export function check(form: Form, inputs: FormInputs<TensorSpec>, options: FormOptions): Record<string, TensorSpec> {
   const { v, state, slots, log } = inputs;
   checkState(state);
   if (v) checkTokens(inputs);
   expectDims("slots", slots, form === "verify" ? ["B", "W"] : ["B"]);
   expectDims("log (from createDraftLog)", log, draftLogShape(state.shape, "W"));
-  checkSequences(indicesOf(inputs), limitsOf(form, inputs));
+  checkSequences(indicesOf(inputs), limitsOf(form, inputs, options));
   return v ? { out: { dtype: v.dtype, shape: v.shape } } : {};
 }

@@ -1,13 +1,23 @@
 import { defineOp, Tensor } from "@warpfuse/core";
-import { attempt, expectArguments, expectInteger, finiteNumber, unexpected } from "@warpfuse/core/kit";
+import {
+  attempt,
+  expectArguments,
+  expectInteger,
+  finiteNumber,
+  type OptionRules,
+  oneOf,
+  unexpected,
+} from "@warpfuse/core/kit";
 import { kernels } from "../kernels.ts";
 import { checkIndices, MOST_WIDTH } from "../sequences.ts";
 import {
   check,
   checkState,
   type Form,
+  type FormOptions,
   type GdnCommit,
   type GdnDeferredInputs,
+  type GdnLogOptions,
   type GdnOp,
   type GdnPrefillInputs,
   type GdnState,
@@ -26,14 +36,17 @@ function defineForm<Typed>(name: string, form: Form): Typed {
   return defineOp({
     name,
     inputs: INPUTS[form],
-    options: form === "commit" ? {} : { scale: finiteNumber(undefined) },
+    options: {
+      ...(form !== "commit" && { scale: finiteNumber(undefined) }),
+      ...("log" in INPUTS[form] && { leastAccepted: oneOf(0, 1) }),
+    } as OptionRules<FormOptions>,
     knobs,
     kernels,
     tuning: form === "commit" ? undefined : tuningOf(form),
-    check: (inputs) => check(form, inputs),
+    check: (inputs, options) => check(form, inputs, options),
     plan: (call, planner) => plan(form, call, planner),
     reference: (call) => reference(form, call),
-    checkIndices: (inputs, read) => checkIndices(indicesOf(inputs), limitsOf(form, inputs), read),
+    checkIndices: (inputs, read, options) => checkIndices(indicesOf(inputs), limitsOf(form, inputs, options), read),
   });
 }
 
@@ -41,7 +54,7 @@ function defineForm<Typed>(name: string, form: Form): Typed {
 export const gdnVerify: GdnOp<GdnVerifyInputs> = defineForm("gdnVerify", "verify");
 
 /** Applies the accepted part of the log to the state, then computes the new tokens' outputs and logs them. */
-export const gdnVerifyDeferred: GdnOp<GdnDeferredInputs> = defineForm("gdnVerifyDeferred", "deferred");
+export const gdnVerifyDeferred: GdnOp<GdnDeferredInputs, GdnLogOptions> = defineForm("gdnVerifyDeferred", "deferred");
 
 /** Applies the accepted part of the log to the state, and empties the log. */
 export const gdnCommit: GdnCommit = defineForm("gdnCommit", "commit");

@@ -11,7 +11,7 @@ import {
   product,
 } from "@warpfuse/core/kit";
 import { sequencesParams } from "../sequences.ts";
-import { type Form, indicesOf, knobs, limitsOf } from "./contract.ts";
+import { type Form, type FormOptions, indicesOf, knobs, limitsOf } from "./contract.ts";
 import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
 
 type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
@@ -71,7 +71,7 @@ function sharesOf(state: Operand, log: Operand | null, blocksPerHead: number): P
 
 export function plan(
   form: Form,
-  { inputs, results, options, config }: PlannedCall<InputRules, { scale?: number }, typeof knobs>,
+  { inputs, results, options, config }: PlannedCall<InputRules, FormOptions, typeof knobs>,
   planner: Planner,
 ): Program<typeof knobs> {
   const { q, k, v, a = null, b = null, aLog = null, dtBias = null, state, slots, log = null } = inputs;
@@ -108,7 +108,7 @@ export function plan(
     gatherBytes <= MOST_GATHER_BYTES;
   const gather = canGather && (config.gather ?? (!isSmall && order === "values-fastest"));
 
-  const limits = limitsOf(form, inputs);
+  const limits = limitsOf(form, inputs, options);
   const sequences = sequencesParams(indicesOf(inputs), limits);
   const vectors = (operand: Operand | undefined): Operand | null => (operand ? planner.alignedRows(operand, 8) : null);
   const params = {

@@ -1,6 +1,6 @@
 import { type Call, type HostTensor, type InputRules, MINIFLOATS } from "@warpfuse/core/kit";
 import { liveSequences } from "../sequences.ts";
-import { type Form, type FormInputs, indicesOf, limitsOf } from "./contract.ts";
+import { type Form, type FormInputs, type FormOptions, indicesOf, limitsOf } from "./contract.ts";
 import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
 
 /** One token's effect on one head, in FP32: `state = state * decay + key x update`. */
@@ -108,11 +108,14 @@ function writeLog(log: HostTensor, changes: readonly Change[]): void {
 
 export function reference(
   form: Form,
-  { inputs, results: { out }, options }: Call<InputRules, { scale?: number }, HostTensor>,
+  { inputs, results: { out }, options }: Call<InputRules, FormOptions, HostTensor>,
 ): void {
   const [pool, heads, keys] = inputs.state.shape;
   out?.write(new Float32Array(out.shape[0] * heads * out.shape[2]));
-  for (const { first, length, accepted, slot, slots } of liveSequences(indicesOf(inputs), limitsOf(form, inputs))) {
+  for (const { first, length, accepted, slot, slots } of liveSequences(
+    indicesOf(inputs),
+    limitsOf(form, inputs, options),
+  )) {
     for (let head = 0; head < heads; head++) {
       const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head);
       const state = new HeadState(stored(slot));
