@@ -9,19 +9,19 @@ import {
   shapeError,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-import { BLOCK, type ScaleLayout, scalesShape } from "./scales.ts";
+import { asMatrix, BLOCK, type ScaleLayout, scalesShape } from "./scales.ts";
 import { TILES } from "./tiles.ts";
 
 export type Mxfp8Layout = "rowwise" | "colwise" | "both";
 
 export interface RowwiseMxfp8 {
-  /** `[M, N]` */
+  /** `[..., N]` */
   readonly rowData: Tensor<"float8_e4m3fn">;
   readonly rowScales: Tensor<"float8_e8m0fnu">;
 }
 
 export interface ColwiseMxfp8 {
-  /** `[N, M]`: stored transposed. */
+  /** `[N, M]`: stored transposed, with the leading axes merged into M. */
   readonly colData: Tensor<"float8_e4m3fn">;
   readonly colScales: Tensor<"float8_e8m0fnu">;
 }
@@ -48,17 +48,17 @@ export interface Quantizer<I> extends OpMembers<I, Mxfp8Options> {
 }
 
 export interface SwigluInputs {
-  /** `[M, 2K]`: gate, then up. */
+  /** `[..., 2K]`: gate, then up. */
   readonly x: Tensor<"bfloat16">;
 }
 
 export interface SwigluBackwardInputs extends SwigluInputs {
-  /** `[M, K]` */
+  /** `[..., K]` */
   readonly grad: Tensor<"bfloat16">;
 }
 
 export interface QuantizeInputs {
-  /** `[M, N]` */
+  /** `[..., N]` */
   readonly x: Tensor<FloatDType>;
 }
 
@@ -80,36 +80,35 @@ export const plainInputs = { x: { dtypes: FLOATS } } as const satisfies InputRul
 
 type Specs = Record<string, TensorSpec>;
 
-function results(rows: number, columns: number, { layout, scaleLayout }: Options): Specs {
-  const side = (name: string, shape: number[]): Specs => ({
+function results(shape: readonly number[], { layout, scaleLayout }: Options): Specs {
+  const side = (name: string, shape: readonly number[]): Specs => ({
     [`${name}Data`]: { dtype: "float8_e4m3fn", shape },
     [`${name}Scales`]: { dtype: "float8_e8m0fnu", shape: scalesShape(shape, scaleLayout) },
   });
   return {
-    ...(layout !== "colwise" && side("row", [rows, columns])),
-    ...(layout !== "rowwise" && side("col", [columns, rows])),
+    ...(layout !== "colwise" && side("row", shape)),
+    ...(layout !== "rowwise" && side("col", asMatrix(shape).toReversed())),
   };
 }
 
-/** The rows of `x`, and the width of each of its parts. */
-function extentOf(x: TensorSpec, parts: 1 | 2): [number, number] {
-  expectDims("x", x, ["M", parts === 1 ? "N" : "2K"]);
-  const [rows, columns] = x.shape;
-  if (columns % (parts * BLOCK) === 0) return [rows, columns / parts];
+/** The shape of each of the parts of `x`. */
+function partOf(x: TensorSpec, parts: 1 | 2): number[] {
+  const columns = x.shape.at(-1);
+  if (columns === undefined) throw shapeError(`x must have shape [..., ${parts === 1 ? "N" : "2K"}], but is a scalar`);
+  if (columns % (parts * BLOCK) === 0) return x.shape.with(-1, columns / parts);
   const what = parts === 1 ? `a multiple of ${BLOCK} columns` : `2K columns with K a multiple of ${BLOCK}`;
   throw shapeError(`x must have ${what}, but has ${columns}`);
 }
 
 export function checkForward({ x }: Inputs<typeof forwardInputs, TensorSpec>, options: Options): Specs {
-  return results(...extentOf(x, 2), options);
+  return results(partOf(x, 2), options);
 }
 
 export function checkBackward({ x, grad }: Inputs<typeof backwardInputs, TensorSpec>, options: Options): Specs {
-  const [rows, columns] = extentOf(x, 2);
-  expectDims("grad", grad, [rows, columns]);
-  return results(rows, 2 * columns, options);
+  expectDims("grad", grad, partOf(x, 2));
+  return results(x.shape, options);
 }
 
 export function checkPlain({ x }: Inputs<typeof plainInputs, TensorSpec>, options: Options): Specs {
-  return results(...extentOf(x, 1), options);
+  return results(partOf(x, 1), options);
 }

@@ -1,12 +1,12 @@
 import { type CommonOptions, defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
-import { ceilDiv, divisor, expectDims, streamingGrid } from "@warpfuse/core/kit";
+import { ceilDiv, divisor, expectDims, shapeError, streamingGrid } from "@warpfuse/core/kit";
 import { kernels } from "./kernels.ts";
-import { BLOCK, layoutOf, scaleIndexer, scalesParams, scalesShape } from "./scales.ts";
+import { asMatrix, BLOCK, layoutOf, scaleIndexer, scalesParams, scalesShape } from "./scales.ts";
 
 export interface DequantizeInputs {
-  /** `[rows, columns]`: `rowData` or `colData`. */
+  /** `[..., columns]`: `rowData` or `colData`. */
   readonly data: Tensor<"float8_e4m3fn">;
-  /** Swizzled if it has one axis, else linear. */
+  /** Swizzled or linear, which its shape tells. */
   readonly scales: Tensor<"float8_e8m0fnu">;
 }
 
@@ -25,13 +25,13 @@ export const dequantizeMxfp8: DequantizeMxfp8 = defineOp({
   kernels,
 
   check({ data, scales }) {
-    expectDims("data", data, ["rows", "columns"]);
-    expectDims("scales", scales, scalesShape(data.shape, layoutOf(scales)));
+    if (data.shape.length === 0) throw shapeError("data must have shape [..., columns], but is a scalar");
+    expectDims("scales", scales, scalesShape(data.shape, layoutOf(scales, data.shape)));
     return { out: { dtype: "float32", shape: data.shape } };
   },
 
   plan({ inputs: { data, scales }, results: { out } }, planner) {
-    const [rows, columns] = data.shape;
+    const [rows, columns] = asMatrix(data.shape);
     const quads = ceilDiv(columns, 4);
     const params = {
       data: planner.matrix(data, 1),
@@ -46,7 +46,8 @@ export const dequantizeMxfp8: DequantizeMxfp8 = defineOp({
   },
 
   reference({ inputs: { data, scales }, results: { out } }) {
-    const [factors, indexOf, columns] = [scales.read(), scaleIndexer(data.shape, layoutOf(scales)), data.shape[1]];
+    const [factors, [, columns]] = [scales.read(), asMatrix(data.shape)];
+    const indexOf = scaleIndexer(data.shape, layoutOf(scales, data.shape));
     const factorAt = (i: number): number =>
       factors[indexOf(Math.floor(i / columns), Math.floor((i % columns) / BLOCK))];
     out.write(data.read().map((code, i) => code * factorAt(i)));

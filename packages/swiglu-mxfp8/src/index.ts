@@ -33,7 +33,7 @@ export type { ScaleLayout } from "./scales.ts";
 
 const shared = { options, knobs, kernels, tuning };
 
-/** `silu(gate) * up`, `[M, K]`, rounded to BF16 and then quantised to MXFP8. */
+/** `silu(gate) * up`, `[..., K]`, rounded to BF16 and then quantised to MXFP8. */
 export const swigluMxfp8: Quantizer<SwigluInputs> = defineOp({
   ...shared,
   name: "swigluMxfp8",
@@ -43,7 +43,7 @@ export const swigluMxfp8: Quantizer<SwigluInputs> = defineOp({
   reference: forwardReference,
 });
 
-/** SwiGLU's gradients `[dGate, dUp]`, `[M, 2K]`, rounded to BF16 and then quantised to MXFP8. */
+/** SwiGLU's gradients `[dGate, dUp]`, `[..., 2K]`, rounded to BF16 and then quantised to MXFP8. */
 export const swigluMxfp8Backward: Quantizer<SwigluBackwardInputs> = defineOp({
   ...shared,
   name: "swigluMxfp8Backward",

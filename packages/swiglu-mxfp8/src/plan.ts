@@ -11,7 +11,7 @@ import {
   type Tuning,
 } from "@warpfuse/core/kit";
 import type { forwardInputs, knobs, Options, plainInputs } from "./contract.ts";
-import { scalesParams } from "./scales.ts";
+import { asMatrix, scalesParams } from "./scales.ts";
 import { TILES } from "./tiles.ts";
 
 export type Source = "forward" | "backward" | "plain";
@@ -56,8 +56,8 @@ export const tuning: Tuning<typeof plainInputs | typeof forwardInputs, Options, 
   knobs: ["tile"],
   problem: ({ x }, { layout, scaleLayout }) => ({
     dtype: x.dtype,
-    rows: x.shape[0],
-    columns: x.shape[1],
+    rows: asMatrix(x.shape)[0],
+    columns: asMatrix(x.shape)[1],
     layout,
     scaleLayout,
   }),

@@ -1,6 +1,6 @@
-import { type Call, type HostTensor, type InputRules, MINIFLOATS, powerOfTwo } from "@warpfuse/core/kit";
+import { type Call, type HostTensor, type InputRules, MINIFLOATS, powerOfTwo, product } from "@warpfuse/core/kit";
 import type { Options } from "./contract.ts";
-import { BLOCK, scaleIndexer, scalesShape } from "./scales.ts";
+import { asMatrix, BLOCK, scaleIndexer } from "./scales.ts";
 
 type HostCall = Call<InputRules, Options, HostTensor>;
 
@@ -20,9 +20,8 @@ function quantizeRows(
   options: Options,
   at: (row: number, column: number) => number,
 ): void {
-  const [rows, columns] = data.shape;
-  const [scaleRows, scaleColumns = 1] = scalesShape(data.shape, options.scaleLayout);
-  const [codes, scaleBytes] = [new Uint8Array(rows * columns), new Uint8Array(scaleRows * scaleColumns)];
+  const [rows, columns] = asMatrix(data.shape);
+  const [codes, scaleBytes] = [new Uint8Array(rows * columns), new Uint8Array(product(scales.shape))];
   const indexOf = scaleIndexer(data.shape, options.scaleLayout);
   for (let row = 0; row < rows; row++) {
     for (let first = 0; first < columns; first += BLOCK) {
@@ -40,7 +39,7 @@ function quantizeRows(
 
 function quantize(values: ArrayLike<number>, { results, options }: HostCall): void {
   const { rowData, rowScales, colData, colScales } = results;
-  const width = rowData?.shape[1] ?? colData.shape[0];
+  const width = rowData?.shape.at(-1) ?? colData.shape[0];
   if (rowData) quantizeRows(rowData, rowScales, options, (row, column) => values[row * width + column]);
   if (colData) quantizeRows(colData, colScales, options, (column, row) => values[row * width + column]);
 }
@@ -54,8 +53,8 @@ function toBfloat16(value: number): number {
 }
 
 function gateAndUp(x: HostTensor): Float64Array[] {
-  const width = x.shape[1] / 2;
-  return [0, width].map((first) => x.narrow(1, first, width).read());
+  const width = asMatrix(x.shape)[1] / 2;
+  return [0, width].map((first) => x.narrow(-1, first, width).read());
 }
 
 export function plainReference(call: HostCall): void {
@@ -72,7 +71,7 @@ export function forwardReference(call: HostCall): void {
 
 export function backwardReference(call: HostCall): void {
   const [gates, ups] = gateAndUp(call.inputs.x);
-  const [grads, width] = [call.inputs.grad.read(), call.inputs.grad.shape[1]];
+  const [grads, width] = [call.inputs.grad.read(), asMatrix(call.inputs.grad.shape)[1]];
   const values = new Float32Array(2 * grads.length);
   for (const [i, gate] of gates.entries()) {
     const s = sigmoid(gate);

@@ -16,6 +16,13 @@ test.each([
   expect(plan).toMatchObject({ config: { tile }, copies: [], launches: [{}] });
 });
 
+test("leading axes need no copy, and are planned as their matrix", () => {
+  const planOf = (...shape) =>
+    swigluMxfp8.planFor(H100, { x: sketch(shape) }, { layout: "both", scaleLayout: "linear" });
+  const { config, launches } = planOf(16384, 14336);
+  expect(planOf(4, 4096, 14336)).toMatchObject({ config, copies: [], launches: [{ grid: launches[0].grid }] });
+});
+
 test("an odd row count needs no copy", () => {
   expect(swigluMxfp8.planFor(H100, { x: sketch([1001, 64]) }, { layout: "both" }).copies).toEqual([]);
 });

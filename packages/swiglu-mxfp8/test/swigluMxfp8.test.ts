@@ -36,6 +36,32 @@ describeDevices("MXFP8", (device) => {
     },
   );
 
+  test.each([[[2, 35]], [[3, 1, 5]], [[]]])("leading axes %j give the bytes of one matrix", async (leading) => {
+    const rows = leading.reduce((a, b) => a * b, 1);
+    const [x, grad] = [random([rows, 128], 1), random([rows, 64], 2)];
+    const reshaped = (it) => it.reshape([...leading, it.shape.at(-1)]);
+    for (const scaleLayout of ["swizzled", "linear"]) {
+      for (const [op, flat] of [
+        [swigluMxfp8, { x }],
+        [swigluMxfp8Backward, { x, grad }],
+        [quantizeMxfp8, { x }],
+      ]) {
+        const options = { layout: "both", scaleLayout };
+        const want = await runGuarded(device, op, { inputs: flat, options });
+        const inputs = Object.fromEntries(Object.entries(flat).map(([name, it]) => [name, reshaped(it)]));
+        const values = reshaped(dequantizeMxfp8({ data: want.rowData, scales: want.rowScales }));
+        const rowScales = scaleLayout === "linear" ? reshaped(want.rowScales) : want.rowScales;
+        for (const placement of ["contiguous", "permuted", 3]) {
+          const got = await runGuarded(device, op, { inputs, options }, placement);
+          for (const [name, it] of Object.entries({ ...want, rowData: reshaped(want.rowData), rowScales }))
+            await expectMatch(got[name], it, {}, `${op.name} ${scaleLayout} ${name}`);
+          const back = { data: got.rowData, scales: got.rowScales };
+          await expectMatch((await runGuarded(device, dequantizeMxfp8, { inputs: back }, placement)).out, values);
+        }
+      }
+    }
+  });
+
   test("FP32 subnormals keep the bits that BF16 would lose", async () => {
     const x = device.tensor(
       Array.from({ length: 32 }, (_, i) => (i % 16) * 2 ** -136),
@@ -109,6 +135,12 @@ test("says what is wrong with a shape or an option", () => {
     "ERR_SHAPE",
     "grad must have shape [4, 32], but has [4, 64]",
   );
+  expectFailure(
+    () => swigluMxfp8Backward({ x: x.reshape([2, 2, 64]), grad: x.narrow(1, 0, 32) }),
+    "ERR_SHAPE",
+    "[2, 2, 32]",
+  );
+  expectFailure(() => quantizeMxfp8({ x: random([], 1) }), "ERR_SHAPE", "is a scalar");
   expectFailure(() => swigluMxfp8({ x }, { layout: "rows" }), "ERR_ARGUMENT", '"rowwise", "colwise" or "both"');
   const { rowData: data, rowScales } = quantizeMxfp8({ x });
   expectFailure(
