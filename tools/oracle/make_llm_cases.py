@@ -18,6 +18,7 @@ QWEN3_5["rope_parameters"] = dict(rope_type="default", rope_theta=1e7, partial_r
 QWEN3_5["rope_parameters"] |= dict(mrope_interleaved=True, mrope_section=[11, 11, 10])
 LLAMA3 = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
 LLAMA3 |= dict(original_max_position_embeddings=64)
+YARN = dict(rope_type="yarn", factor=16.0, original_max_position_embeddings=32)
 
 CONFIGS = {
     "qwen3.5": dict(model_type="qwen3_5", text_config=QWEN3_5 | dict(num_attention_heads=4, num_key_value_heads=2)),
@@ -33,6 +34,8 @@ CONFIGS = {
     | dict(hidden_size=192, intermediate_size=208, num_attention_heads=3, num_key_value_heads=None),
     "qwen2": SMALL | dict(model_type="qwen2", rope_theta=1e6, sliding_window=16, tie_word_embeddings=True),
     "qwen3": SMALL | dict(model_type="qwen3", rope_parameters=dict(rope_type="default", rope_theta=1e3)),
+    "qwen3-yarn": SMALL | dict(model_type="qwen3", rope_theta=1e3, rope_scaling=YARN),
+    "qwen3.5-yarn": QWEN3_5 | dict(rope_parameters=QWEN3_5["rope_parameters"] | YARN),
 }
 
 FOLDER.mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,22 @@
 """The layers that @warpfuse/layers is checked against. Run it to write that package's small cases."""
 
 import copy
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor, nn
-from transformers import DeepseekV3Config, Qwen3_5TextConfig
-from transformers.models.deepseek_v3.modeling_deepseek_v3 import DeepseekV3Attention
+from transformers import DeepseekV3Config, Qwen3_5TextConfig, Qwen3NextConfig
+from transformers.models.deepseek_v3.modeling_deepseek_v3 import DeepseekV3Attention, DeepseekV3RotaryEmbedding
 from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5GatedDeltaNet
+from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextGatedDeltaNet
+
+DEEPSEEK_YARN = dict(type="yarn", factor=40, original_max_position_embeddings=4096, beta_fast=32, beta_slow=1)
+DEEPSEEK_YARN |= dict(mscale=1.0, mscale_all_dim=1.0)
 
 
 @dataclass
@@ -19,6 +24,7 @@ class Layer:
     module: nn.Module
     inputs: dict[str, Tensor]
     call: Callable[..., Tensor]
+    metadata: dict[str, str] = field(default_factory=dict)
 
 
 class FluxSingleBlock(nn.Module):
@@ -70,6 +76,30 @@ def gdn(tokens: int, width: int = 5120, key_heads: int = 4, heads: int = 12, siz
     return Layer(Qwen3_5GatedDeltaNet(config, 0), {"x": normal(tokens, width)}, lambda module, x: module(x[None])[0])
 
 
+def qwen3_next() -> Layer:
+    """With a bias for the convolution, which transformers applies though no config asks for one."""
+    heads = dict(linear_num_key_heads=4, linear_num_value_heads=8, linear_key_head_dim=32, linear_value_head_dim=16)
+    mixer = Qwen3NextGatedDeltaNet(Qwen3NextConfig(hidden_size=64, **heads), 0)
+    mixer.conv1d.bias = nn.Parameter(torch.empty(mixer.conv_dim))
+    return Layer(mixer, {"x": normal(21, 64)}, lambda module, x: module(x[None])[0])
+
+
+def mla_with_yarn() -> Layer:
+    """At positions far enough apart for the stretched pairs to matter."""
+    positions = torch.arange(12) * 997
+    sizes = dict(hidden_size=32, num_attention_heads=2, num_key_value_heads=2, q_lora_rank=None, kv_lora_rank=32)
+    scaling = DEEPSEEK_YARN | dict(mscale=1.5)
+    config = DeepseekV3Config(
+        **sizes, rope_scaling=dict(scaling), max_position_embeddings=163840, attn_implementation="sdpa"
+    )
+
+    def call(module: nn.Module, x: Tensor) -> Tensor:
+        return module(x, DeepseekV3RotaryEmbedding(config)(x, positions[None]), None)[0]
+
+    notes = {"ropeScaling": json.dumps(scaling), "positions": json.dumps(positions.tolist())}
+    return Layer(DeepseekV3Attention(config, 0), {"x": normal(1, 12, 32)}, call, notes)
+
+
 def mla(
     tokens: int, width: int = 7168, heads: int = 128, ranks: tuple[int, int] = (1536, 512), batch: int = 1
 ) -> Layer:
@@ -105,7 +135,9 @@ def write(layer: Layer, path: str | Path) -> dict[str, float]:
     want = layer.call(copy.deepcopy(layer.module).float(), **{name: it.float() for name, it in layer.inputs.items()})
     error = float((layer.call(layer.module, **layer.inputs) - want).norm() / want.norm())
     weights = {f"layer.{name}": weight for name, weight in layer.module.state_dict().items()}
-    save_file({**weights, **layer.inputs, "want": want.contiguous()}, path, {"torchError": str(error)})
+    save_file(
+        {**weights, **layer.inputs, "want": want.contiguous()}, path, {"torchError": str(error), **layer.metadata}
+    )
     return {"torchError": error}
 
 
@@ -115,3 +147,5 @@ if __name__ == "__main__":
     small = {"flux": flux(9, 128, 64, batch=2), "gdn": gdn(21, 64, 4, 8, 16), "mla": mla(12, 64, 4, (48, 32), batch=2)}
     for name, layer in small.items():
         print(name, write(seed_weights(layer), folder / f"{name}.safetensors"))
+    for name, make in {"qwen3-next": qwen3_next, "mla-yarn": mla_with_yarn}.items():
+        print(name, write(seed_weights(make()), folder / f"{name}.safetensors"))

@@ -84,7 +84,7 @@ test.each([
   [{ layer_types: ["full_attention", "sliding_attention"] }, "layer_types.1"],
   [{ layer_types: ["full_attention", "linear_attention"] }, "one of layer_types"],
   [{ layer_types: ["full_attention"] }, "names 1 layers"],
-  [{ rope_scaling: { type: "yarn", factor: 4 } }, 'rope_scaling.rope_type is "yarn"'],
+  [{ rope_scaling: { type: "dynamic", factor: 4 } }, /rope_scaling.rope_type must be .*, but is "dynamic"/],
   [{ rope_parameters: { rope_type: "linear" } }, "rope_parameters.factor"],
   [{ rope_parameters: { rope_type: "default", mscale: 2 } }, "mscale"],
   [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor is 0.5"],

@@ -13,7 +13,17 @@ import { weightTable } from "../dist/models/weightTable.js";
 import { seededCase, writeFolder } from "./folders.ts";
 import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
-const CASES = ["qwen3.5", "qwen3.5-tied", "qwen3.5-text", "llama3", "llama-biases", "qwen2", "qwen3"];
+const CASES = [
+  "qwen3.5",
+  "qwen3.5-tied",
+  "qwen3.5-text",
+  "llama3",
+  "llama-biases",
+  "qwen2",
+  "qwen3",
+  "qwen3-yarn",
+  "qwen3.5-yarn",
+];
 
 function expectNoCopies(log) {
   const plans = [H100, RTX_4090].flatMap((target) => log.plans(target));
@@ -82,6 +92,12 @@ describeDevices("seeded models", (device) => {
       expect(logits.shape[0]).toBe(row);
     }
   });
+});
+
+test("YaRN lengthens the context, and by default stretches the config's own", async () => {
+  const { config } = await seededCase("qwen3-yarn");
+  expect(readConfig(config).maxPositions).toBe(4096);
+  expect(readConfig({ ...config, rope_scaling: { type: "yarn", factor: 4 } }).maxPositions).toBe(16_384);
 });
 
 test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on a GPU (%s)", async (quantize) => {

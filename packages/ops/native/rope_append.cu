@@ -21,9 +21,9 @@ struct Params {
   int64_t cacheSize;
   int32_t tokens, queryHeads, keyHeads, size, pairs;
   bool hasAlignedCaches;
-  float eps, weightOffset;
+  float eps, weightOffset, gain;
   WARPFUSE_FIELDS(sources, norms, caches, out, frequencies, positions, cacheRows, teams, pageSize, cacheSize, tokens,
-                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset)
+                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain)
 };
 
 // The same angle within half a turn of zero, where the hardware's sine and cosine are good to 2^-21. With 2 pi in two
@@ -43,7 +43,7 @@ __device__ void storeStrided(uint16_t* first, int64_t stride, uint4 packed) {
   for (int i = 0; i < 8; ++i) first[i * stride] = words[i / 2] >> i % 2 * 16;
 }
 
-template <class T, int kHeads>
+template <class T, int kHeads, bool kHasGain>
 __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ Params p) {
   const int lanes = p.size / 8, column = 8 * (threadIdx.x & (lanes - 1));
   const auto [token, team] = p.teams.divide((int64_t(blockIdx.x) * kThreads + threadIdx.x) >> (__ffs(lanes) - 1));
@@ -71,8 +71,9 @@ __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ P
 
   const Eight angles =
       each([&](float it) { return reduced(__fmul_rn(position, it)); }, frequencies.widen(DType::Float32));
-  const Eight cos = each([](float it) { return __cosf(it); }, angles);
-  const Eight sin = each([&](float it) { return __sinf(isSecond ? it : -it); }, angles);
+  auto gained = [&](float it) { return kHasGain ? it * p.gain : it; };
+  const Eight cos = each([&](float it) { return gained(__cosf(it)); }, angles);
+  const Eight sin = each([&](float it) { return gained(__sinf(isSecond ? it : -it)); }, angles);
   const Eight gains = each([&](float it) { return p.weightOffset + it; }, weight.widen(norm.dtype));
   const int partner = int(threadIdx.x % 32) + (isSecond ? -p.pairs : p.pairs) / 8;
   const bool isCached = cacheRow >= 0 && cacheRow < p.cacheSize;
@@ -96,11 +97,17 @@ __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ P
   }
 }
 
+template <class T, int kHeads>
+void addKernels(const std::string& name) {
+  addKernel(name, ropeAppend<T, kHeads, false>, {kThreads});
+  addKernel(name + ".gain", ropeAppend<T, kHeads, true>, {kThreads});
+}
+
 WARPFUSE_KERNELS() {
-  addKernel("ropeAppend.bfloat16.1", ropeAppend<bfloat16, 1>, {kThreads});
-  addKernel("ropeAppend.bfloat16.4", ropeAppend<bfloat16, 4>, {kThreads});
-  addKernel("ropeAppend.float16.1", ropeAppend<float16, 1>, {kThreads});
-  addKernel("ropeAppend.float16.4", ropeAppend<float16, 4>, {kThreads});
+  addKernels<bfloat16, 1>("ropeAppend.bfloat16.1");
+  addKernels<bfloat16, 4>("ropeAppend.bfloat16.4");
+  addKernels<float16, 1>("ropeAppend.float16.1");
+  addKernels<float16, 4>("ropeAppend.float16.4");
 }
 
 }  // namespace

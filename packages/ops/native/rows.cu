@@ -16,8 +16,8 @@ struct Params {
   Divisor rows, quads;
   int64_t batch;
   int32_t size;
-  float eps;
-  WARPFUSE_FIELDS(x, y, out, scale, shift, rows, quads, batch, size, eps)
+  float eps, clip;
+  WARPFUSE_FIELDS(x, y, out, scale, shift, rows, quads, batch, size, eps, clip)
 };
 
 template <class Function, class... Fours>
@@ -114,7 +114,7 @@ __global__ void normalise(const __grid_constant__ Params p) {
   }
 }
 
-template <bool kIsScaledAdd>
+template <bool kIsScaledAdd, bool kIsClipped = false>
 __global__ void elementwise(const __grid_constant__ Params p) {
   const auto [line, quad] = p.quads.divide(int64_t(blockIdx.x) * kThreads + threadIdx.x);
   const auto [batch, row] = p.rows.divide(line);
@@ -127,6 +127,8 @@ __global__ void elementwise(const __grid_constant__ Params p) {
   } else {
     result = each([](float x) { return ptx::silu(x); }, result);
   }
+  if constexpr (kIsClipped)
+    result = each([&](float x) { return fabsf(x) > p.clip ? copysignf(p.clip, x) : x; }, result);
   p.out.storeFour(result, batch, row, 4 * quad);
 }
 
@@ -137,6 +139,7 @@ WARPFUSE_KERNELS() {
   addKernel("modulatedLayerNorm.block", normaliseInBlock<true>, {kMostThreads});
   addKernel("silu", elementwise<false>, {kThreads});
   addKernel("scaledAdd", elementwise<true>, {kThreads});
+  addKernel("scaledAdd.clipped", elementwise<true, true>, {kThreads});
 }
 
 }  // namespace

@@ -1,34 +1,11 @@
-import { Device, defineOp, type FloatDType, type Tensor } from "@warpfuse/core";
-import {
-  attempt,
-  ceilDiv,
-  divisor,
-  expectArguments,
-  expectDims,
-  expectInteger,
-  expectKeys,
-  normEps,
-  shapeError,
-  unexpected,
-} from "@warpfuse/core/kit";
+import { defineOp, type FloatDType, type Tensor } from "@warpfuse/core";
+import { ceilDiv, divisor, expectDims, normEps, shapeError } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
 import { type NormOptions, normalised } from "./norms.ts";
+import type { RopeTable } from "./ropeTable.ts";
 import type { RowOp } from "./rowOps.ts";
 import { soleProgram } from "./soleProgram.ts";
-
-/** Each token's angle for each pair of columns: `[S, size / 2]`. */
-export interface RopeTable {
-  readonly cos: Tensor<"float32">;
-  readonly sin: Tensor<"float32">;
-}
-
-export interface RopeTableOptions {
-  /** The columns that each coordinate of a position turns: `[64]` for DeepSeek, `[16, 56, 56]` for Flux. */
-  readonly axes: readonly number[];
-  /** Default: 10000. */
-  readonly theta?: number;
-}
 
 const [MOST_SIZE, HEADS_PER_BLOCK] = [128, 8];
 const ANGLES = { dtypes: ["float32"] } as const;
@@ -74,34 +51,3 @@ export const rope: RowOp<RopeTable & { readonly weight?: Tensor<FloatDType> }, N
     results.out.write(out);
   },
 });
-
-/** The table for tokens at `positions`, each a number or one number for each axis. */
-export function ropeTable(
-  device: Device,
-  positions: readonly (number | readonly number[])[],
-  options: RopeTableOptions,
-): RopeTable {
-  expectArguments("ropeTable", arguments, 3);
-  return attempt("ropeTable", () => {
-    if (!(device instanceof Device)) throw unexpected("device", "a device", device);
-    expectKeys("options", options as unknown, ["axes", "theta"]);
-    const { axes, theta = 10_000 } = options;
-    if (!Array.isArray(axes) || axes.some((it) => expectInteger("each axis", it, 0) % 2))
-      throw unexpected("axes", "even sizes", axes);
-    if (!(theta > 0)) throw unexpected("theta", "positive", theta);
-    if (!Array.isArray(positions)) throw unexpected("positions", "an array", positions);
-    const angles = positions.flatMap((position) => {
-      const coordinates = [position].flat();
-      if (coordinates.length !== axes.length || !coordinates.every(Number.isFinite))
-        throw unexpected("each position", `${axes.length} numbers`, position);
-      return axes.flatMap((size, axis) =>
-        Array.from({ length: size / 2 }, (_, i) => coordinates[axis] * theta ** ((-2 * i) / size)),
-      );
-    });
-    const shape = [positions.length, axes.reduce((sum, it) => sum + it / 2, 0)];
-    return {
-      cos: device.tensor(angles.map(Math.cos), shape, "float32"),
-      sin: device.tensor(angles.map(Math.sin), shape, "float32"),
-    };
-  });
-}

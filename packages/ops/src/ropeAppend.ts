@@ -1,5 +1,13 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
-import { ceilDiv, divisor, expectDims, expectSameDType, type HostTensor, shapeError } from "@warpfuse/core/kit";
+import {
+  ceilDiv,
+  divisor,
+  expectDims,
+  expectSameDType,
+  finiteNumber,
+  type HostTensor,
+  shapeError,
+} from "@warpfuse/core/kit";
 import { FLOAT, HALF, type HalfDType } from "./floats.ts";
 import { expectBelow, expectDistinct, INDEX } from "./indices.ts";
 import { kernels } from "./kernels.ts";
@@ -28,8 +36,13 @@ export interface RopeAppendInputs<D extends HalfDType = HalfDType> {
   readonly vCache: Tensor<D>;
 }
 
-export interface RopeAppend extends OpMembers<RopeAppendInputs, CommonOptions<Tensor<HalfDType>> & OffsetNormOptions> {
-  <D extends HalfDType>(inputs: RopeAppendInputs<D>, options?: CommonOptions<Tensor<D>> & OffsetNormOptions): Tensor<D>;
+export interface RopeAppendOptions extends OffsetNormOptions {
+  /** Multiplies the columns that turn, as YaRN does. Default: 1. */
+  readonly gain?: number;
+}
+
+export interface RopeAppend extends OpMembers<RopeAppendInputs, CommonOptions<Tensor<HalfDType>> & RopeAppendOptions> {
+  <D extends HalfDType>(inputs: RopeAppendInputs<D>, options?: CommonOptions<Tensor<D>> & RopeAppendOptions): Tensor<D>;
 }
 
 const [HEAD_SIZES, THREADS, THREADS_PER_SM] = [[64, 128, 256], 128, 1024];
@@ -39,9 +52,9 @@ const [NORM, CACHE] = [
 ] as const;
 
 /** Turns column i of each head with column i + R / 2, in place. */
-function turn(heads: Float64Array, size: number, angles: Float64Array): Float64Array {
+function turn(heads: Float64Array, size: number, angles: Float64Array, gain: number): Float64Array {
   for (const [i, angle] of angles.entries()) {
-    const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+    const [cos, sin] = [gain * Math.cos(angle), gain * Math.sin(angle)];
     for (let at = i; at < heads.length; at += size) {
       const [first, second] = [heads[at], heads[at + angles.length]];
       heads[at] = first * cos - second * sin;
@@ -58,7 +71,7 @@ export const ropeAppend: RopeAppend = defineOp({
     ...{ q: HALF, k: HALF, v: HALF, qNorm: NORM, kNorm: NORM, frequencies: { dtypes: ["float32"] } },
     ...{ positions: INDEX, cacheRows: INDEX, kCache: CACHE, vCache: CACHE },
   },
-  options: offsetNormRules,
+  options: { ...offsetNormRules, gain: finiteNumber<number>(1) },
   knobs: {},
   kernels,
 
@@ -107,7 +120,7 @@ export const ropeAppend: RopeAppend = defineOp({
       name: "heads",
       reason: isFew ? "few tokens, so each head has its own lanes" : "four heads share their angles and weights",
       config: {},
-      launches: [{ kernel: `ropeAppend.${kCache.dtype}.${heads}`, grid, params }],
+      launches: [{ kernel: `ropeAppend.${kCache.dtype}.${heads}${options.gain === 1 ? "" : ".gain"}`, grid, params }],
     };
   },
 
@@ -118,7 +131,12 @@ export const ropeAppend: RopeAppend = defineOp({
       const angles = frequencies.map((it) => Math.fround(Math.fround(positions[token]) * it));
       const turned = (source: HostTensor, norm: HostTensor | undefined): Float64Array => {
         const heads = source.select(0, token).read();
-        return turn(norm ? normaliseRuns(heads, norm.read(), options.eps, options.weightOffset) : heads, size, angles);
+        return turn(
+          norm ? normaliseRuns(heads, norm.read(), options.eps, options.weightOffset) : heads,
+          size,
+          angles,
+          options.gain,
+        );
       };
       out.select(0, token).write(turned(q, qNorm));
       if (row < 0 || row >= pages * pageSize) continue;

@@ -8,8 +8,11 @@ import {
   type InputRules,
   normEps,
   type Operand,
+  type OptionRule,
+  type OptionRules,
   product,
   roundUp,
+  unexpected,
 } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
@@ -27,6 +30,7 @@ export interface RowOp<More, Options = object> extends OpMembers<{ x: Float } & 
 }
 
 type Role = "y" | "scale" | "shift";
+type RowOptions = { readonly eps: number; readonly clip: number | undefined };
 type Row = Readonly<Record<"x" | Role, Float64Array>>;
 
 const [THREADS, MOST_THREADS] = [128, 1024];
@@ -38,13 +42,14 @@ const FEW_ROWS_PER_SM = 4;
 function defineRowOp<Typed>(
   name: string,
   roles: Readonly<Record<string, Role>>,
-  isNorm: boolean,
-  compute: (row: Row, eps: number) => Float64Array,
+  rules: Partial<OptionRules<RowOptions>>,
+  compute: (row: Row, options: RowOptions) => Float64Array,
 ): Typed {
+  const isNorm = "eps" in rules;
   return defineOp({
     name,
     inputs: Object.fromEntries(["x", ...Object.keys(roles)].map((input) => [input, FLOAT])),
-    options: (isNorm ? { eps: normEps } : {}) as { eps: typeof normEps },
+    options: rules as OptionRules<RowOptions>,
     knobs: {},
     inPlace: { out: "x" },
     kernels,
@@ -79,7 +84,14 @@ function defineRowOp<Typed>(
           shift: null,
           ...Object.fromEntries(more),
         },
-        ...{ rows: divisor(rows), quads: divisor(size / 4), batch, size, eps: options.eps ?? 0 },
+        ...{
+          rows: divisor(rows),
+          quads: divisor(size / 4),
+          batch,
+          size,
+          eps: options.eps ?? 0,
+          clip: options.clip ?? 0,
+        },
       };
       if (isNorm && batch * rows <= FEW_ROWS_PER_SM * planner.target.smCount) {
         const threads = Math.min(roundUp(size / 8, 32), MOST_THREADS);
@@ -87,21 +99,18 @@ function defineRowOp<Typed>(
         return { name: "blocks", reason: "the rows are few, so each gets a block", config: {}, launches };
       }
       const grid = [ceilDiv(batch * rows * (isNorm ? 32 : size / 4), THREADS)] as const;
-      const program = soleProgram("rows", { kernel: name, grid, params });
+      const program = soleProgram("rows", { kernel: options.clip ? `${name}.clipped` : name, grid, params });
       return isNorm ? { ...program, reason: "the rows are many, so each gets a warp" } : program;
     },
 
-    reference({ inputs, results, options }: Call<InputRules, { eps: number }, HostTensor>) {
+    reference({ inputs, results, options }: Call<InputRules, RowOptions, HostTensor>) {
       const [out, size] = [inputs.x.read(), inputs.x.shape.at(-1) as number];
       const all = Object.entries({ ...roles, x: "x" }).map(([input, role]) => [role, inputs[input].read()] as const);
       for (let first = 0; first < out.length; first += size) {
         // An input with fewer rows than x serves that many of its rows with each.
         const rowOf = (values: Float64Array): Float64Array =>
           values.subarray(Math.floor((first * (values.length / size)) / out.length) * size).subarray(0, size);
-        out.set(
-          compute(Object.fromEntries(all.map(([role, values]) => [role, rowOf(values)])) as Row, options.eps),
-          first,
-        );
+        out.set(compute(Object.fromEntries(all.map(([role, values]) => [role, rowOf(values)])) as Row, options), first);
       }
       results.out.write(out);
     },
@@ -112,16 +121,16 @@ function defineRowOp<Typed>(
 export const rmsNorm: RowOp<{ readonly weight: Float }, NormOptions> = defineRowOp(
   "rmsNorm",
   { weight: "scale" },
-  true,
-  ({ x, scale }, eps) => normalised(x, eps).map((it, i) => it * scale[i]),
+  { eps: normEps },
+  ({ x, scale }, { eps }) => normalised(x, eps).map((it, i) => it * scale[i]),
 );
 
 /** `layerNorm(x) * (1 + scale) + shift`, where `scale` and `shift` are `[size]` or one row for each batch entry. */
 export const modulatedLayerNorm: RowOp<{ readonly scale: Float; readonly shift: Float }, NormOptions> = defineRowOp(
   "modulatedLayerNorm",
   { scale: "scale", shift: "shift" },
-  true,
-  ({ x, scale, shift }, eps) => {
+  { eps: normEps },
+  ({ x, scale, shift }, { eps }) => {
     const mean = meanOf(x);
     return normalised(
       x.map((it) => it - mean),
@@ -131,12 +140,22 @@ export const modulatedLayerNorm: RowOp<{ readonly scale: Float; readonly shift: 
 );
 
 /** `x * sigmoid(x)` */
-export const silu: RowOp<object> = defineRowOp("silu", {}, false, ({ x }) => x.map((it) => it / (1 + Math.exp(-it))));
+export const silu: RowOp<object> = defineRowOp("silu", {}, {}, ({ x }) => x.map((it) => it / (1 + Math.exp(-it))));
+
+export interface ScaledAddOptions {
+  /** Limits the result's magnitude before it is rounded: 65504 keeps FP16 finite. NaN stays NaN. Default: no limit. */
+  readonly clip?: number;
+}
+
+const clipRule: OptionRule<number | undefined> = (value, name) => {
+  if (value === undefined || (typeof value === "number" && value > 0)) return value;
+  throw unexpected(name, "a positive number", value);
+};
 
 /** `x + y * scale`, where `scale` is `[size]` or one row for each batch entry. */
-export const scaledAdd: RowOp<{ readonly y: Float; readonly scale: Float }> = defineRowOp(
+export const scaledAdd: RowOp<{ readonly y: Float; readonly scale: Float }, ScaledAddOptions> = defineRowOp(
   "scaledAdd",
   { y: "y", scale: "scale" },
-  false,
-  ({ x, y, scale }) => x.map((it, i) => it + y[i] * scale[i]),
+  { clip: clipRule },
+  ({ x, y, scale }, { clip = Infinity }) => x.map((it, i) => Math.min(Math.max(it + y[i] * scale[i], -clip), clip)),
 );

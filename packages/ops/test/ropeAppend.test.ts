@@ -25,7 +25,7 @@ function makeInputs({ tokens = 5, heads = [3, 2], size = 64, turned = size, dtyp
 }
 
 /** As transformers writes it: `x * cos + rotate_half(x) * sin`. */
-async function turnedByFormula(source, norm, inputs) {
+async function turnedByFormula(source, norm, inputs, gain) {
   const [values, weight, [, heads, size]] = [await numbers(source), norm && (await numbers(norm)), source.shape];
   const [frequencies, positions] = [await numbers(inputs.frequencies), await numbers(inputs.positions)];
   const half = frequencies.length;
@@ -36,7 +36,7 @@ async function turnedByFormula(source, norm, inputs) {
     const rotated = [...x.slice(half, 2 * half).map((it) => -it), ...x.slice(0, half)];
     return x.map((it, i) => {
       const angle = Math.fround(positions[Math.floor(head / heads)] * frequencies[i % half]);
-      return i < 2 * half ? it * Math.cos(angle) + rotated[i] * Math.sin(angle) : it;
+      return i < 2 * half ? gain * (it * Math.cos(angle) + rotated[i] * Math.sin(angle)) : it;
     });
   });
 }
@@ -50,20 +50,20 @@ async function appended(cache, values, cacheRows) {
   return cpu.tensor(all, cache.shape, cache.dtype);
 }
 
-async function expectFormula(device, problem, placement?) {
+async function expectFormula(device, { gain = 1, ...problem }, placement?) {
   const inputs = makeInputs(problem);
   const { q, k, v, qNorm, kNorm, cacheRows } = inputs;
   const { out, kCache, vCache } = await runGuarded(
     device,
     ropeAppend,
-    { inputs, options: { weightOffset: 1 } },
+    { inputs, options: { weightOffset: 1, gain } },
     placement,
   );
   const tolerance = { rowError: q.dtype === "float16" ? 6e-4 : 5e-3 };
-  await expectMatch(out, cpu.tensor(await turnedByFormula(q, qNorm, inputs), q.shape, "float32"), tolerance, "q");
+  await expectMatch(out, cpu.tensor(await turnedByFormula(q, qNorm, inputs, gain), q.shape, "float32"), tolerance, "q");
   await expectMatch(
     kCache,
-    await appended(inputs.kCache, await turnedByFormula(k, kNorm, inputs), cacheRows),
+    await appended(inputs.kCache, await turnedByFormula(k, kNorm, inputs, gain), cacheRows),
     tolerance,
     "k",
   );
@@ -71,6 +71,8 @@ async function expectFormula(device, problem, placement?) {
 }
 
 describeDevices("ropeAppend", (device) => {
+  test("a gain multiplies only the columns that turn", () => expectFormula(device, { turned: 32, gain: 1.25 }));
+
   test.each([
     [{ norms: false }, "contiguous"],
     [{ turned: 16, heads: [9, 3] }, "unaligned"],

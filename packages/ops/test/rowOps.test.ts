@@ -1,7 +1,7 @@
 import { H100 } from "@warpfuse/core";
 import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { modulatedLayerNorm, rmsNorm, rope, ropeTable, scaledAdd, silu } from "../dist/index.js";
+import { modulatedLayerNorm, rmsNorm, rope, scaledAdd, silu } from "../dist/index.js";
 
 const floats = (values, shape = [values.length]) => cpu.tensor(values, shape, "float32");
 const random = (seed, shape, dtype = "bfloat16") => cpu.randn(shape, dtype, { seed });
@@ -26,6 +26,14 @@ describeDevices("the small operations", (device) => {
   ])("give known values: %#", async (op, inputs, options, values) => {
     const { out } = await runGuarded(device, op, { inputs, options });
     await expectMatch(out, floats(values, out.shape), { absError: 1e-5 });
+  });
+
+  test("scaledAdd clips before it rounds, and keeps NaN", async () => {
+    const halves = (...values) => cpu.tensor(values, [4], "float16");
+    const inputs = { x: halves(1, 1, 1, 1), y: halves(20_000, -Infinity, NaN, 2), scale: halves(4, 4, 4, 4) };
+    const { out } = await runGuarded(device, scaledAdd, { inputs, options: { clip: 65504 } });
+    await expectMatch(out, halves(65504, -65504, NaN, 9));
+    await expectMatch((await runGuarded(device, scaledAdd, { inputs })).out, halves(Infinity, -Infinity, NaN, 9));
   });
 });
 
@@ -75,9 +83,8 @@ test("a norm of few rows has a block for each", () => {
   expect(rmsNorm.planFor(H100, { x, weight }).launches).toMatchObject([{ grid: [4], threads: 640 }]);
 });
 
-test("ropeTable gives each axis its own frequencies", async () => {
-  const { sin } = ropeTable(cpu, [[1, 2]], { axes: [2, 4], theta: 100 });
-  expect([...(await sin.toArray())]).toEqual([1, 2, 0.2].map((it) => Math.fround(Math.sin(it))));
-  expectFailure(() => ropeTable(cpu, [1], { axes: [2, 4] }), "ERR_ARGUMENT", "each position must be 2 numbers");
+test("says what is wrong with a size or an option", () => {
+  const x = floats([1, 2, 3, 4]);
   expectFailure(() => silu({ x: floats([1, 2]) }), "ERR_SHAPE", "a multiple of 4");
+  expectFailure(() => scaledAdd({ x, y: x, scale: x }, { clip: 0 }), "ERR_ARGUMENT", "clip must be a positive number");
 });

@@ -26,7 +26,7 @@ function inHeads(x: Half, heads: number): Half {
 }
 
 function attention(model: Decoder, weights: AttentionWeights, x: Activations, batch: Batch, pages: KvPages): Half {
-  const { heads, kvHeads, headSize, hasGate } = model.config.attention;
+  const { heads, kvHeads, headSize, hasGate, ropeGain } = model.config.attention;
   const { input, qNorm, kNorm, output } = weights;
   const { positions, cacheRows, pageTable, lengths, cuSeqlens } = batch;
 
@@ -36,7 +36,7 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
   const [k, v] = [inHeads(keys, kvHeads), inHeads(values, kvHeads)];
   const q = ropeAppend(
     { q: rawQ, k, v, qNorm, kNorm, frequencies: model.frequencies, positions, cacheRows, ...pages },
-    model.config.norm,
+    { ...model.config.norm, gain: ropeGain },
   );
   const { out } = pagedAttention(
     { q, ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens },

@@ -4,6 +4,8 @@ export interface AttentionConfig {
   readonly headSize: number;
   /** RoPE's, one for each pair of the columns that turn. */
   readonly frequencies: readonly number[];
+  /** What YaRN multiplies those columns by. */
+  readonly ropeGain: number;
   readonly hasHeadNorms: boolean;
   /** Whether each head's query is followed by a gate for its output. */
   readonly hasGate: boolean;

@@ -1,7 +1,7 @@
 import { attempt, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
 import { z } from "zod";
 import type { DecoderConfig, DeltaNetConfig } from "./DecoderConfig.ts";
-import { ROPE_TYPES, ropeFrequencies, ropeParameters } from "./ropeFrequencies.ts";
+import { readRope } from "./readRope.ts";
 
 type Json = Readonly<Record<string, unknown>>;
 
@@ -58,11 +58,11 @@ const fields = z.object({
 });
 type Fields = z.infer<typeof fields>;
 
-function parsed<T>(schema: z.ZodType<T>, value: unknown, ...within: string[]): T {
+function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const [{ path, message }] = result.error.issues;
-  throw formatError(`${[...within, ...path].join(".")}: ${message}`);
+  throw formatError(`${path.join(".")}: ${message}`);
 }
 
 function expectOneOf(name: string, value: unknown, supported: readonly unknown[]): void {
@@ -89,19 +89,6 @@ function refuseOtherArithmetic(text: Json, family: string): void {
     ...(family !== "Llama" && { mlp_bias: [false] }),
   };
   for (const [name, values] of Object.entries(fixed)) if (text[name] != null) expectOneOf(name, text[name], values);
-}
-
-/** Reads `rope_parameters`, or the older `rope_scaling` and `rope_theta`. */
-function frequenciesOf(text: Json, headColumns: number, mayBePartial: boolean): number[] {
-  const name = text.rope_scaling == null ? "rope_parameters" : "rope_scaling";
-  const { type = "default", rope_type = type, ...given } = parsed(z.looseObject({}), text[name] ?? {}, name);
-  expectOneOf(`${name}.rope_type`, rope_type, ROPE_TYPES);
-  const outer = { rope_theta: text.rope_theta ?? 10000, partial_rotary_factor: text.partial_rotary_factor ?? 1 };
-  const rope = parsed(ropeParameters, { ...outer, ...given, rope_type }, name);
-  if (!mayBePartial) expectOneOf("partial_rotary_factor", rope.partial_rotary_factor, [1]);
-  const columns = Math.floor(headColumns * rope.partial_rotary_factor);
-  if (columns > 0 && columns % 16 === 0) return ropeFrequencies(rope, columns);
-  throw formatError(`partial_rotary_factor turns ${columns} columns, but must turn a multiple of 16`);
 }
 
 function layersOf(it: Fields, isHybrid: boolean): DecoderConfig["layers"] {
@@ -147,12 +134,13 @@ export function readConfig(json: Json): DecoderConfig {
     expectOneOf("head_dim", it.head_dim, [64, 128, 256]);
     expectMultiple(it, "num_attention_heads", "num_key_value_heads");
     const isQwen35 = family === "Qwen3_5";
+    const rope = readRope(text, it.head_dim, isQwen35);
     return {
       vocabulary: it.vocab_size,
       width: it.hidden_size,
       mlpWidth: it.intermediate_size,
       hasMlpBias: Boolean(it.mlp_bias),
-      maxPositions: it.max_position_embeddings,
+      maxPositions: Math.max(it.max_position_embeddings, rope.context),
       isTied: Boolean(it.tie_word_embeddings),
       norm: { eps: it.rms_norm_eps, weightOffset: isQwen35 ? 1 : 0 },
       layers: layersOf(it, isQwen35),
@@ -160,7 +148,8 @@ export function readConfig(json: Json): DecoderConfig {
         heads: it.num_attention_heads,
         kvHeads: it.num_key_value_heads,
         headSize: it.head_dim,
-        frequencies: frequenciesOf(text, it.head_dim, isQwen35),
+        frequencies: rope.frequencies,
+        ropeGain: rope.gain,
         hasHeadNorms: family.startsWith("Qwen3"),
         hasGate: isQwen35,
         hasInputBias: family === "Qwen2" || Boolean(it.attention_bias),
