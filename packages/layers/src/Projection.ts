@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { retain, roundUp, shapeError } from "@warpfuse/core/kit";
+import { limitArguments, retain, roundUp, shapeError } from "@warpfuse/core/kit";
 import { Int8Linear, type Int8Weights, int8Gemm, quantizeLinear } from "@warpfuse/int8-gemm-bias";
 import { type OutputFormat, swiglu } from "@warpfuse/ops";
 import { concat, split } from "./concat.ts";
@@ -186,3 +186,5 @@ export class Projection implements Disposable {
     for (const product of this.#products) product[Symbol.dispose]();
   }
 }
+
+limitArguments(Projection, { forward: 1, swiglu: 2 });

@@ -1,4 +1,5 @@
 import type { DType, Tensor } from "@warpfuse/core";
+import { expectArguments } from "@warpfuse/core/kit";
 
 /** A new tensor of `parts` side by side along `dim`, in the first one's dtype. Use it in a scope. */
 export function concat<D extends DType>(parts: readonly Tensor<D>[], dim: number): Tensor<D> {
@@ -20,6 +21,7 @@ export function concat<D extends DType>(parts: readonly Tensor<D>[], dim: number
 
 /** Views of consecutive stretches of `dim`. */
 export function split<D extends DType>(tensor: Tensor<D>, dim: number, sizes: readonly number[]): Tensor<D>[] {
+  expectArguments("split", arguments, 3);
   let end = 0;
   return sizes.map((size) => {
     end += size;

@@ -1,5 +1,5 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
+import { attempt, expectArguments, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
 import { geluCat } from "@warpfuse/gelu-cat";
 import { modulatedLayerNorm, type RopeTable, rope, scaledAdd, silu } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
@@ -22,6 +22,7 @@ export interface FluxSingleBlock extends Layer {
 }
 
 const HEAD_SIZE = 128;
+const LARGEST_FLOAT16 = 65504;
 
 const DIFFUSERS = {
   modulation: "norm.linear",
@@ -62,28 +63,33 @@ function build(parts: Parts, { eps }: LayerOptions): Omit<FluxSingleBlock, keyof
     const joined = x.device.empty([batch, tokens, width + hidden], x.dtype);
     const attention = joined.narrow(2, 0, width);
     sdpa<HalfDType>({ q: byHead(q), k: byHead(k), v: byHead(v) }, { out: { out: byHead(attention) } });
-    return scaledAdd({ x, y: narrowing.forward(geluCat({ attention, mlp }, { out: joined })), scale: gate });
+    const y = narrowing.forward(geluCat({ attention, mlp }, { out: joined }));
+    // Flux's residual outgrows FP16, and one infinity would make the next block's norm NaN.
+    return scaledAdd({ x, y, scale: gate }, { clip: x.dtype === "float16" ? LARGEST_FLOAT16 : undefined });
   }
 
   return {
     width,
-    forward: (inputs) =>
-      attempt("forward", () => {
+    forward(inputs) {
+      expectArguments("forward", arguments, 1);
+      return attempt("forward", () => {
         expectKeys("inputs", inputs as unknown, ["x", "condition", "cos", "sin"]);
         for (const name of ["x", "condition"] as const) expectTensor(name, inputs[name]);
         expectDims("x", inputs.x, ["B", "S", width]);
         expectDims("condition", inputs.condition, [inputs.x.shape[0], width]);
         return scope(() => forward(inputs));
-      }),
+      });
+    },
   };
 }
 
 /** A single-stream block of Flux or LongCat, in diffusers' or ComfyUI's naming. */
-export function loadFluxSingleBlock(
+export async function loadFluxSingleBlock(
   file: TensorFile,
   prefix: string,
   options: LayerOptions = {},
 ): Promise<FluxSingleBlock> {
+  expectArguments("loadFluxSingleBlock", arguments, 3);
   const linears = [DIFFUSERS, COMFY].flatMap((it) => [it.modulation, ...it.widening, it.narrowing]);
   return loadLayer(
     { name: "loadFluxSingleBlock", linears, options: [], build: (parts) => build(parts, options) },

@@ -1,5 +1,14 @@
 import { type FloatDType, scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectDims, expectInteger, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
+import {
+  attempt,
+  expectArguments,
+  expectDims,
+  expectInteger,
+  expectKeys,
+  expectTensor,
+  shapeError,
+  unexpected,
+} from "@warpfuse/core/kit";
 import {
   convPrefill,
   convVerify,
@@ -13,7 +22,7 @@ import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
 import { createGdnPool, GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
-import { columnsOf, rowsOf } from "./Projection.ts";
+import { columnsOf, rowsOf, type Weights } from "./Projection.ts";
 
 type Indices = Tensor<"int32" | "int64">;
 
@@ -51,28 +60,60 @@ export interface GatedDeltaNet extends Layer {
   verify<D extends HalfDType>(inputs: VerifyInputs<D>): Tensor<D>;
 }
 
-const LINEARS = ["in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a", "out_proj"];
+const SEPARATE = ["in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a"];
+const INTERLEAVED = ["in_proj_qkvz", "in_proj_ba"];
+const LINEARS = [...SEPARATE, ...INTERLEAVED, "out_proj"];
 
-/** This rank's weights, with the four input projections as one. */
+/** Of the whole layer, before it is sharded. */
+type Sizes = Readonly<Record<"width" | "keyHeads" | "keySize" | "heads" | "valueSize", number>>;
+
+/** This rank's rows for q, k, v, z, b and a, from Qwen3.5's four matrices. */
+function separateInputs(parts: Parts, { width, keyHeads, keySize, heads, valueSize }: Sizes): Weights[] {
+  const [ofKeys, ofValues] = [parts.share("key heads", keyHeads), parts.share("value heads", heads)];
+  const [keys, values] = [keyHeads * keySize, heads * valueSize];
+  const [mixed, gate, b, a] = [2 * keys + values, values, heads, heads].map((rows, i) =>
+    parts.linear(SEPARATE[i], [rows, width]),
+  );
+  return [
+    ...[ofKeys(keySize), ofKeys(keySize, keys), ofValues(valueSize, 2 * keys)].map((it) => rowsOf(mixed, it)),
+    rowsOf(gate, ofValues(valueSize)),
+    rowsOf(b, ofValues(1)),
+    rowsOf(a, ofValues(1)),
+  ];
+}
+
+/** The same from Qwen3-Next's two, which hold all of one key head's rows before the next head's. */
+function interleavedInputs(parts: Parts, { width, keyHeads, keySize, heads, valueSize }: Sizes): Weights[] {
+  const [[firstHead, count], group] = [parts.share("key heads", keyHeads)(1), heads / keyHeads];
+  const fields = [
+    [keySize, keySize, group * valueSize, group * valueSize],
+    [group, group],
+  ];
+  return fields.flatMap((sizes, matrix) => {
+    const startOf = (field: number): number => sizes.slice(0, field).reduce((a, b) => a + b, 0);
+    const perHead = startOf(sizes.length);
+    const whole = parts.linear(INTERLEAVED[matrix], [keyHeads * perHead, width]);
+    return sizes.flatMap((size, field) =>
+      Array.from({ length: count }, (_, i) => rowsOf(whole, [(firstHead + i) * perHead + startOf(field), size])),
+    );
+  });
+}
+
+/** This rank's weights, with the input projections as one. */
 function loadWeights(parts: Parts, { keyHeadSize }: GatedDeltaNetOptions) {
   const [norm, filters] = [parts.tensor("norm.weight", ["Dv"]), parts.tensor("conv1d.weight", ["C", 1, "taps"])];
   const [[allHeads], [valueSize], [channels]] = [parts.tensor("A_log", ["Hv"]).shape, norm.shape, filters.shape];
   const keySize = expectInteger("keyHeadSize", keyHeadSize ?? valueSize, 1);
   const [allValues, allKeys] = [allHeads * valueSize, (channels - allHeads * valueSize) / 2];
-  const [ofKeys, ofValues] = [parts.share("key heads", allKeys / keySize), parts.share("value heads", allHeads)];
+  const keyHeads = allKeys / keySize;
+  const [ofKeys, ofValues] = [parts.share("key heads", keyHeads), parts.share("value heads", allHeads)];
+  if (allHeads % keyHeads !== 0) throw shapeError(`${keyHeads} key heads cannot share ${allHeads} value heads equally`);
   const qkv = [ofKeys(keySize), ofKeys(keySize, allKeys), ofValues(valueSize, 2 * allKeys)];
 
   const last = parts.linear("out_proj", ["width", allValues]);
   const [width] = last.weight.shape;
-  const [mixed, gate, b, a] = [channels, allValues, allHeads, allHeads].map((rows, i) =>
-    parts.linear(LINEARS[i], [rows, width]),
-  );
-  const inputs = [
-    ...qkv.map((it) => rowsOf(mixed, it)),
-    rowsOf(gate, ofValues(valueSize)),
-    rowsOf(b, ofValues(1)),
-    rowsOf(a, ofValues(1)),
-  ];
+  const inputsOf = parts.has("in_proj_qkvz.weight") ? interleavedInputs : separateInputs;
+  const inputs = inputsOf(parts, { width, keyHeads, keySize, heads: allHeads, valueSize });
   const [aLog, dtBias] = ["A_log", "dt_bias"].map((name) =>
     parts.keep(parts.tensor(name, [allHeads]).narrow(0, ...ofValues(1))),
   );
@@ -145,7 +186,7 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
       expectTensor("pool.state", pool.state);
       expectDims("pool.state", pool.state, ["P", heads, keySize, valueSize]);
       expectDims("x", x, ["T", width]);
-      expectDims("slots", slots, name === "verify" && !pool.log ? ["B", pool.conv.shape[2] - taps + 2] : ["B"]);
+      expectDims("slots", slots, name === "verify" && !pool.log ? ["B", pool.width] : ["B"]);
       return scope(run);
     });
   }
@@ -153,23 +194,28 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
   return {
     width,
 
-    createPool: (slots, poolOptions) =>
-      attempt("createPool", () =>
+    createPool(slots, poolOptions) {
+      expectArguments("createPool", arguments, 2);
+      return attempt("createPool", () =>
         createGdnPool(norm.device, { slots, heads, keySize, valueSize, channels, taps }, poolOptions),
-      ),
+      );
+    },
 
-    prefill: (inputs) =>
-      checked("prefill", inputs, () => {
+    prefill(inputs) {
+      expectArguments("prefill", arguments, 1);
+      return checked("prefill", inputs, () => {
         const { x, pool, ...indices } = inputs;
         return mix(
           x,
           (it) => convPrefill({ x: it, ...filter, state: pool.conv, ...indices }),
           (it) => gdnPrefill({ ...it, state: pool.state, ...indices }),
         );
-      }),
+      });
+    },
 
-    verify: (inputs) =>
-      checked("verify", inputs, () => {
+    verify(inputs) {
+      expectArguments("verify", arguments, 1);
+      return checked("verify", inputs, () => {
         const {
           x,
           pool: { conv, state, log },
@@ -180,18 +226,22 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
           x,
           (it) => convVerify({ x: it, ...filter, state: conv, ...indices, slots }),
           (it) =>
-            log ? gdnVerifyDeferred({ ...it, state, log, ...indices }) : gdnVerify({ ...it, state, ...indices }),
+            log
+              ? gdnVerifyDeferred({ ...it, state, log, ...indices }, { leastAccepted: 1 })
+              : gdnVerify({ ...it, state, ...indices }),
         );
-      }),
+      });
+    },
   };
 }
 
-/** A linear-attention layer of Qwen3.5, in transformers' naming. */
-export function loadGatedDeltaNet(
+/** A linear-attention layer of Qwen3.5 or Qwen3-Next, in transformers' naming. */
+export async function loadGatedDeltaNet(
   file: TensorFile,
   prefix: string,
   options: GatedDeltaNetOptions = {},
 ): Promise<GatedDeltaNet> {
+  expectArguments("loadGatedDeltaNet", arguments, 3);
   const recipe = { name: "loadGatedDeltaNet", linears: LINEARS, options: ["keyHeadSize", "communicator"] };
   return loadLayer({ ...recipe, build: (parts) => build(parts, options) }, file, prefix, options);
 }

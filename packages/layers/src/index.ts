@@ -2,6 +2,7 @@ export type { FloatDType } from "@warpfuse/core";
 export {
   modulatedLayerNorm,
   type NormOptions,
+  type RopeScaling,
   type RopeTable,
   type RopeTableOptions,
   type RowOp,
@@ -13,7 +14,7 @@ export {
 } from "@warpfuse/ops";
 export { split } from "./concat.ts";
 export { type FluxInputs, type FluxSingleBlock, type HalfDType, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
-export { createGdnPool, GdnPool, type GdnPoolOptions, type GdnPoolSizes } from "./GdnPool.ts";
+export { type CommitInputs, createGdnPool, GdnPool, type GdnPoolOptions, type GdnPoolSizes } from "./GdnPool.ts";
 export {
   type GatedDeltaNet,
   type GatedDeltaNetOptions,

@@ -1,6 +1,6 @@
-import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectDims, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
-import { type RopeTable, rmsNorm, rope } from "@warpfuse/ops";
+import { scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
+import { attempt, expectArguments, expectDims, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
+import { type RopeScaling, type RopeTable, readRopeScaling, rmsNorm, rope } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
@@ -8,7 +8,9 @@ import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLa
 import { columnsOf, inputsOf, rowsOf } from "./Projection.ts";
 
 export interface MlaOptions extends ShardedOptions {
-  /** Of the scores. Default: `192 ** -0.5`; YaRN multiplies that by the square of its `mscale`. */
+  /** The config's `rope_scaling` or `rope_parameters`, from which YaRN's scale follows. Give `ropeTable` the same. */
+  readonly ropeScaling?: RopeScaling | null;
+  /** Of the scores, in place of `ropeScaling`. Default: `192 ** -0.5`. */
   readonly scale?: number;
 }
 
@@ -37,9 +39,16 @@ const [PLAIN_SIZE, ROPE_SIZE, VALUE_SIZE] = [128, 64, 128];
 const [QUERY_SIZE, EXPANDED_SIZE] = [PLAIN_SIZE + ROPE_SIZE, PLAIN_SIZE + VALUE_SIZE];
 const LINEARS = ["q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"];
 
-function build(parts: Parts, { eps, scale, communicator }: MlaOptions): Omit<Mla, keyof Layer> {
-  if (scale !== undefined && !(Number.isFinite(scale) && scale > 0))
-    throw unexpected("scale", "positive and finite", scale);
+function scaleOf({ scale, ropeScaling }: MlaOptions): number {
+  if (scale === undefined) return QUERY_SIZE ** -0.5 * readRopeScaling(ropeScaling).scoreGain;
+  if (ropeScaling != null)
+    throw new WarpfuseError("ERR_ARGUMENT", "ropeScaling sets the scale, so give one of the two");
+  if (Number.isFinite(scale) && scale > 0) return scale;
+  throw unexpected("scale", "positive and finite", scale);
+}
+
+function build(parts: Parts, options: MlaOptions): Omit<Mla, keyof Layer> {
+  const [{ eps, communicator }, scale] = [options, scaleOf(options)];
   const last = parts.linear("o_proj", ["width", "heads * 128"]);
   const [[width], allHeads] = [last.weight.shape, inputsOf(last) / VALUE_SIZE];
   const own = parts.share("heads", allHeads);
@@ -86,8 +95,9 @@ function build(parts: Parts, { eps, scale, communicator }: MlaOptions): Omit<Mla
 
   return {
     width,
-    forward: (inputs) =>
-      attempt("forward", () => {
+    forward(inputs) {
+      expectArguments("forward", arguments, 1);
+      return attempt("forward", () => {
         expectKeys("inputs", inputs as unknown, ["x", "cos", "sin", "past"]);
         const { x, past } = inputs;
         expectTensor("x", x);
@@ -96,14 +106,21 @@ function build(parts: Parts, { eps, scale, communicator }: MlaOptions): Omit<Mla
         expectDims("past.latent", past?.latent, [x.shape[0], "S", rank]);
         expectDims("past.ropeKey", past?.ropeKey, [x.shape[0], past?.latent.shape[1] ?? 0, 1, ROPE_SIZE]);
         return scope(() => forward(inputs));
-      }),
+      });
+    },
   };
 }
 
 /** An attention layer of DeepSeek V3 or Kimi K2, for prefill, in transformers' naming. */
-export function loadMla(file: TensorFile, prefix: string, options: MlaOptions = {}): Promise<Mla> {
+export async function loadMla(file: TensorFile, prefix: string, options: MlaOptions = {}): Promise<Mla> {
+  expectArguments("loadMla", arguments, 3);
   return loadLayer(
-    { name: "loadMla", linears: LINEARS, options: ["scale", "communicator"], build: (parts) => build(parts, options) },
+    {
+      name: "loadMla",
+      linears: LINEARS,
+      options: ["ropeScaling", "scale", "communicator"],
+      build: (parts) => build(parts, options),
+    },
     file,
     prefix,
     options,

@@ -5,7 +5,7 @@ import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
 import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { concat } from "../dist/concat.js";
-import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, scaledAdd } from "../dist/index.js";
+import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable, scaledAdd } from "../dist/index.js";
 
 const pathOf = (name) => new URL(`cases/${name}.safetensors`, import.meta.url).pathname;
 const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");
@@ -22,6 +22,11 @@ const LAYERS = {
   ],
   mla: [loadMla, (layer, { x, cos, sin }) => layer.forward({ x, cos, sin }).out],
 };
+// This case's convolution has a bias.
+LAYERS["qwen3-next"] = [
+  (file, prefix, options) => loadGatedDeltaNet(file, prefix, { keyHeadSize: 32, ...options }),
+  LAYERS.gdn[1],
+];
 
 describeDevices("layers", (device) => {
   const open = (name) => loadTensors(pathOf(name), { device });
@@ -52,7 +57,7 @@ describeDevices("layers", (device) => {
       await resultOf(name, await loadTensors(path, { device })),
       await resultOf(name, floats, { quantize: true, rotate: 16 }),
     );
-    await quantizeCheckpoint(pathOf(name), path, { device, include: /to_k|proj_z|q_a_proj/ });
+    await quantizeCheckpoint(pathOf(name), path, { device, include: /to_k|proj_z|proj_ba|q_a_proj/ });
     expect(
       await relativeError(await resultOf(name, await loadTensors(path, { device })), floats.tensors.want),
     ).toBeLessThan(0.03);
@@ -104,10 +109,111 @@ describeDevices("layers", (device) => {
     }
   });
 
-  test("a convolution's bias is applied", async () => {
+  test.each([false, true])("a commit lets each later turn follow one prefill; deferred: %s", async (deferred) => {
     const file = await open("gdn");
-    file.tensors["layer.conv1d.bias"] = device.empty([256], "float32").fill(-1000);
-    expect((await (await resultOf("gdn", file)).toArray()).every((it) => it === 0)).toBe(true);
+    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file, { quantize: true })];
+    using layer = await loadGatedDeltaNet(file, "layer", { quantize: true });
+    using pool = layer.createPool(5, { deferred });
+    const slots = deferred ? ints(device, [3]) : ints(device, [3, 1, 4, 0], [1, 4]);
+    let first = 0;
+    async function expectNext(out, count) {
+      await expectMatch(out.narrow(0, 0, count), whole.narrow(0, first, count), {}, `from token ${first}`);
+      first += count;
+    }
+    const turn = (count) =>
+      layer.prefill({
+        x: x.narrow(0, first, count),
+        pool,
+        slots: ints(device, [3]),
+        cuSeqlens: ints(device, [0, count]),
+      });
+
+    // A turn of 0 tokens verifies straight after a commit.
+    for (const [prompt, kept] of [
+      [2, 3],
+      [2, 1],
+      [0, 2],
+      [1, 4],
+    ]) {
+      if (prompt > 0) await expectNext(turn(prompt), prompt);
+      const draft = device.randn([4, layer.width], "bfloat16", { seed: kept });
+      draft.narrow(0, 0, kept).copyFrom(x.narrow(0, first, kept));
+      await expectNext(layer.verify({ x: draft, pool, slots, accepted: ints(device, [1]) }), kept);
+      pool.commit({ slots, accepted: ints(device, [kept]) });
+    }
+    pool.commit({ slots, accepted: ints(device, [1]) });
+    await expectNext(turn(6), 6);
+  });
+
+  test.each([false, true])("padding and refused commits leave a pool as it was; deferred: %s", async (deferred) => {
+    using layer = await loadGatedDeltaNet(await open("gdn"), "layer", { quantize: true });
+    using pool = layer.createPool(2, { width: 2, deferred });
+    const [x, slotsOf] = [device.randn([2, layer.width], "bfloat16"), (row) => ints(device, row, [1, row.length])];
+    const [slots, none] = [
+      [0, 1],
+      [-1, -1],
+    ].map((row) => (deferred ? ints(device, [row[0]]) : slotsOf(row)));
+    const [zero, one, two] = [0, 1, 2].map((it) => ints(device, [it]));
+    layer.verify({ x, pool, slots, accepted: one });
+    const kept = [pool.conv, pool.state, pool.log].filter(Boolean).map((it) => [it, it.clone()]);
+
+    layer.verify({ x, pool, slots, accepted: zero });
+    pool.commit({ slots, accepted: zero });
+    pool.commit({ slots: none, accepted: two });
+    expectFailure(
+      () => pool.commit({ slots: slotsOf([0, 1, 1]), accepted: two }),
+      "ERR_SHAPE",
+      "slots must have shape",
+    );
+    expectFailure(() => pool.commit({ slots }), "ERR_ARGUMENT", "accepted");
+    expectFailure(() => pool.commit({ slots, accepted: two, x }), "ERR_ARGUMENT", '"x" is unknown');
+    for (const [now, before] of kept) await expectMatch(now, before);
+  });
+
+  test("the case with a convolution's bias fails without it", async () => {
+    const file = await open("qwen3-next");
+    file.tensors["layer.conv1d.bias"].fill(0);
+    expect(await relativeError(await resultOf("qwen3-next", file), file.tensors.want)).toBeGreaterThan(0.1);
+  });
+
+  test.each([false, true])("Flux clips its residual in FP16, as diffusers does; INT8: %s", async (quantize) => {
+    const zeros = (...shape) => device.zeros(shape, "float16");
+    const tensors = {
+      "b.modulation.lin.weight": zeros(384, 128),
+      "b.modulation.lin.bias": zeros(384),
+      "b.linear1.weight": zeros(896, 128),
+      "b.linear2.weight": zeros(128, 640),
+      "b.linear2.bias": zeros(128),
+      "b.norm.query_norm.scale": zeros(128),
+      "b.norm.key_norm.scale": zeros(128),
+    };
+    tensors["b.modulation.lin.bias"].narrow(0, 256, 128).fill(4);
+    const x = device.randn([1, 2, 128], "float16", { seed: 1 });
+    const want = x.clone();
+    for (const [channel, sign] of [
+      [5, 1],
+      [9, -1],
+    ]) {
+      tensors["b.linear2.bias"].narrow(0, channel, 1).fill(sign * 20_000);
+      want.narrow(2, channel, 1).fill(sign * 65504);
+    }
+    using block = await loadFluxSingleBlock({ tensors, metadata: {} }, "b", { quantize });
+    const rest = { condition: zeros(1, 128), ...ropeTable(device, [0, 1], { axes: [128] }) };
+    await expectMatch(block.forward({ x: block.forward({ x, ...rest }), ...rest }), want);
+  });
+
+  test("MLA with the config's YaRN follows transformers, and needs it in both places", async () => {
+    const file = await open("mla-yarn");
+    const [{ x, want }, { torchError }] = [file.tensors, file.metadata];
+    const [ropeScaling, positions] = ["ropeScaling", "positions"].map((it) => JSON.parse(file.metadata[it]));
+    async function errorWith(ofLayer, ofTable) {
+      using layer = await loadMla(file, "layer", ofLayer);
+      return relativeError(layer.forward({ x, ...ropeTable(device, positions, { axes: [64], ...ofTable }) }).out, want);
+    }
+    expect(await errorWith({ ropeScaling }, { ropeScaling })).toBeLessThan(2 * torchError);
+    expect(await errorWith({ ropeScaling: null }, { ropeScaling })).toBeGreaterThan(0.1);
+    expect(await errorWith({ ropeScaling }, {})).toBeGreaterThan(0.1);
+    await expectFailure(loadMla(file, "layer", { ropeScaling, scale: 1 }), "ERR_ARGUMENT", "give one of the two");
   });
 
   test("MLA in chunks follows MLA in one", async () => {
@@ -132,6 +238,8 @@ describeDevices("layers", (device) => {
   test.each([
     ["gdn", false],
     ["gdn", true],
+    ["qwen3-next", false],
+    ["qwen3-next", true],
     ["mla", false],
     ["mla", true],
   ])("the partial results of four %s ranks sum to the whole; INT8 file: %s", async (name, isInt8) => {
@@ -154,6 +262,25 @@ test("a rank keeps only its share of the weights", async () => {
     return cpu.memory().liveBytes - before;
   }
   expect((await bytesKept(4)) / (await bytesKept(1))).toBeCloseTo(0.25, 1);
+});
+
+test("a surplus argument is refused", async () => {
+  const open = async (name) => [LAYERS[name][0], await loadTensors(pathOf(name), { device: cpu })];
+  const loaded = await Promise.all(["flux", "gdn", "mla"].map(open));
+  for (const [load, file] of loaded)
+    await expectFailure(load(file, "layer", {}, { quantize: true }), "ERR_ARGUMENT", "takes 3 arguments");
+  const [flux, gdn, mla] = await Promise.all(loaded.map(([load, file]) => load(file, "layer")));
+  const [pool, out] = [gdn.createPool(4), cpu.zeros([1], "bfloat16")];
+  for (const [owner, method] of [
+    [flux, "forward"],
+    [mla, "forward"],
+    [gdn, "prefill"],
+    [gdn, "verify"],
+    [pool, "commit"],
+  ])
+    expectFailure(() => owner[method]({}, { out }), "ERR_ARGUMENT", `${method}: takes 1 argument`);
+  expectFailure(() => pool.clear(0, 1), "ERR_ARGUMENT", "clear: takes 1 argument");
+  expectFailure(() => gdn.createPool(4, {}, { deferred: true }), "ERR_ARGUMENT", "createPool: takes 2 arguments");
 });
 
 test("says what does not fit", async () => {

@@ -1,5 +1,5 @@
 import type { Device, Tensor, TensorListing } from "@warpfuse/core";
-import { loadEntries } from "@warpfuse/core/kit";
+import { expectArguments, loadEntries } from "@warpfuse/core/kit";
 
 export interface WeightHeader {
   /** A `DType`, or the file's own name for one that no tensor can hold. */
@@ -16,6 +16,7 @@ export interface WeightSource {
 
 /** The tensors of a checkpoint's files. */
 export function fileWeights({ entries, unreadable = [] }: TensorListing): WeightSource {
+  expectArguments("fileWeights", arguments, 1);
   return {
     headers: new Map([...entries, ...unreadable].map((entry) => [entry.name, entry])),
     async read(name, device) {

@@ -1,4 +1,5 @@
 import type { Tensor } from "@warpfuse/core";
+import { expectArguments } from "@warpfuse/core/kit";
 import type { Projection } from "../Projection.ts";
 
 /** One tensor. A matrix is cast to BF16; norms, gates and filters keep the precision that they were stored in. */
@@ -57,5 +58,6 @@ export function rulesOf(table: WeightTable): WeightRule[] {
 
 /** Every tensor that a checkpoint must hold for the table. */
 export function tensorsOf(table: WeightTable): TensorRule[] {
+  expectArguments("tensorsOf", arguments, 1);
   return rulesOf(table).flatMap((rule) => (rule instanceof TensorRule ? [rule] : [...rule.weights, ...rule.biases]));
 }

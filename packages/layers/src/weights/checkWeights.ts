@@ -1,5 +1,6 @@
 import { WarpfuseError } from "@warpfuse/core";
 import {
+  expectArguments,
   expectDims,
   foreignTensor,
   formatError,
@@ -18,6 +19,7 @@ function some(names: readonly string[]): string {
 
 /** Refuses, by the headers alone, a source that holds anything but the table's tensors and `harmless` ones. */
 export function checkWeights(table: WeightTable, { headers }: WeightSource, harmless?: RegExp): void {
+  expectArguments("checkWeights", arguments, 3);
   const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));
   const unused = [...headers.keys()].filter((name) => !wanted.has(name) && !harmless?.test(name));
   // A foreign format explains the odd dtypes and missing weights that come with it.

@@ -1,5 +1,5 @@
 import { type Device, type DType, type FloatDType, scope, type Tensor } from "@warpfuse/core";
-import { itemBytes, product, roundUp } from "@warpfuse/core/kit";
+import { expectArguments, itemBytes, product, roundUp } from "@warpfuse/core/kit";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
 import { Projection } from "../Projection.ts";
 import type { WeightSource } from "./WeightSource.ts";
@@ -30,6 +30,7 @@ type Read = (rule: TensorRule) => Promise<Float>;
 
 /** About what the table takes on a device once it is loaded. */
 export function loadedBytes(table: WeightTable, quantize?: "int8"): number {
+  expectArguments("loadedBytes", arguments, 2);
   const bytesOf = (rule: WeightRule): number =>
     rule instanceof TensorRule
       ? 2 * product(rule.shape)
@@ -83,6 +84,7 @@ export async function loadWeights<Table extends WeightTable>(
   source: WeightSource,
   options: LoadWeightsOptions,
 ): Promise<{ readonly weights: Loaded<Table> } & Disposable> {
+  expectArguments("loadWeights", arguments, 3);
   const { device, onProgress, signal } = options;
   const storedBytes = ({ name, shape }: TensorRule): number =>
     product(shape) * itemBytes((source.headers.get(name)?.dtype ?? "bfloat16") as DType);
