@@ -29,6 +29,18 @@ function batchOf(running, size) {
   return { x: tokens(size * DRAFT), slots: padded("slot", -1), accepted: padded("accepted", 1) };
 }
 
+// The last request, which reuses a slot, is recorded. A rejected token's row is overwritten by the next step.
+const [text, results] = [tokens(PROMPT + longest + DRAFT), tokens(PROMPT + longest + DRAFT)];
+function record(target, x, running) {
+  const n = running.findIndex(({ isLast }) => isLast);
+  if (n >= 0) target.narrow(0, running[n].length, DRAFT).copyFrom(x.narrow(0, n * DRAFT, DRAFT));
+}
+
+function prefill(slot, x) {
+  for (const pool of pools) pool.clear(slot);
+  return model("prefill", { x, slots: ints([slot]), cuSeqlens: ints([0, x.shape[0]]) });
+}
+
 const verify = graphed((inputs) => model("verify", inputs));
 for (const size of buckets) await verify.warmUp(batchOf([], size));
 
@@ -36,27 +48,34 @@ const free = Array.from({ length: buckets.at(-1) }, (_, slot) => slot);
 const stepTimes = [];
 let [running, waiting, produced] = [[], requests, 0];
 while (waiting > 0 || running.length > 0) {
-  const start = performance.now();
+  const began = performance.now();
   if (waiting > 0 && free.length > 0) {
-    const slot = free.pop();
-    for (const pool of pools) pool.clear(slot);
-    scope(() => void model("prefill", { x: tokens(PROMPT), slots: ints([slot]), cuSeqlens: ints([0, PROMPT]) }));
-    running.push({ slot, accepted: 1, left: 1 + Math.floor(Math.random() * longest) });
-    waiting--;
+    const [slot, isLast] = [free.pop(), --waiting === 0];
+    scope(() => void prefill(slot, isLast ? text.narrow(0, 0, PROMPT).clone() : tokens(PROMPT)));
+    const left = isLast ? longest : 1 + Math.floor(Math.random() * longest);
+    running.push({ slot, isLast, accepted: 1, length: PROMPT, left });
   }
-  scope(() => void verify(batchOf(running, padToBucket(running.length, buckets))));
+  scope(() => {
+    const batch = batchOf(running, padToBucket(running.length, buckets));
+    record(text, batch.x, running);
+    record(results, verify(batch), running);
+  });
   await gpu.synchronize();
   for (const request of running) {
     request.accepted = Math.min(1 + Math.floor(Math.random() * DRAFT), request.left);
     request.left -= request.accepted;
+    request.length += request.accepted;
     produced += request.accepted;
     if (request.left === 0) free.push(request.slot);
   }
   running = running.filter(({ left }) => left > 0);
-  stepTimes.push(performance.now() - start);
+  stepTimes.push(performance.now() - began);
 }
 
 const seconds = stepTimes.reduce((a, b) => a + b) / 1000;
 const p99 = stepTimes.sort((a, b) => a - b)[Math.ceil(0.99 * stepTimes.length) - 1];
 console.log(`${requests} requests, ${verify.audit().misses} misses`);
 console.log(`${(produced / seconds).toFixed(0)} tokens a second, p99 step ${p99.toFixed(1)} ms`);
+
+const [got, want] = await Promise.all([results, prefill(0, text)].map((it) => it.narrow(0, PROMPT, longest).toArray()));
+console.log(`${got.filter((it, i) => it !== want[i]).length} of the last request's values differ from one prefill's`);

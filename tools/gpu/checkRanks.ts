@@ -19,8 +19,8 @@ const env = {
 /** NCCL lets ranks share a GPU only if it takes them for different hosts. */
 const AS_OWN_HOST = ["bash", "-c", 'NCCL_HOSTID="host$RANK" exec node "$@"', "node"];
 
-async function underTorchrun(port: number, ...args: string[]): Promise<string[]> {
-  const flags = [`--nproc-per-node=${RANKS}`, "--master-addr=127.0.0.1", `--master-port=${port}`, "--no-python"];
+async function underTorchrun(port: number, ranks: number, ...args: string[]): Promise<string[]> {
+  const flags = [`--nproc-per-node=${ranks}`, "--master-addr=127.0.0.1", `--master-port=${port}`, "--no-python"];
   const { stdout } = await promisify(execFile)(
     "python3",
     ["-m", "torch.distributed.run", ...flags, ...AS_OWN_HOST, ...args],
@@ -51,14 +51,18 @@ const checks: Record<string, () => Promise<void>> = {
   async "every collective and both sharded layers, eagerly and replayed, past a stale id file"() {
     writeFileSync(join(folder, "all"), JSON.stringify({ id: "00".repeat(128), tokens: ["a", "b", "c"] }));
     assert.deepEqual(
-      await underTorchrun(29511, PROGRAM, "all", join(folder, "all")),
+      await underTorchrun(29511, RANKS, PROGRAM, "all", join(folder, "all")),
       [0, 1, 2, 3].map((rank) => `rank ${rank} passed`),
     );
   },
-  async "the example gives every rank the same values"() {
-    const lines = await underTorchrun(29512, "examples/fourRanks.js", join(folder, "example"));
+  async "the example gives every rank the same values, close to those of one rank alone"() {
+    const lines = await underTorchrun(29512, RANKS, "examples/fourRanks.js", join(folder, "example"));
     assert.deepEqual([lines.length, new Set(lines.map((line) => line.split(":")[1])).size], [RANKS, 1]);
-    assert.doesNotMatch(lines[0], /NaN/);
+    const [alone] = await underTorchrun(29513, 1, "examples/fourRanks.js", join(folder, "alone"));
+    const [got, want] = [lines[0], alone].map((line) => line.split(": ")[1].split(" ").map(Number));
+    // The values are of the order of 1. Each rank quantises its own heads, which moves them by a few hundredths.
+    const error = Math.hypot(...want.map((it, i) => got[i] - it));
+    assert.ok(Math.hypot(...want) > 0.3 && error < 0.25, `${lines[0]}, but ${alone}`);
   },
   async "a killed rank gives the others an error"() {
     for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))

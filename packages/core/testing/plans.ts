@@ -4,26 +4,42 @@ import { type DeviceInfo, H100, type OpMembers, type Plan, RTX_4090 } from "../d
 import type { Arguments } from "../dist/kit.js";
 import { isRefusal } from "../dist/op/planCall.js";
 
-/** Checks a plan against the compiled kernels' descriptions and the target's limits. Needs nvcc's build, not a GPU. */
-export function expectLaunchable({ definition }: Pick<OpMembers, "definition">, plan: Plan, target: DeviceInfo): void {
-  expect(plan.launches.length).toBeGreaterThan(0);
-  for (const { kernel, grid, params, ...block } of plan.launches) {
-    const description = definition.kernels.describe(kernel);
-    packParams(new DataView(new ArrayBuffer(description.params.bytes)), description.params, params);
-    expect(block.sharedBytes ?? description.sharedBytes).toBeLessThanOrEqual(target.sharedMemoryPerBlock);
-    expect(block.threads ?? description.threads).toBeLessThanOrEqual(1024);
+function expectGridsFit({ launches }: Plan, target: DeviceInfo): void {
+  for (const { grid } of launches) {
     const [x, ...others] = "waves" in grid ? [Math.min(grid.atMost, grid.waves * 32 * target.smCount)] : grid;
     expect(x).toSatisfy((size: number) => size >= 1 && size < 2 ** 31);
     for (const size of others) expect(size).toSatisfy((it: number) => it >= 1 && it < 2 ** 16);
   }
 }
 
-/** Plans a call for the tuned and the portable path, wherever its tensors are. */
-export function expectPlansFit(op: OpMembers, { inputs, options }: Arguments): void {
-  for (const target of op.definition.kernels.isBuilt ? [H100, RTX_4090] : []) {
-    const plan = op.planFor(target, inputs, options);
-    if (plan.launches.length > 0) expectLaunchable(op, plan, target);
+/** Checks a plan against the compiled kernels' descriptions and the target's limits. Needs nvcc's build, not a GPU. */
+export function expectLaunchable({ definition }: Pick<OpMembers, "definition">, plan: Plan, target: DeviceInfo): void {
+  expect(plan.launches.length).toBeGreaterThan(0);
+  expectGridsFit(plan, target);
+  for (const { kernel, params, sharedBytes, threads } of plan.launches) {
+    const description = definition.kernels.describe(kernel);
+    packParams(new DataView(new ArrayBuffer(description.params.bytes)), description.params, params);
+    expect(sharedBytes ?? description.sharedBytes).toBeLessThanOrEqual(target.sharedMemoryPerBlock);
+    expect(threads ?? description.threads).toBeLessThanOrEqual(1024);
   }
+}
+
+const reportedUnbuilt = new Set<unknown>();
+
+/**
+ * Plans a call for the tuned and the portable path, wherever its tensors are. Without a native build it can check only
+ * the grids, and says so.
+ */
+export function expectPlansFit(op: OpMembers, { inputs, options }: Arguments): void {
+  const { name, kernels } = op.definition;
+  for (const target of [H100, RTX_4090]) {
+    const plan = op.planFor(target, inputs, options);
+    if (kernels.isBuilt && plan.launches.length > 0) expectLaunchable(op, plan, target);
+    else expectGridsFit(plan, target);
+  }
+  if (kernels.isBuilt || reportedUnbuilt.has(kernels)) return;
+  reportedUnbuilt.add(kernels);
+  console.warn(`${name}'s package has no native build, so its plans are not checked against its kernels`);
 }
 
 /** Those of `configs` that the inputs' device can run for this call. */

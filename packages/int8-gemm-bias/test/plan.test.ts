@@ -44,7 +44,20 @@ test("what a GPU cannot run is refused", () => {
   );
 });
 
-test("stream-K's shares cover the shared tiles, and none is longer than a tile", () => {
+/** The steps that each tile gets when every worker walks the schedule as native/schedule.cuh does. */
+function stepsByTile({ workers, steps, wholeTiles, sharedTiles, share }) {
+  const done = [];
+  for (let worker = 0; worker < workers; worker++) {
+    for (let tile = worker; tile < wholeTiles; tile += workers) done[tile] = (done[tile] ?? 0) + steps;
+    for (let step = worker * share; step < Math.min((worker + 1) * share, sharedTiles * steps); step++) {
+      const tile = wholeTiles + Math.floor(step / steps);
+      done[tile] = (done[tile] ?? 0) + 1;
+    }
+  }
+  return done;
+}
+
+test("stream-K's workers cover the whole product, and no share is longer than a tile", () => {
   const choose = seeded(1);
   for (let i = 0; i < 500; i++) {
     const problem = {
@@ -52,12 +65,13 @@ test("stream-K's shares cover the shared tiles, and none is longer than a tile",
       weightRows: choose.integer(1, 5000),
       depth: choose.integer(1, 20_000),
     };
-    const { order, cluster, schedule } = chooseCovering(problem, 132, {
+    const { tileColumns, cluster, schedule } = chooseCovering(problem, 132, {
       schedule: "stream-k",
       pieces: choose.oneOf(2, 3, 4, 8),
     });
-    expect(schedule.wholeTiles + schedule.sharedTiles).toBe(order.down * order.across);
-    expect(schedule.workers * schedule.share).toBeGreaterThanOrEqual(schedule.sharedTiles * schedule.steps);
+    const tiles = Math.ceil(problem.rows / (128 * cluster)) * Math.ceil(problem.weightRows / tileColumns);
+    const done = stepsByTile(schedule);
+    expect([done.length, ...new Set(done)]).toEqual([tiles, Math.ceil(problem.depth / 128)]);
     expect(schedule.share).toBeLessThanOrEqual(schedule.steps);
     expect(schedule.workers * cluster).toBeLessThanOrEqual(132);
   }
