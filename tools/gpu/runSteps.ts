@@ -20,8 +20,8 @@ const TAIL_CHARACTERS = 2500;
 interface Step {
   readonly command: readonly string[];
   readonly env?: Readonly<Record<string, string>>;
-  /** Timings need the GPU to themselves. */
-  readonly isTimed?: boolean;
+  /** It needs the GPU to itself. */
+  readonly isAlone?: boolean;
 }
 
 /** Tests marked [large] take minutes under the sanitizer, and add nothing to the portable run. */
@@ -54,15 +54,16 @@ const STEPS: Record<string, Step> = {
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
   ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
   tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
-  tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isTimed: true },
+  full: { command: ["node", "tools/gpu/checkFullCard.ts"], isAlone: true },
+  tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isAlone: true },
   bench: {
     command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
-    isTimed: true,
+    isAlone: true,
   },
 };
 
 async function runStep(name: string): Promise<void> {
-  const { command, env, isTimed } = STEPS[name];
+  const { command, env, isAlone } = STEPS[name];
   const start = performance.now();
   const child = spawn(command[0], command.slice(1), {
     env: {
@@ -87,7 +88,7 @@ async function runStep(name: string): Promise<void> {
   const verdict = status === 0 ? "ok" : status === null ? "TIMED OUT" : "FAILED";
   console.log(`== ${name}: ${verdict} in ${((performance.now() - start) / 1000).toFixed(0)} s`);
   const summary = output.split("\n").filter((line) => /^\s+Tests |ERROR SUMMARY|RACECHECK SUMMARY|^oracle:/.test(line));
-  console.log(isTimed ? output : status === 0 ? summary.join("\n") : output.slice(-TAIL_CHARACTERS));
+  console.log(isAlone ? output : status === 0 ? summary.join("\n") : output.slice(-TAIL_CHARACTERS));
   if (status !== 0) process.exitCode = 1;
 }
 
@@ -100,5 +101,5 @@ const steps = flags.steps.split(",").filter((name) => !idle.includes(name));
 const unknown = steps.find((name) => !(name in STEPS));
 if (unknown) throw new Error(`There is no step ${unknown}; the steps are ${Object.keys(STEPS).join(", ")}.`);
 mkdirSync(out, { recursive: true });
-await Promise.all(steps.filter((name) => !STEPS[name].isTimed).map(runStep));
-for (const name of steps.filter((it) => STEPS[it].isTimed)) await runStep(name);
+await Promise.all(steps.filter((name) => !STEPS[name].isAlone).map(runStep));
+for (const name of steps.filter((it) => STEPS[it].isAlone)) await runStep(name);

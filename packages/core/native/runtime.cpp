@@ -1,6 +1,7 @@
 // The CUDA calls behind core's Driver interface (src/cuda/Driver.ts). Policy lives in TypeScript, not here.
 #include <dlfcn.h>
 
+#include "arenas.h"
 #include "calls.h"
 #include "launches.h"
 
@@ -45,10 +46,20 @@ void destroy(Call call) { check(owned(call).destroy(handle<void*>(call[0]))); }
 
 // Memory
 
+Napi::Value freeBytes(Call call) {
+  enter(call);
+  size_t free, total;
+  check(cudaMemGetInfo(&free, &total));
+  return Napi::Number::New(call.Env(), double(free));
+}
+
+// Undefined when the device is out of memory.
 Napi::Value allocate(Call call) {
   int ordinal = enter(call);
   void* memory;
-  check(cudaMalloc(&memory, number<size_t>(call[1])));
+  cudaError_t status = cudaMalloc(&memory, number<size_t>(call[1]));
+  if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), call.Env().Undefined();
+  check(status);
   return handleValue(call.Env(), owned(call).add<cudaFree>(memory, ordinal));
 }
 
@@ -96,6 +107,13 @@ Napi::Value createStream(Call call) {
   return handleValue(call.Env(), owned(call).add<cudaStreamDestroy>(stream, ordinal));
 }
 
+Napi::Value isIdle(Call call) {
+  enter(call);
+  cudaError_t status = cudaStreamQuery(handle<cudaStream_t>(call[1]));
+  if (status != cudaErrorNotReady) check(status);
+  return Napi::Boolean::New(call.Env(), status == cudaSuccess);
+}
+
 Napi::Value recordEvent(Call call) {
   int ordinal = enter(call);
   cudaEvent_t event;
@@ -141,12 +159,15 @@ void beginCapture(Call call) {
 Napi::Value endCapture(Call call) {
   int ordinal = enter(call);
   cudaGraph_t graph;
-  cudaGraphExec_t executable;
   owned(call).capturing = nullptr;
   check(cudaStreamEndCapture(handle<cudaStream_t>(call[1]), &graph));
-  cudaError_t status = cudaGraphInstantiate(&executable, graph);
-  cudaGraphDestroy(graph);
-  check(status);
+  return handleValue(call.Env(), owned(call).add<cudaGraphDestroy>(graph, ordinal));
+}
+
+Napi::Value instantiate(Call call) {
+  int ordinal = enter(call);
+  cudaGraphExec_t executable;
+  check(cudaGraphInstantiate(&executable, handle<cudaGraph_t>(call[1])));
   return handleValue(call.Env(), owned(call).add<cudaGraphExecDestroy>(executable, ordinal));
 }
 
@@ -163,13 +184,17 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   EXPORT(deviceCount);
   EXPORT(deviceProperties);
   EXPORT(destroy);
+  EXPORT(freeBytes);
   EXPORT(allocate);
+  EXPORT(reserveRange);
+  EXPORT(extendRange);
   EXPORT(allocatePinned);
   EXPORT(reportExternalBytes);
   EXPORT(ownerOfAddress);
   EXPORT(upload);
   EXPORT(download);
   EXPORT(createStream);
+  EXPORT(isIdle);
   EXPORT(recordEvent);
   EXPORT(hasHappened);
   EXPORT(blockUntil);
@@ -177,6 +202,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   EXPORT(millisecondsBetween);
   EXPORT(beginCapture);
   EXPORT(endCapture);
+  EXPORT(instantiate);
   EXPORT(launchGraph);
   EXPORT(setTensorMap);
   EXPORT(launch);

@@ -50,7 +50,7 @@ export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
 export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
-export { isCapturing, whenCaptured } from "./runtime/Graph.ts";
+export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
 export { expectArguments, limitArguments } from "./surplusArguments.ts";

@@ -1,65 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { collectGarbage, describeDevices, expectFailure } from "@warpfuse/testing";
-import { describe, expect, test } from "vitest";
-import { MemoryPool } from "../dist/runtime/MemoryPool.js";
-import { Queue } from "../dist/runtime/Queue.js";
-
-/** A device of 1 MiB whose streams finish only when told to. */
-function fakeDevice() {
-  const state = { used: 0, next: 0, busy: new Set() };
-  const backend = {
-    info: { name: "fake", totalMemory: 2 ** 20 },
-    allocate(bytes) {
-      if (state.used + bytes > 2 ** 20) return undefined;
-      state.used += bytes;
-      return { address: ++state.next * 2 ** 20, bytes };
-    },
-    free: ({ bytes }) => (state.used -= bytes),
-    mark: (stream) => ({
-      isReached: () => !state.busy.has(stream),
-      blockUntilReached: () => state.busy.delete(stream),
-      destroy() {},
-    }),
-  };
-  return { state, pool: new MemoryPool(backend, Infinity), first: new Queue(1), second: new Queue(2) };
-}
-
-describe("the pool", () => {
-  test("gives a block back to its own stream at once, and to no other", () => {
-    const { pool, first, second } = fakeDevice();
-    const block = pool.take(100_000, first);
-    pool.give(block, [first]);
-    expect(pool.take(100_000, second)).not.toBe(block);
-    expect(pool.take(99_000, first)).toBe(block);
-    expect(block.bytes).toBeLessThan(100_000 * (17 / 16));
-  });
-
-  test("holds a block that two streams used until both have passed it", () => {
-    const { pool, state, first, second } = fakeDevice();
-    const block = pool.take(1000, first);
-    state.busy.add(2);
-    pool.give(block, [first, second]);
-    expect(pool.take(1000, first)).not.toBe(block);
-    state.busy.clear();
-    expect(pool.take(1000, first)).toBe(block);
-  });
-
-  test("passes a retired stream's blocks on", () => {
-    const { pool, first, second } = fakeDevice();
-    const block = pool.take(1000, first);
-    pool.give(block, [first]);
-    pool.retire(first);
-    expect(pool.take(1000, second)).toBe(block);
-  });
-
-  test("returns its cache to the device before it gives up", () => {
-    const { pool, state, first, second } = fakeDevice();
-    state.busy.add(2);
-    pool.give(pool.take(600_000, first), [first, second]);
-    const block = pool.take(900_000, first);
-    expect(pool.stats().reservedBytes).toBe(block.bytes);
-  });
-});
+import { expect, test } from "vitest";
 
 describeDevices("memory", (device) => {
   test("live bytes follow the tensors", () => {
@@ -86,6 +27,12 @@ describeDevices("memory", (device) => {
       await setTimeout(10);
     }
     expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);
+  });
+
+  test("what is free is part of the device's memory", () => {
+    const { freeBytes } = device.memory();
+    expect(freeBytes).toBeGreaterThan(0);
+    expect(freeBytes).toBeLessThan(device.info.totalMemory);
   });
 
   test("uploads that are disposed do not pile up [large]", async () => {

@@ -1,7 +1,7 @@
 import { Worker } from "node:worker_threads";
 import { describeDevices, describeGpu, expectFailure } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { scope } from "../dist/index.js";
+import { device, scope } from "../dist/index.js";
 
 const valuesOf = async (tensor) => [...(await tensor.toArray())];
 
@@ -106,6 +106,21 @@ describeDevices("graphs", (device) => {
 });
 
 describeGpu("work in flight", (gpu) => {
+  test.each([
+    ["tensor", () => gpu.tensor([0], [1], "int32")],
+    ["fromBytes", () => gpu.fromBytes(new Int32Array(1), [1], "int32")],
+    ["to", () => device("cpu").zeros([1], "int32").to(gpu)],
+    ["wrap", (owner) => gpu.wrap({ pointer: owner.pointer, shape: [1], dtype: "int32" })],
+  ])("a first use on another stream sees the writes to what %s made [large]", async (_, make) => {
+    using side = gpu.stream();
+    using ballast = gpu.empty([2 ** 28], "int32");
+    using owner = gpu.zeros([1], "int32");
+    using x = make(owner);
+    for (let i = 0; i < 20; i++) ballast.fill(i);
+    x.fill(7);
+    expect([...(await side.run(() => x.clone().toArray()))]).toEqual([7]);
+  });
+
   test("memory that another stream still reads is not reused [large]", async () => {
     using side = gpu.stream();
     using ballast = gpu.empty([2 ** 28], "int32");

@@ -22,7 +22,7 @@ struct Params {
   TileOrder order;
   Schedule schedule;
   int4* partials;     // Stream-K: [workers + sharedTiles, clusterSize, warps, sums / 4, lanes]
-  int32_t* arrivals;  // Stream-K: [sharedTiles, clusterSize, warps], zero at the start.
+  int32_t* arrivals;  // Stream-K: [sharedTiles, clusterSize, warps], zero at the start and the end.
   uint32_t clusterSize;
   WARPFUSE_FIELDS(a, weights, out, epilogue, order, schedule, partials, arrivals, clusterSize)
 };
@@ -126,6 +126,7 @@ struct Block {
       if (__shfl_sync(~0u, lane == 0 ? atomicAdd(arrivals, 1) : 0, 0) < others) return false;
     }
     __threadfence();
+    if (lane == 0) *arrivals = 0;
     for (int other = workers.x; other <= workers.y; ++other) {
       if (other == worker) continue;
 #pragma unroll

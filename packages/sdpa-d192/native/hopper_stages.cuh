@@ -16,7 +16,7 @@ struct HopperParams {
   // FP8 values come as transposed tiles.
   CUtensorMap q, k, kTail, v;
   Problem problem;
-  uint32_t* nextTile;  // Zero at the start. If null, tiles are dealt out in turn.
+  uint32_t* nextTile;  // Zero at the start and the end. If null, tiles are dealt out in turn.
   uint32_t clusterSize;
   bool isTailShared;
   WARPFUSE_FIELDS(q, k, kTail, v, problem, nextTile, clusterSize, isTailShared)
@@ -83,7 +83,8 @@ class Producer {
           loadValues(work, tile);
         }
       }
-      index = workers + (p_.nextTile ? atomicAdd(p_.nextTile, 1) : index);
+      // Every tile is followed by one draw, so the last draw wraps the counter to zero.
+      index = workers + (p_.nextTile ? atomicInc(p_.nextTile, p_.problem.order.count() - 1) : index);
       if (hasKeys) loadValues(work, work.firstTile);
     }
     announce(Work{.head = -1});

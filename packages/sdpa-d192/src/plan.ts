@@ -155,7 +155,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
             v: mapOf(v),
             clusterSize: cluster,
           },
-          nextTile: isUneven && tiles > workers ? planner.counters("next tile", 1) : null,
+          nextTile: isUneven && tiles > workers ? planner.restoredCounters("next tile", 1) : null,
         },
       }
     : { kernel: `portable.${q.dtype}.${size}`, grid: [tiles], params: { ...shared, q, k, kTail, v } };

@@ -1,4 +1,4 @@
-import { totalmem } from "node:os";
+import { freemem, totalmem } from "node:os";
 import { isFloat } from "../dtypes/dtype.ts";
 import { roundEven } from "../dtypes/Minifloat.ts";
 import { convert } from "../dtypes/numbers.ts";
@@ -56,7 +56,25 @@ export class CpuBackend implements Backend {
     }
   }
 
+  reserve(): Block {
+    const address = this.#nextAddress;
+    this.#nextAddress += Math.ceil(this.info.totalMemory / ADDRESS_ALIGNMENT) * ADDRESS_ALIGNMENT;
+    return { address, bytes: 0, buffer: new ArrayBuffer(0) };
+  }
+
+  extend(block: Block, bytes: number): boolean {
+    const larger = this.allocate(bytes)?.buffer;
+    if (!larger) return false;
+    new Uint8Array(larger).set(new Uint8Array(block.buffer as ArrayBuffer));
+    Object.assign(block, { bytes, buffer: larger });
+    return true;
+  }
+
   free(): void {}
+
+  freeBytes(): number {
+    return freemem();
+  }
 
   borrowStaging(bytes: number): Staging {
     return { bytes: new Uint8Array(bytes), [Symbol.dispose]: () => {} };
@@ -67,6 +85,10 @@ export class CpuBackend implements Backend {
   }
 
   destroyStream(): void {}
+
+  isIdle(): boolean {
+    return true;
+  }
 
   mark(): Marker {
     return new Moment();

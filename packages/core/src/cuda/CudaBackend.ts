@@ -1,9 +1,17 @@
-import type { Backend, Block, DeviceInfo, Marker, Recording, Region, Staging } from "../runtime/Backend.ts";
+import {
+  type Backend,
+  type Block,
+  type DeviceInfo,
+  type Marker,
+  PAGE_BYTES,
+  type Recording,
+  type Region,
+  type Staging,
+} from "../runtime/Backend.ts";
 import { poll, waitWatchers } from "../runtime/reached.ts";
 import type { Driver } from "./Driver.ts";
 import { coreKernels, planCopy, planFill, planRandn } from "./elementwise.ts";
-import type { Launch } from "./Launch.ts";
-import { cudaErrorOf } from "./loadAddon.ts";
+import { type Launch, roundUp } from "./Launch.ts";
 import { commonAlignment, Operand, VECTOR_BYTES } from "./Operand.ts";
 import { PackedLaunch } from "./PackedLaunch.ts";
 
@@ -36,19 +44,33 @@ export class CudaBackend implements Backend {
     } catch {}
   }
 
-  allocate(bytes: number): Block | undefined {
-    try {
-      const address = this.driver.allocate(this.ordinal, bytes);
-      this.driver.reportExternalBytes(bytes);
-      return { address, bytes };
-    } catch (error) {
-      if (cudaErrorOf(error) === "cudaErrorMemoryAllocation") return undefined;
-      throw error;
-    }
+  freeBytes(): number {
+    return this.driver.freeBytes(this.ordinal);
   }
 
-  free({ address, bytes }: Block): void {
-    this.#destroy(address);
+  allocate(bytes: number): Block | undefined {
+    const address = this.driver.allocate(this.ordinal, bytes);
+    if (address === undefined) return undefined;
+    this.driver.reportExternalBytes(bytes);
+    return { address, bytes };
+  }
+
+  reserve(): Block {
+    return { ...this.driver.reserveRange(this.ordinal, roundUp(this.info.totalMemory, PAGE_BYTES)), bytes: 0 };
+  }
+
+  extend(block: Block, bytes: number): boolean {
+    const more = roundUp(bytes, PAGE_BYTES) - block.bytes;
+    if (bytes > this.info.totalMemory || !this.driver.extendRange(this.ordinal, block.handle as number, more)) {
+      return false;
+    }
+    this.driver.reportExternalBytes(more);
+    block.bytes += more;
+    return true;
+  }
+
+  free({ address, bytes, handle = address }: Block): void {
+    this.#destroy(handle);
     this.driver.reportExternalBytes(-bytes);
   }
 
@@ -71,6 +93,10 @@ export class CudaBackend implements Backend {
 
   destroyStream(stream: number): void {
     this.#destroy(stream);
+  }
+
+  isIdle(stream: number): boolean {
+    return this.driver.isIdle(this.ordinal, stream);
   }
 
   mark(stream: number, timed = false): CudaEvent {
@@ -96,11 +122,16 @@ export class CudaBackend implements Backend {
   }
 
   endCapture(captured: number): Recording {
-    const graph = this.driver.endCapture(this.ordinal, captured);
-    return {
-      launch: (stream) => this.driver.launchGraph(this.ordinal, stream, graph),
-      destroy: () => this.#destroy(graph),
-    };
+    const recorded = this.driver.endCapture(this.ordinal, captured);
+    try {
+      const graph = this.driver.instantiate(this.ordinal, recorded);
+      return {
+        launch: (stream) => this.driver.launchGraph(this.ordinal, stream, graph),
+        destroy: () => this.#destroy(graph),
+      };
+    } finally {
+      this.#destroy(recorded);
+    }
   }
 
   upload(stream: number, target: Region, byteOffset: number, bytes: Uint8Array): void {

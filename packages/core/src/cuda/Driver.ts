@@ -25,7 +25,12 @@ export interface Driver {
   /** Releases anything that the functions below made. */
   destroy(handle: number): void;
 
-  allocate(ordinal: number, bytes: number): number;
+  freeBytes(ordinal: number): number;
+  /** Undefined when the device is out of memory. */
+  allocate(ordinal: number, bytes: number): number | undefined;
+  reserveRange(ordinal: number, bytes: number): { handle: number; address: number };
+  /** Maps `bytes` more at the range's end. False when the device is out of memory. */
+  extendRange(ordinal: number, handle: number, bytes: number): boolean;
   allocatePinned(ordinal: number, bytes: number): { handle: number; buffer: ArrayBuffer };
   reportExternalBytes(change: number): void;
   /** The ordinal of the GPU that can reach the address, or -1. */
@@ -34,6 +39,7 @@ export interface Driver {
   download(ordinal: number, stream: number, address: number, bytes: Uint8Array): void;
 
   createStream(ordinal: number): number;
+  isIdle(ordinal: number, stream: number): boolean;
   recordEvent(ordinal: number, stream: number, timed: boolean): number;
   hasHappened(ordinal: number, event: number): boolean;
   blockUntil(ordinal: number, event: number): void;
@@ -42,6 +48,7 @@ export interface Driver {
 
   beginCapture(ordinal: number, stream: number): void;
   endCapture(ordinal: number, stream: number): number;
+  instantiate(ordinal: number, graph: number): number;
   launchGraph(ordinal: number, stream: number, graph: number): void;
   /** Without `fields`, moves the map that is already there to `address`. */
   setTensorMap(ordinal: number, record: ArrayBuffer, offset: number, address: number, fields?: TensorMapFields): void;
@@ -55,4 +62,11 @@ export interface Driver {
     shape: readonly number[],
     values: readonly Uint8Array[],
   ): void;
+}
+
+/** One GPU, as a launch needs it. */
+export interface Gpu {
+  readonly driver: Driver;
+  readonly ordinal: number;
+  readonly info: { readonly smCount: number };
 }

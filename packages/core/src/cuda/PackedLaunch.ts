@@ -1,4 +1,4 @@
-import type { CudaBackend } from "./CudaBackend.ts";
+import type { Gpu } from "./Driver.ts";
 import type { KernelModule } from "./KernelModule.ts";
 import type { Launch } from "./Launch.ts";
 import { type AddressSite, packParams } from "./packParams.ts";
@@ -8,21 +8,21 @@ const HEADER_BYTES = 64;
 
 /** A launch whose every byte is ready but for the operands' addresses. */
 export class PackedLaunch {
-  readonly #backend: CudaBackend;
+  readonly #gpu: Gpu;
   readonly #record: ArrayBuffer;
   readonly #params: DataView;
   readonly #sites: readonly AddressSite[];
   /** The address that each site holds now. */
   readonly #packed: number[] = [];
 
-  constructor(backend: CudaBackend, module: KernelModule, launch: Launch) {
+  constructor(gpu: Gpu, module: KernelModule, launch: Launch) {
     const description = module.describe(launch.kernel);
     const { threads = description.threads, sharedBytes = description.sharedBytes, clusterSize = 1, grid } = launch;
-    const { handle, blocksPerSm, startsEarly } = module.load(launch.kernel, backend.ordinal, { threads, sharedBytes });
+    const { handle, blocksPerSm, startsEarly } = module.load(launch.kernel, gpu.ordinal, { threads, sharedBytes });
     const [x, y = 1, z = 1] =
-      "waves" in grid ? [Math.min(grid.atMost, grid.waves * blocksPerSm * backend.info.smCount)] : grid;
+      "waves" in grid ? [Math.min(grid.atMost, grid.waves * blocksPerSm * gpu.info.smCount)] : grid;
 
-    this.#backend = backend;
+    this.#gpu = gpu;
     this.#record = new ArrayBuffer(HEADER_BYTES + description.params.bytes);
     new DataView(this.#record).setBigUint64(0, BigInt(handle), true);
     new Uint32Array(this.#record, 8, 7).set([x, y, z, threads, sharedBytes, clusterSize, Number(startsEarly)]);
@@ -32,7 +32,7 @@ export class PackedLaunch {
 
   /** `addresses` holds one entry for each operand slot. */
   run(stream: number, addresses: readonly number[]): void {
-    const { driver, ordinal } = this.#backend;
+    const { driver, ordinal } = this.#gpu;
     for (let i = 0; i < this.#sites.length; i++) {
       const { offset, operand, fields } = this.#sites[i];
       const address = addresses[operand.slot] + operand.byteOffset;

@@ -10,11 +10,6 @@ const STICKY = [
   ...["MisalignedAddress", "MpsClientTerminated", "TensorMemoryLeak"],
 ].map((name) => `cudaError${name}`);
 
-/** The name of the CUDA error behind a failure, such as `cudaErrorMemoryAllocation`. */
-export function cudaErrorOf(error: unknown): string | undefined {
-  return ((error as Error).cause as { cudaError?: string } | undefined)?.cudaError;
-}
-
 /** A native function's error as a WarpfuseError. */
 export function translate(cause: unknown): WarpfuseError {
   const { message, cudaError } = cause as Error & { cudaError?: string };
@@ -25,12 +20,21 @@ export function translate(cause: unknown): WarpfuseError {
   return new WarpfuseError(code, `${message} (${cudaError ?? "native code"})${advice}`, { cause });
 }
 
+/** Each gives cached GPU memory back. CUDA needs some for streams, graphs and kernels, behind the pools' backs. */
+export const memoryRelief = new Set<() => void>();
+
 function translating(native: (...args: unknown[]) => unknown): typeof native {
   return (...args) => {
     try {
-      return native(...args);
+      try {
+        return native(...args);
+      } catch (error) {
+        if ((error as { cudaError?: string }).cudaError !== "cudaErrorMemoryAllocation") throw error;
+        for (const relieve of memoryRelief) relieve();
+        return native(...args);
+      }
     } catch (error) {
-      throw translate(error);
+      throw error instanceof WarpfuseError ? error : translate(error);
     }
   };
 }

@@ -2,7 +2,7 @@ import { itemBytes } from "../dtypes/dtype.ts";
 import { callSynchronously, expectKeys, show, unexpected } from "../expectations.ts";
 import { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
-import { allocateForUpload, CHUNK_BYTES } from "../runtime/transfers.ts";
+import { CHUNK_BYTES } from "../runtime/transfers.ts";
 import { expectArguments } from "../surplusArguments.ts";
 import { Layout } from "../tensor/Layout.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
@@ -71,7 +71,7 @@ export async function loadEntries(entries: readonly TensorEntry[], device: Devic
   const tensors: Tensor[] = [];
   try {
     for (const { dtype, shape, isColumnMajor } of entries) {
-      tensors.push(allocateForUpload(device, new Layout(dtype, isColumnMajor ? shape.toReversed() : shape)));
+      tensors.push(device.allocateForUpload(new Layout(dtype, isColumnMajor ? shape.toReversed() : shape)));
     }
     for (const path of new Set(entries.map((entry) => entry.path))) {
       const targets = entries.flatMap((entry, i): [TensorEntry, Tensor][] =>

@@ -14,7 +14,7 @@ import { copyLeaves, copyOf, differences, leavesOf, mapTree, signatureOf, tensor
  */
 function lender(): (action: () => void) => void {
   const handles = scopedHandles().filter((it): it is Tensor => it instanceof Tensor && !it.isDisposed);
-  const storages = handles.map((handle) => Storage.borrowed(handle.device.runtime, handle.use().block));
+  const storages = handles.map((handle) => Storage.borrowed(handle.use().block));
   return (action) => {
     const revived = handles.filter((handle, i) => handle.revive(storages[i]));
     try {

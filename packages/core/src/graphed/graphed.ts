@@ -1,4 +1,5 @@
 import { callSynchronously, expectInteger, expectKeys, unexpected } from "../expectations.ts";
+import { Arena } from "../runtime/Arena.ts";
 import { device as defaultDevice, openDevices } from "../runtime/devices.ts";
 import type { Graph } from "../runtime/Graph.ts";
 import { expectArguments, meantArguments } from "../surplusArguments.ts";
@@ -21,6 +22,8 @@ import {
 export interface GraphedOptions {
   /** How many signatures may be warmed up. Default: 64. */
   readonly maxEntries?: number;
+  /** Memory that the graphs share, their copies of arguments and results too. Default: each has its own. */
+  readonly arena?: Arena;
 }
 
 export interface GraphAudit {
@@ -54,16 +57,17 @@ interface Capture<O> {
 const CAPTURE_FAILURES = ["ERR_CAPTURE", "ERR_CUDA", "ERR_OUT_OF_MEMORY"];
 const MOST_MISS_WARNINGS = 16;
 
-function capture<I extends unknown[], O>(fn: (...inputs: I) => O, inputs: I): Capture<O> {
+function capture<I extends unknown[], O>(fn: (...inputs: I) => O, inputs: I, arena?: Arena): Capture<O> {
   const device = tensorsOf(inputs)[0]?.device ?? defaultDevice();
   return scope(() => {
-    const buffers = mapTree(inputs, (it) => it.device.empty(it.shape, it.dtype));
-    const graph = device.captureBreakable(() => {
+    let buffers = inputs;
+    function record(): O {
+      buffers = mapTree(inputs, (it) => it.device.empty(it.shape, it.dtype));
       const result = callSynchronously("graphed", () => fn(...mapTree(buffers, (it) => it.alias())));
       leavesOf(result, "the result");
       return mapTree(result, (it) => it.alias());
-    });
-    return { graph, arguments: buffers.flatMap(tensorsOf) };
+    }
+    return { graph: device.record(record, arena, true), arguments: buffers.flatMap(tensorsOf) };
   });
 }
 
@@ -79,7 +83,9 @@ export function graphed<I = void, O = void, More extends unknown[] = []>(
   expectArguments("graphed", arguments, 2);
   const maxEntries = attempt("graphed", () => {
     if (typeof fn !== "function") throw unexpected("the first argument", "a function", fn);
-    expectKeys("options", options as unknown, ["maxEntries"]);
+    expectKeys("options", options as unknown, ["maxEntries", "arena"]);
+    const { arena } = options;
+    if (arena !== undefined && !(arena instanceof Arena)) throw unexpected("arena", "what device.arena() gave", arena);
     return expectInteger("maxEntries", options.maxEntries ?? 64, 1);
   });
   const entries = new Map<string, { signature: Signature; captured?: Capture<O> }>();
@@ -112,8 +118,8 @@ export function graphed<I = void, O = void, More extends unknown[] = []>(
     const entry = entries.get(showSignature(signature));
     if (entry?.captured) {
       counts.hits++;
-      copyLeaves(entry.captured.arguments, leaves);
-      return copyOf(entry.captured.graph.replay());
+      const { graph, arguments: buffers } = entry.captured;
+      return copyOf(graph.replayAfter(() => copyLeaves(buffers, leaves)));
     }
     if (entry) counts.fallbacks++;
     else noteMiss(signature);
@@ -132,7 +138,7 @@ export function graphed<I = void, O = void, More extends unknown[] = []>(
       );
     }
     try {
-      entries.set(key, { signature, captured: unscoped(() => capture(fn, inputs)) });
+      entries.set(key, { signature, captured: unscoped(() => capture(fn, inputs, options.arena)) });
     } catch (error) {
       if (!(error instanceof WarpfuseError && CAPTURE_FAILURES.includes(error.code))) throw attributed("warmUp", error);
       warn(`graphed: the capture failed, so these calls will run eagerly: ${error.message}.`);
@@ -144,7 +150,7 @@ export function graphed<I = void, O = void, More extends unknown[] = []>(
     const described = [...entries].map(([signature, { captured }]) => ({
       signature,
       segments: captured?.graph.segments ?? 0,
-      bytes: captured ? captured.arguments.reduce((sum, it) => sum + it.byteLength, captured.graph.bytes) : 0,
+      bytes: captured?.graph.bytes ?? 0,
     }));
     const { lastMiss, ...calls } = counts;
     return { ...calls, ...(lastMiss && { lastMiss }), entries: described };

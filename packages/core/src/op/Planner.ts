@@ -11,7 +11,8 @@ export interface Scratch {
   /** The operand that it stands in for: copied in before the launches if an input, out after them if a result. */
   readonly replaces?: Operand;
   readonly need?: string;
-  readonly isZeroed?: boolean;
+  /** Whether it starts as zeros, and if so whether the kernels leave it so. */
+  readonly zeros?: "filled" | "restored";
 }
 
 /** What a plan may ask of its surroundings: facts about the device, and scratch memory. */
@@ -42,7 +43,12 @@ export class Planner {
 
   /** INT32 zeros. They belong to one call, so replays and calls on other streams cannot disturb one another. */
   counters(name: string, count: number): Operand {
-    return this.#add(name, new Layout("int32", [count]), { isZeroed: true });
+    return this.#add(name, new Layout("int32", [count]), { zeros: "filled" });
+  }
+
+  /** INT32 zeros that the call's kernels must leave at zero, which saves the launch that would clear them. */
+  restoredCounters(name: string, count: number): Operand {
+    return this.#add(name, new Layout("int32", [count]), { zeros: "restored" });
   }
 
   /**

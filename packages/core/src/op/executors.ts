@@ -36,7 +36,9 @@ export function kernelExecutor(
   const launches = plan.launches.map((launch) => new PackedLaunch(backend, definition.kernels, launch));
   const inputCount = Object.keys(call.inputs).length;
   const copies = scratches.flatMap(({ operand, replaces }) => (replaces ? [{ operand, replaces }] : []));
-  const zeroed = scratches.filter(({ isZeroed }) => isZeroed);
+  const zeroed = scratches.filter(({ zeros }) => zeros === "filled");
+  const restored = scratches.filter(({ zeros }) => zeros === "restored");
+  const restoredBytes = restored.reduce((sum, { operand }) => sum + operand.layout.byteLength, 0);
   const copiesIn = copies.filter(({ replaces }) => replaces.slot < inputCount);
   const copiesOut = copies.filter(({ replaces }) => replaces.slot >= inputCount);
 
@@ -48,8 +50,18 @@ export function kernelExecutor(
     const temporaries: Tensor[] = [];
     try {
       for (const constant of constants) regions.push(constant.use());
-      for (const { operand } of scratches) temporaries.push(device.allocate(operand.layout));
-      for (const temporary of temporaries) regions.push(temporary.use());
+      let restoredSoFar = 0;
+      for (const { operand, zeros } of scratches) {
+        const { layout } = operand;
+        if (zeros === "restored") {
+          const { block, address } = runtime.zeros(restoredBytes);
+          regions.push({ block, address: address + restoredSoFar, layout });
+          restoredSoFar += layout.byteLength;
+        } else {
+          temporaries.push(device.allocate(layout));
+          regions.push((temporaries.at(-1) as Tensor).use());
+        }
+      }
 
       for (const { operand } of zeroed) runtime.fill(regionOf(operand), ZERO);
       for (const { operand, replaces } of copiesIn) runtime.copy(regionOf(operand), regionOf(replaces));

@@ -13,9 +13,14 @@ export interface DeviceInfo {
 /** One allocation. CPU blocks get made-up addresses, so that alignment and overlap work as on a GPU. */
 export interface Block {
   readonly address: number;
-  readonly bytes: number;
-  readonly buffer?: ArrayBuffer;
+  bytes: number;
+  buffer?: ArrayBuffer;
+  /** The driver's name for a block that can grow. */
+  readonly handle?: number;
 }
+
+/** The driver hands out large allocations in pages of this size. */
+export const PAGE_BYTES = 2 ** 21;
 
 /** A tensor's place in memory. */
 export interface Region {
@@ -53,11 +58,17 @@ export interface Backend {
 
   /** Undefined when the device is out of memory. */
   allocate(bytes: number): Block | undefined;
+  /** An empty block, which `extend` grows without moving it. */
+  reserve(): Block;
+  /** False when the device is out of memory. */
+  extend(block: Block, bytes: number): boolean;
   free(block: Block): void;
+  freeBytes(): number;
   borrowStaging(bytes: number): Staging;
 
   createStream(): number;
   destroyStream(stream: number): void;
+  isIdle(stream: number): boolean;
   mark(stream: number, timed?: boolean): Marker;
   beginCapture(stream: number): void;
   endCapture(stream: number): Recording;

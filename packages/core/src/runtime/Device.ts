@@ -4,58 +4,42 @@ import type { Numbers } from "../dtypes/numbers.ts";
 import { expectInteger, expectKeys, showShape, unexpected } from "../expectations.ts";
 import { limitArguments } from "../surplusArguments.ts";
 import { expectShape, Layout } from "../tensor/Layout.ts";
-import { encodeAll, Tensor } from "../tensor/Tensor.ts";
+import type { ForeignMemory, RandnOptions } from "../tensor/makerOptions.ts";
+import { encodeAll, Tensor, type TensorDevice } from "../tensor/Tensor.ts";
 import { attempt, WarpfuseError } from "../WarpfuseError.ts";
-import type { Backend, DeviceInfo } from "./Backend.ts";
-import { Graph } from "./Graph.ts";
-import type { MemoryStats } from "./MemoryPool.ts";
-import { Runtime } from "./Runtime.ts";
+import type { Backend } from "./Backend.ts";
+import { Processor } from "./Processor.ts";
 import { Storage } from "./Storage.ts";
-import { Stream } from "./Stream.ts";
-import { upload } from "./transfers.ts";
-
-export interface RandnOptions {
-  /** The same seed gives the same values. Default: a new seed on each call. */
-  readonly seed?: number;
-  /** The standard deviation. Default: 1. */
-  readonly std?: number;
-}
-
-export interface ForeignMemory<D extends DType> {
-  readonly pointer: bigint;
-  readonly shape: readonly number[];
-  /** In elements. Default: row-major. */
-  readonly strides?: readonly number[];
-  readonly dtype: D;
-  /** Called once, after the last view is disposed and the work queued on it has ended. */
-  readonly release?: () => void;
-}
 
 /** The CPU or one GPU. Get one with `device()`. */
-export class Device {
-  /** The name that `device()` takes: `"cpu"` or `"cuda:N"`. */
-  readonly id: string;
-  readonly kind: "cpu" | "cuda";
-  readonly info: DeviceInfo;
-  readonly #runtime: Runtime;
-  #captureStream: number | undefined;
+export class Device extends Processor implements TensorDevice {
+  /** @internal */
+  readonly named: (name: string) => Device;
 
   /** @internal */
-  constructor(id: string, backend: Backend) {
-    this.id = id;
-    this.kind = backend.kind;
-    this.info = backend.info;
-    this.#runtime = new Runtime(backend);
-  }
-
-  /** @internal */
-  get runtime(): Runtime {
-    return this.#runtime;
+  constructor(id: string, backend: Backend, named: (name: string) => Device) {
+    super(id, backend);
+    this.named = named;
   }
 
   /** @internal */
   allocate<D extends DType>(layout: Layout): Tensor<D> {
-    return new Tensor<D>(this, this.#runtime.allocate(layout.extent), layout);
+    return new Tensor<D>(this, this.runtime.allocate(layout.extent), layout);
+  }
+
+  /** @internal An unwritten tensor on the upload queue. Its first use elsewhere waits for the uploads queued by then. */
+  allocateForUpload<D extends DType>(layout: Layout): Tensor<D> {
+    const { runtime } = this;
+    if (!runtime.current.isRehearsing) runtime.refuseInCapture("an upload");
+    return new Tensor<D>(this, runtime.allocate(layout.byteLength, runtime.uploads), layout);
+  }
+
+  /** @internal */
+  upload<D extends DType>(bytes: Uint8Array, layout: Layout): Tensor<D> {
+    const { backend, uploads } = this.runtime;
+    const tensor = this.allocateForUpload<D>(layout);
+    if (bytes.length > 0) backend.upload(uploads.stream, tensor.region, 0, bytes);
+    return tensor;
   }
 
   /** A tensor whose values are unspecified. */
@@ -67,7 +51,7 @@ export class Device {
   zeros<D extends DType>(shape: readonly number[], dtype: D): Tensor<D> {
     return attempt("zeros", () => {
       const tensor = this.allocate<D>(Layout.checked(shape, dtype));
-      this.#runtime.fill(tensor.use(), new Uint8Array(itemBytes(dtype)));
+      this.runtime.fill(tensor.use(), new Uint8Array(itemBytes(dtype)));
       return tensor;
     });
   }
@@ -84,7 +68,7 @@ export class Device {
         throw new WarpfuseError("ERR_DTYPE", `dtype must be a float dtype or int8, but is ${dtype}`);
       }
       const tensor = this.allocate<D>(layout);
-      if (layout.count > 0) this.#runtime.backend.randn(this.#runtime.current.stream, tensor.use(), seed, std);
+      if (layout.count > 0) this.runtime.backend.randn(this.runtime.current.stream, tensor.use(), seed, std);
       return tensor;
     });
   }
@@ -93,7 +77,7 @@ export class Device {
   tensor<D extends DType>(values: Numbers, shape: readonly number[], dtype: D): Tensor<D> {
     return attempt("tensor", () => {
       const layout = Layout.checked(shape, dtype);
-      return upload<D>(this, encodeAll(values, layout), layout);
+      return this.upload<D>(encodeAll(values, layout), layout);
     });
   }
 
@@ -107,14 +91,14 @@ export class Device {
         throw new WarpfuseError("ERR_SHAPE", message);
       }
       const [buffer, offset] = ArrayBuffer.isView(bytes) ? [bytes.buffer, bytes.byteOffset] : [bytes, 0];
-      return upload<D>(this, new Uint8Array(buffer, offset, bytes.byteLength), layout);
+      return this.upload<D>(new Uint8Array(buffer, offset, bytes.byteLength), layout);
     });
   }
 
   /** A view of GPU memory that another addon owns. */
   wrap<D extends DType>(memory: ForeignMemory<D>): Tensor<D> {
     return attempt("wrap", () => {
-      const { backend } = this.#runtime;
+      const { backend } = this.runtime;
       if (!(backend instanceof CudaBackend)) throw new WarpfuseError("ERR_DEVICE", "only GPU memory can be wrapped");
       expectKeys("the argument", memory as unknown, ["pointer", "shape", "strides", "dtype", "release"]);
       const { pointer, shape, dtype, release = () => {} } = memory;
@@ -130,63 +114,13 @@ export class Device {
       if (block.address % itemBytes(dtype) !== 0 || !backend.owns(block)) {
         throw unexpected("pointer", `a bigint address of ${layout.extent} bytes of ${dtype} on ${this.id}`, pointer);
       }
-      const storage = new Storage({ runtime: this.#runtime, block, liveBytes: 0, users: [], release });
+      const { current } = this.runtime;
+      const storage = new Storage({ ...block, block }, current.captured ? [] : [current], (users) => {
+        this.runtime.finished(users).then(release, release);
+      });
       return new Tensor<D>(this, storage, layout);
     });
   }
-
-  memory(): MemoryStats {
-    return this.#runtime.pool.stats();
-  }
-
-  /** Gives the memory kept for reuse back to the device. Blocks until queued work has ended. */
-  trim(): void {
-    this.#runtime.refuseInCapture("trim");
-    this.#runtime.pool.trim();
-  }
-
-  /** Settles when the work queued so far, on every stream, has ended. */
-  synchronize(): Promise<void> {
-    this.#runtime.refuseInCapture("a wait");
-    return this.#runtime.finished();
-  }
-
-  /** A new stream. */
-  stream(): Stream {
-    return new Stream(this.#runtime);
-  }
-
-  /** The stream that calls go to now. */
-  get currentStream(): Stream {
-    return new Stream(this.#runtime, this.#runtime.current);
-  }
-
-  /** Records the calls that `fn` makes, without running them. Uploads, readbacks and waits inside it throw. */
-  capture<T>(fn: () => T): Graph<T> {
-    return new Graph(this.#runtime, this.#streamForCapture(), fn);
-  }
-
-  /** @internal As `capture`, but `fn` may call `eager`. */
-  captureBreakable<T>(fn: () => T): Graph<T> {
-    return new Graph(this.#runtime, this.#streamForCapture(), fn, true);
-  }
-
-  #streamForCapture(): number {
-    this.#captureStream ??= this.#runtime.backend.createStream();
-    return this.#captureStream;
-  }
 }
 
-limitArguments(Device, {
-  empty: 2,
-  zeros: 2,
-  randn: 3,
-  tensor: 3,
-  fromBytes: 3,
-  wrap: 1,
-  memory: 0,
-  trim: 0,
-  synchronize: 0,
-  stream: 0,
-  capture: 1,
-});
+limitArguments(Device, { empty: 2, zeros: 2, randn: 3, tensor: 3, fromBytes: 3, wrap: 1 });

@@ -1,21 +1,26 @@
 import { callSynchronously } from "../expectations.ts";
 import { limitArguments } from "../surplusArguments.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
+import type { ArenaMemory } from "./ArenaMemory.ts";
 import type { Recording } from "./Backend.ts";
-import type { Device } from "./Device.ts";
-import { Queue } from "./Queue.ts";
+import type { Held, Queue } from "./Queue.ts";
 import type { Runtime } from "./Runtime.ts";
-import type { Storage } from "./Storage.ts";
 
 interface Holdings {
   /** Segments, with an eager step between each two. */
   readonly steps: Recording[];
-  readonly storages: Storage[];
+  readonly storages: Held[];
+  readonly arena: ArenaMemory | undefined;
 }
 
-function release({ steps, storages }: Holdings): void {
+function release({ steps, storages, arena }: Holdings): void {
   for (const step of steps) step.destroy();
   for (const storage of storages) storage.release();
+  try {
+    arena?.release();
+  } catch {
+    // Only a faulted GPU refuses this, and the next call reports the fault.
+  }
 }
 
 const forgotten = new FinalizationRegistry(release);
@@ -25,13 +30,14 @@ const forgotten = new FinalizationRegistry(release);
  * Gives the bytes that the capture itself allocated.
  */
 function holdMemory(runtime: Runtime, queue: Queue, { storages }: Holdings): number {
-  for (const block of runtime.pool.withdraw(queue)) runtime.adopt(block, block.bytes, [queue]);
+  for (const piece of runtime.pool.withdraw(queue)) runtime.adopt(piece, piece.bytes, queue);
   let bytes = 0;
   for (const storage of queue.captured ?? []) {
-    if (storage.isFrom(queue)) bytes += storage.block.bytes;
+    if (storage.isFrom(queue)) bytes += storage.bytes;
     storage.leaveCapture(queue);
     storages.push(storage);
   }
+  runtime.dropZeros(queue);
   return bytes;
 }
 
@@ -62,20 +68,25 @@ export class Graph<T = unknown> implements Disposable {
   #holdings: Holdings | undefined;
 
   /** @internal */
-  constructor(runtime: Runtime, stream: number, fn: () => T, isBreakable = false) {
+  constructor(runtime: Runtime, fn: () => T, arena: ArenaMemory | undefined, isBreakable: boolean) {
     runtime.refuseInCapture("another capture");
-    const queue = new Queue(stream, new Set());
-    const holdings: Holdings = { steps: [], storages: [] };
+    runtime.pool.prepareCapture();
+    const queue = runtime.createCaptureQueue();
+    const holdings: Holdings = { steps: [], storages: [], arena };
     if (isBreakable) queue.split = (rehearse) => split(runtime, queue, holdings, rehearse);
-    runtime.backend.beginCapture(stream);
+    runtime.backend.beginCapture(queue.stream);
+    arena?.retain();
     runtime.pool.isCapturing = true;
+    runtime.allocateInArena = arena?.layOut(queue);
     try {
       try {
         this.result = runtime.on(queue, () => callSynchronously("capture", fn));
+        arena?.expectOnlyOwnTensors(queue);
       } finally {
         runtime.pool.isCapturing = false;
+        runtime.allocateInArena = undefined;
         this.bytes = holdMemory(runtime, queue, holdings);
-        holdings.steps.push(runtime.backend.endCapture(stream));
+        holdings.steps.push(runtime.backend.endCapture(queue.stream));
       }
     } catch (error) {
       release(holdings);
@@ -90,14 +101,27 @@ export class Graph<T = unknown> implements Disposable {
 
   /** Queues the recorded calls on the current stream, and gives `result`. */
   replay(): T {
+    return this.replayAfter(() => {});
+  }
+
+  /** @internal `prepare` may write the graph's memory, even in an arena. */
+  replayAfter(prepare: () => void): T {
     if (!this.#holdings) throw new WarpfuseError("ERR_DISPOSED", "replay: the graph is disposed");
     this.#runtime.refuseInCapture("a replay");
     const queue = this.#runtime.current;
+    const { steps, storages, arena } = this.#holdings;
+    arena?.claim(queue);
     if (!this.#replayedOn.has(queue)) {
-      for (const storage of this.#holdings.storages) storage.useOn(queue);
+      for (const storage of storages) storage.useOn(queue);
       this.#replayedOn.add(queue);
     }
-    for (const step of this.#holdings.steps) step.launch(queue.stream);
+    prepare();
+    if (arena) arena.isReplaying = true;
+    try {
+      for (const step of steps) step.launch(queue.stream);
+    } finally {
+      if (arena) arena.isReplaying = false;
+    }
     return this.result;
   }
 
@@ -112,15 +136,6 @@ export class Graph<T = unknown> implements Disposable {
   [Symbol.dispose](): void {
     this.dispose();
   }
-}
-
-export function isCapturing({ runtime }: Device): boolean {
-  return runtime.current.captured !== undefined;
-}
-
-/** If a graph is being captured on the device, gives it to `listener` once it is made. */
-export function whenCaptured({ runtime }: Device, listener: (graph: Disposable) => void): void {
-  if (runtime.current.captured) runtime.current.graphListeners.push(listener);
 }
 
 limitArguments(Graph, { replay: 0 });

@@ -1,7 +1,9 @@
+import { roundUp } from "../cuda/Launch.ts";
 import { showBytes } from "../expectations.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
-import type { Backend, Block, Marker } from "./Backend.ts";
-import { Queue } from "./Queue.ts";
+import { type Backend, type Block, type Marker, PAGE_BYTES } from "./Backend.ts";
+import { Heap, Piece } from "./Heap.ts";
+import type { Queue } from "./Queue.ts";
 
 export interface MemoryStats {
   /** Held by tensors and graphs. */
@@ -10,41 +12,60 @@ export interface MemoryStats {
   readonly reservedBytes: number;
   /** The most that `liveBytes` has been. */
   readonly peakBytes: number;
+  /** What no program has taken from the device. */
+  readonly freeBytes: number;
 }
 
-const SMALLEST_BLOCK = 512;
+export interface CacheLimits {
+  /** With 0, every tensor is an allocation of its exact size, as memory checkers need. */
+  readonly most: number;
+  /** Less than this is not worth a wait for the device. */
+  readonly negligible: number;
+}
 
-/** Sixteen sizes for each doubling: similar requests share blocks, and at most a sixteenth is wasted. */
-function sizeClass(bytes: number): number {
-  const step = Math.max(SMALLEST_BLOCK, (1 << (31 - Math.clz32((bytes / 4096) | 1))) * 256);
-  return Math.ceil(bytes / step) * step;
+type Memory = Pick<Backend, "allocate" | "extend" | "free" | "freeBytes" | "info">;
+
+export const PIECE_ALIGNMENT = 512;
+/** The pool grows freely up to this multiple of the peak. Past it, it first gives back what it cannot use. */
+const GROWTH = 1.125;
+/** A small tensor that lives long would pin a block this many times its size, so it gets a block of its own... */
+const FAR_LARGER = 8;
+/** ...until the pool has reached this multiple of the peak. */
+const MOST_GROWTH = 1.45;
+
+/** At most a sixteenth more, so that a slightly larger request fits later. */
+function blockSize(bytes: number): number {
+  return roundUp(bytes, Math.min(Math.max(2 ** Math.floor(Math.log2(bytes / 16)), PIECE_ALIGNMENT), PAGE_BYTES));
 }
 
 /**
- * A caching allocator. A block that one stream used goes straight back to that stream, whose order makes reuse safe.
- * A block that several used waits until each has passed it, and then serves any stream.
+ * A caching allocator that splits and merges. What one stream used goes straight back to that stream, whose order
+ * makes reuse safe. What several used waits until each has passed it, and then serves any stream.
  */
 export class MemoryPool {
-  readonly #backend: Pick<Backend, "allocate" | "free" | "mark" | "info">;
-  readonly #mostCachedBytes: number;
-  readonly #idle = new Queue(0);
-  readonly #holders = new Set([this.#idle]);
-  readonly #waiting = new Set<{ blocks: readonly Block[]; markers: Marker[] }>();
+  readonly #backend: Memory;
+  readonly #limits: CacheLimits;
+  readonly #queues: ReadonlySet<Queue>;
+  /** Pieces that no queued work can touch. */
+  readonly #idle = new Heap();
+  readonly #waiting = new Set<{ pieces: readonly Piece[]; markers: Marker[] }>();
   #liveBytes = 0;
   #peakBytes = 0;
   #reservedBytes = 0;
   #cachedBytes = 0;
-  /** Freeing device memory waits for the device, which a capture forbids. */
+  #isRelieving = false;
+  /** Freeing device memory waits for the whole device, which a capture forbids. */
   isCapturing = false;
 
-  /** With `mostCachedBytes` 0, every tensor is an allocation of its exact size, as memory checkers need. */
-  constructor(backend: Pick<Backend, "allocate" | "free" | "mark" | "info">, mostCachedBytes: number) {
+  constructor(backend: Memory, limits: CacheLimits, queues: ReadonlySet<Queue>) {
     this.#backend = backend;
-    this.#mostCachedBytes = mostCachedBytes;
+    this.#limits = limits;
+    this.#queues = queues;
   }
 
   stats(): MemoryStats {
-    return { liveBytes: this.#liveBytes, reservedBytes: this.#reservedBytes, peakBytes: this.#peakBytes };
+    const freeBytes = this.#backend.freeBytes();
+    return { liveBytes: this.#liveBytes, reservedBytes: this.#reservedBytes, peakBytes: this.#peakBytes, freeBytes };
   }
 
   countLive(bytes: number): void {
@@ -52,76 +73,140 @@ export class MemoryPool {
     if (this.#liveBytes > this.#peakBytes) this.#peakBytes = this.#liveBytes;
   }
 
-  /** A block of at least `bytes` that work on `queue` may use at once. */
-  take(bytes: number, queue: Queue): Block {
-    const size = this.#mostCachedBytes === 0 ? bytes : sizeClass(bytes);
-    const cached = queue.freeBlocks.get(size)?.pop() ?? this.#takeIdle(size);
-    if (cached) {
-      this.#cachedBytes -= size;
-      return cached;
-    }
-    let block = this.#backend.allocate(size);
-    if (!block && !this.isCapturing) {
-      this.trim();
-      block = this.#backend.allocate(size);
-    }
-    if (!block) throw this.#outOfMemory(bytes);
-    this.#reservedBytes += size;
-    return block;
+  /** At least `bytes` that work on `queue` may use at once. */
+  take(bytes: number, queue: Queue): Piece {
+    const size = this.#limits.most === 0 ? bytes : roundUp(bytes, PIECE_ALIGNMENT);
+    const piece = queue.heap.bestFitWithin(size, FAR_LARGER * size) ?? this.#find(size, queue);
+    if (!piece) throw this.#outOfMemory(bytes);
+    this.#cachedBytes -= size;
+    return (piece.heap as Heap).cut(piece, size);
   }
 
-  /** Takes back a block that work on `users` may still touch. */
-  give(block: Block, users: readonly Queue[]): void {
-    this.#cachedBytes += block.bytes;
-    if (users.length === 1 && !users[0].isRetired) this.#shelve(block, users[0]);
-    else this.#awaitUsers([block], users);
-    if (this.#cachedBytes > this.#mostCachedBytes && !this.isCapturing) this.trim();
+  /** Takes back a piece that work on `users` may still touch. */
+  give(piece: Piece, users: readonly Queue[]): void {
+    this.#cachedBytes += piece.bytes;
+    const [user] = users;
+    // A graph keeps all that its capture frees, so that must not grow by merging.
+    if (users.length === 1 && !user.isRetired) user.heap.add(piece, user.captured ? user.heap : this.#idle);
+    else this.#awaitUsers([piece], users);
+    if (this.#cachedBytes > this.#limits.most && !this.isCapturing) this.trim();
   }
 
-  /** Hands a queue's free blocks to the other streams, once its work has ended. */
+  /** Grows a block from `Backend.reserve` to at least `bytes`, all of which count as live. */
+  extend(block: Block, bytes: number): void {
+    const before = block.bytes;
+    if (!this.#backend.extend(block, bytes)) throw this.#outOfMemory(bytes - before);
+    this.#reservedBytes += block.bytes - before;
+    this.countLive(block.bytes - before);
+  }
+
+  /** Hands a queue's free memory to the other streams, once its work has ended. */
   retire(queue: Queue): void {
-    this.#holders.delete(queue);
     queue.isRetired = true;
-    this.#awaitUsers(queue.takeFreeBlocks(), [queue]);
+    this.#awaitUsers(queue.heap.takeAll(), [queue]);
   }
 
-  /** Removes a capture's free blocks from the pool: its graph uses them on every replay. */
-  withdraw(queue: Queue): Block[] {
-    this.#holders.delete(queue);
-    const blocks = queue.takeFreeBlocks();
-    for (const block of blocks) this.#cachedBytes -= block.bytes;
-    return blocks;
+  /** Removes a capture's free memory from the pool: its graph uses it on every replay. */
+  withdraw(queue: Queue): Piece[] {
+    this.#cachedBytes -= queue.heap.bytes;
+    return queue.heap.takeAll();
   }
 
-  /** Returns every cached block to the device. */
+  /** A capture cannot give memory back, so on a nearly full device that is done before it. */
+  prepareCapture(): void {
+    if (this.#cachedBytes > this.#backend.freeBytes() / 16) this.trim();
+  }
+
+  /** Returns every block that holds no tensor to the device. */
   trim(): void {
+    this.#gather(this.#queues);
+    this.#release(0);
+  }
+
+  /** Trims where that is allowed. It needs events, which may themselves find the device full. */
+  relieve(): void {
+    if (this.isCapturing || this.#isRelieving) return;
+    this.#isRelieving = true;
+    try {
+      this.trim();
+    } finally {
+      this.#isRelieving = false;
+    }
+  }
+
+  /** The slow ways to a free piece, the cheapest first. */
+  #find(size: number, queue: Queue): Piece | undefined {
+    this.#collect();
+    const near = this.#idle.bestFitWithin(size, FAR_LARGER * size);
+    if (near) return near;
+    const far = this.#bestFit(size, queue);
+    const room = (far ? MOST_GROWTH : GROWTH) * Math.max(this.#peakBytes, this.#liveBytes + size) - size;
+    if (this.#reservedBytes > room) {
+      const found = far ?? this.#makeRoom(size, queue, room);
+      if (found) return found;
+    }
+    const piece = this.#grow(size, queue) ?? this.#bestFit(size, queue);
+    if (piece) return piece;
+
+    this.#gather(this.#queues);
+    if (this.#bestFit(size, queue) || this.isCapturing) return this.#bestFit(size, queue);
+    this.#release(0);
+    return this.#grow(size, queue);
+  }
+
+  /** Streams that are at work keep their memory: to share it, they would have to take turns. */
+  #makeRoom(size: number, queue: Queue, room: number): Piece | undefined {
+    if (this.#cachedBytes <= this.#limits.negligible) return undefined;
+    const holders = [...this.#queues].filter((it) => it.heap.bytes > 0);
+    const busy = holders.filter((it) => it !== queue && !queue.captured && !it.isIdle);
+    const keptBytes = busy.reduce((sum, it) => sum + it.heap.bytes, 0);
+    if (this.#cachedBytes - keptBytes <= this.#limits.negligible) return undefined;
+    if (this.#reservedBytes - keptBytes <= room) return undefined;
+    this.#gather(holders.filter((it) => !busy.includes(it)));
+    const piece = this.#bestFit(size, queue);
+    if (!piece && !this.isCapturing) this.#release(room + keptBytes);
+    return piece;
+  }
+
+  #bestFit(size: number, queue: Queue): Piece | undefined {
+    const [own, idle] = [queue.heap.bestFit(size), this.#idle.bestFit(size)];
+    return own && idle && idle.bytes < own.bytes ? idle : (own ?? idle);
+  }
+
+  #grow(size: number, queue: Queue): Piece | undefined {
+    const block = this.#backend.allocate(this.#limits.most === 0 ? size : blockSize(size));
+    if (!block) return undefined;
+    this.#reservedBytes += block.bytes;
+    this.#cachedBytes += block.bytes;
+    const piece = new Piece(block);
+    (queue.captured ? this.#idle : queue.heap).add(piece);
+    return piece;
+  }
+
+  /** Waits for `queues` and for every waiting piece, and merges all their free memory. */
+  #gather(queues: Iterable<Queue>): void {
+    for (const queue of queues) if (queue.heap.bytes > 0) this.#awaitUsers(queue.heap.takeAll(), [queue]);
     for (const { markers } of this.#waiting) for (const marker of markers) marker.blockUntilReached();
     this.#collect();
-    for (const block of [...this.#holders].flatMap((queue) => queue.takeFreeBlocks())) {
-      this.#backend.free(block);
-      this.#reservedBytes -= block.bytes;
-      this.#cachedBytes -= block.bytes;
+  }
+
+  /** Frees idle blocks, the smallest first, until at most `bytes` are reserved. */
+  #release(bytes: number): void {
+    const unused = this.#idle.pieces.filter((piece) => piece.isWhole);
+    // The driver's own wait for the device has no time limit. Ours has.
+    if (unused.length > 0) for (const queue of this.#queues) queue.block();
+    for (const piece of unused) {
+      if (this.#reservedBytes <= bytes) return;
+      this.#idle.remove(piece);
+      this.#backend.free(piece.block);
+      this.#reservedBytes -= piece.bytes;
+      this.#cachedBytes -= piece.bytes;
     }
   }
 
-  #shelve(block: Block, queue: Queue): void {
-    const shelf = queue.freeBlocks.get(block.bytes);
-    if (shelf) {
-      shelf.push(block);
-    } else {
-      queue.freeBlocks.set(block.bytes, [block]);
-      this.#holders.add(queue);
-    }
-  }
-
-  #awaitUsers(blocks: readonly Block[], users: readonly Queue[]): void {
+  #awaitUsers(pieces: readonly Piece[], users: readonly Queue[]): void {
     this.#collect();
-    this.#waiting.add({ blocks, markers: users.map((queue) => this.#backend.mark(queue.stream)) });
-  }
-
-  #takeIdle(size: number): Block | undefined {
-    this.#collect();
-    return this.#idle.freeBlocks.get(size)?.pop();
+    this.#waiting.add({ pieces, markers: users.map((queue) => queue.mark()) });
   }
 
   /** Stops at the oldest unfinished entry, which keeps the cost of a call constant. */
@@ -130,7 +215,7 @@ export class MemoryPool {
       if (!entry.markers.every((marker) => marker.isReached())) return;
       this.#waiting.delete(entry);
       for (const marker of entry.markers) marker.destroy();
-      for (const block of entry.blocks) this.#shelve(block, this.#idle);
+      for (const piece of entry.pieces) this.#idle.add(piece);
     }
   }
 

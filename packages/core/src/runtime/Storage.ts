@@ -1,23 +1,22 @@
 import type { Block } from "./Backend.ts";
-import type { Queue } from "./Queue.ts";
-import type { Runtime } from "./Runtime.ts";
+import type { Held, Queue } from "./Queue.ts";
 
-/** What must outlive a forgotten Storage for its memory to be given back. */
-export interface Lease {
-  readonly runtime: Runtime;
+interface Place {
   readonly block: Block;
-  readonly liveBytes: number;
-  /** The queues whose work may touch the block. The first is the one it was made on. */
-  readonly users: Queue[];
-  /** Set for memory that is not the pool's. */
-  readonly release?: () => void;
+  readonly address: number;
+  readonly bytes: number;
 }
 
-function end({ runtime, block, liveBytes, users, release }: Lease): void {
-  runtime.pool.countLive(-liveBytes);
+/** What must outlive a forgotten Storage for its memory to be given back. */
+interface Lease {
+  /** The queues whose work may touch the memory. The first is the one it was made on. */
+  readonly users: Queue[];
+  readonly giveBack: (users: readonly Queue[]) => void;
+}
+
+function end({ users, giveBack }: Lease): void {
   try {
-    if (release) runtime.finished(users).then(release, release);
-    else runtime.pool.give(block, users);
+    giveBack(users);
   } catch {
     // Only a faulted GPU refuses this. Its memory is lost either way, and the next call reports the fault.
   }
@@ -39,26 +38,29 @@ function registerSurvivors(): void {
 }
 
 /** Memory shared by a tensor and its views, counted by handle. */
-export class Storage {
+export class Storage implements Held {
   readonly block: Block;
+  readonly address: number;
+  readonly bytes: number;
   readonly #lease: Lease;
   #lastUser: Queue | undefined;
   #handles = 0;
 
-  constructor(lease: Lease) {
-    this.block = lease.block;
-    this.#lease = lease;
-    this.#lastUser = lease.users[0];
+  constructor(place: Place, users: Queue[], giveBack: Lease["giveBack"]) {
+    this.block = place.block;
+    this.address = place.address;
+    this.bytes = place.bytes;
+    this.#lease = { users, giveBack };
+    this.#lastUser = users[0];
     this.#lastUser?.captured?.add(this);
-    lease.runtime.pool.countLive(lease.liveBytes);
-    unregistered.set(this, lease);
+    unregistered.set(this, this.#lease);
     if (!isRegistrationDue) queueMicrotask(registerSurvivors);
     isRegistrationDue = true;
   }
 
   /** For a block that its owner keeps for longer than this is used. No handle's disposal ends it. */
-  static borrowed(runtime: Runtime, block: Block): Storage {
-    const storage = new Storage({ runtime, block, liveBytes: 0, users: [], release() {} });
+  static borrowed(block: Block): Storage {
+    const storage = new Storage({ block, address: block.address, bytes: block.bytes }, [], () => {});
     unregistered.delete(storage);
     storage.retain();
     return storage;
@@ -83,13 +85,13 @@ export class Storage {
   useOn(queue: Queue): void {
     if (queue === this.#lastUser) return;
     this.#lastUser = queue;
-    const { runtime, users } = this.#lease;
+    const { users } = this.#lease;
     if (queue.captured) {
+      if (!queue.captured.has(this)) this.retain();
       queue.captured.add(this);
-      this.retain();
     } else if (!users.includes(queue)) {
-      // The block's previous tenant, or its upload, may still be running where it was made.
-      if (users.length > 0) runtime.order(users[0], queue);
+      // Its upload, its previous tenant and any write so far may still be running.
+      for (const user of users) queue.follow(user);
       users.push(queue);
     }
   }

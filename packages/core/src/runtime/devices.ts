@@ -1,17 +1,22 @@
 import { CpuBackend } from "../cpu/CpuBackend.ts";
 import { CudaBackend } from "../cuda/CudaBackend.ts";
+import { memoryRelief } from "../cuda/loadAddon.ts";
 import { probeCuda } from "../cuda/probeCuda.ts";
 import { show } from "../expectations.ts";
 import { expectArguments } from "../surplusArguments.ts";
 import { WarpfuseError, warn } from "../WarpfuseError.ts";
-import type { DeviceInfo } from "./Backend.ts";
+import type { Backend, DeviceInfo } from "./Backend.ts";
 import { Device } from "./Device.ts";
 
 const opened = new Map<string, Device>();
 let hasWarned = false;
 
-function open(id: string, make: () => Device): Device {
-  if (!opened.has(id)) opened.set(id, make());
+memoryRelief.add(() => {
+  for (const { kind, runtime } of opened.values()) if (kind === "cuda") runtime.pool.relieve();
+});
+
+function open(id: string, makeBackend: () => Backend): Device {
+  if (!opened.has(id)) opened.set(id, new Device(id, makeBackend(), device));
   return opened.get(id) as Device;
 }
 
@@ -19,7 +24,7 @@ function openGpu(ordinal: number): Device {
   const { driver, gpus, problem } = probeCuda();
   const gpu = gpus.at(ordinal);
   if (driver && gpu && !gpu.problem) {
-    return open(`cuda:${ordinal}`, () => new Device(`cuda:${ordinal}`, new CudaBackend(driver, ordinal, gpu.info)));
+    return open(`cuda:${ordinal}`, () => new CudaBackend(driver, ordinal, gpu.info));
   }
   const reason = gpu?.problem ?? problem ?? `The GPUs are numbered 0 to ${gpus.length - 1}.`;
   throw new WarpfuseError("ERR_DEVICE", `cuda:${ordinal} cannot be used. ${reason}`);
@@ -33,7 +38,7 @@ export function device(name: string | undefined = process.env.WARPFUSE_DEVICE ||
   expectArguments("device", arguments, 1);
   if (name === "cuda" && arguments.length === 2 && arguments[1] > 0)
     throw new WarpfuseError("ERR_ARGUMENT", `device: takes 1 argument; write "cuda:${arguments[1]}"`);
-  if (name === "cpu") return open(name, () => new Device(name, new CpuBackend()));
+  if (name === "cpu") return open(name, () => new CpuBackend());
   if (name !== undefined && name !== "cuda") {
     const ordinal = typeof name === "string" ? name.match(/^cuda:(\d+)$/)?.[1] : undefined;
     if (ordinal !== undefined) return openGpu(Number(ordinal));

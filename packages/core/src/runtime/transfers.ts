@@ -1,28 +1,23 @@
-import type { DType } from "../dtypes/dtype.ts";
-import type { Layout } from "../tensor/Layout.ts";
 import { unscoped } from "../tensor/scope.ts";
-import { Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
-import type { Device } from "./Device.ts";
+import type { Region } from "./Backend.ts";
+import type { Processor } from "./Processor.ts";
+
+/** What a readback needs of a tensor. */
+export interface Readable extends Disposable {
+  readonly device: Processor;
+  readonly byteLength: number;
+  readonly isContiguous: boolean;
+  /** @internal */
+  use(): Region;
+  clone(): Readable;
+  contiguous(): Readable;
+}
 
 /** Large enough to run the bus at full rate, small enough that several staging buffers stay cheap. */
 export const CHUNK_BYTES = 8 * 2 ** 20;
 
-/** An unwritten tensor on the upload queue. Its first use elsewhere waits for the uploads queued by then. */
-export function allocateForUpload<D extends DType>(device: Device, layout: Layout): Tensor<D> {
-  const { runtime } = device;
-  if (!runtime.current.isRehearsing) runtime.refuseInCapture("an upload");
-  return new Tensor<D>(device, runtime.allocate(layout.byteLength, runtime.uploads), layout);
-}
-
-export function upload<D extends DType>(device: Device, bytes: Uint8Array, layout: Layout): Tensor<D> {
-  const { backend, uploads } = device.runtime;
-  const tensor = allocateForUpload<D>(device, layout);
-  if (bytes.length > 0) backend.upload(uploads.stream, tensor.region, 0, bytes);
-  return tensor;
-}
-
-function hostBytes({ byteLength }: Tensor): Uint8Array {
+function hostBytes({ byteLength }: Readable): Uint8Array {
   try {
     return new Uint8Array(byteLength);
   } catch (cause) {
@@ -33,7 +28,7 @@ function hostBytes({ byteLength }: Tensor): Uint8Array {
 
 /** Hands a contiguous tensor's bytes to `consume` piece by piece. The first piece is queued before this returns. */
 export async function downloadChunks(
-  tensor: Tensor,
+  tensor: Readable,
   consume: (chunk: Uint8Array, byteOffset: number) => void | Promise<void>,
 ): Promise<void> {
   const { runtime } = tensor.device;
@@ -48,25 +43,35 @@ export async function downloadChunks(
   }
 }
 
-export function download(tensor: Tensor): Promise<Uint8Array> {
+export function download(tensor: Readable): Promise<Uint8Array> {
   if (tensor.device.runtime.current.isRehearsing) return Promise.resolve(hostBytes(tensor));
   tensor.device.runtime.refuseInCapture("a readback");
   const bytes = hostBytes(tensor);
-  // Work queued between two chunks must not show in the later ones.
-  const source = unscoped(() => (bytes.length > CHUNK_BYTES ? tensor.clone() : tensor.contiguous()));
+  let source: Readable;
+  try {
+    // Work queued between two chunks must not show in the later ones.
+    source = unscoped(() => (bytes.length > CHUNK_BYTES ? tensor.clone() : tensor.contiguous()));
+  } catch (error) {
+    // With no room for that copy, nothing else may be queued until the last byte has come.
+    if ((error as WarpfuseError).code !== "ERR_OUT_OF_MEMORY" || !tensor.isContiguous) throw error;
+    return Promise.resolve(downloadNow(tensor));
+  }
   return downloadChunks(source, (chunk, offset) => bytes.set(chunk, offset))
     .then(() => bytes)
-    .finally(() => source.dispose());
+    .finally(() => source[Symbol.dispose]());
 }
 
 /** As `download`, but blocks the thread. */
-export function downloadNow(tensor: Tensor): Uint8Array {
+export function downloadNow(tensor: Readable): Uint8Array {
   const { runtime } = tensor.device;
   if (runtime.current.isRehearsing) return hostBytes(tensor);
   runtime.refuseInCapture("a readback");
   const bytes = hostBytes(tensor);
   using source = tensor.contiguous();
-  if (bytes.length > 0) runtime.backend.download(runtime.current.stream, source.use(), 0, bytes);
+  const region = source.use();
+  // A copy to ordinary host memory waits inside the driver, where no time limit holds.
+  runtime.block();
+  if (bytes.length > 0) runtime.backend.download(runtime.current.stream, region, 0, bytes);
   runtime.block();
   return bytes;
 }

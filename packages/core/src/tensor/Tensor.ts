@@ -2,24 +2,42 @@ import { type ArrayOf, type DType, expectDType, itemBytes } from "../dtypes/dtyp
 import { decode, encode, type Numbers } from "../dtypes/numbers.ts";
 import { showShape, unexpected } from "../expectations.ts";
 import type { Region } from "../runtime/Backend.ts";
-import type { Device } from "../runtime/Device.ts";
-import { device as deviceNamed } from "../runtime/devices.ts";
+import type { Processor } from "../runtime/Processor.ts";
 import type { Storage } from "../runtime/Storage.ts";
-import { download, downloadNow, upload } from "../runtime/transfers.ts";
+import { download, downloadNow } from "../runtime/transfers.ts";
 import { limitArguments } from "../surplusArguments.ts";
 import { attributed, WarpfuseError } from "../WarpfuseError.ts";
 import { expectShape, Layout, product, type Shape, type Slice, sameShape } from "./Layout.ts";
+import type { ForeignMemory, RandnOptions } from "./makerOptions.ts";
 import { mayOverlapItself, overlaps } from "./overlap.ts";
 import { enlist } from "./scope.ts";
 
+/** The type of a tensor's device. It is `Device`, whose methods say what these do. */
+export interface TensorDevice extends Processor {
+  empty<D extends DType>(shape: readonly number[], dtype: D): Tensor<D>;
+  zeros<D extends DType>(shape: readonly number[], dtype: D): Tensor<D>;
+  randn<D extends DType>(shape: readonly number[], dtype: D, options?: RandnOptions): Tensor<D>;
+  tensor<D extends DType>(values: Numbers, shape: readonly number[], dtype: D): Tensor<D>;
+  fromBytes<D extends DType>(bytes: ArrayBufferView | ArrayBufferLike, shape: readonly number[], dtype: D): Tensor<D>;
+  wrap<D extends DType>(memory: ForeignMemory<D>): Tensor<D>;
+  /** @internal */
+  allocate<D extends DType>(layout: Layout): Tensor<D>;
+  /** @internal */
+  allocateForUpload<D extends DType>(layout: Layout): Tensor<D>;
+  /** @internal */
+  upload<D extends DType>(bytes: Uint8Array, layout: Layout): Tensor<D>;
+  /** @internal */
+  named(name: string): TensorDevice;
+}
+
 /** A handle to strided memory on a device. Make one with a device's methods. */
 export class Tensor<D extends DType = DType> implements Disposable {
-  readonly #device: Device;
+  readonly #device: TensorDevice;
   readonly #region: Region;
   #storage: Storage | undefined;
 
   /** @internal */
-  constructor(device: Device, storage: Storage, layout: Layout, address = storage.block.address) {
+  constructor(device: TensorDevice, storage: Storage, layout: Layout, address = storage.address) {
     this.#device = device;
     this.#region = { block: storage.block, address, layout };
     this.#storage = storage;
@@ -27,7 +45,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
     enlist(this);
   }
 
-  get device(): Device {
+  get device(): TensorDevice {
     return this.#device;
   }
 
@@ -156,12 +174,12 @@ export class Tensor<D extends DType = DType> implements Disposable {
   }
 
   /** A row-major copy on `device`. Leaving a GPU blocks until its queued work ends; `toBytes` does not. */
-  to(device: Device | string): Tensor<D> {
+  to(device: TensorDevice | string): Tensor<D> {
     return this.#attempt("to", () => {
-      const target = typeof device === "string" ? deviceNamed(device) : device;
+      const target = typeof device === "string" ? this.#device.named(device) : device;
       if (typeof target?.allocate !== "function") throw unexpected("device", "a device or its name", device);
       if (target === this.#device) return this.#copyAs(this.dtype);
-      return upload<D>(target, downloadNow(this), new Layout(this.dtype, this.shape));
+      return target.upload<D>(downloadNow(this), new Layout(this.dtype, this.shape));
     });
   }
 
@@ -192,7 +210,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
   write(values: Numbers): this {
     return this.#attempt("write", ({ dtype, shape }) => {
       const layout = new Layout(dtype, shape);
-      using uploaded = upload(this.#device, encodeAll(values, layout), layout);
+      using uploaded = this.#device.upload(encodeAll(values, layout), layout);
       this.#device.runtime.copy(this.#useForWriting(), uploaded.use());
       return this;
     });

@@ -131,7 +131,8 @@ function planHopper(gemm: Product, asked: Config<typeof knobs>, planner: Planner
   const { band = 4 } = asked;
   const slots = (workers + sharedTiles) * cluster;
   const partials = sharedTiles > 0 ? planner.scratch("partial sums", [slots, TILE_ROWS, tileColumns], "int32") : null;
-  const arrivals = sharedTiles > 0 ? planner.counters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null;
+  const arrivals =
+    sharedTiles > 0 ? planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null;
   const params = {
     a: new TensorMap(gemm.a, [TILE_ROWS]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),

@@ -6,8 +6,8 @@ import type { DecoderConfig } from "../models/DecoderConfig.ts";
 /** A prompt runs in passes of at most this many tokens, which bounds the memory of activations. */
 export const CHUNK_ROWS = 2048;
 
-/** The rest is left for the driver, and for the allocator's rounding of at most a sixteenth. */
-const USABLE_SHARE = 0.9;
+/** The rest is left for kernels, graphs and the gaps between tensors. */
+const USABLE_SHARE = 0.95;
 
 /** Room for a chunk's logits, and generously for the activations of one layer. */
 function workingBytes({ vocabulary, width, mlpWidth }: DecoderConfig): number {
@@ -23,7 +23,8 @@ export function fitContext(config: DecoderConfig, weightBytes: number, device: D
     );
   }
   const { page, slot } = cacheBytes(config);
-  const room = Math.max(USABLE_SHARE * device.info.totalMemory - device.memory().liveBytes, 0);
+  const { freeBytes, reservedBytes, liveBytes } = device.memory();
+  const room = USABLE_SHARE * (freeBytes + reservedBytes - liveBytes);
   const fixed = weightBytes + slot + workingBytes(config);
   const place = `${device.info.name} has room for ${showBytes(room)}`;
   if (fixed + page > room) {
