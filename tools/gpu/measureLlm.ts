@@ -34,7 +34,7 @@ function launchesOf(log: CallLog): Record<string, number> {
   const counts: Record<string, number> = {};
   for (const { plan, scratches, libraryCall } of plans.slice(plans.findLastIndex((it) => it.plan.op === "embedding"))) {
     assert.deepEqual(plan.copies, [], `${plan.op} copies an operand`);
-    const fills = scratches.filter(({ isZeroed }) => isZeroed).length;
+    const fills = scratches.filter(({ zeros }) => zeros === "filled").length;
     counts[plan.op] = (counts[plan.op] ?? 0) + plan.launches.length + fills + (libraryCall ? 1 : 0);
   }
   return counts;

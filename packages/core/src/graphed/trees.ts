@@ -1,6 +1,6 @@
 // Arguments and results of a graphed function: tensors and plain values, inside arrays and plain objects.
 import { show, showShape } from "../expectations.ts";
-import { ResultSet } from "../op/PreparedCall.ts";
+import { ResultSet } from "../op/ResultSet.ts";
 import { expectTensor, Tensor } from "../tensor/Tensor.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 

@@ -9,19 +9,7 @@ import { WarpfuseError } from "../WarpfuseError.ts";
 import { type CheckedCall, isLone } from "./checkCall.ts";
 import type { Executor } from "./executors.ts";
 import type { OpDefinition, Tensors } from "./OpDefinition.ts";
-
-/** Several results: an object of named tensors that disposes them all. */
-export type Results<T> = T & Disposable & { dispose(): void };
-
-export class ResultSet {
-  dispose(): void {
-    for (const tensor of Object.values(this)) tensor.dispose();
-  }
-
-  [Symbol.dispose](): void {
-    this.dispose();
-  }
-}
+import { ResultSet } from "./ResultSet.ts";
 
 /** Each operand that is written, paired with every other that the caller supplied. */
 function pairsToKeepApart(definition: OpDefinition, call: CheckedCall): [written: Operand, other: Operand][] {

@@ -1,7 +1,7 @@
 import { VECTOR_BYTES } from "../cuda/Operand.ts";
 import { isPlain } from "../expectations.ts";
 import { Tensor } from "../tensor/Tensor.ts";
-import { ResultSet } from "./PreparedCall.ts";
+import { ResultSet } from "./ResultSet.ts";
 
 /** Arguments past these limits are not worth a place in the cache. */
 const [MOST_DEPTH, MOST_ITEMS] = [8, 4096];
