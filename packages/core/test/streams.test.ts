@@ -118,7 +118,8 @@ describeGpu("work in flight", (gpu) => {
     using x = make(owner);
     for (let i = 0; i < 20; i++) ballast.fill(i);
     x.fill(7);
-    expect([...(await side.run(() => x.clone().toArray()))]).toEqual([7]);
+    using copy = side.run(() => x.clone());
+    expect(await valuesOf(copy)).toEqual([7]);
   });
 
   test("memory that another stream still reads is not reused [large]", async () => {
