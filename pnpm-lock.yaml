@@ -133,6 +133,12 @@ importers:
 
   packages/core: {}
 
+  packages/float-gemm:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
   packages/gdn-verify:
     devDependencies:
       '@warpfuse/core':

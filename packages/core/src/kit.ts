@@ -23,6 +23,14 @@ export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { foreignTensor, layerOfForeign, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { mergedDescriptions } from "./formats/headerDescriptions.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
+export {
+  ACTIVATIONS,
+  describeProduct,
+  type Product,
+  type ProductOperands,
+  type ProductWeight,
+  SCALE_BLOCK,
+} from "./gemm/Product.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";

@@ -7,7 +7,7 @@
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/ptx/mma.cuh>
 
-#include "epilogue.cuh"
+#include <warpfuse/gemm/epilogue.cuh>
 
 namespace warpfuse {
 namespace {
@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) fewRows(const __grid_constant
     int32_t total = 0;
     for (int w = 0; w < warps; ++w) total += partials[w][row][lane];
     float y = dequantize(kIsInt4 ? total >> 4 : total, __shfl_sync(~0u, rowScales, row), factors);
-    if (epilogue.isSwiglu) y = swiglu(y, __shfl_down_sync(~0u, y, kHalf));
+    if (epilogue.isSwiglu()) y = swiglu(y, __shfl_down_sync(~0u, y, kHalf));
     if (lane < columns && firstColumn + lane < epilogue.columns) p.out.store(y, row, firstColumn + lane);
   }
 }

@@ -6,8 +6,8 @@
 #include <warpfuse/ptx/wgmma.cuh>
 #include <warpfuse/ring.cuh>
 
-#include "epilogue.cuh"
-#include "schedule.cuh"
+#include <warpfuse/gemm/epilogue.cuh>
+#include <warpfuse/gemm/schedule.cuh>
 
 namespace warpfuse {
 namespace {
@@ -206,8 +206,8 @@ struct Block {
       shared.factorRing.waitUntilFull(done);
       const bool hasRows = origin.y + 16 * warp < p.epilogue.rows;
       if (hasRows && (steps == p.schedule.steps || combine(sums, piece.tile - p.schedule.wholeTiles))) {
-        p.epilogue.isSwiglu ? storeAsDType<true>(sums, origin, rowScales)
-                            : storeAsDType<false>(sums, origin, rowScales);
+        p.epilogue.isSwiglu() ? storeAsDType<true>(sums, origin, rowScales)
+                              : storeAsDType<false>(sums, origin, rowScales);
       }
       __syncwarp();
       shared.factorRing.release(done);

@@ -2,8 +2,8 @@
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/ptx/mma.cuh>
 
-#include "epilogue.cuh"
-#include "schedule.cuh"
+#include <warpfuse/gemm/epilogue.cuh>
+#include <warpfuse/gemm/schedule.cuh>
 
 namespace warpfuse {
 namespace {
@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kThreads) portableGemm(const __grid_constant__
       y[j / 8][j % 8] =
           dequantize(sums[i / 2][j / 2][i % 2 * 2 + j % 2], rowScale, shared.factors[j / 8][column + j % 8]);
     }
-    if (p.epilogue.isSwiglu) {
+    if (p.epilogue.isSwiglu()) {
       for (int j = 0; j < 8; ++j) y[0][j] = swiglu(y[0][j], y[1][j]);
     } else {
       storeEight(p, row, origin.x + kHalf + column, y[1]);

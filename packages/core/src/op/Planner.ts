@@ -66,6 +66,12 @@ export class Planner {
     ) as Operand;
   }
 
+  /** An input in `dtype`, through scratch if it has another. */
+  cast(operand: Operand, dtype: DType): Operand {
+    if (operand.dtype === dtype) return operand;
+    return this.#add(operand.name, new Layout(dtype, operand.shape), { replaces: operand, need: `${dtype} values` });
+  }
+
   /** `operand` with dense rows that start at multiples of `bytes`. */
   alignedRows(operand: Operand, bytes = VECTOR_BYTES): Operand {
     return this.require(operand, `dense rows aligned to ${bytes} bytes`, (it) => it.hasAlignedRows(bytes) && it);

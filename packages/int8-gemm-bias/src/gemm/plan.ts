@@ -1,13 +1,14 @@
-import { type Config, DTYPES } from "@warpfuse/core";
+import type { Config } from "@warpfuse/core";
 import {
   ceilDiv,
+  describeProduct,
   divisor,
   itemBytes,
   type Launch,
   type Operand,
-  type Params,
   type PlannedCall,
   type Planner,
+  type Product,
   type Program,
   product,
   roundUp,
@@ -15,8 +16,8 @@ import {
   TensorMap,
   type Tuning,
 } from "@warpfuse/core/kit";
-import { type inputs, type knobs, type Options, type Projection, projectionsOf } from "./contract.ts";
-import { chooseCovering, type Sizes, TILE_ROWS } from "./schedule.ts";
+import { type inputs, type knobs, type Options, projectionsOf } from "./contract.ts";
+import { chooseCovering, TILE_ROWS } from "./schedule.ts";
 
 type GemmCall = PlannedCall<typeof inputs, Options, typeof knobs>;
 type GemmProgram = Program<typeof knobs>;
@@ -24,50 +25,6 @@ type GemmProgram = Program<typeof knobs>;
 const FEW_ROWS = 32;
 const CONSUMER_WARPS = 8;
 const RESIDENT_WARPS = 16;
-
-/** What every program needs. */
-interface Product extends Sizes {
-  readonly a: Operand;
-  readonly out: Operand;
-  /** One, or two where gate and up are apart. */
-  readonly weights: readonly Operand[];
-  readonly epilogue: Params;
-  /** The weights of a tile's two halves. */
-  halvesOf(weights: readonly Operand[]): Operand[];
-}
-
-function describeProduct({ inputs, results: { out }, options }: GemmCall, planner: Planner): Product {
-  const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
-  const isSwiglu = options.activation === "swiglu";
-  const projections = projectionsOf(inputs);
-  const halvesOf = <T extends Operand | undefined>(parts: readonly T[]): T[] =>
-    parts.length === 2
-      ? [...parts]
-      : [0, isSwiglu ? columns : 0].map((first) => parts[0]?.narrow(0, first, columns) as T);
-  const scaleOf = ({ weight, scale }: Projection<Operand>): Operand =>
-    (product(scale.shape) === 1
-      ? scale.reshaped([])?.expanded(weight.shape[0])
-      : scale.reshaped([weight.shape[0]])) as Operand;
-  const epilogue = {
-    rowScales: planner.require(inputs.aScale, "evenly spaced values", (it) => it.reshaped([rows])),
-    scales: halvesOf(projections.map(scaleOf)),
-    biases: halvesOf(projections.map(({ bias }) => bias)).map((bias) => bias ?? null),
-    ...{ rows, columns, isSwiglu, dtype: DTYPES.indexOf(out.dtype) },
-  };
-  const a = planner.matrix(inputs.a);
-  const weights = projections.map(({ weight }) => weight);
-  return {
-    rows,
-    isSwiglu,
-    weightRows: isSwiglu ? 2 * columns : columns,
-    depth: a.shape[1],
-    a,
-    out,
-    weights,
-    epilogue,
-    halvesOf,
-  };
-}
 
 function planFewRows(
   { rows, weightRows, a, out, weights, epilogue, halvesOf }: Product,
@@ -165,11 +122,12 @@ function unpacked(weight: Operand, planner: Planner): { codes: Operand; launches
 }
 
 export function plan(call: GemmCall, planner: Planner): GemmProgram {
-  const {
-    config,
-    options: { weightFormat },
-  } = call;
-  const gemm = describeProduct(call, planner);
+  const { inputs, results, config } = call;
+  const { weightFormat, activation } = call.options;
+  const gemm = describeProduct(
+    { a: inputs.a, rowScales: inputs.aScale, weights: projectionsOf(inputs), out: results.out, activation },
+    planner,
+  );
   const [, weightBytes] = gemm.weights[0].shape;
   const wantsFewRows = config.tile
     ? config.tile === "few-rows"

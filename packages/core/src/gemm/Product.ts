@@ -1,0 +1,86 @@
+// A matrix product as every program sees it, whatever its operands' format. include/warpfuse/gemm is the other half.
+import type { Params } from "../cuda/Launch.ts";
+import type { Operand } from "../cuda/Operand.ts";
+import { DTYPES } from "../dtypes/dtype.ts";
+import type { Planner } from "../op/Planner.ts";
+import { product } from "../tensor/Layout.ts";
+
+/** In the order of `Activation` in epilogue.cuh. */
+export const ACTIVATIONS = ["none", "swiglu", "gelu"] as const;
+
+/** The side of a block that shares a scale. */
+export const SCALE_BLOCK = 128;
+
+/** One weight with what belongs to it. `scale` has a value for each row, or one in all. */
+export interface ProductWeight {
+  readonly weight: Operand;
+  readonly scale?: Operand | undefined;
+  readonly bias?: Operand | undefined;
+}
+
+export interface ProductOperands {
+  readonly a: Operand;
+  /** One, or two where gate and up are apart. */
+  readonly weights: readonly ProductWeight[];
+  readonly out: Operand;
+  readonly activation: (typeof ACTIVATIONS)[number];
+  readonly rowScales?: Operand | undefined;
+  readonly blockScales?: { readonly a: Operand; readonly weights: Operand } | undefined;
+  readonly gate?: Operand | undefined;
+  readonly residual?: Operand | undefined;
+}
+
+export interface Product {
+  readonly rows: number;
+  /** Gate and up together. */
+  readonly weightRows: number;
+  readonly depth: number;
+  readonly isSwiglu: boolean;
+  /** A matrix with aligned rows. */
+  readonly a: Operand;
+  /** As given. */
+  readonly out: Operand;
+  /** As given: one, or two where gate and up are apart. */
+  readonly weights: readonly Operand[];
+  /** Fills an `Epilogue`. */
+  readonly epilogue: Params;
+  /** Fills a `BlockScales`. */
+  readonly blockScales: Params | null;
+  /** The weights of a tile's two halves. */
+  halvesOf(weights: readonly Operand[]): Operand[];
+}
+
+function scaleOfEachRow({ weight, scale }: ProductWeight): Operand | undefined {
+  const [rows] = weight.shape;
+  return scale && product(scale.shape) === 1 ? scale.reshaped([])?.expanded(rows) : scale?.reshaped([rows]);
+}
+
+export function describeProduct(operands: ProductOperands, planner: Planner): Product {
+  const { weights, out, activation, rowScales, blockScales, gate, residual } = operands;
+  const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
+  const isSwiglu = activation === "swiglu";
+  const halvesOf = <T extends Operand | undefined>(parts: readonly T[]): T[] =>
+    parts.length === 2
+      ? [...parts]
+      : [0, isSwiglu ? columns : 0].map((first) => parts[0]?.narrow(0, first, columns) as T);
+  const epilogue = {
+    rowScales: rowScales ? planner.require(rowScales, "evenly spaced values", (it) => it.reshaped([rows])) : null,
+    scales: halvesOf(weights.map(scaleOfEachRow)).map((scale) => scale ?? null),
+    biases: halvesOf(weights.map(({ bias }) => bias)).map((bias) => bias ?? null),
+    gate: gate ?? null,
+    residual: residual ? planner.matrix(residual) : null,
+    ...{ rows, columns, activation: ACTIVATIONS.indexOf(activation), dtype: DTYPES.indexOf(out.dtype) },
+  };
+  const a = planner.matrix(operands.a);
+  return {
+    ...{ rows, isSwiglu, weightRows: isSwiglu ? 2 * columns : columns, depth: a.shape[1] },
+    ...{ a, out, weights: weights.map(({ weight }) => weight), epilogue, halvesOf },
+    blockScales: blockScales
+      ? {
+          a: planner.require(blockScales.a, "evenly spaced rows", (it) => it.asMatrix()),
+          weights: planner.cast(blockScales.weights, "float32"),
+          upBlocks: isSwiglu ? columns / SCALE_BLOCK : 0,
+        }
+      : null,
+  };
+}
