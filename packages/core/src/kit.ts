@@ -57,6 +57,7 @@ export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from 
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
+export { encodeFp8, writeFp8Rows } from "./quantize/writeFp8Rows.ts";
 export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";

@@ -1,1 +1,10 @@
-export { kernels } from "./kernels.ts";
+export type { FloatGemm, FloatGemmInputs, FloatGemmOptions, OperandDType } from "./contract.ts";
+export { floatGemm } from "./floatGemm.ts";
+export {
+  type QuantizedFp8,
+  type QuantizeFp8,
+  type QuantizeFp8Inputs,
+  type QuantizeFp8Options,
+  quantizeFp8,
+} from "./quantizeFp8.ts";
+export { type Fp8Weight, type QuantizeFp8WeightOptions, quantizeFp8Weight } from "./quantizeFp8Weight.ts";

@@ -30,6 +30,30 @@ __device__ inline float4 unpackE4m3(uint32_t codes) {
   return packed.operator float4();
 }
 
+// The bits of a magnitude. They order as the magnitudes do, with NaN above infinity.
+__device__ inline uint32_t magnitudeBits(float value) { return __float_as_uint(value) & 0x7fffffff; }
+
+// How the values that share a scale are rounded; writeFp8Rows.ts does the same. Zeros get scale 0, and a run with Inf
+// or NaN gets NaN. The codes of both are 0.
+struct Fp8Scale {
+  float most, factor;
+  bool isUsable;
+
+  // From the largest of the values' `magnitudeBits`.
+  __device__ explicit Fp8Scale(uint32_t largest) {
+    most = __uint_as_float(largest);
+    isUsable = isfinite(most) && most >= 0x1p-100f;
+    factor = __fdiv_rn(448.0f, isUsable ? most : 1.0f);
+  }
+
+  __device__ float stored() const { return isUsable ? __fdiv_rn(most, 448.0f) : isfinite(most) ? 0.0f : NAN; }
+
+  __device__ uint32_t pack(float4 x) const {
+    const float4 scaled{__fmul_rn(x.x, factor), __fmul_rn(x.y, factor), __fmul_rn(x.z, factor), __fmul_rn(x.w, factor)};
+    return isUsable ? packE4m3(scaled) : 0;
+  }
+};
+
 // Byte 0 is 2^-127, an FP32 subnormal, and byte 255 is NaN.
 __device__ inline float decodeE8m0(uint32_t code) {
   return __uint_as_float(code << 23 | (code == 0 || code == 255 ? 0x400000 : 0));

@@ -25,7 +25,7 @@ export interface ProductOperands {
   readonly out: Operand;
   readonly activation: (typeof ACTIVATIONS)[number];
   readonly rowScales?: Operand | undefined;
-  readonly blockScales?: { readonly a: Operand; readonly weights: Operand } | undefined;
+  readonly blockScales?: { readonly a?: Operand | undefined; readonly weights: Operand } | undefined;
   readonly gate?: Operand | undefined;
   readonly residual?: Operand | undefined;
 }
@@ -77,7 +77,7 @@ export function describeProduct(operands: ProductOperands, planner: Planner): Pr
     ...{ a, out, weights: weights.map(({ weight }) => weight), epilogue, halvesOf },
     blockScales: blockScales
       ? {
-          a: planner.require(blockScales.a, "evenly spaced rows", (it) => it.asMatrix()),
+          a: blockScales.a ? planner.require(blockScales.a, "evenly spaced rows", (it) => it.asMatrix()) : null,
           weights: planner.cast(blockScales.weights, "float32"),
           upBlocks: isSwiglu ? columns / SCALE_BLOCK : 0,
         }

@@ -1,0 +1,19 @@
+import { defineOp } from "@warpfuse/core";
+import { check, type FloatGemm, inputs, options } from "./contract.ts";
+import { kernels } from "./kernels.ts";
+import { knobs } from "./knobs.ts";
+import { plan } from "./plan.ts";
+import { reference } from "./reference.ts";
+
+/** `residual + gate * activation(a @ weight.T + bias)`, for BF16, FP16 and scaled FP8 operands, with FP32 sums. */
+export const floatGemm: FloatGemm = defineOp({
+  name: "floatGemm",
+  inputs,
+  options,
+  knobs,
+  inPlace: { out: "residual" },
+  kernels,
+  check,
+  plan,
+  reference,
+});

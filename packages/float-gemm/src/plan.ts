@@ -1,0 +1,18 @@
+import { describeProduct, type PlannedCall, type Planner, type Program } from "@warpfuse/core/kit";
+import { hasBlockScales, type inputs, type Options } from "./contract.ts";
+import type { knobs } from "./knobs.ts";
+import { planPortable } from "./portablePlan.ts";
+
+export function plan(call: PlannedCall<typeof inputs, Options, typeof knobs>, planner: Planner): Program<typeof knobs> {
+  const { a, weight, aScale, weightScale, bias, gate, residual } = call.inputs;
+  const blockScales = weightScale && hasBlockScales(call.inputs) ? { a: aScale, weights: weightScale } : undefined;
+  const gemm = describeProduct(
+    {
+      ...{ a, out: call.results.out, activation: call.options.activation, blockScales, gate, residual },
+      weights: [{ weight, scale: blockScales ? undefined : weightScale, bias }],
+      rowScales: blockScales ? undefined : aScale,
+    },
+    planner,
+  );
+  return planPortable(gemm, planner);
+}
