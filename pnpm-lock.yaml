@@ -212,6 +212,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/float-gemm':
+        specifier: workspace:^
+        version: link:../float-gemm
       '@warpfuse/gdn-verify':
         specifier: workspace:^
         version: link:../gdn-verify

@@ -39,7 +39,7 @@ export function withModelFlags(command: Command): Command {
     .option("--top-k <n>", "sample from this many likeliest tokens; 0 for all", integerFrom(0))
     .option("--top-p <p>", "sample from the likeliest tokens that make up this probability", share)
     .option("--seed <n>", "makes sampling repeatable", integerFrom(0))
-    .option("--quantize <format>", "quantise the weights on load, such as int8")
+    .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
     .option("--drafts <n>", "draft tokens a step", integerFrom(0))
     .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
 }

@@ -1,180 +1,161 @@
 import { isDeepStrictEqual } from "node:util";
 import { type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { limitArguments, retain, roundUp, shapeError } from "@warpfuse/core/kit";
-import { Int8Linear, type Int8Weights, int8Gemm, quantizeLinear } from "@warpfuse/int8-gemm-bias";
+import {
+  attempt,
+  broadcast,
+  expectDims,
+  expectKeys,
+  expectTensor,
+  FLOATS,
+  limitArguments,
+  listed,
+  oneOf,
+  roundUp,
+  shapeError,
+  unexpected,
+} from "@warpfuse/core/kit";
+import { ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
 import { type OutputFormat, swiglu } from "@warpfuse/ops";
-import { concat, split } from "./concat.ts";
-import { linear } from "./ops/linear.ts";
-
-type Float = Tensor<FloatDType>;
-
-/** A linear layer's tensors, float or quantised. A quantised one has a scale for each row. */
-export interface Weights extends Partial<Omit<Int8Weights, "weight">> {
-  readonly weight: Tensor;
-}
-
-/** A product's input: floats, or codes in the product's `format` with their scales. */
-export interface Activations {
-  readonly data: Tensor;
-  readonly scale?: Tensor<"float32">;
-}
-
-export type Stretch = readonly [first: number, length: number];
+import { split } from "./concat.ts";
+import { canStack, hasBlockScales, inputsOf, runsOf, stacked, type Weights } from "./linearWeights.ts";
+import { type Activations, type Product, productOf, type WeightQuantization } from "./products.ts";
 
 export interface QuantizeOptions {
-  /** Quantises float weights to INT8 as they load. */
-  readonly quantize?: boolean;
-  /** With `quantize`: the ConvRot group, for the layers whose width it divides. */
+  /**
+   * Quantises float weights as they load. `true` is `"int8"`. `"fp8"` has a scale for each 128 x 128 block where 128
+   * divides the layer's width, else for each row.
+   */
+  readonly quantize?: boolean | WeightQuantization;
+  /** With INT8: the ConvRot group, for the layers whose width it divides. */
   readonly rotate?: number;
 }
 
-export function inputsOf({ weight, weightFormat }: Weights): number {
-  return weight.shape[1] * (weightFormat === "int4" ? 2 : 1);
+/** Checks the options, and gives the format that they ask for. */
+export function quantizationOf({ quantize, rotate }: QuantizeOptions): WeightQuantization | undefined {
+  const asked = oneOf<boolean | WeightQuantization>(false, true, "int8", "fp8")(quantize, "quantize");
+  const format = asked === true ? "int8" : asked || undefined;
+  oneOf(undefined, ...ROTATE_GROUPS)(rotate, "rotate");
+  if (rotate === undefined || format === "int8") return format;
+  throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: true or "int8"');
 }
 
-/** Views of some of a layer's outputs. */
-export function rowsOf({ weight, weightScale, bias, ...format }: Weights, [first, length]: Stretch): Weights {
-  const cut = <T extends Tensor | undefined>(tensor: T): T => tensor?.narrow(0, first, length) as T;
-  return { ...format, weight: cut(weight), weightScale: cut(weightScale), bias: cut(bias) };
-}
+/** With an `Int8Linear`'s sizes, so that one serves as weights. */
+const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 inFeatures outFeatures".split(" ");
 
-/** Views of some of a layer's inputs. The stretch that starts at 0 keeps the bias, so that all results sum to the whole. */
-export function columnsOf(weights: Weights, [first, length]: Stretch): Weights {
-  const perByte = weights.weightFormat === "int4" ? 2 : 1;
-  if (length % (weights.rotate ?? 1) !== 0) {
-    throw shapeError(
-      `a rank's ${length} columns of the output projection would split its rotation groups of ${weights.rotate}`,
-    );
+/** The weights with any scale but a block's as `[N]`. Use it in a scope. */
+function checked(weights: Weights): Weights {
+  expectKeys("the weights", weights as unknown, FIELDS);
+  const { weight, weightScale, bias, weightFormat, rotate } = weights;
+  expectTensor("weight", weight);
+  for (const [name, it] of Object.entries({ weightScale, bias })) if (it !== undefined) expectTensor(name, it);
+  expectDims("weight", weight, ["N", "K"]);
+  const [outputs] = weight.shape;
+  expectDims("bias", bias, [outputs]);
+  const dtypes: readonly string[] = weightScale ? ["float8_e4m3fn", "int8", "uint8"] : FLOATS;
+  if (!dtypes.includes(weight.dtype)) {
+    const rule = `${weightScale ? "with" : "without"} a weightScale, weight must be ${listed(dtypes)}`;
+    throw new WarpfuseError("ERR_DTYPE", `${rule}, but is ${weight.dtype}`);
   }
-  return {
-    ...weights,
-    weight: weights.weight.narrow(1, first / perByte, length / perByte),
-    bias: first === 0 ? weights.bias : undefined,
-  };
-}
-
-function kindOf({ weight, weightFormat, rotate, bias }: Weights): string {
-  return [weight.dtype, weightFormat, rotate, Boolean(bias)].join();
-}
-
-/** Layers of one kind as one. A part of a larger tensor is copied, so that the rest can be freed. */
-function stacked(parts: readonly Weights[], isCut: boolean): Weights {
-  if (parts.length === 1 && !isCut) return parts[0];
-  const [weight, weightScale, bias] = (["weight", "weightScale", "bias"] as const).map(
-    (name) =>
-      parts[0][name] &&
-      concat(
-        parts.map((it) => (name === "weight" ? it.weight : (it[name] as Tensor).cast("float32"))),
-        0,
-      ),
-  );
-  return { ...parts[0], weight, weightScale, bias } as Weights;
-}
-
-/** One matrix, and the kernel for its format. */
-interface Product extends Disposable {
-  readonly outputs: number;
-  readonly format: OutputFormat;
-  multiply(x: Activations, out: Float): void;
-  /** `silu(gate) * up` in the product's epilogue, where the kernel has one. */
-  swiglu?(x: Activations, out: Float): void;
-}
-
-function floatProduct(weights: Weights): Product {
-  const weight = retain(weights.weight as Float);
-  const bias = weights.bias && retain(weights.bias.cast(weight.dtype));
-  return {
-    outputs: weight.shape[0],
-    format: {},
-    multiply: ({ data }, out) => linear({ x: data as Float, weight, bias }, { out }),
-    [Symbol.dispose]() {
-      weight.dispose();
-      bias?.dispose();
-    },
-  };
-}
-
-function int8Product(layer: Int8Linear): Product {
-  const { weight, weightScale, bias, weightFormat, rotate } = layer;
-  function multiply({ data, scale }: Activations, out: Float, activation?: "swiglu"): void {
-    if (scale) {
-      const inputs = { a: data as Tensor<"int8">, aScale: scale, weight, weightScale, bias };
-      int8Gemm(inputs, { out, outDtype: out.dtype, activation, weightFormat });
-    } else layer.forward(data as Float, { out, activation });
+  if ((weightFormat ?? rotate) !== undefined && !weight.dtype.includes("int8")) {
+    throw new WarpfuseError("ERR_ARGUMENT", `weightFormat and rotate are for integers, but weight is ${weight.dtype}`);
   }
-  return {
-    outputs: layer.outFeatures,
-    format: { quantize: "int8", rotate },
-    multiply,
-    swiglu: (x, out) => multiply(x, out, "swiglu"),
-    [Symbol.dispose]: () => layer.dispose(),
-  };
+  if (!weightScale || hasBlockScales(weights)) return weights;
+  if (weightScale.shape.some((it) => it !== 1)) {
+    expectDims("a weightScale that is not of blocks", weightScale, [outputs, 1].slice(0, weightScale.shape.length));
+  }
+  return { ...weights, weightScale: broadcast(weightScale, outputs) };
 }
 
-function productOf(weights: Weights, { quantize, rotate }: QuantizeOptions): Product {
-  if (weights.weightScale) return int8Product(new Int8Linear(weights as Int8Weights));
-  if (!quantize) return floatProduct(weights);
-  const fits = rotate !== undefined && inputsOf(weights) % rotate === 0;
-  return int8Product(
-    quantizeLinear({ weight: weights.weight, bias: weights.bias }, { rotate: fits ? rotate : undefined }),
-  );
+/** The one form of input that serves every product. Where two want different codes, each quantises floats itself. */
+function sharedFormat(products: readonly Product[]): OutputFormat {
+  const coded = products.map(({ format }) => format).filter(({ quantize }) => quantize);
+  if (coded.length === 0 || !coded.every((it) => isDeepStrictEqual(it, coded[0]))) return {};
+  return coded.length < products.length ? { ...coded[0], keepFloat: true } : coded[0];
 }
 
 /** Room for a result. Whole 16-byte vectors keep every row aligned, whatever the width. */
-function resultFor({ data, scale }: Activations, columns: number): Float {
-  const dtype = scale ? "bfloat16" : (data.dtype as FloatDType);
+function resultFor({ data, scale, float }: Activations, columns: number, outDtype?: FloatDType): Tensor<FloatDType> {
+  const dtype = outDtype ?? float?.dtype ?? (scale ? "bfloat16" : (data.dtype as FloatDType));
   return data.device.empty(data.shape.with(-1, roundUp(columns, 8)), dtype).narrow(-1, 0, columns);
 }
 
-/** Linear layers that read the same input, with their results side by side. Neighbours of one kind run as one product. */
+/**
+ * A linear layer that picks its kernel by the weights' format. Of several that read the same input, the results come
+ * side by side, and neighbours of one format run as one product. It holds its own handles to the weights.
+ */
 export class Projection implements Disposable {
   readonly inputs: number;
   readonly outputs: number;
   /** What to ask of the operation that makes the input, so that no pass is spent on quantising it. */
   readonly format: OutputFormat;
-  readonly #products: readonly Product[];
+  readonly #products: Product[] = [];
 
-  constructor(parts: readonly Weights[], options: QuantizeOptions = {}, isCut = false) {
-    this.inputs = inputsOf(parts[0]);
-    this.outputs = parts.reduce((sum, { weight }) => sum + weight.shape[0], 0);
-    if (parts.some((it) => inputsOf(it) !== this.inputs)) {
-      throw new WarpfuseError(
-        "ERR_SHAPE",
-        `projections of one input must be equally wide, but are ${parts.map(inputsOf).join(", ")}`,
-      );
+  /** `isCut` says that the weights are views of larger tensors. They are then copied, so that the rest can be freed. */
+  constructor(weights: Weights | readonly Weights[], options: QuantizeOptions = {}, isCut = false) {
+    expectKeys("options", options as unknown, ["quantize", "rotate"]);
+    const [given, quantize] = [[weights].flat(), quantizationOf(options)];
+    if (given.length === 0) throw unexpected("the weights", "those of at least one layer", weights);
+    const joins = (upper: Weights, lower: Weights): boolean =>
+      canStack(upper, lower) && (quantize !== "fp8" || !upper.floatInFp8 === !lower.floatInFp8);
+    try {
+      scope(() => {
+        const parts = given.map(checked);
+        if (parts.some((it) => inputsOf(it) !== inputsOf(parts[0]))) {
+          throw shapeError(`projections of one input must be equally wide, but are ${parts.map(inputsOf).join(", ")}`);
+        }
+        for (const run of runsOf(parts, joins)) {
+          this.#products.push(
+            scope(() => productOf(run.length > 1 || isCut ? stacked(run) : run[0], quantize, options.rotate)),
+          );
+        }
+      });
+    } catch (error) {
+      this.dispose();
+      throw error;
     }
-    const runs: Weights[][] = [];
-    for (const [i, part] of parts.entries()) {
-      if (i > 0 && kindOf(part) === kindOf(parts[i - 1])) runs.at(-1)?.push(part);
-      else runs.push([part]);
-    }
-    this.#products = runs.map((run) => scope(() => productOf(stacked(run, isCut), options)));
-    const [first, ...others] = this.#products.map(({ format }) => format);
-    this.format = others.every((it) => isDeepStrictEqual(it, first)) ? first : {};
+    this.inputs = inputsOf(given[0]);
+    this.outputs = this.#products.reduce((sum, { outputs }) => sum + outputs, 0);
+    this.format = sharedFormat(this.#products);
   }
 
-  /** The result has the dtype of a float input, and is BF16 for a quantised one. */
-  forward<D extends FloatDType = "bfloat16">(input: Tensor<D> | Activations): Tensor<D> {
-    const x = "data" in input ? input : { data: input };
-    return scope(() => {
-      const out = resultFor(x, this.outputs);
-      const parts = split(
-        out,
-        -1,
-        this.#products.map(({ outputs }) => outputs),
-      );
-      for (const [i, product] of this.#products.entries()) product.multiply(x, parts[i]);
-      return out as Tensor<D>;
+  #activationsOf(input: Tensor | Activations): Activations {
+    const x = typeof input === "object" && input !== null && "data" in input ? input : { data: input };
+    expectTensor("x", x.data);
+    expectDims("x", x.data, [...x.data.shape.slice(0, -1), this.inputs]);
+    if (x.scale && !(this.format.quantize && (x.float || !this.format.keepFloat))) {
+      throw new WarpfuseError("ERR_ARGUMENT", `x must be floats, or in the format ${JSON.stringify(this.format)}`);
+    }
+    return x;
+  }
+
+  /** Without `outDtype`, the result has the dtype of the input's floats, and is BF16 for codes alone. */
+  forward<X extends FloatDType = "bfloat16", D extends FloatDType = X>(
+    input: Tensor<X> | Activations,
+    options: { readonly outDtype?: D } = {},
+  ): Tensor<NoInfer<D>> {
+    return attempt("forward", () => {
+      expectKeys("options", options as unknown, ["outDtype"]);
+      const outDtype = oneOf(undefined, ...FLOATS)(options.outDtype, "outDtype");
+      const x = this.#activationsOf(input);
+      return scope(() => {
+        const out = resultFor(x, this.outputs, outDtype);
+        const sizes = this.#products.map(({ outputs }) => outputs);
+        for (const [i, part] of split(out, -1, sizes).entries()) this.#products[i].multiply(x, part);
+        return out as Tensor<D>;
+      });
     });
   }
 
   /** `silu(gate) * up` of the outputs' two halves, as an input for the projection whose format is `next`. */
-  swiglu(x: Activations, next: OutputFormat): Activations {
+  swiglu(input: Tensor<FloatDType> | Activations, next: OutputFormat = {}): Activations {
     const [[product, ...others], half] = [this.#products, this.outputs / 2];
+    if (!Number.isInteger(half)) throw shapeError(`swiglu needs an even number of outputs, not ${this.outputs}`);
+    const x = this.#activationsOf(input);
     return scope(() => {
-      if (product.swiglu && others.length === 0) {
+      // FP8 codes cost a launch either way, and ops' swiglu makes them from the plain product.
+      if (product.hasSwiglu && others.length === 0 && next.quantize !== "fp8") {
         const data = resultFor(x, half);
-        product.swiglu(x, data);
+        product.multiply(x, data, "swiglu");
         return { data };
       }
       const [gate, up] = split(this.forward(x), -1, [half, half]);
@@ -182,9 +163,13 @@ export class Projection implements Disposable {
     });
   }
 
-  [Symbol.dispose](): void {
+  dispose(): void {
     for (const product of this.#products) product[Symbol.dispose]();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
   }
 }
 
-limitArguments(Projection, { forward: 1, swiglu: 2 });
+limitArguments(Projection, { forward: 2, swiglu: 2 });

@@ -4,8 +4,8 @@ import { geluCat } from "@warpfuse/gelu-cat";
 import { modulatedLayerNorm, type RopeTable, rope, scaledAdd, silu } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { split } from "./concat.ts";
+import { inputsOf } from "./linearWeights.ts";
 import { type Layer, type LayerOptions, loadLayer, type Parts } from "./loadLayer.ts";
-import { inputsOf } from "./Projection.ts";
 
 export type HalfDType = "bfloat16" | "float16";
 

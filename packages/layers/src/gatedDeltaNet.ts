@@ -21,8 +21,8 @@ import {
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
 import { createGdnPool, GdnPool, type GdnPoolOptions } from "./GdnPool.ts";
+import { columnsOf, rowsOf, type Weights } from "./linearWeights.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
-import { columnsOf, rowsOf, type Weights } from "./Projection.ts";
 
 type Indices = Tensor<"int32" | "int64">;
 
@@ -63,6 +63,7 @@ export interface GatedDeltaNet extends Layer {
 const SEPARATE = ["in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a"];
 const INTERLEAVED = ["in_proj_qkvz", "in_proj_ba"];
 const LINEARS = [...SEPARATE, ...INTERLEAVED, "out_proj"];
+const GATES = ["in_proj_b", "in_proj_a", "in_proj_ba"];
 
 /** Of the whole layer, before it is sharded. */
 type Sizes = Readonly<Record<"width" | "keyHeads" | "keySize" | "heads" | "valueSize", number>>;
@@ -242,6 +243,11 @@ export async function loadGatedDeltaNet(
   options: GatedDeltaNetOptions = {},
 ): Promise<GatedDeltaNet> {
   expectArguments("loadGatedDeltaNet", arguments, 3);
-  const recipe = { name: "loadGatedDeltaNet", linears: LINEARS, options: ["keyHeadSize", "communicator"] };
+  const recipe = {
+    name: "loadGatedDeltaNet",
+    linears: LINEARS,
+    floatInFp8: GATES,
+    options: ["keyHeadSize", "communicator"],
+  };
   return loadLayer({ ...recipe, build: (parts) => build(parts, options) }, file, prefix, options);
 }

@@ -22,10 +22,12 @@ export {
   type PrefillInputs,
   type VerifyInputs,
 } from "./gatedDeltaNet.ts";
+export type { Weights } from "./linearWeights.ts";
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./loadLayer.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
 export { type Linear, type LinearInputs, linear } from "./ops/linear.ts";
-export { type Activations, Projection, type QuantizeOptions, type Weights } from "./Projection.ts";
+export { Projection, Projection as LinearLayer, type QuantizeOptions } from "./Projection.ts";
+export type { Activations, WeightQuantization } from "./products.ts";
 export { checkWeights } from "./weights/checkWeights.ts";
 export { type LoadWeightsOptions, loadedBytes, loadWeights } from "./weights/loadWeights.ts";
 export { fileWeights, type WeightHeader, type WeightSource } from "./weights/WeightSource.ts";

@@ -13,9 +13,9 @@ import {
   show,
   unexpected,
 } from "@warpfuse/core/kit";
-import { ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
 import { LayerReader } from "./LayerReader.ts";
-import { inputsOf, Projection, type QuantizeOptions, type Stretch, type Weights } from "./Projection.ts";
+import { inputsOf, type Stretch, type Weights } from "./linearWeights.ts";
+import { Projection, type QuantizeOptions, quantizationOf } from "./Projection.ts";
 
 /** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */
 export interface Ranks {
@@ -59,6 +59,8 @@ export interface LayerRecipe<Methods> {
   readonly name: string;
   /** Every linear layer that a checkpoint may hold. */
   readonly linears: readonly string[];
+  /** Those that the family's FP8 releases leave in float, as `quantize: "fp8"` then does. */
+  readonly floatInFp8?: readonly string[];
   /** Options besides `LayerOptions`. */
   readonly options: readonly string[];
   /** Runs in a scope. */
@@ -72,12 +74,10 @@ function expectFloat(name: string, tensor: Tensor): Tensor<FloatDType> {
 
 function checkOptions(options: ShardedOptions, more: readonly string[]): void {
   expectKeys("options", options as unknown, ["quantize", "rotate", "eps", "dtype", ...more]);
-  const { quantize = false, rotate, communicator } = options;
-  if (typeof quantize !== "boolean") throw unexpected("quantize", "true or false", quantize);
+  const { communicator } = options;
+  quantizationOf(options);
   normEps(options.eps, "eps");
   oneOf(undefined, "bfloat16", "float16")(options.dtype, "dtype");
-  oneOf(undefined, ...ROTATE_GROUPS)(rotate, "rotate");
-  if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", "rotate needs quantize: true");
   if (communicator && typeof communicator.allReduce !== "function")
     throw unexpected("communicator", "a communicator", communicator);
 }
@@ -98,12 +98,12 @@ export async function loadLayer<Methods>(
     checkOptions(options, recipe.options);
     using reader = new LayerReader(file, prefix);
     await reader.readLinears(recipe.linears);
-    const [{ nameOf }, { dtype = reader.dtype }] = [reader, options];
+    const [{ nameOf }, { dtype = reader.dtype, quantize, rotate }] = [reader, options];
     const { rank = 0, size: ranks = 1 } = options.communicator ?? {};
     const parts: Parts = {
       has: (name) => reader.has(name),
       keep: (tensor) => own(retain(tensor)) as typeof tensor,
-      project: (weights) => own(new Projection(weights, options, ranks > 1)),
+      project: (weights) => own(new Projection(weights, { quantize, rotate }, ranks > 1)),
 
       tensor(name, pattern) {
         const tensor = reader.tensor(name);
@@ -116,7 +116,11 @@ export async function loadLayer<Methods>(
         const weight = codes?.weight ?? parts.tensor(`${name}.weight`, pattern);
         const [rows] = weight.shape;
         const bias = codes?.bias ?? (parts.has(`${name}.bias`) ? parts.tensor(`${name}.bias`, [rows]) : undefined);
-        if (!codes) return { weight: options.quantize || weight.dtype === dtype ? weight : weight.cast(dtype), bias };
+        if (!codes) {
+          const floatInFp8 = quantize === "fp8" && recipe.floatInFp8?.includes(name);
+          const isReady = (quantize && !floatInFp8) || weight.dtype === dtype;
+          return { weight: isReady ? weight : weight.cast(dtype), bias, floatInFp8 };
+        }
         expectDims(show(nameOf(`${name}.weight`)), { dtype: weight.dtype, shape: [rows, inputsOf(codes)] }, pattern);
         return {
           weight,

@@ -4,8 +4,8 @@ import { type RopeScaling, type RopeTable, readRopeScaling, rmsNorm, rope } from
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
+import { columnsOf, inputsOf, rowsOf } from "./linearWeights.ts";
 import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
-import { columnsOf, inputsOf, rowsOf } from "./Projection.ts";
 
 export interface MlaOptions extends ShardedOptions {
   /** The config's `rope_scaling` or `rope_parameters`, from which YaRN's scale follows. Give `ropeTable` the same. */

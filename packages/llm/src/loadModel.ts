@@ -21,8 +21,8 @@ export interface LoadModelOptions {
   /** Default: `device()`. */
   readonly device?: Device | string;
   /** Quantises the layers' weights as they load. Embeddings and `lm_head` stay float. Default: BF16. */
-  readonly quantize?: "int8";
-  /** With `quantize`: whether ConvRot spreads outliers before rounding. Default: true. */
+  readonly quantize?: "int8" | "fp8";
+  /** With INT8: whether ConvRot spreads outliers before rounding. Default: true. */
   readonly rotate?: boolean;
   /** Draft tokens a step. Only 0 is supported. */
   readonly drafts?: number;
@@ -36,10 +36,10 @@ function checkOptions(options: LoadModelOptions): void {
   const known = ["device", "quantize", "rotate", "drafts", "maxContext", "onProgress", "signal"];
   expectKeys("options", options as unknown, known);
   const { quantize, rotate, drafts = 0, maxContext, onProgress, signal } = options;
-  if (quantize !== undefined && quantize !== "int8")
-    throw unexpected("quantize", '"int8" (FP8 is not supported)', quantize);
+  oneOf(undefined, "int8", "fp8")(quantize, "quantize");
   oneOf(true, false)(rotate, "rotate");
-  if (rotate !== undefined && !quantize) throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: "int8"');
+  if (rotate !== undefined && quantize !== "int8")
+    throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: "int8"');
   if (drafts !== 0) throw unexpected("drafts", "0 (speculative decoding is not supported)", drafts);
   if (maxContext !== undefined) expectInteger("maxContext", maxContext, 1);
   if (onProgress !== undefined && typeof onProgress !== "function")

@@ -28,7 +28,7 @@ describeDevices("the engine", (device) => {
     return engine;
   }
 
-  test.each([undefined, "int8"])(
+  test.each([undefined, "int8", "fp8"])(
     "gives qwen-chat's replies and logits, all asked at once (%s)",
     async (quantize) => {
       const engine = await open({ quantize });
@@ -37,7 +37,7 @@ describeDevices("the engine", (device) => {
       const { tensors } = await loadTensors(join(QWEN_CHAT, "expected.safetensors"), { device: cpu });
       for (const n of [0, 1, 2]) {
         using logits = await engine.logits([...CASES[n].ids, ...CASES[n].greedy]);
-        expect(await relativeError(logits, tensors[n])).toBeLessThan(quantize ? 0.06 : 0.03);
+        expect(await relativeError(logits, tensors[n])).toBeLessThan({ int8: 0.06, fp8: 0.1 }[quantize] ?? 0.03);
       }
     },
     300_000,

@@ -18,7 +18,7 @@ async function logitsOf(seeded, options) {
 
 describeDevices("loadModel", (device) => {
   // A device remembers only its highest peak, so ballast lifts the start to it.
-  test.each([undefined, "int8"])(
+  test.each([undefined, "int8", "fp8"])(
     "peaks near the final size, tells its progress and frees all (%s)",
     async (quantize) => {
       using _ballast = device.empty([device.memory().peakBytes], "uint8");
@@ -31,7 +31,7 @@ describeDevices("loadModel", (device) => {
       const model = await loadModel(QWEN_CHAT, { device, quantize, maxContext: 64, onProgress });
       const final = device.memory().liveBytes - before;
       expect(peakOfWeights).toBeLessThan(1.15 * final);
-      // On a GPU the first step borrows cuBLAS's 32 MiB.
+      // On a GPU the first step borrows room for the products' split sums.
       expect(device.memory().peakBytes - before).toBeLessThan(1.15 * final + (device.kind === "cpu" ? 0 : 2 ** 25));
       expect(reports.length).toBeGreaterThan(40);
       expect(reports.map(({ done }) => done)).toEqual(reports.map(({ done }) => done).sort((a, b) => a - b));
@@ -112,7 +112,8 @@ test.each([
 
 test.each([
   [{ drafts: 3 }, "speculative decoding is not supported"],
-  [{ quantize: "fp8" }, "FP8 is not supported"],
+  [{ quantize: "fp4" }, 'quantize must be "int8" or "fp8"'],
+  [{ quantize: "fp8", rotate: true }, 'rotate needs quantize: "int8"'],
   [{ rotate: false }, "rotate needs quantize"],
   [{ maxContext: 0 }, "maxContext must be"],
   [{ maxContext: 262145 }, "the model has 262144 positions"],

@@ -98,6 +98,12 @@ __global__ void __launch_bounds__(kMostRowThreads) fusedRows(const __grid_consta
   for (int k = 0; k < kEights; ++k) {
     if (Functor::kHasWeight && !share.has(k)) values[k] = {};
   }
+  if (!std::is_same_v<Format, FloatFormat<T>> && p.output.floats.data) {
+#pragma unroll
+    for (int k = 0; k < kEights; ++k) {
+      if (share.has(k)) storeVector(p.output.floats.at(share.row) + share.first[k], values[k].template pack<T>());
+    }
+  }
   format.store(p.output, share, values);
 }
 
@@ -106,18 +112,24 @@ void addFusedFormat(const std::string& stem) {
   const std::string name = stem + Format::kName;
   addKernel(name + ".16", fusedRows<Functor, T, Format, 2>, {kMostRowThreads});
   // A row that needs no reduction is cut into more parts instead.
-  if constexpr (Functor::kSumsRow || !std::is_same_v<Format, FloatFormat<T>>) {
+  if constexpr (Functor::kSumsRow || Format::kScalesRow) {
     addKernel(name + ".32", fusedRows<Functor, T, Format, 4>, {kMostRowThreads});
   }
+}
+
+template <class Functor, class T>
+void addFusedDType(const std::string& stem) {
+  addFusedFormat<Functor, T, FloatFormat<T>>(stem);
+  addFusedFormat<Functor, T, Int8Format>(stem);
+  addFusedFormat<Functor, T, Fp8Format>(stem);
+  addFusedFormat<Functor, T, Fp8BlocksFormat>(stem);
 }
 
 // Registers an operation in every dtype and format, under the names that planFusedRows asks for.
 template <class Functor>
 void addFusedOp(const std::string& name) {
-  addFusedFormat<Functor, bfloat16, FloatFormat<bfloat16>>(name + ".bfloat16.");
-  addFusedFormat<Functor, bfloat16, Int8Format>(name + ".bfloat16.");
-  addFusedFormat<Functor, float16, FloatFormat<float16>>(name + ".float16.");
-  addFusedFormat<Functor, float16, Int8Format>(name + ".float16.");
+  addFusedDType<Functor, bfloat16>(name + ".bfloat16.");
+  addFusedDType<Functor, float16>(name + ".float16.");
 }
 
 }  // namespace warpfuse

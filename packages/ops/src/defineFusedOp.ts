@@ -13,7 +13,14 @@ import {
 } from "@warpfuse/core/kit";
 import { expectEights, type HalfDType } from "./floats.ts";
 import { kernels } from "./kernels.ts";
-import { type Formatted, formatRules, formattedSpecs, type OutputFormat, writeFormatted } from "./outputFormat.ts";
+import {
+  type Formatted,
+  formatRules,
+  formattedSpecs,
+  type OutputFormat,
+  scalesRows,
+  writeFormatted,
+} from "./outputFormat.ts";
 import { fusedKnobs, MOST_COLUMNS, planFusedRows, type RowKernel } from "./planFusedRows.ts";
 
 export type FusedOptions<Out = Formatted> = OutputFormat & CommonOptions<Partial<Out>, typeof fusedKnobs>;
@@ -62,7 +69,7 @@ export function defineFusedOp<const Rules extends InputRules, Options extends ob
       expectDims("weight", weight, x.shape.slice(-1));
       const columns = product(x.shape.slice(1));
       if (columns === 0) throw shapeError(`${xName} must have at least one head`);
-      if (columns > MOST_COLUMNS && (parts.sumsRow || format.quantize)) {
+      if (columns > MOST_COLUMNS && (parts.sumsRow || scalesRows(format))) {
         throw shapeError(`a row of ${xName} must hold at most ${MOST_COLUMNS} values, but holds ${columns}`);
       }
       return { ...formattedSpecs(x.dtype, [x.shape[0], columns], format), ...parts.check?.(inputs) };

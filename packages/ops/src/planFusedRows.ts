@@ -11,7 +11,7 @@ import {
   rotatingBlock,
 } from "@warpfuse/core/kit";
 import type { OffsetNormOptions } from "./norms.ts";
-import type { OutputFormat } from "./outputFormat.ts";
+import { type OutputFormat, scalesRows } from "./outputFormat.ts";
 
 export const fusedKnobs = {
   clusterSize: { description: "On Hopper, how many blocks share a gate's quantised row", values: [1, 2, 4, 8] },
@@ -50,7 +50,7 @@ export function planFusedRows(
     operand ? (planner.alignedRows(operand).reshaped([rows, columns / size, size]) as Operand) : null;
 
   const { smCount } = planner.target;
-  const isStreamed = !sumsRow && !options.quantize;
+  const isStreamed = !sumsRow && !scalesRows(options);
   const canCluster = !sumsRow && !isStreamed && planner.isHopper;
   const clusterSize = canCluster ? (config.clusterSize ?? clusterSizeFor(rows, columns, smCount)) : 1;
   const parts = isStreamed ? ceilDiv(columns, 16 * STREAMING_THREADS) : clusterSize;
@@ -58,7 +58,7 @@ export function planFusedRows(
   const { threads, sharedBytes, rotation } = rotatingBlock(ceilDiv(columns, held * parts), options.rotate);
 
   const [x, y] = operands.map((it) => inHeads(inputs[it]));
-  const { weight } = inputs;
+  const [{ weight }, format] = [inputs, options.quantize ?? ("float" as const)];
   const isDense = [x, y].every((it) => !it || size === columns || it.strides[1] === size);
   const params = {
     ...{
@@ -67,13 +67,18 @@ export function planFusedRows(
       weight: weight ? planner.alignedRows(weight) : null,
       sum: results.sum ? planner.matrix(results.sum) : null,
     },
-    output: { data: planner.matrix(results.data, options.quantize ? 1 : 16), scale: results.scale ?? null, rotation },
+    output: {
+      data: planner.matrix(results.data, { int8: 1, fp8: options.block ? 16 : 8, float: 16 }[format]),
+      floats: results.float ? planner.matrix(results.float) : null,
+      scale: results.scale?.reshaped([rows, columns / (options.block ?? columns)]) ?? null,
+      rotation,
+    },
     ...{ size: divisor(size), rows, columns, parts, eps: options.eps ?? 0, weightOffset: options.weightOffset ?? 0 },
     weightBytes: weight ? size * itemBytes(weight.dtype) : 0,
     // Half of the blocks that fit at once, which is quantizeInt8's default.
     ahead: parts === 1 && isDense ? Math.floor((Math.floor(MOST_THREADS / threads) * smCount) / 2) : 0,
   };
-  const kernel = `${name}.${dtype}.${options.quantize ?? "float"}.${held}`;
+  const kernel = `${name}.${dtype}.${format}${options.block ? "Blocks" : ""}.${held}`;
   const launch = { kernel, grid: [rows * parts] as const, threads, sharedBytes, params };
   return {
     name: isStreamed ? "pieces" : "rows",

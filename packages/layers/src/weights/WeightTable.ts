@@ -18,14 +18,23 @@ export class ProjectionRule {
   readonly weights: readonly TensorRule[];
   /** One for each weight, or none. */
   readonly biases: readonly TensorRule[];
+  /** The weights that `quantize: "fp8"` leaves in float. */
+  readonly floatInFp8: readonly TensorRule[];
   readonly inputs: number;
   readonly outputs: number;
 
   /** `layers` gives each layer's number of outputs, by its name after `prefix`. */
-  constructor(prefix: string, layers: Readonly<Record<string, number>>, inputs: number, hasBias = false) {
+  constructor(
+    prefix: string,
+    layers: Readonly<Record<string, number>>,
+    inputs: number,
+    hasBias = false,
+    floatInFp8: readonly string[] = [],
+  ) {
     const parts = Object.entries(layers);
     this.weights = parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.weight`, [rows, inputs]));
     this.biases = hasBias ? parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.bias`, [rows])) : [];
+    this.floatInFp8 = this.weights.filter((_, i) => floatInFp8.includes(parts[i][0]));
     this.inputs = inputs;
     this.outputs = parts.reduce((sum, [, rows]) => sum + rows, 0);
   }

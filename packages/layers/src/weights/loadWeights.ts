@@ -1,7 +1,10 @@
 import { type Device, type DType, type FloatDType, scope, type Tensor } from "@warpfuse/core";
-import { expectArguments, itemBytes, product, roundUp } from "@warpfuse/core/kit";
+import { ceilDiv, expectArguments, itemBytes, product, roundUp, SCALE_BLOCK } from "@warpfuse/core/kit";
+import { quantizeFp8Weight } from "@warpfuse/float-gemm";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
+import { fp8BlockFor, rowsOf, runsOf, type Weights } from "../linearWeights.ts";
 import { Projection } from "../Projection.ts";
+import type { WeightQuantization } from "../products.ts";
 import type { WeightSource } from "./WeightSource.ts";
 import {
   type Loaded,
@@ -17,7 +20,7 @@ import {
 export interface LoadWeightsOptions {
   readonly device: Device;
   /** The format of the projections. Default: BF16. */
-  readonly quantize?: "int8";
+  readonly quantize?: WeightQuantization;
   /** Whether INT8 layers use ConvRot, in the largest group of 256, 64 and 16 that divides their width. Default: true. */
   readonly rotate?: boolean;
   /** Told after each tensor how many of the source's bytes have been read, of how many. */
@@ -28,14 +31,43 @@ export interface LoadWeightsOptions {
 type Float = Tensor<FloatDType>;
 type Read = (rule: TensorRule) => Promise<Float>;
 
+/** Neighbouring layers of a projection that become one matrix. */
+interface Run {
+  readonly format: "float" | "int8" | "fp8 rows" | "fp8 blocks";
+  readonly weights: readonly TensorRule[];
+  readonly biases: readonly TensorRule[];
+  readonly shape: readonly [outputs: number, inputs: number];
+}
+
+function runsIn({ weights, biases, floatInFp8, inputs }: ProjectionRule, quantize?: WeightQuantization): Run[] {
+  function formatOf(weight: TensorRule): Run["format"] {
+    if (quantize !== "fp8") return quantize ?? "float";
+    if (floatInFp8.includes(weight)) return "float";
+    return fp8BlockFor(inputs) ? "fp8 blocks" : "fp8 rows";
+  }
+  // Nothing can follow a partial block, whose scale it would have to share.
+  const joins = (upper: TensorRule, lower: TensorRule): boolean =>
+    formatOf(upper) === formatOf(lower) && (formatOf(upper) !== "fp8 blocks" || upper.shape[0] % SCALE_BLOCK === 0);
+  return runsOf(weights, joins).map((run) => ({
+    format: formatOf(run[0]),
+    weights: run,
+    biases: biases.filter((_, i) => run.includes(weights[i])),
+    shape: [run.reduce((sum, { shape }) => sum + shape[0], 0), inputs],
+  }));
+}
+
+function scaleShapeOf({ format, shape }: Run): number[] {
+  return format === "fp8 blocks" ? shape.map((it) => ceilDiv(it, SCALE_BLOCK)) : [shape[0]];
+}
+
 /** About what the table takes on a device once it is loaded. */
-export function loadedBytes(table: WeightTable, quantize?: "int8"): number {
+export function loadedBytes(table: WeightTable, quantize?: WeightQuantization): number {
   expectArguments("loadedBytes", arguments, 2);
-  const bytesOf = (rule: WeightRule): number =>
-    rule instanceof TensorRule
-      ? 2 * product(rule.shape)
-      : rule.outputs * (quantize ? rule.inputs + 4 : 2 * rule.inputs);
-  return rulesOf(table).reduce((sum, rule) => sum + bytesOf(rule), 0);
+  const bytesOf = (run: Run): number =>
+    run.format === "float" ? 2 * product(run.shape) : product(run.shape) + 4 * product(scaleShapeOf(run));
+  return rulesOf(table)
+    .flatMap((rule) => (rule instanceof TensorRule ? 2 * product(rule.shape) : runsIn(rule, quantize).map(bytesOf)))
+    .reduce((sum, bytes) => sum + bytes, 0);
 }
 
 async function loadTensor(rule: TensorRule, read: Read): Promise<Float> {
@@ -43,36 +75,54 @@ async function loadTensor(rule: TensorRule, read: Read): Promise<Float> {
   return rule.shape.length === 2 && stored.dtype !== "bfloat16" ? stored.cast("bfloat16") : stored.contiguous();
 }
 
-/** Hands each part in turn to `place`, with a function that cuts the part's rows from a fused tensor. */
-async function stack(
-  parts: readonly TensorRule[],
-  read: Read,
-  place: (part: Float, rowsOf: <T extends Tensor>(whole: T) => T) => unknown,
-): Promise<void> {
+/** Unwritten tensors for a run. Rows of codes are aligned, so that the product needs no copy of them. */
+function roomFor(run: Run, { device, rotate: mayRotate = true }: LoadWeightsOptions): Weights {
+  const [outputs, inputs] = run.shape;
+  const bias = run.biases.length > 0 ? device.empty([outputs], "float32") : undefined;
+  if (run.format === "float") return { weight: device.empty(run.shape, "bfloat16"), bias };
+  const dtype = run.format === "int8" ? "int8" : "float8_e4m3fn";
+  const weight = device.empty([outputs, roundUp(inputs, 16)], dtype).narrow(1, 0, inputs);
+  const weightScale = device.empty(scaleShapeOf(run), "float32");
+  if (run.format !== "int8") return { weight, weightScale, bias };
+  const rotate = mayRotate ? [256, 64, 16].find((group) => inputs % group === 0) : undefined;
+  return { weight, weightScale, bias, weightFormat: "int8", rotate };
+}
+
+/** Writes float weights to their rows of a run, in its format. Use it in a scope. */
+function place(x: Float, { weight, weightScale, rotate }: Weights, format: Run["format"]): void {
+  if (!weightScale) weight.copyFrom(x);
+  else if (format === "int8") {
+    quantizeInt8({ x }, { rotate, out: { data: weight as Tensor<"int8">, scale: weightScale as Tensor<"float32"> } });
+  } else {
+    const codes = quantizeFp8Weight(x, { block: format === "fp8 blocks" ? SCALE_BLOCK : undefined });
+    weight.copyFrom(codes.weight);
+    weightScale.copyFrom(codes.weightScale);
+  }
+}
+
+async function fill(room: Weights, { format, weights, biases }: Run, read: Read): Promise<void> {
   let first = 0;
-  for (const rule of parts) {
-    using part = await read(rule);
-    scope(() => void place(part, (whole) => whole.narrow(0, first, rule.shape[0]) as typeof whole));
+  for (const [i, rule] of weights.entries()) {
+    using bias = biases[i] && (await read(biases[i]));
+    using weight = await read(rule);
+    scope(() => {
+      const rows = rowsOf(room, [first, rule.shape[0]]);
+      rows.bias?.copyFrom(bias);
+      place(weight, rows, format);
+    });
     first += rule.shape[0];
   }
 }
 
 async function loadProjection(rule: ProjectionRule, read: Read, options: LoadWeightsOptions): Promise<Projection> {
-  const [{ inputs, outputs }, { device }] = [rule, options];
-  using bias = rule.biases.length > 0 ? device.empty([outputs], "float32") : undefined;
-  if (bias) await stack(rule.biases, read, (part, rowsOf) => rowsOf(bias).copyFrom(part));
-  if (!options.quantize) {
-    using weight = device.empty([outputs, inputs], "bfloat16");
-    await stack(rule.weights, read, (part, rowsOf) => rowsOf(weight).copyFrom(part));
-    return new Projection([{ weight, bias }]);
+  const runs = runsIn(rule, options.quantize);
+  const rooms = scope(() => runs.map((run) => roomFor(run, options)));
+  try {
+    for (const [i, run] of runs.entries()) await fill(rooms[i], run, read);
+    return new Projection(rooms);
+  } finally {
+    for (const { weight, weightScale, bias } of rooms) for (const it of [weight, weightScale, bias]) it?.dispose();
   }
-  const rotate = options.rotate === false ? undefined : [256, 64, 16].find((group) => inputs % group === 0);
-  using weight = scope(() => device.empty([outputs, roundUp(inputs, 16)], "int8").narrow(1, 0, inputs));
-  using weightScale = device.empty([outputs], "float32");
-  await stack(rule.weights, read, (x, rowsOf) =>
-    quantizeInt8({ x }, { rotate, out: { data: rowsOf(weight), scale: rowsOf(weightScale) } }),
-  );
-  return new Projection([{ weight, weightScale, bias, weightFormat: "int8", rotate }]);
 }
 
 /**

@@ -6,7 +6,7 @@ import { type Cache, PAGE_SIZE } from "../models/Cache.ts";
 import { type Decoder, forward } from "../models/Decoder.ts";
 import type { Sampling } from "./Engine.ts";
 
-type Logits = Tensor<"bfloat16">;
+type Logits = Tensor<"float32">;
 
 const SLOT = 0;
 
@@ -52,7 +52,7 @@ export class Runner implements Disposable {
     this.#pages = range(ceilDiv(maxContext, PAGE_SIZE));
     this.#inputs = scope(() => stepInputs(this.device, model.config.vocabulary, maxContext, this.#pages));
     try {
-      // Libraries and kernels load on first use, which a capture does not allow.
+      // Kernels load on first use, which a capture does not allow.
       this.#decode().dispose();
       this.#step = this.device.capture(() => this.#decode());
     } catch (error) {

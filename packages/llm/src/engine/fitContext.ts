@@ -9,9 +9,9 @@ export const CHUNK_ROWS = 2048;
 /** The rest is left for kernels, graphs and the gaps between tensors. */
 const USABLE_SHARE = 0.95;
 
-/** Room for a chunk's logits, and generously for the activations of one layer. */
+/** Room for a chunk's FP32 logits, and generously for the activations of one layer. */
 function workingBytes({ vocabulary, width, mlpWidth }: DecoderConfig): number {
-  return 2 * CHUNK_ROWS * (vocabulary + 24 * width + 4 * mlpWidth);
+  return 2 * CHUNK_ROWS * (2 * vocabulary + 24 * width + 4 * mlpWidth);
 }
 
 /** The context to serve: `asked`, or the model's own cut to the device's memory. Refuses what cannot fit. */

@@ -82,7 +82,7 @@ function layer(model: Decoder, weights: LayerWeights, stream: Stream, batch: Bat
 }
 
 /** Adds the batch's tokens to the cache, and gives the logits of the rows that want them. */
-export function forward(model: Decoder, batch: Batch, cache: Cache): Half {
+export function forward(model: Decoder, batch: Batch, cache: Cache): Tensor<"float32"> {
   return scope(() => {
     let stream: Stream = { x: embedding({ table: model.embeddings as Half, ids: batch.ids }) };
     for (const [i, weights] of model.layers.entries()) {
@@ -91,6 +91,7 @@ export function forward(model: Decoder, batch: Batch, cache: Cache): Half {
       disposeAll(before);
     }
     const hidden = addRmsNorm({ ...stream, weight: model.norm }, model.config.norm).data as Half;
-    return model.head.forward(batch.logitRows ? embedding({ table: hidden, ids: batch.logitRows }) : hidden);
+    const wanted = batch.logitRows ? embedding({ table: hidden, ids: batch.logitRows }) : hidden;
+    return model.head.forward(wanted, { outDtype: "float32" });
   });
 }

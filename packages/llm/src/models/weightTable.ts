@@ -17,10 +17,10 @@ function attentionTable(at: string, { width, attention }: DecoderConfig) {
 }
 
 function deltaNetTable(at: string, { width, deltaNet: { heads, valueSize, channels, taps } }: DecoderConfig) {
-  // The gates b and a share the product, and so its format: INT8 there adds no error that shows in the logits.
+  // The gates b and a share an INT8 product, which adds no error that shows in the logits. FP8 releases leave them out.
   const inputs = { in_proj_qkv: channels, in_proj_z: heads * valueSize, in_proj_b: heads, in_proj_a: heads };
   return {
-    input: new ProjectionRule(at, inputs, width),
+    input: new ProjectionRule(at, inputs, width, false, ["in_proj_b", "in_proj_a"]),
     filters: new TensorRule(`${at}conv1d.weight`, [channels, 1, taps]),
     aLog: new TensorRule(`${at}A_log`, [heads]),
     dtBias: new TensorRule(`${at}dt_bias`, [heads]),
