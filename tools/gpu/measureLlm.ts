@@ -10,11 +10,13 @@ import { tensorsOf } from "../../packages/layers/dist/index.js";
 import { loadRunner } from "../../packages/llm/dist/engine/loadRunner.js";
 import { SerialEngine } from "../../packages/llm/dist/engine/SerialEngine.js";
 import { LanguageModel } from "../../packages/llm/dist/LanguageModel.js";
+import type { Decoder } from "../../packages/llm/dist/models/Decoder.js";
 import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
 import { CallLog } from "../../packages/llm/test/passes.ts";
 import { qwen27b } from "./qwen27b.ts";
+import { timeLayerCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({
   options: {
@@ -23,7 +25,7 @@ const { values: flags } = parseArgs({
     tiny: { type: "boolean", default: false },
   },
 });
-const quantize = oneOf<"int8" | undefined>(undefined, "int8")(flags.quantize, "--quantize");
+const quantize = oneOf(undefined, "int8", "fp8")(flags.quantize, "--quantize");
 const [KEYS, TOKENS, LONG_PROMPT] = flags.tiny ? [16, 8, 64] : [1024, 64, 8192];
 const gpu = device(flags.tiny ? undefined : "cuda");
 const config = readConfig(qwen27b(Number(flags.layers), flags.tiny));
@@ -40,13 +42,15 @@ function launchesOf(log: CallLog): Record<string, number> {
   return counts;
 }
 
-async function load(): Promise<{ model: LanguageModel; launches: Record<string, number> }> {
+async function load(): Promise<{ model: LanguageModel; decoder: Decoder; launches: Record<string, number> }> {
   using log = new CallLog();
   const source = seededWeights(tensorsOf(weightTable(config)), config);
-  const engine = new SerialEngine(await loadRunner(config, source, { device: gpu, quantize }));
+  const runner = await loadRunner(config, source, { device: gpu, quantize });
+  const engine = new SerialEngine(runner);
   const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
   return {
     model: new LanguageModel({ engine, tokenizer: await folder.tokenizer(), folder }),
+    decoder: runner.model,
     launches: launchesOf(log),
   };
 }
@@ -63,7 +67,7 @@ async function time(promptLength: number, maxTokens: number, sampling = {}): Pro
 }
 
 const start = performance.now();
-const { model, launches } = await load();
+const { model, decoder, launches } = await load();
 await gpu.synchronize();
 const [loadSeconds, loaded] = [(performance.now() - start) / 1000, gpu.memory()];
 
@@ -93,6 +97,7 @@ const report = {
     reserved: gpu.memory().reservedBytes / 2 ** 30,
   },
   logitsRms,
+  layerCalls: await timeLayerCalls(decoder, KEYS),
 };
 model.dispose();
 const json = JSON.stringify(report, (_, it) => (typeof it === "number" ? Number(it.toFixed(3)) : it), 2);

@@ -51,7 +51,13 @@ function fused(name: string, problem: (format: OutputFormat) => Problem): [strin
   const quantised = { quantize: "int8", rotate: 256 } as const;
   const oneBlock = { ...quantised, config: { clusterSize: 1 } };
   const hasClusters = name !== "addRmsNorm" && gpu.info.computeCapability[0] === 9;
-  const formats = { BF16: {}, "rotated INT8": quantised, ...(hasClusters && { "rotated INT8, no cluster": oneBlock }) };
+  const fp8 = { "block FP8": { quantize: "fp8", block: 128 }, "row FP8": { quantize: "fp8" } } as const;
+  const formats = {
+    BF16: {},
+    ...fp8,
+    "rotated INT8": quantised,
+    ...(hasClusters && { "rotated INT8, no cluster": oneBlock }),
+  };
   return Object.entries(formats).map(([title, format]) => [`${name}, ${title}`, problem(format)]);
 }
 

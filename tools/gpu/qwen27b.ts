@@ -3,7 +3,7 @@ const FULL = {
   ...{ num_attention_heads: 24, num_key_value_heads: 4, linear_num_key_heads: 16, linear_num_value_heads: 48 },
 };
 const TINY = {
-  ...{ vocab_size: 448, hidden_size: 64, intermediate_size: 128 },
+  ...{ vocab_size: 448, hidden_size: 128, intermediate_size: 256 },
   ...{ num_attention_heads: 2, num_key_value_heads: 1, linear_num_key_heads: 1, linear_num_value_heads: 1 },
 };
 

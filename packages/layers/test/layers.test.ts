@@ -35,13 +35,14 @@ describeDevices("layers", (device) => {
     return scope(() => LAYERS[name][1](layer, file.tensors));
   }
 
-  test.each(Object.keys(LAYERS))("%s is within twice PyTorch's own BF16 error, and near it as INT8", async (name) => {
+  test.each(Object.keys(LAYERS))("%s is within twice PyTorch's own BF16 error, and near it in 8 bits", async (name) => {
     const before = device.memory().liveBytes;
     const file = await open(name);
     for (const [options, limit] of [
       [{}, 2 * file.metadata.torchError],
       [{ quantize: true }, 0.04],
       [{ quantize: true, rotate: 64 }, 0.04],
+      [{ quantize: "fp8" }, 0.1],
     ]) {
       using got = await resultOf(name, file, options);
       expect(await relativeError(got, file.tensors.want)).toBeLessThan(limit);

@@ -148,7 +148,7 @@ test("the context is cut to the card, and a model that cannot fit is refused", (
   expect(bytes).toBe(2 * 8_030_261_248);
   const card = (gibibytes) => ({
     info: { ...H100, totalMemory: gibibytes * 2 ** 30 },
-    memory: () => ({ liveBytes: 0 }),
+    memory: () => ({ liveBytes: 0, reservedBytes: 0, freeBytes: gibibytes * 2 ** 30 }),
   });
   expect(fitContext(config, bytes, card(80))).toBe(131072);
   const cut = fitContext(config, bytes, card(24));

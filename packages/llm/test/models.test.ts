@@ -10,7 +10,7 @@ import { forward } from "../dist/models/Decoder.js";
 import { readConfig } from "../dist/models/readConfig.js";
 import { seededWeights } from "../dist/models/seededWeights.js";
 import { weightTable } from "../dist/models/weightTable.js";
-import { seededCase, writeFolder } from "./folders.ts";
+import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const CASES = [
@@ -53,6 +53,17 @@ describeDevices("seeded models", (device) => {
       using logits = stepwiseLogits(runner, seeded.ids, [60]);
       expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.08);
     }
+  });
+
+  test.each([
+    ["qwen3.5", { quantize: "fp8", block: 128, keepFloat: true }],
+    ["llama-biases", { quantize: "fp8" }],
+  ])("%s stays close in FP8", async (name, format) => {
+    const seeded = await seededCase(name);
+    using runner = await openRunner(await writeFolder(seeded), { device, quantize: "fp8" });
+    expect(runner.model.layers[0].mixer.input.format).toEqual(format);
+    using logits = stepwiseLogits(runner, seeded.ids, [60]);
+    expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.2);
   });
 
   test("sequences of different lengths share a pass, on scattered pages and slots", async () => {
@@ -100,7 +111,7 @@ test("YaRN lengthens the context, and by default stretches the config's own", as
   expect(readConfig({ ...config, rope_scaling: { type: "yarn", factor: 4 } }).maxPositions).toBe(16_384);
 });
 
-test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on a GPU (%s)", async (quantize) => {
+test.each([undefined, "int8", "fp8"])("with the 27B's heads, no operand is copied on a GPU (%s)", async (quantize) => {
   const { text_config } = (await seededCase("qwen3.5")).config;
   const heads = {
     num_attention_heads: 24,
@@ -108,7 +119,7 @@ test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on a 
     linear_num_key_heads: 16,
     linear_num_value_heads: 48,
   };
-  const config = readConfig({ ...text_config, ...heads, hidden_size: 64 });
+  const config = readConfig({ ...text_config, ...heads, hidden_size: quantize === "fp8" ? 128 : 64 });
   using log = new CallLog();
   const source = seededWeights(tensorsOf(weightTable(config)), config);
   using runner = await loadRunner(config, source, { device: cpu, quantize });
@@ -117,4 +128,22 @@ test.each([undefined, "int8"])("with the 27B's heads, no operand is copied on a 
     expect.arrayContaining(["gdnVerify", "gdnPrefill", "pagedAttention"]),
   );
   expectNoCopies(log);
+});
+
+test.each([
+  [undefined, "addRmsNorm floatGemm", "addRmsNorm floatGemm floatGemm"],
+  ["fp8", "addRmsNorm floatGemm floatGemm", "addRmsNorm floatGemm swiglu floatGemm"],
+])("a decoding step makes no call but those of its formula (%s)", async (quantize, deltaNetInput, mlp) => {
+  using log = new CallLog();
+  using runner = await openRunner(QWEN_CHAT, { device: cpu, quantize, maxContext: 64 });
+  const deltaNet = `${deltaNetInput} convVerify gdnVerify normGate floatGemm ${mlp}`;
+  const attention = `addRmsNorm floatGemm ropeAppend pagedAttention sigmoidGate floatGemm ${mlp}`;
+  const names = log.calls.map(({ op }) => op.name);
+  expect(names.slice(names.lastIndexOf("embedding")).join(" ")).toBe(
+    `embedding ${deltaNet} ${attention} ${deltaNet} ${attention} addRmsNorm floatGemm sample`,
+  );
+  expectNoCopies(log);
+  const fills = log.plans(H100).filter(({ scratches }) => scratches.some(({ zeros }) => zeros === "filled"));
+  expect(fills.map(({ plan }) => plan.op)).toEqual([]);
+  expect(runner.step(0).dtype).toBe("float32");
 });

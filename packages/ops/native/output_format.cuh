@@ -120,14 +120,17 @@ struct Fp8BlocksFormat {
 
   template <int kEights>
   __device__ void store(const Output& out, const Place<kEights>& place, const Eight (&values)[kEights]) const {
+    uint32_t largest[kEights / kRun];
+#pragma unroll
+    for (int k = 0; k < kEights; k += kRun) largest[k / kRun] = max(largestOf(values[k]), largestOf(values[k + 1]));
+#pragma unroll
+    for (int apart = 1; apart < kBlock / (8 * kRun); apart *= 2) {
+      for (uint32_t& it : largest) it = max(it, __shfl_xor_sync(~0u, it, apart));
+    }
 #pragma unroll
     for (int k = 0; k < kEights; k += kRun) {
-      uint32_t largest = max(largestOf(values[k]), largestOf(values[k + 1]));
-#pragma unroll
-      for (int apart = 1; apart < kBlock / (8 * kRun); apart *= 2)
-        largest = max(largest, __shfl_xor_sync(~0u, largest, apart));
       if (!place.has(k)) continue;
-      const Fp8Scale scale(largest);
+      const Fp8Scale scale(largest[k / kRun]);
       const uint2 low = fp8CodesOf(values[k], scale), high = fp8CodesOf(values[k + 1], scale);
       storeVector(out.rowAt<uint8_t>(place.row) + place.first[k], {low.x, low.y, high.x, high.y});
       if (place.first[k] % kBlock == 0) *out.scale.at(place.row, place.first[k] / kBlock) = scale.stored();

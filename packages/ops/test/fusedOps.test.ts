@@ -16,7 +16,12 @@ import { addRmsNorm, normGate, sigmoidGate, swiglu } from "../dist/index.js";
 
 const random = (seed, shape, dtype = "bfloat16") => cpu.randn(shape, dtype, { seed });
 const numbers = async (tensor) => Array.from(await tensor.toArray());
-const FORMATS = [{}, { quantize: "int8" }, { quantize: "int8", rotate: 64 }];
+const FORMATS = [{}, { quantize: "int8" }, { quantize: "int8", rotate: 64 }, { quantize: "fp8" }];
+const BLOCKS = { quantize: "fp8", block: 128 };
+const WITH_FLOATS = [BLOCKS, { quantize: "fp8" }, { quantize: "int8", rotate: 64 }].map((it) => ({
+  ...it,
+  keepFloat: true,
+}));
 
 /** The root mean square of the run of `size` values around each value. */
 function rmsAround(values, size) {
@@ -88,17 +93,27 @@ async function expectFormula(device, { op, options, inputs: make, formula }, sha
   const inputs = make(shape, dtype);
   const values = {};
   for (const [name, tensor] of Object.entries(inputs)) values[name] = await numbers(tensor);
-  const want = convRot(Float32Array.from(await formula(values, dtype)), format.rotate);
-  const { data, scale } = await runGuarded(device, op, { inputs, options: { ...options, ...format } }, placement);
-  expect(data.dtype).toBe(format.quantize ?? dtype);
-  if (!format.quantize)
-    return expectMatch(data, cpu.tensor(want, data.shape, "float32"), { rowError: dtype === "float16" ? 5e-4 : 4e-3 });
+  const plain = Float32Array.from(await formula(values, dtype));
+  const call = { inputs, options: { ...options, ...format } };
+  const { data, scale, float } = await runGuarded(device, op, call, placement);
+  expect(data.dtype).toBe({ int8: "int8", fp8: "float8_e4m3fn" }[format.quantize] ?? dtype);
+  expect(float?.dtype).toBe(format.keepFloat && dtype);
+  if (float || !format.quantize) {
+    const rowError = dtype === "float16" ? 5e-4 : 4e-3;
+    await expectMatch(float ?? data, cpu.tensor(plain, data.shape, "float32"), { rowError });
+  }
+  if (!format.quantize) return;
 
-  const [codes, steps, columns] = [await numbers(data), await numbers(scale), data.shape[1]];
-  for (const [row, step] of steps.entries()) {
-    const wanted = want.subarray(row * columns, (row + 1) * columns);
-    expect((127 * step) / wanted.reduce((most, it) => Math.max(most, Math.abs(it)), 0)).toBeCloseTo(1, 4);
-    expect(wanted.findIndex((it, i) => !(Math.abs(it / step - codes[row * columns + i]) < 0.501))).toBe(-1);
+  const [want, codes, run] = [convRot(plain, format.rotate), await numbers(data), format.block ?? data.shape[1]];
+  expect(scale.shape).toEqual(format.block ? [shape[0], data.shape[1] / run] : [shape[0]]);
+  const isInt8 = format.quantize === "int8";
+  const gapAt = (code) => (isInt8 ? 1 : 2 ** (Math.max(Math.floor(Math.log2(Math.abs(code))), -6) - 3));
+  for (const [n, step] of (await numbers(scale)).entries()) {
+    const wanted = want.subarray(n * run, (n + 1) * run);
+    const largest = wanted.reduce((most, it) => Math.max(most, Math.abs(it)), 0);
+    expect(((isInt8 ? 127 : 448) * step) / largest).toBeCloseTo(1, 4);
+    const isNearest = (it, i) => Math.abs(it / step - codes[n * run + i]) < 0.501 * gapAt(it / step);
+    expect(wanted.findIndex((it, i) => !isNearest(it, i))).toBe(-1);
   }
 }
 
@@ -110,23 +125,34 @@ for (const [name, testCase] of Object.entries(CASES)) {
       await expectFormula(device, testCase, [2, 1, 128], "float16", format, "unaligned");
       await expectFormula(device, testCase, [2, 12, 16], "bfloat16", format, "permuted");
     });
+
+    test.each([BLOCKS, ...WITH_FLOATS])("follows its formula with %o", async (format) => {
+      await expectFormula(device, testCase, [3, 10, 64], "bfloat16", format, "padded");
+      await expectFormula(device, testCase, [2, 1, 128], "float16", format, "unaligned");
+      await expectFormula(device, testCase, [2, 136, 16], "bfloat16", format, "permuted");
+    });
   });
 
   describeGpu(`${name} [large]`, (gpu) => {
-    test.each([{}, { quantize: "int8" }, { quantize: "int8", rotate: 256 }, { quantize: "int8", rotate: 1024 }])(
-      "follows its formula at a model's sizes with %o",
-      async (format) => {
-        for (const shape of [
-          [4, 40, 128],
-          [1, 24, 256],
-          [3, 136, 128],
-          [2, 128, 256],
-        ])
-          await expectFormula(gpu, testCase, shape, "bfloat16", format);
-      },
-    );
+    test.each([
+      {},
+      { quantize: "int8" },
+      { quantize: "int8", rotate: 256 },
+      { quantize: "int8", rotate: 1024 },
+      { quantize: "fp8" },
+      BLOCKS,
+      ...WITH_FLOATS,
+    ])("follows its formula at a model's sizes with %o", async (format) => {
+      for (const shape of [
+        [4, 40, 128],
+        [1, 24, 256],
+        [3, 136, 128],
+        [2, 128, 256],
+      ])
+        await expectFormula(gpu, testCase, shape, "bfloat16", format);
+    });
 
-    test.each(FORMATS)("gives a row the same bits among few rows and many with %o", async (format) => {
+    test.each([...FORMATS, BLOCKS])("gives a row the same bits among few rows and many with %o", async (format) => {
       const few = mapTensors(inputs([2, 48, 128], "bfloat16"), (it) => it.to(gpu));
       const many = mapTensors(few, (it, input) => {
         if (input === "weight") return it;
@@ -140,17 +166,20 @@ for (const [name, testCase] of Object.entries(CASES)) {
       }
     });
 
-    test("gives the same bits for every size of cluster", async () => {
-      const call = {
-        inputs: mapTensors(inputs([2, 136, 128], "float16"), (it) => it.to(gpu)),
-        options: { quantize: "int8", rotate: 256 },
-      };
-      const want = await runGuarded(gpu, op, call);
-      for (const config of runnableConfigs(op, call, [{}, ...[1, 2, 4, 8].map((clusterSize) => ({ clusterSize }))])) {
-        const got = await runGuarded(gpu, op, { ...call, options: { ...call.options, config } });
-        for (const result of ["data", "scale"]) await expectMatch(got[result], want[result], {}, result);
-      }
-    });
+    test.each([{ quantize: "int8", rotate: 256 }, { quantize: "fp8" }])(
+      "gives the same bits for every size of cluster with %o",
+      async (options) => {
+        const call = {
+          inputs: mapTensors(inputs([2, 136, 128], "float16"), (it) => it.to(gpu)),
+          options,
+        };
+        const want = await runGuarded(gpu, op, call);
+        for (const config of runnableConfigs(op, call, [{}, ...[1, 2, 4, 8].map((clusterSize) => ({ clusterSize }))])) {
+          const got = await runGuarded(gpu, op, { ...call, options: { ...call.options, config } });
+          for (const result of ["data", "scale"]) await expectMatch(got[result], want[result], {}, result);
+        }
+      },
+    );
   });
 
   for (const quantize of [undefined, "int8"]) {
@@ -181,7 +210,8 @@ for (const [name, testCase] of Object.entries(CASES)) {
           dtype,
           shape: shape.length > 1 ? shape.with(0, rows) : shape,
         }));
-        for (const format of FORMATS) expectLaunchable(op, op.planFor(target, sketches, format), target);
+        for (const format of [...FORMATS, ...WITH_FLOATS])
+          expectLaunchable(op, op.planFor(target, sketches, format), target);
       }
     }
   });
@@ -194,11 +224,22 @@ describeDevices("the fused operations", (device) => {
     expect([await numbers(residual), await numbers(data)]).toEqual([Array(8).fill(3), Array(8).fill(3)]);
   });
 
-  test("give a zero row the scale 0, and a row with NaN the scale NaN", async () => {
+  test("give a zero block the scale 0, and only a block with NaN the scale NaN", async () => {
+    const values = [...Array(255).fill(0), NaN, ...Array(128).fill(896)];
+    const inputs = {
+      x: cpu.tensor(values, [1, 3, 128], "bfloat16"),
+      gate: cpu.zeros([1, 3, 128], "bfloat16").fill(100),
+    };
+    const { data, scale } = await runGuarded(device, sigmoidGate, { inputs, options: BLOCKS });
+    expect(await numbers(data)).toEqual([...Array(256).fill(0), ...Array(128).fill(448)]);
+    expect(await numbers(scale)).toEqual([0, NaN, expect.closeTo(2, 5)]);
+  });
+
+  test.each(["int8", "fp8"])("give a zero row the scale 0, and a row with NaN the scale NaN (%s)", async (quantize) => {
     const gate = cpu.tensor([...Array(15).fill(0), NaN], [2, 8], "bfloat16");
     const { data, scale } = await runGuarded(device, swiglu, {
       inputs: { gate, up: gate },
-      options: { quantize: "int8" },
+      options: { quantize },
     });
     expect([await numbers(data), await numbers(scale)]).toEqual([Array(16).fill(0), [0, NaN]]);
   });
@@ -219,11 +260,24 @@ test("columns cut from a fused projection need no copy", () => {
   expect(sigmoidGate.planFor(H100, { x, gate: { ...x, strides: [14336, 512, 1] } }).copies).toEqual([]);
 });
 
+test("with block scales, one token's gate is one launch on several SMs, at any width", () => {
+  for (const columns of [17408, 53248]) {
+    const gate = { dtype: "bfloat16", shape: [1, columns] };
+    const { launches, copies } = swiglu.planFor(H100, { gate, up: gate }, BLOCKS);
+    expect([launches.length, copies, launches[0].clusterSize ?? 1]).toEqual([1, [], 1]);
+    expect(launches[0].grid[0]).toBeGreaterThan(8);
+  }
+});
+
 test("the fused operations refuse what they cannot do", () => {
   const pair = (...shape) => ({ gate: random(1, shape), up: random(2, shape) });
   expectFailure(() => swiglu(pair(2, 12)), "ERR_SHAPE", "multiple of 8");
   expectFailure(() => swiglu(pair(2, 64), { rotate: 64 }), "ERR_ARGUMENT", "rotate needs quantize");
   expectFailure(() => swiglu(pair(2, 64), { quantize: "int8", rotate: 256 }), "ERR_SHAPE", "does not divide");
+  expectFailure(() => swiglu(pair(2, 64), { quantize: "fp8", rotate: 64 }), "ERR_ARGUMENT", "rotate needs quantize");
+  expectFailure(() => swiglu(pair(2, 128), { quantize: "int8", block: 128 }), "ERR_ARGUMENT", "block needs quantize");
+  expectFailure(() => swiglu(pair(2, 192), BLOCKS), "ERR_SHAPE", "block is 128, which does not divide 192");
+  expectFailure(() => swiglu(pair(2, 64), { keepFloat: true }), "ERR_ARGUMENT", "keepFloat needs quantize");
   expectFailure(() => swiglu(pair(1, 32776), { quantize: "int8" }), "ERR_SHAPE", "at most 32768");
   expectFailure(() => swiglu({ ...pair(2, 8), up: random(2, [2, 8], "float16") }), "ERR_DTYPE", "up is float16");
   expectFailure(() => normGate(CASES.normGate.inputs([1, 2, 24], "bfloat16")), "ERR_SHAPE", "power of two");

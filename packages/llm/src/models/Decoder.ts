@@ -65,7 +65,13 @@ function deltaNet({ config }: Decoder, weights: DeltaNetWeights, x: Activations,
   );
 }
 
-function layer(model: Decoder, weights: LayerWeights, stream: Stream, batch: Batch, past: KvPages | GdnPool): Stream {
+export function layer(
+  model: Decoder,
+  weights: LayerWeights,
+  stream: Stream,
+  batch: Batch,
+  past: KvPages | GdnPool,
+): Stream {
   const { mixerNorm, mixer, mlpNorm, gateUp, down } = weights;
   const { norm } = model.config;
 
