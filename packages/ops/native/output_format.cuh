@@ -129,9 +129,9 @@ struct Fp8BlocksFormat {
     }
 #pragma unroll
     for (int k = 0; k < kEights; k += kRun) {
-      if (!place.has(k)) continue;
       const Fp8Scale scale(largest[k / kRun]);
       const uint2 low = fp8CodesOf(values[k], scale), high = fp8CodesOf(values[k + 1], scale);
+      if (!place.has(k)) continue;
       storeVector(out.rowAt<uint8_t>(place.row) + place.first[k], {low.x, low.y, high.x, high.y});
       if (place.first[k] % kBlock == 0) *out.scale.at(place.row, place.first[k] / kBlock) = scale.stored();
     }
