@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { WarpfuseError } from "@warpfuse/core";
-import { Command, CommanderError } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import { bench } from "./commands/bench.ts";
 import { chat } from "./commands/chat.ts";
 import { demo } from "./commands/demo.ts";
@@ -71,10 +71,11 @@ program
   .action(tune);
 program
   .command("quantize")
-  .description("convert a checkpoint's linear layers to ComfyUI's INT8 form")
+  .description("convert a checkpoint's linear layers to INT8 or FP8")
   .argument("<file>", "safetensors, a shard index or a model's folder")
-  .requiredOption("-o, --output <file>", "safetensors file to write")
-  .option("--rotate <group>", "apply ConvRot to runs of this many columns, usually 256")
+  .requiredOption("-o, --output <path>", "safetensors file to write; in FP8, a new folder for a model's folder")
+  .addOption(new Option("--format <name>", "the weights' format; int8 by default").choices(["int8", "fp8"]))
+  .option("--rotate <group>", "with INT8, apply ConvRot to runs of this many columns, usually 256")
   .option("--include <pattern>", "a regular expression for the layers to convert; may be repeated", collect)
   .option("--exclude <pattern>", "one for the layers to leave as they are; may be repeated", collect)
   .option(...DEVICE)

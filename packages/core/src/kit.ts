@@ -1,4 +1,7 @@
 // What the author of a kernel package, a benchmark or a tool needs beyond the main entry.
+export { Conversion, type ConversionOptions, checkConversion, type Part } from "./convert/Conversion.ts";
+export type { Patterns, SkippedLayer } from "./convert/chooseLayers.ts";
+export { writeModelFolder } from "./convert/writeModelFolder.ts";
 export type { HostTensor } from "./cpu/HostTensor.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
 export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
@@ -20,9 +23,9 @@ export type { WrittenEntry } from "./files/safetensors.ts";
 export { expectSafetensorsName, writeSafetensors } from "./files/saveTensors.ts";
 export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
 export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
-export { foreignTensor, layerOfForeign, unexpectedTensors } from "./formats/foreignTensors.ts";
-export { mergedDescriptions } from "./formats/headerDescriptions.ts";
+export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
+export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
 export {
   ACTIVATIONS,
   describeProduct,

@@ -1,10 +1,22 @@
 import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
-import { listed, show, showShape } from "@warpfuse/core/kit";
+import { type ConversionOptions, listed, type SkippedLayer, show, showShape } from "@warpfuse/core/kit";
+import type * as FloatGemm from "@warpfuse/float-gemm";
 import type * as Int8 from "@warpfuse/int8-gemm-bias";
 import { installedKernels, UsageError } from "../installedKernels.ts";
 import { printable, printJson, printTable, progress } from "../output.ts";
 
-const PACKAGE = "@warpfuse/int8-gemm-bias";
+interface Flags {
+  readonly output: string;
+  readonly format?: "int8" | "fp8";
+  readonly rotate?: string;
+  readonly include?: string[];
+  readonly exclude?: string[];
+  readonly device?: string;
+  readonly json?: boolean;
+}
+
+type Layer = Int8.QuantizedLayer & FloatGemm.Fp8Layer;
+
 const NAMES_SHOWN = 5;
 
 function parsePattern(flag: string, pattern: string): RegExp {
@@ -15,22 +27,30 @@ function parsePattern(flag: string, pattern: string): RegExp {
   }
 }
 
-export async function quantize(
-  source: string,
-  flags: { output: string; rotate?: string; include?: string[]; exclude?: string[]; device?: string; json?: boolean },
-): Promise<void> {
-  const library = (await installedKernels()).find(({ name }) => name === PACKAGE)?.library as typeof Int8 | undefined;
-  if (!library) throw new WarpfuseError("ERR_ARGUMENT", `quantize needs ${PACKAGE}; install it`);
+async function libraryOf<Library>(wanted: string): Promise<Library> {
+  const library = (await installedKernels()).find(({ name }) => name === wanted)?.library;
+  if (library) return library as Library;
+  throw new WarpfuseError("ERR_ARGUMENT", `quantize needs ${wanted}; install it`);
+}
+
+async function convert(source: string, { output, format, rotate }: Flags, options: ConversionOptions): Promise<Layer[]> {
+  if (format === "fp8") {
+    if (rotate !== undefined) throw new UsageError("--rotate is for --format int8");
+    return (await libraryOf<typeof FloatGemm>("@warpfuse/float-gemm")).quantizeCheckpointFp8(source, output, options);
+  }
+  const { quantizeCheckpoint } = await libraryOf<typeof Int8>("@warpfuse/int8-gemm-bias");
+  return quantizeCheckpoint(source, output, { ...options, rotate: rotate === undefined ? undefined : Number(rotate) });
+}
+
+export async function quantize(source: string, flags: Flags): Promise<void> {
   const include = flags.include?.map((it) => parsePattern("--include", it));
   const exclude = flags.exclude?.map((it) => parsePattern("--exclude", it));
-  const rotate = flags.rotate === undefined ? undefined : Number(flags.rotate);
 
   using status = progress(source);
   const onProgress = (name: string, done: number, total: number): void => void progress(`${done + 1}/${total} ${name}`);
-  const skipped: Int8.SkippedLayer[] = [];
-  const layers = await library.quantizeCheckpoint(source, flags.output, {
+  const skipped: SkippedLayer[] = [];
+  const layers = await convert(source, flags, {
     device: deviceNamed(flags.device),
-    rotate,
     include,
     exclude,
     onSkip: (layer) => void skipped.push(layer),
@@ -38,12 +58,13 @@ export async function quantize(
   });
   status[Symbol.dispose]();
   if (flags.json) return printJson({ layers, skipped });
+  const isFp8 = flags.format === "fp8";
   printTable(
-    ["Layer", "Shape", "Rotation", "Error"],
-    layers.map(({ name, shape, rotate, error }) => [
+    ["Layer", "Shape", isFp8 ? "Block" : "Rotation", "Error"],
+    layers.map(({ name, shape, rotate, block, error }) => [
       name,
       showShape(shape),
-      `${rotate ?? ""}`,
+      `${(isFp8 ? block : rotate) ?? ""}`,
       `${(100 * error).toFixed(2)}%`,
     ]),
   );

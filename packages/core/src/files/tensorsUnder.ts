@@ -16,7 +16,7 @@ export interface LayerTensors {
   optional(name: string): Tensor | undefined;
   required(name: string): Tensor;
   /** Of one of `names`. */
-  headerOf(name: string): { readonly dtype: string; readonly byteLength: number };
+  headerOf(name: string): { readonly dtype: string; readonly shape: readonly number[]; readonly byteLength: number };
   /** These two read a tensor from its file if it was not loaded. The caller disposes what `fetch` gives. */
   bytesOf(name: string): Promise<Uint8Array>;
   fetch(name: string): Promise<Tensor>;

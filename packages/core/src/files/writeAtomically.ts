@@ -1,8 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { type FileHandle, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { hostname } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname, join, sep } from "node:path";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { fileError } from "./InputFile.ts";
 
@@ -17,7 +17,7 @@ const unfinished = new Set<string>();
 export const writeWatchers = new Set<(isAnyUnfinished: boolean) => void>();
 
 function removeUnfinished(): void {
-  for (const path of unfinished) rmSync(path, { force: true });
+  for (const path of unfinished) rmSync(path, { force: true, recursive: true });
 }
 
 function isRunning(pid: number): boolean {
@@ -37,12 +37,12 @@ async function removeAbandoned(folder: string): Promise<void> {
     const idleMs = Date.now() - stats.mtimeMs;
     // In a container each run may get the same id, and another host's processes cannot be asked.
     const hasEnded = Number(pid) === process.pid ? idleMs > 1000 * process.uptime() : !isRunning(Number(pid));
-    if (host === HOST ? hasEnded : idleMs > DAY_MS) await rm(join(folder, name)).catch(() => {});
+    if (host === HOST ? hasEnded : idleMs > DAY_MS) await rm(join(folder, name), { recursive: true }).catch(() => {});
   }
 }
 
-/** Replaces the file at `path` with what `write` appends, or on any failure leaves it as it was. */
-export async function writeAtomically(path: string, write: (file: FileHandle) => Promise<void>): Promise<void> {
+/** Lets `make` fill a temporary name beside `path`, and then moves it there. A failure removes it. */
+async function throughTemporary(path: string, make: (temporary: string, target: string) => Promise<void>) {
   const target = await realpath(path).catch(() => path);
   await removeAbandoned(dirname(target));
   const temporary = join(dirname(target), `.warpfuse-${HOST}.${process.pid}.${randomUUID()}.tmp`);
@@ -50,6 +50,22 @@ export async function writeAtomically(path: string, write: (file: FileHandle) =>
   unfinished.add(temporary);
   for (const watcher of writeWatchers) watcher(true);
   try {
+    await make(temporary, target);
+    await rename(temporary, target);
+  } catch (error) {
+    await rm(temporary, { recursive: true }).catch(() => {});
+    if (error instanceof WarpfuseError) error.message = error.message.replace(`${temporary}${sep}`, "");
+    throw fileError(path, error);
+  } finally {
+    unfinished.delete(temporary);
+    if (unfinished.size === 0) process.off("exit", removeUnfinished);
+    for (const watcher of writeWatchers) watcher(unfinished.size > 0);
+  }
+}
+
+/** Replaces the file at `path` with what `write` appends, or on any failure leaves it as it was. */
+export function writeAtomically(path: string, write: (file: FileHandle) => Promise<void>): Promise<void> {
+  return throughTemporary(path, async (temporary, target) => {
     const old = await stat(target).catch(() => undefined);
     if (old && !old.isFile()) throw new WarpfuseError("ERR_FILE", "exists, and is not a regular file");
     const file = await open(temporary, "wx");
@@ -57,21 +73,19 @@ export async function writeAtomically(path: string, write: (file: FileHandle) =>
       if (old) await file.chmod(old.mode);
       await write(file);
       await file.sync();
-    } catch (error) {
-      rmSync(temporary);
-      throw error;
     } finally {
       await file.close();
     }
-    await rename(temporary, target).catch((error) => {
-      rmSync(temporary);
-      throw error;
-    });
-  } catch (error) {
-    throw fileError(path, error);
-  } finally {
-    unfinished.delete(temporary);
-    if (unfinished.size === 0) process.off("exit", removeUnfinished);
-    for (const watcher of writeWatchers) watcher(unfinished.size > 0);
-  }
+  });
+}
+
+/** Makes a folder of what `fill` writes, or on any failure nothing. It takes the place of an empty folder alone. */
+export function writeFolderAtomically(path: string, fill: (folder: string) => Promise<void>): Promise<void> {
+  return throughTemporary(path, async (temporary, target) => {
+    const old = await stat(target).catch(() => undefined);
+    if (old && !(old.isDirectory() && (await readdir(target)).length === 0))
+      throw new WarpfuseError("ERR_FILE", "exists, and is not an empty folder");
+    await mkdir(temporary, { mode: old?.mode });
+    await fill(temporary);
+  });
 }

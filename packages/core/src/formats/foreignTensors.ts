@@ -2,7 +2,7 @@ import { listed, show } from "../expectations.ts";
 import { formatError } from "../files/InputFile.ts";
 import type { WarpfuseError } from "../WarpfuseError.ts";
 
-/** Tensors under a linear layer that tell of a format or an addition that nothing here applies. */
+/** Tensors under a linear layer that tell of a format or an addition, where the layer's own format has no use for them. */
 const FOREIGN: readonly [name: string, what: string][] = [
   ["qweight|qzeros", "a packed GPTQ or AWQ weight"],
   ["weight_packed", "compressed-tensors' packed format"],
@@ -36,7 +36,8 @@ export function layerOfForeign(name: string): string | undefined {
 export function unexpectedTensors(names: readonly string[]): WarpfuseError {
   const first = names.find(foreignTensor) ?? names[0];
   const [what, others] = [foreignTensor(first), names.filter((name) => name !== first)];
-  const problem = what ? `is ${what}, which is not supported` : "is unknown to this layer, and may change its result";
+  const verdict = what?.includes("FP8") ? "but stands beside no FP8 linear layer" : "which is not supported";
+  const problem = what ? `is ${what}, ${verdict}` : "is unknown to this layer, and may change its result";
   const more = [...others.slice(0, 3).map(show), ...(others.length > 3 ? [`${others.length - 3} more`] : [])];
   return formatError(`${show(first)} ${problem}${more.length > 0 ? `; also unused: ${listed(more, "and")}` : ""}`);
 }

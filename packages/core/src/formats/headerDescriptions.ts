@@ -5,6 +5,7 @@ import { formatError } from "../files/InputFile.ts";
 import { parseJson } from "../files/json.ts";
 import type { TensorFile } from "../files/loadTensors.ts";
 import { everyName } from "../files/tensorsUnder.ts";
+import { FP8_SCALES } from "./fp8Scaling.ts";
 
 export const HEADER_KEY = "_quantization_metadata";
 
@@ -51,7 +52,7 @@ function distance(a: string, b: string): number {
 export function describedName(file: TensorFile, prefix: string): string {
   const described = [...headerDescriptions(file.metadata).keys()];
   const names = new Set(everyName(file));
-  const layers = [...names].filter((it) => it.endsWith(".weight_scale")).map((it) => it.replace(/\.\w+$/, ""));
+  const layers = [...names].filter((it) => FP8_SCALES.some((scale) => it.endsWith(`.${scale}`))).map((it) => it.replace(/\.\w+$/, ""));
   const kinOf = (name: string, among: readonly string[]) => among.filter((it) => distance(it, name) < Infinity);
   const ownedBy = (layer: string): string[] =>
     kinOf(layer, described).filter((name) =>

@@ -7,18 +7,13 @@ import type { LayerTensors } from "../files/tensorsUnder.ts";
 import { ROTATE_GROUPS } from "../quantize/convRot.ts";
 import { WarpfuseError, warn } from "../WarpfuseError.ts";
 import { foreignTensor, unexpectedTensors } from "./foreignTensors.ts";
+import { FP8_SCALES, type Fp8Scaling, fp8Scaling, INPUT_SCALES } from "./fp8Scaling.ts";
 import { describedName, HEADER_KEY, headerDescriptions } from "./headerDescriptions.ts";
-import {
-  type Allowed,
-  expectAllowed,
-  expectScheme,
-  refuseOnlineTransforms,
-  type Scheme,
-} from "./quantizationConfig.ts";
+import { type Allowed, expectAllowed, readScheme, refuseOnlineTransforms } from "./quantizationConfig.ts";
 
 /** How a linear layer's weights are stored. */
-export interface LinearFormat {
-  readonly weightFormat: "float" | "int8" | "int4";
+export interface LinearFormat extends Fp8Scaling {
+  readonly weightFormat: "float" | "int8" | "int4" | "fp8";
   /** The ConvRot group that the weights were rotated by, if any. */
   readonly rotate?: number;
 }
@@ -30,12 +25,14 @@ interface Storage {
   /** The `format` of ComfyUI's description. */
   readonly name: string;
   readonly dtypes: readonly string[];
-  /** What it needs besides `weight`. */
+  /** The names that its scale goes by. */
   readonly scales: readonly string[];
+  /** Tensors of its own that are not read. */
+  readonly harmless?: readonly string[];
   /** The fields of its description that `read` applies, or that are harmless at these values. */
   readonly fields: Allowed;
-  /** Where it has one, the weight's dtype is enough to choose it. */
-  readonly scheme?: Scheme;
+  /** Its scheme in config.json. Where it has one, the weight's dtype is enough to choose it. */
+  readonly scheme?: "int8" | "fp8";
   read(fields: Fields): LinearFormat;
 }
 
@@ -53,7 +50,6 @@ const HARMLESS_FIELDS = ["orig_dtype", "per_row"];
 const HARMLESS_TENSORS = ["comfy_quant", "_extra_state"];
 
 const ROTATION = { convrot_groupsize: [...ROTATE_GROUPS, undefined], full_precision_matrix_mult: [false, undefined] };
-const SYMMETRIC_INT8 = { type: ["int", undefined], num_bits: [8, undefined], symmetric: [true, undefined] };
 const groupOf = (fields: Fields): number => (fields.convrot_groupsize as number | undefined) ?? 256;
 
 /** Every quantised format that loads. The loaders and the converter all go by this table. */
@@ -63,10 +59,7 @@ const STORAGES: readonly Storage[] = [
     dtypes: ["int8"],
     scales: ["weight_scale"],
     fields: { convrot: [true, false, undefined], linear_dtype: ["int8", undefined], ...ROTATION },
-    scheme: {
-      weights: { ...SYMMETRIC_INT8, strategy: ["channel", "tensor", undefined] },
-      input_activations: { ...SYMMETRIC_INT8, dynamic: [true], strategy: ["token", "tensor", undefined] },
-    },
+    scheme: "int8",
     read: (fields) => ({ weightFormat: "int8", ...(fields.convrot === true && { rotate: groupOf(fields) }) }),
   },
   {
@@ -80,6 +73,15 @@ const STORAGES: readonly Storage[] = [
       ...ROTATION,
     },
     read: (fields) => ({ weightFormat: "int4", rotate: groupOf(fields) }),
+  },
+  {
+    name: "float8_e4m3fn",
+    dtypes: ["float8_e4m3fn"],
+    scales: FP8_SCALES,
+    harmless: INPUT_SCALES,
+    fields: { full_precision_matrix_mult: [true, false, undefined] },
+    scheme: "fp8",
+    read: (fields) => ({ weightFormat: "fp8", weightOnly: fields.full_precision_matrix_mult === true }),
   },
 ];
 
@@ -118,7 +120,8 @@ async function descriptionOf(layer: LayerTensors, isQuantized: boolean): Promise
 
 function storageOf(dtype: string, description?: Description): Storage {
   const name = description?.fields.format;
-  if (name === undefined) return STORAGES.find((it) => it.scheme && it.dtypes.includes(dtype)) ?? STORAGES[0];
+  if (name === undefined)
+    return STORAGES.find((it) => it.scheme === (dtype.startsWith("float8") ? "fp8" : "int8")) as Storage;
   const storage = STORAGES.find((it) => it.name === name);
   if (storage) return storage;
   const supported = listed(
@@ -130,9 +133,8 @@ function storageOf(dtype: string, description?: Description): Storage {
 
 function dtypeError(layer: LayerTensors, dtype: string, { dtypes }: Storage, description?: Description): WarpfuseError {
   const signs = layer.names.filter((it) => !["weight", "bias"].includes(it)).map((it) => show(layer.nameOf(it)));
-  const cause = dtype.startsWith("float8") ? "; FP8 checkpoints are not supported" : "";
   const evidence = description?.where ?? listed(signs.slice(0, 3), "and");
-  const problem = `must be ${listed(dtypes)}, but is ${dtype}${evidence && ` (beside ${evidence})`}${cause}`;
+  const problem = `must be ${listed(dtypes)}, but is ${dtype}${evidence && ` (beside ${evidence})`}`;
   return new WarpfuseError("ERR_DTYPE", `${show(layer.nameOf("weight"))} ${problem}`);
 }
 
@@ -145,6 +147,19 @@ function readDescription(storage: Storage, { fields, where }: Description): Line
   const { convrot_groupsize, ...others } = fields;
   expectAllowed(`${where}: `, storage.read(fields).rotate === undefined ? others : fields, storage.fields);
   return storage.read(fields);
+}
+
+/** A layer with no description, or no scale, may have one that cannot be found. */
+function refuseLostParts({ file, prefix, nameOf }: LayerTensors, storage: Storage, hasScale: boolean): void {
+  const checkpoint = Checkpoint.of(file.metadata);
+  const lost = ["comfy_quant", ...(hasScale ? [] : storage.scales)];
+  const stray = checkpoint?.holds(nameOf("weight"))
+    ? undefined
+    : checkpoint?.others.find((name) => lost.some((it) => name.endsWith(it)));
+  if (stray) throw formatError(`${show(prefix)} was renamed, and tensors such as ${show(stray)} were not loaded`);
+  const [failure] = checkpoint?.failures.values() ?? [];
+  if (failure && !checkpoint?.config && storage.scheme === "int8")
+    warn(`${show(prefix)} is taken as unrotated, but a shard that may describe it is unread: ${failure.message}`);
 }
 
 /**
@@ -170,20 +185,15 @@ export async function linearFormat(layer: LayerTensors): Promise<LinearFormat> {
   }
 
   const storage = storageOf(dtype, description);
-  const fits = storage.dtypes.includes(dtype);
-  // Other tensors name a foreign format better than a dtype does, unless that is FP8.
-  if (fits || !dtype.startsWith("float8")) refuseAllBut(storage.scales);
-  if (!fits) throw dtypeError(layer, dtype, storage, description);
+  // Other tensors name a foreign format better than a dtype does.
+  refuseAllBut([...storage.scales, ...(storage.harmless ?? [])]);
+  if (!storage.dtypes.includes(dtype)) throw dtypeError(layer, dtype, storage, description);
   refuseOnlineTransforms(checkpoint);
-  if (!description && storage.scheme) expectScheme(checkpoint, storage.scheme);
-  for (const name of storage.scales) layer.headerOf(name);
-  if (description) return readDescription(storage, description);
-  // Renamed tensors have lost the way to descriptions that were left in the file.
-  const stray = checkpoint?.others.find((it) => it.endsWith("comfy_quant"));
-  if (stray && !checkpoint?.holds(nameOf("weight")))
-    throw formatError(`${show(layer.prefix)} was renamed, and descriptions such as ${show(stray)} were not loaded`);
-  const [failure] = checkpoint?.failures.values() ?? [];
-  if (failure && !checkpoint?.config)
-    warn(`${show(layer.prefix)} is taken as unrotated, but a shard that may describe it is unread: ${failure.message}`);
-  return storage.read({});
+  const scheme = description || !storage.scheme ? undefined : readScheme(checkpoint, storage.scheme);
+  if (!description) refuseLostParts(layer, storage, hasScales);
+  const format = description ? readDescription(storage, description) : { ...storage.read({}), ...scheme };
+  if (format.weightFormat === "fp8") return { ...format, ...fp8Scaling(layer, Boolean(description ?? scheme)) };
+  const [scale] = storage.scales;
+  layer.headerOf(scale);
+  return { weightFormat: format.weightFormat, rotate: format.rotate, scale };
 }

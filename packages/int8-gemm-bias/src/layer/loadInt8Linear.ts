@@ -1,4 +1,4 @@
-import type { Tensor, TensorFile } from "@warpfuse/core";
+import { type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectArguments, formatError, linearFormat, retain, show, tensorsUnder } from "@warpfuse/core/kit";
 import { Int8Linear, type Int8Weights } from "./Int8Linear.ts";
 
@@ -20,14 +20,18 @@ export async function loadInt8Linear(file: TensorFile, prefix: string): Promise<
       if (tensor) tensors[nameOf(name)] = hold(retain(tensor));
     }
     const layer = tensorsUnder({ tensors, metadata: file.metadata }, prefix);
-    const format = await linearFormat(layer);
+    const { weightFormat, rotate } = await linearFormat(layer);
     const names = PARTS.map((name) => show(nameOf(name)));
-    if (format.weightFormat === "float")
+    if (weightFormat === "fp8") {
+      const advice = "FP8 layers load with @warpfuse/layers, and run on @warpfuse/float-gemm";
+      throw new WarpfuseError("ERR_DTYPE", `${names[0]} must be int8, but is float8_e4m3fn; ${advice}`);
+    }
+    if (weightFormat === "float")
       throw formatError(`there is no ${names[1]}; for float weights, use quantizeLinear`);
     const parts: Tensor[] = [];
     for (const name of PARTS.filter((it) => layer.names.includes(it))) parts.push(hold(await layer.fetch(name)));
     const [weight, weightScale, bias] = parts;
-    return new Int8Linear({ weight, weightScale, bias, ...format } as Int8Weights, names);
+    return new Int8Linear({ weight, weightScale, bias, weightFormat, rotate } as Int8Weights, names);
   } catch (error) {
     throw attributed("loadInt8Linear", error);
   } finally {

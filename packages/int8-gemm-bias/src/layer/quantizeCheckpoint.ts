@@ -1,46 +1,23 @@
-import {
-  Device,
-  device as defaultDevice,
-  type FloatDType,
-  type Tensor,
-  type TensorEntry,
-  type UnreadableEntry,
-  WarpfuseError,
-} from "@warpfuse/core";
+import { type Tensor, type TensorEntry, WarpfuseError } from "@warpfuse/core";
 import {
   Checkpoint,
+  Conversion,
+  type ConversionOptions,
+  checkConversion,
   convRot,
   expectArguments,
-  expectKeys,
   expectPath,
   expectSafetensorsName,
-  isAmongFiles,
-  listed,
-  loadEntries,
-  mergedDescriptions,
+  type Part,
   rotateRule,
-  roundUp,
   show,
-  unexpected,
-  type WrittenEntry,
-  writeSafetensors,
 } from "@warpfuse/core/kit";
-import { chooseLayers, type Patterns, patternsOf, type SkippedLayer } from "./chooseLayers.ts";
 import type { Int8Linear } from "./Int8Linear.ts";
 import { quantizeInBands } from "./quantizeInBands.ts";
 
-export interface QuantizeCheckpointOptions {
-  /** Default: `device()`. */
-  readonly device?: Device;
+export interface QuantizeCheckpointOptions extends ConversionOptions {
   /** Layers whose columns it does not divide are left unrotated. */
   readonly rotate?: number;
-  /** Tests a layer's name. Default: every matrix but embedding tables and the language-model head. */
-  readonly include?: Patterns;
-  /** Layers to leave as they are, even if `include` matches them. */
-  readonly exclude?: Patterns;
-  /** Told of each matrix that is copied and not converted. */
-  readonly onSkip?: (layer: SkippedLayer) => void;
-  readonly onProgress?: (name: string, done: number, total: number) => void;
 }
 
 export interface QuantizedLayer {
@@ -51,11 +28,6 @@ export interface QuantizedLayer {
   readonly error: number;
 }
 
-interface Part extends WrittenEntry {
-  make(): Tensor | Promise<Tensor>;
-}
-
-const WEIGHT = ".weight";
 const SAMPLED_ROWS = 32;
 
 async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeatures }: Int8Linear): Promise<number> {
@@ -78,45 +50,19 @@ export async function quantizeCheckpoint(
   options: QuantizeCheckpointOptions = {},
 ): Promise<QuantizedLayer[]> {
   expectArguments("quantizeCheckpoint", arguments, 3);
-  expectKeys("options", options as unknown, ["device", "rotate", "include", "exclude", "onSkip", "onProgress"]);
-  const { device = defaultDevice(), onSkip, onProgress } = options;
-  if (!(device instanceof Device)) throw unexpected("device", "a device", device);
-  const [include, exclude] = [patternsOf("include", options.include), patternsOf("exclude", options.exclude)];
-  for (const [name, it] of Object.entries({ onSkip, onProgress }))
-    if (it !== undefined && typeof it !== "function") throw unexpected(name, "a function", it);
-  if (typeof target !== "string") throw unexpected("target", "a path", target);
+  checkConversion(target, options, ["rotate"]);
   const group = rotateRule(options.rotate, "rotate");
   expectSafetensorsName(target);
   const checkpoint = await Checkpoint.open(expectPath(source));
-  // Quantising loses precision, so it never replaces the float checkpoint, or a shard of it.
-  if (await isAmongFiles(target, checkpoint.paths))
-    throw new WarpfuseError("ERR_ARGUMENT", `${target} is the input; write the quantised checkpoint to another file`);
-  const listing = checkpoint.list();
-  const { chosen, skipped } = await chooseLayers(listing, include, exclude);
-  if (chosen.size === 0) {
-    const wanted = include.length > 0 ? ` that matches ${listed(include.map(String))}` : "";
-    const [example] = skipped.map(({ name, reason }) => `; ${show(name)} is skipped (${reason})`);
-    throw new WarpfuseError("ERR_ARGUMENT", `${source} has no float matrix named *.weight${wanted}${example ?? ""}`);
-  }
-  for (const layer of skipped) onSkip?.(layer);
-
-  const load = async (entry: TensorEntry): Promise<Tensor> => (await loadEntries([entry], device))[0];
+  const conversion = await Conversion.plan({ source, target, checkpoint }, { format: "int8" }, options);
   const layers: QuantizedLayer[] = [];
 
-  function partsOf(entry: TensorEntry): Part[] {
-    const [name, [rows, columns]] = [entry.name.slice(0, -WEIGHT.length), entry.shape];
-    if (!entry.name.endsWith(WEIGHT) || !chosen.has(name)) return [{ ...entry, make: () => load(entry) }];
-
+  function partsOf(name: string, entry: TensorEntry): Part[] {
+    const [rows, columns] = entry.shape;
     const rotate = group && columns % group === 0 ? group : undefined;
-    const json = JSON.stringify({
-      format: "int8_tensorwise",
-      ...(rotate && { convrot: true, convrot_groupsize: rotate }),
-    });
-    const description = Buffer.from(json.padEnd(roundUp(json.length, 8)));
     let layer: Int8Linear;
     async function makeScales(): Promise<Tensor> {
-      using stored = await load(entry);
-      using weight = (stored.dtype === "float64" ? stored.cast("float32") : stored.contiguous()) as Tensor<FloatDType>;
+      using weight = await conversion.floatsOf(entry);
       layer = await quantizeInBands(weight, rotate);
       using scales = layer.weightScale;
       if (!(await scales.toArray()).every(Number.isFinite))
@@ -127,25 +73,13 @@ export async function quantizeCheckpoint(
     return [
       { name: `${name}.weight_scale`, dtype: "float32", shape: [rows, 1], make: makeScales },
       { name: entry.name, dtype: "int8", shape: entry.shape, make: () => layer.weight },
-      {
-        name: `${name}.comfy_quant`,
-        dtype: "uint8",
-        shape: [description.length],
-        make: () => device.fromBytes(description, [description.length], "uint8"),
-      },
+      conversion.description(name, {
+        format: "int8_tensorwise",
+        ...(rotate && { convrot: true, convrot_groupsize: rotate }),
+      }),
     ];
   }
 
-  function copyOf(entry: UnreadableEntry): Part {
-    const bytes = { ...entry, dtype: "uint8", shape: [entry.byteLength] } as const;
-    return { ...bytes, copyOf: entry, make: () => load(bytes) };
-  }
-
-  const parts = [...listing.entries.flatMap(partsOf), ...(listing.unreadable ?? []).map(copyOf)];
-  let done = 0;
-  await writeSafetensors(target, parts, mergedDescriptions(listing.metadata), (part) => {
-    onProgress?.(part.name, done++, parts.length);
-    return part.make();
-  });
+  await conversion.write(target, conversion.parts(partsOf).flat());
   return layers;
 }

@@ -1,11 +1,24 @@
-import { type TensorListing, WarpfuseError } from "@warpfuse/core";
-import { layerOfForeign, linearFormat, STORED_FLOATS, show, tensorsUnder, unexpected, warn } from "@warpfuse/core/kit";
+import { show, unexpected } from "../expectations.ts";
+import type { TensorListing } from "../files/TensorEntry.ts";
+import { tensorsUnder } from "../files/tensorsUnder.ts";
+import { layerOfForeign } from "../formats/foreignTensors.ts";
+import { linearFormat, STORED_FLOATS } from "../formats/linearFormat.ts";
+import { WarpfuseError, warn } from "../WarpfuseError.ts";
 
 export type Patterns = RegExp | readonly RegExp[];
 
 export interface SkippedLayer {
   readonly name: string;
   readonly reason: string;
+}
+
+/** Which layers to convert, and to what. */
+export interface Choice {
+  readonly format: "int8" | "fp8";
+  readonly include: readonly RegExp[];
+  readonly exclude: readonly RegExp[];
+  /** The only layers that may be converted, where the model's family is known. */
+  readonly within?: RegExp;
 }
 
 /** These are looked up by row, or tied to a table that is. */
@@ -19,14 +32,25 @@ export function patternsOf(option: string, value: Patterns | undefined): readonl
   throw unexpected(option, "a regular expression, or a list of them", value);
 }
 
+/** A quantised layer is copied only if one loader reads it and the converted ones. */
+async function expectAlike(metadata: TensorListing["metadata"], name: string, format: Choice["format"]): Promise<void> {
+  try {
+    const { weightFormat } = await linearFormat(tensorsUnder({ tensors: {}, metadata }, name));
+    if ((weightFormat === "fp8") === (format === "fp8")) return;
+    throw new WarpfuseError("ERR_DTYPE", `${show(name)} is already ${weightFormat.toUpperCase()}`);
+  } catch (error) {
+    if (!(error instanceof WarpfuseError)) throw error;
+    throw new WarpfuseError(error.code, `${error.message}; convert the float model, or exclude ${show(name)}`);
+  }
+}
+
 /**
  * Sorts the matrices of `Checkpoint.list()` into the layers to convert and those to copy. A layer that is asked for,
- * but is in a format that would not load afterwards, is an error.
+ * but is quantised in another format, is an error.
  */
 export async function chooseLayers(
   { entries, unreadable = [], metadata }: TensorListing,
-  include: readonly RegExp[],
-  exclude: readonly RegExp[],
+  { format, include, exclude, within }: Choice,
 ): Promise<{ chosen: Set<string>; skipped: SkippedLayer[] }> {
   const layers = new Map<string, "float" | "quantized" | { reason: string }>();
   for (const { name, dtype, shape } of [...entries, ...unreadable]) {
@@ -45,14 +69,12 @@ export async function chooseLayers(
     const skip = (reason: string): number => skipped.push({ name, reason });
     if (exclude.some(matches)) skip("excluded");
     else if (include.length > 0 && !include.some(matches)) skip("not included");
+    else if (within && kind !== "quantized" && !matches(within)) skip("float in this family's releases");
     else if (include.length === 0 && NOT_LINEAR.test(name)) skip("named like an embedding table or lm_head");
     else if (kind === "float") chosen.add(name);
     else if (kind !== "quantized") skip(kind.reason);
     else {
-      await linearFormat(tensorsUnder({ tensors: {}, metadata }, name)).catch((error) => {
-        if (!(error instanceof WarpfuseError)) throw error;
-        throw new WarpfuseError(error.code, `${error.message}; convert the float model, or exclude ${show(name)}`);
-      });
+      await expectAlike(metadata, name, format);
       skip("already quantised");
     }
   }
