@@ -40,7 +40,7 @@ export function quantizationOf({ quantize, rotate }: QuantizeOptions): WeightQua
 }
 
 /** With an `Int8Linear`'s sizes, so that one serves as weights. */
-const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 inFeatures outFeatures".split(" ");
+const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 weightOnly inFeatures outFeatures".split(" ");
 
 /** The weights with any scale but a block's as `[N]`. Use it in a scope. */
 function checked(weights: Weights): Weights {
@@ -58,6 +58,9 @@ function checked(weights: Weights): Weights {
   }
   if ((weightFormat ?? rotate) !== undefined && !weight.dtype.includes("int8")) {
     throw new WarpfuseError("ERR_ARGUMENT", `weightFormat and rotate are for integers, but weight is ${weight.dtype}`);
+  }
+  if (oneOf(false, true)(weights.weightOnly, "weightOnly") && weight.dtype !== "float8_e4m3fn") {
+    throw new WarpfuseError("ERR_ARGUMENT", `weightOnly is for FP8, but weight is ${weight.dtype}`);
   }
   if (!weightScale || hasBlockScales(weights)) return weights;
   if (weightScale.shape.some((it) => it !== 1)) {

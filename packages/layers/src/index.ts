@@ -30,6 +30,7 @@ export { Projection, Projection as LinearLayer, type QuantizeOptions } from "./P
 export type { Activations, WeightQuantization } from "./products.ts";
 export { checkWeights } from "./weights/checkWeights.ts";
 export { type LoadWeightsOptions, loadedBytes, loadWeights } from "./weights/loadWeights.ts";
+export type { StoredFormats } from "./weights/storedFormats.ts";
 export { fileWeights, type WeightHeader, type WeightSource } from "./weights/WeightSource.ts";
 export {
   type Loaded,

@@ -13,6 +13,8 @@ export interface Weights extends Partial<Omit<Int8Weights, "weight">> {
   readonly name?: string;
   /** Whether `quantize: "fp8"` passes over these float weights. */
   readonly floatInFp8?: boolean;
+  /** Whether these FP8 weights meet 16-bit activations, which are then not quantised. */
+  readonly weightOnly?: boolean;
 }
 
 export type Stretch = readonly [first: number, length: number];
@@ -78,7 +80,7 @@ export function runsOf<T>(items: readonly T[], joins: (before: T, after: T) => b
 
 function kindOf(weights: Weights): string {
   const { weight, weightFormat, rotate, bias } = weights;
-  return [weight.dtype, hasBlockScales(weights), weightFormat, rotate, Boolean(bias)].join();
+  return [weight.dtype, hasBlockScales(weights), weightFormat, rotate, Boolean(bias), Boolean(weights.weightOnly)].join();
 }
 
 /** Whether one matrix can hold both. Nothing can follow a partial block, whose scale it would have to share. */

@@ -1,7 +1,6 @@
 import { type FloatDType, scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
 import {
   attributed,
-  broadcast,
   expectDims,
   expectKeys,
   FLOATS,
@@ -122,13 +121,8 @@ export async function loadLayer<Methods>(
           return { weight: isReady ? weight : weight.cast(dtype), bias, floatInFp8 };
         }
         expectDims(show(nameOf(`${name}.weight`)), { dtype: weight.dtype, shape: [rows, inputsOf(codes)] }, pattern);
-        return {
-          weight,
-          bias,
-          weightScale: broadcast(codes.weightScale as Tensor<FloatDType>, rows),
-          weightFormat: codes.weightFormat,
-          rotate: codes.rotate,
-        };
+        if (bias) expectDims(show(nameOf(`${name}.bias`)), expectFloat(show(nameOf(`${name}.bias`)), bias), [rows]);
+        return { ...codes, bias };
       },
 
       share(what, count) {

@@ -55,13 +55,17 @@ function fp8Product(weights: Weights): Product {
   const weight = retain(weights.weight as Fp8);
   const weightScale = keptAs(weights.weightScale as Tensor, "float32");
   const bias = weights.bias && keptAs(weights.bias, "float32");
+  function operandOf(x: Activations): Activations {
+    if (weights.weightOnly) return { data: x.float ?? x.data };
+    return x.scale ? x : quantizeFp8({ x: x.data as Float }, { block });
+  }
   return {
     outputs: weight.shape[0],
-    format: { quantize: "fp8", block },
+    format: weights.weightOnly ? {} : { quantize: "fp8", block },
     hasSwiglu: weight.shape[0] % (2 * (block ?? 1)) === 0,
     multiply: (x, out, activation) =>
       scope(() => {
-        const { data, scale } = x.scale ? x : quantizeFp8({ x: x.data as Float }, { block });
+        const { data, scale } = operandOf(x);
         const inputs = { a: data as Fp8, aScale: scale, weight, weightScale, bias };
         floatGemm(inputs, { out, outDtype: out.dtype, activation });
       }),

@@ -20,7 +20,10 @@ export interface LoadProgress {
 export interface LoadModelOptions {
   /** Default: `device()`. */
   readonly device?: Device | string;
-  /** Quantises the layers' weights as they load. Embeddings and `lm_head` stay float. Default: BF16. */
+  /**
+   * Quantises the layers' weights as they load. Embeddings and `lm_head` stay float. A quantised checkpoint takes only
+   * its own format. Default: the checkpoint's.
+   */
   readonly quantize?: "int8" | "fp8";
   /** With INT8: whether ConvRot spreads outliers before rounding. Default: true. */
   readonly rotate?: boolean;
@@ -60,7 +63,13 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
       // What the config alone rules out is refused before the download.
       checkConfig(json) {
         const config = readConfig(json);
-        fitContext(config, loadedBytes(weightTable(config), options.quantize), device, options.maxContext);
+        const { storedAs } = config;
+        const { quantize = storedAs } = options;
+        if (storedAs && quantize !== storedAs) {
+          const advice = `leave out quantize: "${quantize}", or load the float model`;
+          throw new WarpfuseError("ERR_ARGUMENT", `the checkpoint is already ${storedAs.toUpperCase()}; ${advice}`);
+        }
+        fitContext(config, loadedBytes(weightTable(config), quantize), device, options.maxContext);
       },
     });
     const config = readConfig(folder.config);

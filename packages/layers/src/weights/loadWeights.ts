@@ -1,10 +1,12 @@
-import { type Device, type DType, type FloatDType, scope, type Tensor } from "@warpfuse/core";
-import { ceilDiv, expectArguments, itemBytes, product, roundUp, SCALE_BLOCK } from "@warpfuse/core/kit";
+import { type Device, type DType, type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import { ceilDiv, expectArguments, itemBytes, product, roundUp, SCALE_BLOCK, show } from "@warpfuse/core/kit";
 import { quantizeFp8Weight } from "@warpfuse/float-gemm";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
 import { fp8BlockFor, rowsOf, runsOf, type Weights } from "../linearWeights.ts";
 import { Projection } from "../Projection.ts";
 import type { WeightQuantization } from "../products.ts";
+import { storedWeights } from "../storedWeights.ts";
+import { beside, type StoredFormats, storedFormats } from "./storedFormats.ts";
 import type { WeightSource } from "./WeightSource.ts";
 import {
   type Loaded,
@@ -19,7 +21,7 @@ import {
 
 export interface LoadWeightsOptions {
   readonly device: Device;
-  /** The format of the projections. Default: BF16. */
+  /** The format of the projections. A quantised source loads as it is stored, and this must agree. Default: BF16. */
   readonly quantize?: WeightQuantization;
   /** Whether INT8 layers use ConvRot, in the largest group of 256, 64 and 16 that divides their width. Default: true. */
   readonly rotate?: boolean;
@@ -29,7 +31,7 @@ export interface LoadWeightsOptions {
 }
 
 type Float = Tensor<FloatDType>;
-type Read = (rule: TensorRule) => Promise<Float>;
+type Read = (rule: Pick<TensorRule, "name">) => Promise<Float>;
 
 /** Neighbouring layers of a projection that become one matrix. */
 interface Run {
@@ -60,13 +62,17 @@ function scaleShapeOf({ format, shape }: Run): number[] {
   return format === "fp8 blocks" ? shape.map((it) => ceilDiv(it, SCALE_BLOCK)) : [shape[0]];
 }
 
-/** About what the table takes on a device once it is loaded. */
-export function loadedBytes(table: WeightTable, quantize?: WeightQuantization): number {
-  expectArguments("loadedBytes", arguments, 2);
+/** About what the table takes on a device once it is loaded. `stored` is what `checkWeights` gave. */
+export function loadedBytes(table: WeightTable, quantize?: WeightQuantization, stored?: StoredFormats): number {
+  expectArguments("loadedBytes", arguments, 3);
   const bytesOf = (run: Run): number =>
     run.format === "float" ? 2 * product(run.shape) : product(run.shape) + 4 * product(scaleShapeOf(run));
+  const asStored = ({ name, shape }: TensorRule): number => (stored?.has(name) ? 1 : 2) * product(shape);
   return rulesOf(table)
-    .flatMap((rule) => (rule instanceof TensorRule ? 2 * product(rule.shape) : runsIn(rule, quantize).map(bytesOf)))
+    .flatMap((rule) => {
+      if (rule instanceof TensorRule) return asStored(rule);
+      return stored?.size ? rule.weights.map(asStored) : runsIn(rule, quantize).map(bytesOf);
+    })
     .reduce((sum, bytes) => sum + bytes, 0);
 }
 
@@ -125,9 +131,36 @@ async function loadProjection(rule: ProjectionRule, read: Read, options: LoadWei
   }
 }
 
+/** A projection of a quantised checkpoint. Each of its layers keeps the format that it was stored in. */
+async function loadAsStored({ weights, biases }: ProjectionRule, read: Read, formats: StoredFormats) {
+  const held: Tensor[] = [];
+  const hold = async (name: string): Promise<Float> => held[held.push(await read({ name })) - 1] as Float;
+  try {
+    const parts: (() => Weights)[] = [];
+    for (const [i, { name }] of weights.entries()) {
+      const [format, weight, bias] = [formats.get(name), await hold(name), biases[i] && (await hold(biases[i].name))];
+      const scale = format?.scale === undefined ? undefined : await hold(beside(name, format.scale));
+      parts.push(() => ({ ...(format ? storedWeights(weight, scale, format) : { weight: weight.cast("bfloat16") }), bias }));
+    }
+    return scope(() => new Projection(parts.map((it) => it())));
+  } finally {
+    for (const tensor of held) tensor.dispose();
+  }
+}
+
+/** Rounding twice would add a second error, so codes are never quantised again. */
+function refuseRequantizing(formats: StoredFormats, { quantize, rotate }: LoadWeightsOptions): void {
+  for (const [name, { weightFormat }] of formats) {
+    if ((quantize ?? weightFormat) === weightFormat && rotate === undefined) continue;
+    const option = rotate === undefined ? `quantize: ${show(quantize)}` : "rotate";
+    const problem = `${show(name)} is already ${weightFormat.toUpperCase()}`;
+    throw new WarpfuseError("ERR_ARGUMENT", `${problem}; leave out ${option}, or load the float model`);
+  }
+}
+
 /**
  * Loads a table that `checkWeights` has passed, in its order. Each tensor goes straight into its place, so the device
- * holds at most one besides the result. A failure frees everything.
+ * holds at most one besides the result, or one projection of a quantised source. A failure frees everything.
  */
 export async function loadWeights<Table extends WeightTable>(
   table: Table,
@@ -136,14 +169,19 @@ export async function loadWeights<Table extends WeightTable>(
 ): Promise<{ readonly weights: Loaded<Table> } & Disposable> {
   expectArguments("loadWeights", arguments, 3);
   const { device, onProgress, signal } = options;
-  const storedBytes = ({ name, shape }: TensorRule): number =>
-    product(shape) * itemBytes((source.headers.get(name)?.dtype ?? "bfloat16") as DType);
-  const total = tensorsOf(table).reduce((sum, rule) => sum + storedBytes(rule), 0);
+  const formats = await storedFormats(table, source);
+  refuseRequantizing(formats, options);
+  function storedBytes(name: string): number {
+    const { shape = [], dtype = "bfloat16" } = source.headers.get(name) ?? {};
+    return product(shape) * itemBytes(dtype as DType);
+  }
+  const scales = [...formats].flatMap(([name, { scale }]) => (scale === undefined ? [] : beside(name, scale)));
+  const total = [...tensorsOf(table).map(({ name }) => name), ...scales].reduce((sum, it) => sum + storedBytes(it), 0);
   let done = 0;
   const read: Read = async (rule) => {
     signal?.throwIfAborted();
     using tensor = await source.read(rule.name, device);
-    done += storedBytes(rule);
+    done += storedBytes(rule.name);
     onProgress?.(done, total);
     return (tensor.dtype === "float64" ? tensor.cast("float32") : tensor.contiguous()) as Float;
   };
@@ -154,10 +192,9 @@ export async function loadWeights<Table extends WeightTable>(
   };
   try {
     for (const rule of rulesOf(table)) {
-      loaded.set(
-        rule,
-        await (rule instanceof TensorRule ? loadTensor(rule, read) : loadProjection(rule, read, options)),
-      );
+      if (rule instanceof TensorRule) loaded.set(rule, await loadTensor(rule, read));
+      else if (formats.size > 0) loaded.set(rule, await loadAsStored(rule, read, formats));
+      else loaded.set(rule, await loadProjection(rule, read, options));
     }
   } catch (error) {
     dispose();

@@ -21,8 +21,8 @@ export async function loadRunner(
 ): Promise<Runner> {
   const { device, quantize } = options;
   const table = weightTable(config, [...source.headers.keys()]);
-  checkWeights(table, source, HARMLESS);
-  const maxContext = fitContext(config, loadedBytes(table, quantize), device, options.maxContext);
+  const stored = await checkWeights(table, source, HARMLESS);
+  const maxContext = fitContext(config, loadedBytes(table, quantize, stored), device, options.maxContext);
 
   const owned: Disposable[] = [];
   const own = <T extends Disposable>(it: T): T => owned[owned.push(it) - 1] as T;

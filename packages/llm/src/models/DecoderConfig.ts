@@ -38,4 +38,6 @@ export interface DecoderConfig {
   readonly layers: readonly ("full_attention" | "linear_attention")[];
   readonly attention: AttentionConfig;
   readonly deltaNet: DeltaNetConfig;
+  /** The format that a `quantization_config` promises. */
+  readonly storedAs?: "int8" | "fp8";
 }

@@ -1,4 +1,4 @@
-import { attempt, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
+import { attempt, declaredFormat, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
 import { z } from "zod";
 import type { DecoderConfig, DeltaNetConfig } from "./DecoderConfig.ts";
 import { readRope } from "./readRope.ts";
@@ -77,10 +77,6 @@ function expectMultiple(it: Fields, many: keyof Fields, few: keyof Fields): void
 }
 
 function refuseOtherArithmetic(text: Json, family: string): void {
-  if (text.quantization_config != null) {
-    const found = `quantization_config has quant_method ${show((text.quantization_config as Json).quant_method)}`;
-    throw formatError(`quantised checkpoints are not supported (${found}); load the float model`);
-  }
   const fixed = {
     ...FIXED,
     attn_output_gate: [family === "Qwen3_5"],
@@ -128,6 +124,7 @@ export function readConfig(json: Json): DecoderConfig {
     const { name: family, defaults } = familyOf(json);
     const text = { ...defaults, ...json, ...(isRecord(json.text_config) && json.text_config) };
     refuseOtherArithmetic(text, family);
+    const storedAs = declaredFormat(json);
     const it = parsed(fields, { ...text, tie_word_embeddings: json.tie_word_embeddings ?? text.tie_word_embeddings });
     it.num_key_value_heads ??= it.num_attention_heads;
     it.head_dim ??= Math.floor(it.hidden_size / it.num_attention_heads);
@@ -156,6 +153,7 @@ export function readConfig(json: Json): DecoderConfig {
         hasOutputBias: family !== "Qwen2" && Boolean(it.attention_bias),
       },
       deltaNet: deltaNetOf(it),
+      storedAs,
     };
   });
 }

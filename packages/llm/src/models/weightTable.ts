@@ -1,8 +1,8 @@
 import { type Loaded, ProjectionRule, TensorRule } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
-/** Tensors that text generation does not read: the draft head, the vision tower and stored RoPE frequencies. */
-export const HARMLESS = /^(mtp|model\.visual)\.|\.inv_freq$/;
+/** Not read: the draft head, the vision tower, RoPE's frequencies, scales for a quantised KV cache, ComfyUI's mark. */
+export const HARMLESS = /^(mtp|model\.visual)\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)scaled_fp8$/;
 
 function attentionTable(at: string, { width, attention }: DecoderConfig) {
   const { heads, kvHeads, headSize, hasGate, hasHeadNorms, hasInputBias, hasOutputBias } = attention;
