@@ -54,6 +54,18 @@ test.each(WRITERS.map((args) => [args[0], args]))("Ctrl-C during %s leaves the o
   expectUntouched(cwd);
 });
 
+test("Ctrl-C or a full disk leaves nothing of a folder that was being written", async () => {
+  const [source, cwd] = [temporaryFolder(), temporaryFolder()];
+  const weights = { "layers.0.mlp.up_proj.weight": cpu.zeros([2048, 2048], "bfloat16") };
+  await saveTensors(join(source, "model.safetensors"), weights);
+  writeFileSync(join(source, "config.json"), '{"model_type": "llama"}');
+  const args = ["quantize", source, "-o", "out", "--format", "fp8", "--device", "cpu"];
+  expect(await interruptedAtFirstWrite(cwd, args, { cwd })).toBe(130);
+  expect(readdirSync(cwd)).toEqual([]);
+  expect(onFullDisk(64, args, { cwd }).stderr).toBe("warpfuse: out: model.safetensors: file too large\n");
+  expect(readdirSync(cwd)).toEqual([]);
+});
+
 /** The signal that ended the command. WARPFUSE_LOG prints a call just before it is computed. */
 async function signalledAt(call, signal, args, { cwd, input } = {}) {
   const env = { ...process.env, WARPFUSE_DEVICE: "cpu", WARPFUSE_LOG: "1" };

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { listTensors, saveTensors } from "@warpfuse/core";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
@@ -34,11 +34,27 @@ test("quantize takes a folder and repeated patterns, and says what it skipped", 
   expect(stdout).toMatch(/\na .*\nb .*\nSkipped \(excluded\): "c" and "d"\nSkipped \(not included\): "e"/);
 });
 
+test("quantize --format fp8 turns a model's folder into a folder", async () => {
+  const cwd = temporaryFolder();
+  const weight = cpu.randn([128, 128], "bfloat16", { seed: 1 });
+  await saveTensors(join(cwd, "model.safetensors"), {
+    "layers.0.mlp.up_proj.weight": weight,
+    "lm_head.weight": weight,
+  });
+  writeFileSync(join(cwd, "config.json"), '{"model_type": "llama"}');
+  const { stdout } = warpfuse(["quantize", ".", "-o", "fp8/", "--format", "fp8"], { cwd });
+  expect(stdout).toMatch(/up_proj +\[128, 128\] +128 +2\.\d\d%\nSkipped \(float in .*\): "lm_head"/);
+  expect(readdirSync(join(cwd, "fp8"))).toEqual(["config.json", "model.safetensors"]);
+});
+
 test.each([
   [["-o", "./in"], 1, "is the input"],
   [["-o", "out", "--include", "nothing"], 1, "no float matrix"],
   [["-o", "out", "--include", "("], 2, "regular expression"],
   [["-o", "out", "--rotate", "100"], 1, "rotate must be"],
+  [["-o", "./in", "--format", "fp8"], 1, "is the input"],
+  [["-o", "out", "--format", "fp4"], 2, "int8, fp8"],
+  [["-o", "out", "--format", "fp8", "--rotate", "256"], 2, "--rotate is for"],
 ])("quantize refuses %j", async (args, status, message) => {
   const cwd = await folderWithModel();
   const before = readFileSync(join(cwd, "in"));

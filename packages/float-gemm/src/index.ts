@@ -1,4 +1,8 @@
-export { type Fp8Layer, type QuantizeCheckpointFp8Options, quantizeCheckpointFp8 } from "./checkpoint/quantizeCheckpointFp8.ts";
+export {
+  type Fp8Layer,
+  type QuantizeCheckpointFp8Options,
+  quantizeCheckpointFp8,
+} from "./checkpoint/quantizeCheckpointFp8.ts";
 export type { FloatGemm, FloatGemmInputs, FloatGemmOptions, OperandDType } from "./contract.ts";
 export { floatGemm } from "./floatGemm.ts";
 export {

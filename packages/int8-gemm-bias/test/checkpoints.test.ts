@@ -106,7 +106,7 @@ describe("the converter", () => {
   });
 
   test.each([
-    [{ "f.weight": floats.cast("float8_e4m3fn"), "f.weight_scale_inv": floats }, "ERR_DTYPE", "FP8"],
+    [{ "f.weight": floats.cast("float8_e4m3fn"), "f.weight_scale_inv": cpu.zeros([1], "float32") }, "ERR_DTYPE", "FP8"],
     [{ "f.weight": floats, "f.lora_A.weight": floats }, "ERR_FORMAT", "LoRA"],
   ])("refuses a layer that would not load, unless it is excluded: %#", async (tensors, code, message) => {
     const folder = await folderOf([{ "a.weight": floats, ...tensors }]);

@@ -70,7 +70,7 @@ test.each([
     "ERR_FORMAT",
     field,
   ]),
-  [{ "l.weight": cpu.zeros([2, 256], "float8_e4m3fn") }, "ERR_DTYPE", "but is float8_e4m3fn"],
+  [{ "l.weight": cpu.zeros([2, 256], "float8_e4m3fn") }, "ERR_DTYPE", "FP8 layers load with @warpfuse/layers"],
   [{ "l.weight_scale": cpu.zeros([2, 2], "float32") }, "ERR_SHAPE", "but has [2, 2]"],
 ])("refuses what it would misread: %#", (more, code, message) =>
   expectFailure(loadInt8Linear(fileWith(more), "l"), code, message),

@@ -55,7 +55,8 @@ export class LayerReader implements Disposable {
 
   async #readCodes(linear: LayerTensors, format: LinearFormat): Promise<Weights> {
     const hold = <T extends Tensor | undefined>(tensor: T): T => this.#held[this.#held.push(tensor) - 1] as T;
-    const fetch = async (name?: string) => (name && linear.names.includes(name) ? hold(await linear.fetch(name)) : undefined);
+    const fetch = async (name?: string) =>
+      name && linear.names.includes(name) ? hold(await linear.fetch(name)) : undefined;
     let parts: (Tensor | undefined)[];
     if (format.weightFormat === "fp8") parts = [await fetch("weight"), await fetch(format.scale), await fetch("bias")];
     else {

@@ -40,7 +40,9 @@ export function quantizationOf({ quantize, rotate }: QuantizeOptions): WeightQua
 }
 
 /** With an `Int8Linear`'s sizes, so that one serves as weights. */
-const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 weightOnly inFeatures outFeatures".split(" ");
+const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 weightOnly inFeatures outFeatures".split(
+  " ",
+);
 
 /** The weights with any scale but a block's as `[N]`. Use it in a scope. */
 function checked(weights: Weights): Weights {

@@ -80,7 +80,14 @@ export function runsOf<T>(items: readonly T[], joins: (before: T, after: T) => b
 
 function kindOf(weights: Weights): string {
   const { weight, weightFormat, rotate, bias } = weights;
-  return [weight.dtype, hasBlockScales(weights), weightFormat, rotate, Boolean(bias), Boolean(weights.weightOnly)].join();
+  return [
+    weight.dtype,
+    hasBlockScales(weights),
+    weightFormat,
+    rotate,
+    Boolean(bias),
+    Boolean(weights.weightOnly),
+  ].join();
 }
 
 /** Whether one matrix can hold both. Nothing can follow a partial block, whose scale it would have to share. */

@@ -63,11 +63,11 @@ test("a wrong prefix gets the one that is there", async () => {
   await expectFailure(loadFluxSingleBlock(file, "model.layer"), "ERR_FORMAT", 'there is one under "layer"');
 });
 
-test("a table names a foreign format, another prefix, and a tensor that it cannot read", () => {
+test("a table names a foreign format, another prefix, and a tensor that it cannot read", async () => {
   const table = new TensorRule("model.l.weight", [2]);
   const entry = (name, dtype = "float32") => ({ name, dtype, shape: [2] });
-  const check = (entries, unreadable) => () => checkWeights(table, fileWeights({ entries, unreadable }));
-  expectFailure(check([entry("model.l.qweight")]), "ERR_FORMAT", "GPTQ or AWQ");
-  expectFailure(check([entry("l.weight")]), "ERR_FORMAT", 'but holds "l.weight"');
-  expectFailure(check([entry("model.l.weight")], [entry("model.l.codes", "F4")]), "ERR_FORMAT", "model.l.codes");
+  const check = (entries, unreadable) => checkWeights(table, fileWeights({ entries, unreadable }));
+  await expectFailure(check([entry("model.l.qweight")]), "ERR_FORMAT", "GPTQ or AWQ");
+  await expectFailure(check([entry("l.weight")]), "ERR_FORMAT", 'but holds "l.weight"');
+  await expectFailure(check([entry("model.l.weight")], [entry("model.l.codes", "F4")]), "ERR_FORMAT", "model.l.codes");
 });

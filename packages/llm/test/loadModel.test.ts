@@ -88,7 +88,7 @@ test.each([
   [{ rope_parameters: { rope_type: "linear" } }, "rope_parameters.factor"],
   [{ rope_parameters: { rope_type: "default", mscale: 2 } }, "mscale"],
   [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor is 0.5"],
-  [{ quantization_config: { quant_method: "fp8" } }, "quantised checkpoints"],
+  [{ quantization_config: { quant_method: "gptq" } }, "quantization_config.quant_method"],
   [{ head_dim: 96 }, "head_dim is 96"],
   [{ num_key_value_heads: 3 }, "no multiple"],
   [{ hidden_size: "128" }, "hidden_size"],

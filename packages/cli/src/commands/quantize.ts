@@ -33,7 +33,11 @@ async function libraryOf<Library>(wanted: string): Promise<Library> {
   throw new WarpfuseError("ERR_ARGUMENT", `quantize needs ${wanted}; install it`);
 }
 
-async function convert(source: string, { output, format, rotate }: Flags, options: ConversionOptions): Promise<Layer[]> {
+async function convert(
+  source: string,
+  { output, format, rotate }: Flags,
+  options: ConversionOptions,
+): Promise<Layer[]> {
   if (format === "fp8") {
     if (rotate !== undefined) throw new UsageError("--rotate is for --format int8");
     return (await libraryOf<typeof FloatGemm>("@warpfuse/float-gemm")).quantizeCheckpointFp8(source, output, options);

@@ -1,5 +1,5 @@
-import type { FloatDType } from "../dtypes/dtype.ts";
 import { roundUp } from "../cuda/Launch.ts";
+import type { FloatDType } from "../dtypes/dtype.ts";
 import { expectKeys, listed, show, unexpected } from "../expectations.ts";
 import type { Checkpoint } from "../files/Checkpoint.ts";
 import { isAmongFiles } from "../files/isAmongFiles.ts";

@@ -18,7 +18,8 @@ export interface ModelFolderContents {
 }
 
 /** Hidden files, and weights in any format with their indexes. */
-const NOT_COPIED = /^\.|^config\.json$|\.(safetensors|bin|pth?|ckpt|gguf|onnx(_data)?|h5|msgpack|ot|tflite)(\.index.*)?$/i;
+const NOT_COPIED =
+  /^\.|^config\.json$|\.(safetensors|bin|pth?|ckpt|gguf|onnx(_data)?|h5|msgpack|ot|tflite)(\.index.*)?$/i;
 const TEMPLATES = "additional_chat_templates";
 
 const bytesOf = (parts: readonly Part[]): number =>

@@ -52,7 +52,9 @@ function distance(a: string, b: string): number {
 export function describedName(file: TensorFile, prefix: string): string {
   const described = [...headerDescriptions(file.metadata).keys()];
   const names = new Set(everyName(file));
-  const layers = [...names].filter((it) => FP8_SCALES.some((scale) => it.endsWith(`.${scale}`))).map((it) => it.replace(/\.\w+$/, ""));
+  const layers = [...names]
+    .filter((it) => FP8_SCALES.some((scale) => it.endsWith(`.${scale}`)))
+    .map((it) => it.replace(/\.\w+$/, ""));
   const kinOf = (name: string, among: readonly string[]) => among.filter((it) => distance(it, name) < Infinity);
   const ownedBy = (layer: string): string[] =>
     kinOf(layer, described).filter((name) =>

@@ -124,7 +124,10 @@ function checkScheme({ fields, where }: Quantization, format: SchemeName): { wei
 }
 
 /** For a quantised layer that nothing else describes: what config.json says of it, if it speaks of quantisation. */
-export function readScheme(checkpoint: Checkpoint | undefined, format: SchemeName): { weightOnly: boolean } | undefined {
+export function readScheme(
+  checkpoint: Checkpoint | undefined,
+  format: SchemeName,
+): { weightOnly: boolean } | undefined {
   if (checkpoint?.config instanceof Error) throw checkpoint.config;
   const quantization = quantizationOf(checkpoint);
   return quantization && checkScheme(quantization, format);

@@ -26,8 +26,7 @@ export async function loadInt8Linear(file: TensorFile, prefix: string): Promise<
       const advice = "FP8 layers load with @warpfuse/layers, and run on @warpfuse/float-gemm";
       throw new WarpfuseError("ERR_DTYPE", `${names[0]} must be int8, but is float8_e4m3fn; ${advice}`);
     }
-    if (weightFormat === "float")
-      throw formatError(`there is no ${names[1]}; for float weights, use quantizeLinear`);
+    if (weightFormat === "float") throw formatError(`there is no ${names[1]}; for float weights, use quantizeLinear`);
     const parts: Tensor[] = [];
     for (const name of PARTS.filter((it) => layer.names.includes(it))) parts.push(hold(await layer.fetch(name)));
     const [weight, weightScale, bias] = parts;

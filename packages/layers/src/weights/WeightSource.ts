@@ -1,6 +1,6 @@
 import type { Device, Tensor, TensorListing } from "@warpfuse/core";
-import { expectArguments, type LinearFormat, linearFormat, loadEntries, tensorsUnder } from "@warpfuse/core/kit";
 import { device as deviceNamed } from "@warpfuse/core";
+import { expectArguments, type LinearFormat, linearFormat, loadEntries, tensorsUnder } from "@warpfuse/core/kit";
 
 export interface WeightHeader {
   /** A `DType`, or the file's own name for one that no tensor can hold. */

@@ -38,7 +38,11 @@ function checkCodes({ headers }: WeightSource, name: string, [rows, inputs]: rea
  * Refuses, by the headers alone, a source that holds anything but the table's tensors, what their formats need and
  * `harmless` ones. Gives the formats of the layers that are stored quantised.
  */
-export async function checkWeights(table: WeightTable, source: WeightSource, harmless?: RegExp): Promise<StoredFormats> {
+export async function checkWeights(
+  table: WeightTable,
+  source: WeightSource,
+  harmless?: RegExp,
+): Promise<StoredFormats> {
   expectArguments("checkWeights", arguments, 3);
   const [{ headers }, formats] = [source, await storedFormats(table, source)];
   const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));

@@ -140,7 +140,10 @@ async function loadAsStored({ weights, biases }: ProjectionRule, read: Read, for
     for (const [i, { name }] of weights.entries()) {
       const [format, weight, bias] = [formats.get(name), await hold(name), biases[i] && (await hold(biases[i].name))];
       const scale = format?.scale === undefined ? undefined : await hold(beside(name, format.scale));
-      parts.push(() => ({ ...(format ? storedWeights(weight, scale, format) : { weight: weight.cast("bfloat16") }), bias }));
+      parts.push(() => ({
+        ...(format ? storedWeights(weight, scale, format) : { weight: weight.cast("bfloat16") }),
+        bias,
+      }));
     }
     return scope(() => new Projection(parts.map((it) => it())));
   } finally {
