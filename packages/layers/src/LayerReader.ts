@@ -12,7 +12,7 @@ import { loadInt8Linear } from "@warpfuse/int8-gemm-bias";
 import type { Weights } from "./linearWeights.ts";
 import { storedWeights } from "./storedWeights.ts";
 
-/** RoPE's frequencies, Transformer Engine's state, ComfyUI's mark, and scales for a KV cache that is not quantised here. */
+/** RoPE's frequencies, Transformer Engine's state, ComfyUI's mark, and scales for a KV cache, which is float here. */
 const HARMLESS = /(^|\.)(inv_freq|_extra_state|scaled_fp8|(k|v|kv)_scale)$/;
 
 /** No kernel takes these as floats. A file that is a plain cast to FP8 holds its biases and norms in FP8 too. */

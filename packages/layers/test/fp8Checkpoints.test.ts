@@ -4,7 +4,7 @@ import { loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { loadFluxSingleBlock, loadGatedDeltaNet, ropeTable } from "../dist/index.js";
+import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable } from "../dist/index.js";
 
 const FP8 = "float8_e4m3fn";
 const SHAPES = { "modulation.lin": [768, 256], linear1: [896, 256], linear2: [256, 384] };
@@ -118,6 +118,23 @@ describeDevices("FP8 checkpoints", (device) => {
     // Only the rounding of activations to FP8 sets the two apart.
     expect(error).toBeLessThan(format.weightOnly ? 0.005 : 0.08);
     if (!format.weightOnly) expect(error).toBeGreaterThan(0.005);
+  });
+
+  test("MLA runs in DeepSeek's blocks, of which kv_a_proj's last is partial", async () => {
+    const queries = { q_a_proj: [128, 256], q_b_proj: [384, 128] };
+    const shapes = { ...queries, kv_a_proj_with_mqa: [192, 256], kv_b_proj: [512, 128], o_proj: [256, 256] };
+    const norm = cpu.zeros([128], "bfloat16").fill(0.5);
+    const norms = { "l.q_a_layernorm.weight": norm, "l.kv_a_layernorm.weight": norm };
+    const x = device.randn([1, 3, 256], "bfloat16", { seed: 9 });
+    const results = [];
+    for (const tensors of Object.values(await layersOf(shapes, BLOCKS))) {
+      using layer = await loadMla(
+        await fileOf({ ...tensors, ...norms }, device, { quantization_config: DEEPSEEK }),
+        "l",
+      );
+      results.push(layer.forward({ x, ...ropeTable(device, [0, 1, 2], { axes: [64] }) }).out);
+    }
+    expect(await relativeError(...results)).toBeLessThan(0.08);
   });
 
   test("Gated DeltaNet runs in blocks beside its float gates, and frees them", async () => {

@@ -2,7 +2,7 @@ import { listed, show } from "../expectations.ts";
 import { formatError } from "../files/InputFile.ts";
 import type { WarpfuseError } from "../WarpfuseError.ts";
 
-/** Tensors under a linear layer that tell of a format or an addition, where the layer's own format has no use for them. */
+/** Tensors under a linear layer that tell of a format or an addition. They are refused unless they are its own. */
 const FOREIGN: readonly [name: string, what: string][] = [
   ["qweight|qzeros", "a packed GPTQ or AWQ weight"],
   ["weight_packed", "compressed-tensors' packed format"],

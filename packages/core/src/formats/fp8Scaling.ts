@@ -44,11 +44,10 @@ function hasBlockScales({ headerOf, nameOf }: LayerTensors, name: string): boole
   const isBlocks = sameShape(shape, blocks);
   if (isBlocks && columns % SCALE_BLOCK === 0) return true;
   if (product(shape) === 1 || sameShape(shape, [rows]) || sameShape(shape, [rows, 1])) return false;
-  throw shapeError(
-    isBlocks
-      ? `${show(nameOf(name))} holds block scales, which need a multiple of ${SCALE_BLOCK} columns, not ${columns}`
-      : `${show(nameOf(name))} must have one value, or the shape [${rows}, 1] or ${showShape(blocks)}, but has ${showShape(shape)}`,
-  );
+  const problem = isBlocks
+    ? `holds block scales, which need a multiple of ${SCALE_BLOCK} columns, not ${columns}`
+    : `must have one value, or the shape [${rows}, 1] or ${showShape(blocks)}, but has ${showShape(shape)}`;
+  throw shapeError(`${show(nameOf(name))} ${problem}`);
 }
 
 /** What an FP8 layer's tensors tell. Only a layer that nothing declares may be a plain cast. */

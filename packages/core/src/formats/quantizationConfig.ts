@@ -45,7 +45,7 @@ const FP8_METHOD: Allowed = {
   expert_dtype: ["fp8", undefined],
 };
 
-/** By method: the fields that are checked, and those that repeat what the tensors tell or are not about linear layers. */
+/** By method: the fields that are checked, that repeat what the tensors tell, or that concern no linear layer. */
 const KNOWN: Readonly<Record<string, readonly string[]>> = {
   "compressed-tensors": [
     ...["config_groups", "transform_config", "sparsity_config"],
