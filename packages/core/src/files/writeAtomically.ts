@@ -17,7 +17,8 @@ const unfinished = new Set<string>();
 export const writeWatchers = new Set<(isAnyUnfinished: boolean) => void>();
 
 function removeUnfinished(): void {
-  for (const path of unfinished) rmSync(path, { force: true, recursive: true });
+  // A write still in flight may add a file to a folder while it is being emptied.
+  for (const path of unfinished) rmSync(path, { force: true, recursive: true, maxRetries: 3 });
 }
 
 function isRunning(pid: number): boolean {
