@@ -15,6 +15,7 @@ PACKAGES = {
     "int8-gemm-bias": ("quantizeInt8", "int8Gemm"),
     "sdpa-d192": ("sdpa", "mergeAttention"),
     "paged-attention": ("pagedAttention",),
+    "float-gemm": ("quantizeFp8", "floatGemm"),
 }
 ONE_ROUNDING = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
 ATTENTION = {torch.bfloat16: 6e-3, torch.float16: 1e-3, torch.float8_e4m3fn: 8e-2}
@@ -32,6 +33,12 @@ def rounded_to(dtype: torch.dtype, inherited: float = 0) -> dict[str, float]:
     return {"rowError": inherited + ONE_ROUNDING[dtype], **({"flips": 0.02} if dtype == torch.bfloat16 else {})}
 
 
+def product_error(inputs: dict[str, Tensor], options: dict[str, object]) -> float:
+    """floatGemm's. Hopper keeps 14 bits of short FP8 sums, and an activation passes that on up to twice over."""
+    sums = 2**-9 * (1 if options.get("activation", "none") == "none" else 2) if "aScale" in inputs else 0
+    return sums + ONE_ROUNDING[getattr(torch, str(options.get("outDtype", "bfloat16")))]
+
+
 def rule_for(
     op: str, result: str, want: Tensor, inputs: dict[str, Tensor], options: dict[str, object]
 ) -> dict[str, float]:
@@ -43,6 +50,8 @@ def rule_for(
         return (
             {"rowError": ATTENTION[dtype]} if result == "out" else {"absError": 3e-2 if dtype.itemsize == 1 else 1e-3}
         )
+    if op == "floatGemm":
+        return {"rowError": product_error(inputs, options)}
     if op == "mergeAttention":
         return rounded_to(inputs["out"].dtype) if result == "out" else {"absError": 1e-5}
     if op in (
@@ -58,8 +67,10 @@ def rule_for(
     return {}
 
 
-def narrowed_results(op: str, inputs: dict[str, Tensor]) -> dict[str, str]:
+def narrowed_results(op: str, inputs: dict[str, Tensor], options: dict[str, object]) -> dict[str, str]:
     """The dtype of `out`, where the oracle keeps it wider than the product returns it."""
+    if op == "floatGemm":
+        return {"out": str(options.get("outDtype", "bfloat16"))}
     if package_of(op) not in ("gdn-verify", "sdpa-d192", "paged-attention"):
         return {}
     source = next(inputs[name] for name in ("v", "x", "out", "q") if name in inputs)
@@ -77,7 +88,7 @@ def write_case(folder: Path, name: str, why: str, op: str, inputs: dict[str, Ten
         "options": json.dumps(options),
         "compare": json.dumps(rules),
         "why": why,
-        "outDtypes": json.dumps(narrowed_results(op, inputs)),
+        "outDtypes": json.dumps(narrowed_results(op, inputs, options)),
     }
     save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, path, metadata)
     path.chmod(0o644)

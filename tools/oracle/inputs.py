@@ -51,6 +51,17 @@ def gemm(m: int, n: int, k: int) -> dict[str, Tensor]:
     return {"a": a, "aScale": torch.rand(m) / 50, "weight": weight, "weightScale": torch.rand(n) / 500}
 
 
+def float_operands(form: str, m: int, n: int, k: int) -> dict[str, Tensor]:
+    """Products are of size 1. `form` is "bfloat16", "float16", or for FP8 "row" or "block"."""
+    if form in ("bfloat16", "float16"):
+        dtype = getattr(torch, form)
+        return {"a": randn(m, k, dtype=dtype), "weight": randn(n, k, dtype=dtype) / k**0.5}
+    a, weight = ((torch.randn(rows, k) * 100).clamp(-448, 448).to(torch.float8_e4m3fn) for rows in (m, n))
+    shapes = [(m,), (n,)] if form == "row" else [(m, k // 128), (-(-n // 128), k // 128)]
+    a_scale, weight_scale = ((torch.rand(shape) + 0.5) / 100 for shape in shapes)
+    return {"a": a, "aScale": a_scale, "weight": weight, "weightScale": weight_scale / k**0.5}
+
+
 def attention(
     q: tuple[int, ...], kv: tuple[int, ...], dims: tuple[int, int] = (192, 128), dtype: torch.dtype = BF16
 ) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from inputs import (
     block_fp8,
     block_scaled,
     every_encoding,
+    float_operands,
     gdn,
     gemm,
     ints,
@@ -405,7 +406,27 @@ def paged_attention() -> None:
     case("chunk", "a chunk that ends one key past a page", op, paged([(70, 129)], (1, 1), 128, page_size=32))
 
 
+def float_gemm() -> None:
+    op = "floatGemm"
+    case("bf16-gelu", "tanh GELU", op, {**float_operands("bfloat16", 35, 50, 77), "bias": randn(50)}, activation="gelu")
+    gated = {**float_operands("float16", 5, 72, 96), "gate": torch.randn(72), "residual": randn(5, 72, dtype=FP16)}
+    case("fp16-residual", "the gate also multiplies the bias", op, {**gated, "bias": randn(72)}, outDtype="float16")
+    case("rows", "a scale for each row", op, float_operands("row", 33, 45, 80), outDtype="float32")
+    blocks = float_operands("block", 3, 140, 256)
+    case("blocks", "the last block of weight rows is ragged", op, blocks, outDtype="float32")
+    weight_only = {"a": randn(3, 256), "weight": blocks["weight"], "weightScale": blocks["weightScale"]}
+    case("weight-only", "BF16 activations", op, weight_only, outDtype="float32")
+    case("blocks-swiglu", "up has blocks of its own", op, float_operands("block", 9, 256, 256), activation="swiglu")
+
+    x = block_scaled(7, 256).float()
+    x[0, :128], x[1, 5], x[2, 200], x[3] = -0.0, torch.inf, torch.nan, x[3] * 2.0**-120
+    x[4] = torch.arange(256) - 128.0
+    x[4, ::128] = 448
+    case("quantize-rows", "zeros, Inf, NaN, tiny values and ties", "quantizeFp8", {"x": x})
+    case("quantize-blocks", "a bad value spoils only its own block", "quantizeFp8", {"x": x.to(BF16)}, block=128)
+
+
 if __name__ == "__main__":
-    for write in (gelu_cat, gdn_verify, swiglu_mxfp8, int8_gemm_bias, sdpa_d192, paged_attention):
+    for write in (gelu_cat, gdn_verify, swiglu_mxfp8, int8_gemm_bias, sdpa_d192, paged_attention, float_gemm):
         torch.manual_seed(0)
         write()

@@ -63,7 +63,7 @@ def int8Gemm(nbytes: int, every_peer: bool, m: int, n: int, k: int) -> Timers:
     if every_peer and m > 16:
         restore = torch.compile(lambda total: (total.float() * sa[:, None] * sw + bias).bfloat16(), dynamic=False)
         timers["cuBLASLt + dequantise"] = over(sets, lambda a, w, out: restore(torch._int_mm(a, w.t())))
-    return {**timers, "floor": floor(nbytes)} if m <= 32 else timers
+    return {**timers, "floor": floor(nbytes)} if m <= 64 else timers
 
 
 def quantizeInt8(nbytes: int, every_peer: bool, **shape: int) -> Timers:

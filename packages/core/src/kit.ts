@@ -34,6 +34,7 @@ export {
   type ProductWeight,
   SCALE_BLOCK,
 } from "./gemm/Product.ts";
+export { fewRowsLaunch, fewRowsWarps, fitsFewRows, portableTilesLaunch } from "./gemm/portableLaunches.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";

@@ -1,16 +1,29 @@
-import { ceilDiv, type Planner, type Product, type Program } from "@warpfuse/core/kit";
+import {
+  fewRowsLaunch,
+  fewRowsWarps,
+  fitsFewRows,
+  type Planner,
+  type Product,
+  type Program,
+  portableTilesLaunch,
+} from "@warpfuse/core/kit";
 
+const BAND = 8;
+
+function whyNotHopper({ depth }: Product, { isHopper }: Planner): string {
+  if (!isHopper) return "this GPU has no wgmma";
+  return depth === 0 ? "TMA cannot describe empty operands" : "FP8 weights are widened in registers";
+}
+
+/** The programs that need nothing newer than Ampere. They have no knobs. */
 export function planPortable(gemm: Product, planner: Planner): Program<Record<never, never>> {
-  const { rows, weightRows, depth, a, out, weights, epilogue, blockScales, halvesOf } = gemm;
-  const order = { down: ceilDiv(rows, 128), across: ceilDiv(weightRows, 128), band: 8 };
-  const params = {
-    ...{ a, weights: halvesOf(weights.map((it) => planner.matrix(it))), out: planner.matrix(out) },
-    ...{ epilogue, blockScales, order, depth },
-  };
-  return {
-    name: "portable",
-    reason: "blocks take whole tiles",
-    config: {},
-    launches: [{ kernel: `portable.${a.dtype}.${weights[0].dtype}`, grid: [order.down * order.across], params }],
-  };
+  const format = `${gemm.a.dtype}.${gemm.weights[0].dtype}`;
+  if (fitsFewRows(gemm)) {
+    const launches = [fewRowsLaunch(`few-rows.${format}`, gemm, fewRowsWarps(gemm, planner), planner)];
+    const reason = `with ${gemm.rows} rows, reading the weights takes all the time`;
+    return { name: "few-rows", reason, config: {}, launches };
+  }
+  const launches = [portableTilesLaunch(`portable.${format}`, gemm, BAND, planner)];
+  const reason = `${whyNotHopper(gemm, planner)}, so blocks take whole tiles`;
+  return { name: "portable", reason, config: {}, launches };
 }

@@ -4,7 +4,7 @@
 #include <warpfuse/int8.cuh>
 #include <warpfuse/ptx/cache.cuh>
 #include <warpfuse/ptx/grid.cuh>
-#include <warpfuse/view.cuh>
+#include <warpfuse/stored_sixteen.cuh>
 
 namespace warpfuse {
 namespace {
@@ -22,41 +22,24 @@ struct Params {
 };
 
 template <class T>
-struct Stored {
-  Vector<T, 16 / sizeof(T)> vectors[sizeof(T)] = {};
-
-  __device__ T& operator[](int i) { return vectors[i * sizeof(T) / 16][i % (16 / sizeof(T))]; }
-
-  __device__ void load(const T* row, int first, int columns) {
-    if (first + 16 <= columns && uintptr_t(row) % 16 == 0) {
-      for (int i = 0; i < sizeof(T); ++i)
-        reinterpret_cast<uint4&>(vectors[i]) = reinterpret_cast<const uint4*>(row + first)[i];
-    } else if (first < columns) {
-#pragma unroll
-      for (int i = 0; i < 16; ++i) (*this)[i] = first + i < columns ? row[first + i] : T(0.0f);
-    }
-  }
-};
-
-template <class T>
 __global__ void __launch_bounds__(kMostThreads) quantizeRow(const __grid_constant__ Params p) {
   extern __shared__ float4 exchange[];
   const T* row = static_cast<const T*>(p.x.data) + blockIdx.x * p.x.strides[0];
   const int chunk = 16 * blockDim.x, own = 16 * threadIdx.x;
-  auto widen = [&](Stored<T>& stored) {
+  auto widen = [&](StoredSixteen<T>& stored) {
     alignas(16) Sixteen values;
     for (int i = 0; i < 16; ++i) values.x[i] = stored[i];
     if (p.rotation.group > 1) values.rotate(p.rotation, &exchange->x);
     return values;
   };
   auto read = [&](int first) {
-    Stored<T> stored;
+    StoredSixteen<T> stored;
     stored.load(row, first + own, p.columns);
     return widen(stored);
   };
   ptx::enterGrid();
 
-  Stored<T> stored[kHeld];
+  StoredSixteen<T> stored[kHeld];
   for (int i = 0; i < kHeld; ++i) stored[i].load(row, i * chunk + own, p.columns);
   if (threadIdx.x == 0 && p.ahead > 0 && blockIdx.x + p.ahead < p.rows) {
     ptx::prefetchToL2(row + p.ahead * p.x.strides[0], p.columns * sizeof(T) / 16 * 16);

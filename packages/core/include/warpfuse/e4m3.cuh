@@ -3,6 +3,7 @@
 #include <cuda_fp8.h>
 
 #include <cstdint>
+#include <warpfuse/dtype.cuh>
 
 namespace warpfuse {
 
@@ -28,6 +29,32 @@ __device__ inline float4 unpackE4m3(uint32_t codes) {
   __nv_fp8x4_e4m3 packed;
   packed.__x = codes;
   return packed.operator float4();
+}
+
+// The two codes in the low half of `codes`, exactly.
+__device__ inline __half2 widenE4m3Pair(uint32_t codes) {
+#if __CUDA_ARCH__ >= 890
+  return __nv_cvt_fp8x2_to_halfraw2(codes, __NV_E4M3);
+#else
+  // A code's seven bits, one place below an FP16's, are 2^-8 of its value, subnormals included. Only NaN's carry into
+  // the top bit of the exponent, which makes them an FP16 NaN.
+  const uint32_t spread = __byte_perm(codes, 0, 0x1404), sizes = spread >> 1 & 0x3f803f80;
+  const uint32_t bits = (spread & 0x80008000) | ((sizes + 0x00800080) & 0x40004000) | sizes;
+  return __hmul2(reinterpret_cast<const __half2&>(bits), __float2half2_rn(256.0f));
+#endif
+}
+
+// Four codes as two pairs of FP16 or BF16, both of which hold every code.
+template <class T>
+__device__ uint2 widenE4m3(uint32_t codes) {
+  auto bitsOf = [](__half2 pair) {
+    if constexpr (std::is_same_v<T, bfloat16>) {
+      return __byte_perm(__float_as_uint(__low2float(pair)), __float_as_uint(__high2float(pair)), 0x7632);
+    } else {
+      return reinterpret_cast<uint32_t&>(pair);
+    }
+  };
+  return {bitsOf(widenE4m3Pair(codes)), bitsOf(widenE4m3Pair(codes >> 16))};
 }
 
 // The bits of a magnitude. They order as the magnitudes do, with NaN above infinity.

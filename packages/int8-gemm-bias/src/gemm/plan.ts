@@ -3,6 +3,9 @@ import {
   ceilDiv,
   describeProduct,
   divisor,
+  fewRowsLaunch,
+  fewRowsWarps,
+  fitsFewRows,
   itemBytes,
   type Launch,
   type Operand,
@@ -10,6 +13,7 @@ import {
   type Planner,
   type Product,
   type Program,
+  portableTilesLaunch,
   product,
   roundUp,
   streamingGrid,
@@ -22,55 +26,24 @@ import { chooseCovering, TILE_ROWS } from "./schedule.ts";
 type GemmCall = PlannedCall<typeof inputs, Options, typeof knobs>;
 type GemmProgram = Program<typeof knobs>;
 
-const FEW_ROWS = 32;
 const CONSUMER_WARPS = 8;
-const RESIDENT_WARPS = 16;
 
-function planFewRows(
-  { rows, weightRows, a, out, weights, epilogue, halvesOf }: Product,
-  format: string,
-  config: Config<typeof knobs>,
-  planner: Planner,
-): GemmProgram {
-  // A second wave would leave memory idle between the two, so blocks shrink until all fit at once.
-  const [blocks, resident] = [ceilDiv(weightRows, 32), RESIDENT_WARPS * planner.target.smCount];
-  const { warps = ([16, 8] as const).find((it) => it * blocks <= resident) ?? 4 } = config;
-  const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
-  const params = {
-    a,
-    weights: halvesOf(weights.map((it) => planner.matrix(it))),
-    out: planner.require(out, "evenly spaced rows", (it) => it.asMatrix()),
-    epilogue,
-    weightBytes: weights[0].shape[1],
-    firstWave: resident / warps,
-  };
-  const launch = {
-    kernel: `few-rows.${format}.${paddedRows}`,
-    grid: [blocks] as const,
-    threads: 32 * warps,
-    sharedBytes: 4 * warps * paddedRows * 36,
-    params,
-  };
+function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+  const { warps = fewRowsWarps(gemm, planner) } = config;
   return {
     name: "few-rows",
-    reason: `with ${rows} rows, reading the weights takes all the time`,
+    reason: `with ${gemm.rows} rows, reading the weights takes all the time`,
     config: { tile: "few-rows", warps },
-    launches: [launch],
+    launches: [fewRowsLaunch(`few-rows.${format}`, gemm, warps, planner)],
   };
 }
 
-function planPortable(
-  { rows, weightRows, depth, a, out, weights, epilogue, halvesOf }: Product,
-  { band = 8 }: Config<typeof knobs>,
-  planner: Planner,
-): GemmProgram {
-  const order = { down: ceilDiv(rows, TILE_ROWS), across: ceilDiv(weightRows, 128), band };
-  const params = { a, weights: halvesOf(weights), out: planner.matrix(out), epilogue, order, depth };
+function planPortable(gemm: Product, { band = 8 }: Config<typeof knobs>, planner: Planner): GemmProgram {
   return {
     name: "portable",
-    reason: `${depth === 0 ? "TMA cannot describe empty operands" : "this GPU has no wgmma"}, so blocks take whole 128 x 128 tiles`,
+    reason: `${gemm.depth === 0 ? "TMA cannot describe empty operands" : "this GPU has no wgmma"}, so blocks take whole 128 x 128 tiles`,
     config: { tile: "128x128", schedule: "regular", band },
-    launches: [{ kernel: "portable", grid: [order.down * order.across], params }],
+    launches: [portableTilesLaunch("portable", gemm, band, planner)],
   };
 }
 
@@ -128,11 +101,10 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
     { a: inputs.a, rowScales: inputs.aScale, weights: projectionsOf(inputs), out: results.out, activation },
     planner,
   );
-  const [, weightBytes] = gemm.weights[0].shape;
   const wantsFewRows = config.tile
     ? config.tile === "few-rows"
     : !(config.schedule ?? config.pieces ?? config.cluster ?? config.band);
-  if (wantsFewRows && gemm.rows <= FEW_ROWS && weightBytes > 0 && weightBytes % 16 === 0) {
+  if (wantsFewRows && fitsFewRows(gemm)) {
     return planFewRows(gemm, weightFormat, config, planner);
   }
   const prepared = gemm.weights.map((it) =>

@@ -1,0 +1,49 @@
+// The launches of portable.cuh and few_rows.cuh, whatever the operands' format.
+import { ceilDiv, type Launch } from "../cuda/Launch.ts";
+import { itemBytes } from "../dtypes/dtype.ts";
+import type { Planner } from "../op/Planner.ts";
+import type { Product } from "./Product.ts";
+
+const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
+
+/** Whole tiles of 128 weight rows, which go down `band` before they move across. */
+export function portableTilesLaunch(kernel: string, gemm: Product, band: number, planner: Planner): Launch {
+  const { rows, weightRows, depth, a, epilogue, blockScales } = gemm;
+  const tileRows = gemm.weights[0].dtype === "float8_e4m3fn" ? TILE / 2 : TILE;
+  const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, TILE), band };
+  const weights = gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it)));
+  const params = { a, weights, out: planner.matrix(gemm.out), epilogue, blockScales, order, depth };
+  return { kernel, grid: [order.down * order.across], params };
+}
+
+function weightBytesOf({ weights: [{ shape, dtype }] }: Product): number {
+  return shape[1] * itemBytes(dtype);
+}
+
+export function fitsFewRows(gemm: Product): boolean {
+  return gemm.rows <= FEW_ROWS && gemm.depth > 0 && weightBytesOf(gemm) % 16 === 0;
+}
+
+/** A second wave would leave memory idle between the two, so blocks shrink until all fit at once. */
+export function fewRowsWarps({ weightRows }: Product, { target }: Planner): 4 | 8 | 16 {
+  return ([16, 8] as const).find((it) => it * ceilDiv(weightRows, 32) <= RESIDENT_WARPS * target.smCount) ?? 4;
+}
+
+/** `family` is the name given to `addFewRows`, and `warps` share out a block's depth. */
+export function fewRowsLaunch(family: string, gemm: Product, warps: number, planner: Planner): Launch {
+  const { rows, weightRows, a, epilogue, blockScales } = gemm;
+  const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
+  const params = {
+    ...{ a, epilogue, blockScales, weightBytes: weightBytesOf(gemm) },
+    weights: gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it))),
+    out: planner.require(gemm.out, "evenly spaced rows", (it) => it.asMatrix()),
+    firstWave: (RESIDENT_WARPS * planner.target.smCount) / warps,
+  };
+  return {
+    kernel: `${family}.${paddedRows}`,
+    grid: [ceilDiv(weightRows, 32)],
+    threads: 32 * warps,
+    sharedBytes: 4 * warps * paddedRows * 36,
+    params,
+  };
+}

@@ -1,0 +1,44 @@
+import { mapTensors } from "@warpfuse/core/kit";
+import { cpu } from "@warpfuse/testing";
+
+export const FP8 = "float8_e4m3fn";
+
+/** The dtypes of `a` and `weight`, and what a scale belongs to. */
+export const FORMS = {
+  BF16: ["bfloat16", "bfloat16"],
+  FP16: ["float16", "float16"],
+  "FP8 by rows": [FP8, FP8, "rows"],
+  "FP8 by blocks": [FP8, FP8, "blocks"],
+  "BF16 x FP8 by rows": ["bfloat16", FP8, "rows"],
+  "BF16 x FP8 by blocks": ["bfloat16", FP8, "blocks"],
+  "FP16 x FP8 by rows": ["float16", FP8, "rows"],
+  "FP16 x FP8 by blocks": ["float16", FP8, "blocks"],
+};
+
+export const isInBlocks = (form) => FORMS[form][2] === "blocks";
+
+/** Neighbours differ by a tenth or more, so a scale that meets the wrong values shows. */
+function scales(shape, size) {
+  const length = shape.reduce((a, b) => a * b, 1);
+  return cpu.tensor(
+    Array.from({ length }, (_, i) => size * (0.5 + ((i * 0.618034 + length * 0.37) % 1))),
+    shape,
+    "float32",
+  );
+}
+
+/** Random operands on the CPU whose products are of size 1. */
+export function operands(form, m, n, k) {
+  const [aType, weightType, scaling] = FORMS[form];
+  const [across, weightSize] = [scaling === "blocks" ? [k / 128] : [], Math.max(k, 1) ** -0.5];
+  return {
+    a: cpu.randn([m, k], aType, { seed: 1, std: aType === FP8 ? 100 : 1 }),
+    weight: cpu.randn([n, k], weightType, { seed: 2, std: scaling ? 100 : weightSize }),
+    ...(aType === FP8 && { aScale: scales([m, ...across], 0.01) }),
+    ...(scaling && {
+      weightScale: scales([scaling === "blocks" ? Math.ceil(n / 128) : n, ...across], weightSize / 100),
+    }),
+  };
+}
+
+export const on = (device, inputs) => mapTensors(inputs, (it) => it.to(device));

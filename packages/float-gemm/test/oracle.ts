@@ -1,0 +1,31 @@
+import { cpu } from "@warpfuse/testing";
+
+async function dequantized(matrix, scale, rowsInBlock) {
+  const [values, scales] = [Float64Array.from(await matrix.toArray()), await scale?.toArray()];
+  if (!scales) return values;
+  const [depth, across] = [matrix.shape[1], scale.shape[1] ?? 1];
+  const down = scales.length === matrix.shape[0] * across ? 1 : scales.length === 1 ? Infinity : rowsInBlock;
+  return values.map(
+    (it, i) => it * scales[Math.floor(i / depth / down) * across + Math.floor(((i % depth) * across) / depth)],
+  );
+}
+
+/** floatGemm of a matrix `a`, in FP64 and in the plainest way. */
+export async function oracle({ a, aScale, weight, weightScale, ...others }, { activation = "none" } = {}) {
+  const [x, w] = [await dequantized(a, aScale, 1), await dequantized(weight, weightScale, 128)];
+  const [bias, gate, residual] = await Promise.all(["bias", "gate", "residual"].map((it) => others[it]?.toArray()));
+  const [[m, k], n] = [a.shape, weight.shape[0] / (activation === "swiglu" ? 2 : 1)];
+  const linear = (row, column) => {
+    let sum = bias?.[column] ?? 0;
+    for (let i = 0; i < k; i++) sum += x[row * k + i] * w[column * k + i];
+    return sum;
+  };
+  const values = new Float64Array(m * n).map((_, i) => {
+    const [row, column] = [Math.floor(i / n), i % n];
+    const y = linear(row, column);
+    if (activation === "swiglu") return (y * linear(row, n + column)) / (1 + Math.exp(-y));
+    if (activation === "gelu") return 0.5 * y * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (y + 0.044715 * y ** 3)));
+    return (residual?.[i] ?? 0) + (gate?.[column] ?? 1) * y;
+  });
+  return cpu.tensor(values, [m, n], "float64");
+}
