@@ -5,7 +5,7 @@ import { type Bar, chart } from "./chart.ts";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames, readJson } from "./shell.ts";
 
-const PAGES = ["docs/benchmarks.md", "packages/sdpa-d192/README.md"];
+const PAGES = ["docs/benchmarks.md", "docs/language-models.md", "packages/sdpa-d192/README.md"];
 const CHART = "docs/speed.svg";
 
 /** One entry for each card. */
@@ -81,6 +81,9 @@ const HEADLINES: readonly (readonly [label: string, packageName: string, groups:
   ["swigluMxfp8, both directions", "swiglu-mxfp8", /large/],
   ["pagedAttention, decoding", "paged-attention", /^decode/],
   ["pagedAttention, prompts", "paged-attention", /^prefill/],
+  ["floatGemm, block FP8, decoding", "float-gemm", /^block FP8, few/],
+  ["floatGemm, block FP8, prompts", "float-gemm", /^block FP8, many/],
+  ["floatGemm, BF16", "float-gemm", /^BF16, many/],
   ["int8Gemm", "int8-gemm-bias", /^sustained/],
   ["sdpa", "sdpa-d192", /^sustained BF16/],
   ["Flux block, BF16", "layers", /^Flux.*BF16/],
@@ -134,12 +137,42 @@ function formats(): string {
   return table(["Format", "Error", "Worst row", "2048 tokens, µs", "8192 tokens, µs"], rows);
 }
 
+/** What tools/gpu/measureLlm.ts writes, as far as the docs show it. */
+interface ModelResults {
+  readonly commit: string;
+  readonly tokenMilliseconds: { readonly sampled: number };
+  readonly firstTokenMilliseconds: Readonly<Record<string, number>>;
+  readonly layerCalls: Readonly<Record<string, readonly { call: string; microseconds: number }[]>>;
+}
+
+function modelIn(format: string): ModelResults {
+  return readJson<ModelResults>(`packages/llm/bench/llm-${format.toLowerCase()}.json`);
+}
+
+function models(): string {
+  const rows = ["BF16", "FP8", "INT8"].map((format) => {
+    const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = modelIn(format);
+    return [format, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit];
+  });
+  return table(["Weights", "A token, ms", "First token of 1024, ms", "Of 8192, ms", "Commit"], rows);
+}
+
+function layers(): string {
+  const rows = Object.entries(modelIn("FP8").layerCalls).map(([kind, calls]) => [
+    `\`${kind}\``,
+    calls.map(({ call, microseconds }) => `${call}: ${microseconds.toFixed(1)}`).join("<br>"),
+  ]);
+  return table(["Layer", "Calls"], rows);
+}
+
 /** Rewrites the pages and the chart, and gives those that changed. */
 export function report(): string[] {
   const sections = packageNames().flatMap((name) => resultsOf(name).map((it) => packageSection(name, it)));
   const parts: Record<string, string> = {
     summary: summary(),
     formats: formats(),
+    models: models(),
+    layers: layers(),
     flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),
     results: sections.join("\n\n"),
   };

@@ -1,6 +1,6 @@
 // Times a Qwen3.5 of the 27B's size on seeded weights, by the wall clock and through the public `stream`.
 import assert from "node:assert/strict";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
@@ -15,6 +15,7 @@ import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
 import { CallLog } from "../../packages/llm/test/passes.ts";
+import { COMMIT_FILE } from "./bundleForGpu.ts";
 import { qwen27b } from "./qwen27b.ts";
 import { timeLayerCalls } from "./timeLayerCalls.ts";
 
@@ -81,6 +82,7 @@ const logitsRms = Math.sqrt(values.reduce((sum, it) => sum + it * it, 0) / value
 assert(logitsRms > 0.5 && logitsRms < 2, `the logits should be of unit size, but their RMS is ${logitsRms}`);
 
 const report = {
+  commit: existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : undefined,
   ...{ device: gpu.info.name, weights: "seeded", format: quantize ?? "bf16", layers: config.layers.length },
   ...{ width: config.width, maxContext: model.maxContext, loadSeconds, keys: KEYS },
   tokenMilliseconds: { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each },

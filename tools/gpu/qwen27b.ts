@@ -4,7 +4,7 @@ const FULL = {
 };
 const TINY = {
   ...{ vocab_size: 448, hidden_size: 128, intermediate_size: 256 },
-  ...{ num_attention_heads: 2, num_key_value_heads: 1, linear_num_key_heads: 1, linear_num_value_heads: 1 },
+  ...{ num_attention_heads: 2, num_key_value_heads: 1, linear_num_key_heads: 1, linear_num_value_heads: 4 },
 };
 
 /** The config.json of Qwen3.5-27B's text model. `isTiny` shrinks it, to rehearse on a CPU. */

@@ -26,6 +26,7 @@ export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
 export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
+export { hopperKnobs } from "./gemm/hopperKnobs.ts";
 export {
   ACTIVATIONS,
   describeProduct,
@@ -34,6 +35,8 @@ export {
   type ProductWeight,
   SCALE_BLOCK,
 } from "./gemm/Product.ts";
+export { isStreamed, planStreamed } from "./gemm/planStreamed.ts";
+export { planTiles } from "./gemm/planTiles.ts";
 export { fewRowsLaunch, fewRowsWarps, fitsFewRows, portableTilesLaunch } from "./gemm/portableLaunches.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";

@@ -1,3 +1,10 @@
 import type { Knobs } from "@warpfuse/core";
+import { hopperKnobs } from "@warpfuse/core/kit";
 
-export const knobs = {} as const satisfies Knobs;
+export const knobs = {
+  tile: {
+    description: "Rows by weight rows of a block, or the program for few rows",
+    values: ["128x256", "128x128", "streamed"],
+  },
+  ...hopperKnobs,
+} as const satisfies Knobs;

@@ -1,5 +1,6 @@
 import { describeProduct, type PlannedCall, type Planner, type Program } from "@warpfuse/core/kit";
 import { hasBlockScales, type inputs, type Options } from "./contract.ts";
+import { planHopper } from "./hopperPlan.ts";
 import type { knobs } from "./knobs.ts";
 import { planPortable } from "./portablePlan.ts";
 
@@ -14,5 +15,6 @@ export function plan(call: PlannedCall<typeof inputs, Options, typeof knobs>, pl
     },
     planner,
   );
+  if (planner.isHopper && gemm.depth > 0 && a.dtype === weight.dtype) return planHopper(gemm, call.config, planner);
   return planPortable(gemm, planner);
 }

@@ -34,7 +34,8 @@ const TILED = ["128x256", "128x128", "128x64"].flatMap((tile) => [
   { tile, schedule: "stream-k", cluster: 1, pieces: 8 },
 ]);
 
-const CONFIGS = [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED];
+const STREAMED = [{ tile: "streamed" }, { height: 16, split: 1 }, { height: 80, split: 2 }, { height: 128, split: 8 }];
+const CONFIGS = [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED, ...STREAMED];
 const configsFor = (inputs, options = {}) => runnableConfigs(int8Gemm, { inputs, options }, CONFIGS);
 
 describeDevices("int8Gemm", (device) => {

@@ -1,7 +1,7 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
 import { expectFailure, expectLaunchable, seeded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { chooseCovering } from "../dist/gemm/schedule.js";
+import { chooseCovering } from "../../core/dist/gemm/coverings.js";
 import { int8Gemm, quantizeInt8 } from "../dist/index.js";
 
 const sketch = (dtype, ...shape) => ({ dtype, shape });
@@ -21,8 +21,8 @@ test.each([
   [[256, 4096, 4224], { config: { tile: "128x64", schedule: "regular" } }],
   [[512, 3072, 12416], { config: { tile: "128x128", schedule: "regular" } }],
   [[32, 4096, 4096], { program: "few-rows", scratchBytes: 0 }],
-  [[33, 4096, 4096], { program: "hopper", config: { cluster: 1 } }],
-  [[5, 3072, 24], { program: "hopper", copies: [{ operand: "a" }, { operand: "weight" }] }],
+  [[33, 4096, 4096], { program: "streamed", scratchBytes: 0 }],
+  [[5, 3072, 24], { program: "streamed", copies: [{ operand: "a" }, { operand: "weight" }] }],
 ])("%j is planned as %j", (shape, wanted) => {
   expect(int8Gemm.planFor(H100, sizes(...shape))).toMatchObject(wanted);
 });
@@ -65,10 +65,15 @@ test("stream-K's workers cover the whole product, and no share is longer than a 
       weightRows: choose.integer(1, 5000),
       depth: choose.integer(1, 20_000),
     };
-    const { tileColumns, cluster, schedule } = chooseCovering(problem, 132, {
-      schedule: "stream-k",
-      pieces: choose.oneOf(2, 3, 4, 8),
-    });
+    const { tileColumns, cluster, schedule } = chooseCovering(
+      problem,
+      132,
+      {
+        schedule: "stream-k",
+        pieces: choose.oneOf(2, 3, 4, 8),
+      },
+      ["128x256", "128x128", "128x64"],
+    );
     const tiles = Math.ceil(problem.rows / (128 * cluster)) * Math.ceil(problem.weightRows / tileColumns);
     const done = stepsByTile(schedule);
     expect([done.length, ...new Set(done)]).toEqual([tiles, Math.ceil(problem.depth / 128)]);

@@ -25,9 +25,14 @@ const CASES = [
   "qwen3.5-yarn",
 ];
 
+/** With two Gated DeltaNet heads, the rows of their projection end inside 16 bytes, and Hopper has to copy those. */
 function expectNoCopies(log) {
   const plans = [H100, RTX_4090].flatMap((target) => log.plans(target));
-  expect(plans.flatMap(({ plan }) => plan.copies.map(({ operand }) => `${plan.op}: ${operand}`))).toEqual([]);
+  const isRagged = ({ op, launches }) => op === "floatGemm" && launches[0].params.epilogue.columns % 8 !== 0;
+  const copies = plans.flatMap(({ plan }) =>
+    plan.copies.map(({ operand }) => `${plan.op}: ${operand}${isRagged(plan) ? ", ragged" : ""}`),
+  );
+  expect(copies.filter((it) => it !== "floatGemm: out, ragged")).toEqual([]);
 }
 
 describeDevices("seeded models", (device) => {

@@ -1,7 +1,7 @@
 // A matrix product as every program sees it, whatever its operands' format. include/warpfuse/gemm is the other half.
 import type { Params } from "../cuda/Launch.ts";
 import type { Operand } from "../cuda/Operand.ts";
-import { DTYPES } from "../dtypes/dtype.ts";
+import { DTYPES, itemBytes } from "../dtypes/dtype.ts";
 import type { Planner } from "../op/Planner.ts";
 import { product } from "../tensor/Layout.ts";
 
@@ -55,6 +55,14 @@ function scaleOfEachRow({ weight, scale }: ProductWeight): Operand | undefined {
   return scale && product(scale.shape) === 1 ? scale.reshaped([])?.expanded(rows) : scale?.reshaped([rows]);
 }
 
+/** For a kernel that moves whole 16-byte vectors: a row that ends inside one would spill into what follows it. */
+export function wholeVectors(out: Operand, planner: Planner): Operand {
+  const isWhole = ((out.shape.at(-1) as number) * itemBytes(out.dtype)) % 16 === 0;
+  const adapt = (it: Operand): Operand | false | undefined =>
+    (isWhole || !it.isAt(out)) && it.hasAlignedRows() && it.asMatrix();
+  return planner.require(out, "evenly spaced rows of whole, aligned 16-byte vectors", adapt);
+}
+
 export function describeProduct(operands: ProductOperands, planner: Planner): Product {
   const { weights, out, activation, rowScales, blockScales, gate, residual } = operands;
   const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
@@ -68,7 +76,7 @@ export function describeProduct(operands: ProductOperands, planner: Planner): Pr
     scales: halvesOf(weights.map(scaleOfEachRow)).map((scale) => scale ?? null),
     biases: halvesOf(weights.map(({ bias }) => bias)).map((bias) => bias ?? null),
     gate: gate ?? null,
-    residual: residual ? planner.matrix(residual) : null,
+    residual: residual ? wholeVectors(residual, planner) : null,
     ...{ rows, columns, activation: ACTIVATIONS.indexOf(activation), dtype: DTYPES.indexOf(out.dtype) },
   };
   const a = planner.matrix(operands.a);

@@ -9,6 +9,7 @@ import {
 import {
   expectDims,
   FLOATS,
+  hopperKnobs,
   type InputRules,
   type Inputs,
   type OptionRules,
@@ -74,14 +75,11 @@ export const options: OptionRules<Options> = {
 
 export const knobs = {
   tile: {
-    description: "Rows by weight rows of a block, or the program for up to 32 rows",
-    values: ["128x256", "128x128", "128x64", "few-rows"],
+    description: "Rows by weight rows of a block, or one of the programs for few rows",
+    values: ["128x256", "128x128", "128x64", "few-rows", "streamed"],
   },
-  schedule: { description: "Whether the last wave's tiles are shared among blocks", values: ["regular", "stream-k"] },
-  pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [2, 3, 4, 8] },
-  cluster: { description: "Blocks that share one fetch of the weights", values: [1, 2] },
+  ...hopperKnobs,
   warps: { description: "With few rows, the warps that share out a block's depth", values: [2, 4, 8, 16] },
-  band: { description: "Tiles go down this many before they move across", values: [2, 4, 8, 16] },
 } as const satisfies Knobs;
 
 type Specs = Inputs<typeof inputs, TensorSpec>;

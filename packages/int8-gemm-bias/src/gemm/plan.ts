@@ -6,27 +6,29 @@ import {
   fewRowsLaunch,
   fewRowsWarps,
   fitsFewRows,
-  itemBytes,
+  hopperKnobs,
+  isStreamed,
   type Launch,
   type Operand,
   type PlannedCall,
   type Planner,
   type Product,
   type Program,
+  planStreamed,
+  planTiles,
   portableTilesLaunch,
   product,
   roundUp,
   streamingGrid,
-  TensorMap,
   type Tuning,
 } from "@warpfuse/core/kit";
 import { type inputs, type knobs, type Options, projectionsOf } from "./contract.ts";
-import { chooseCovering, TILE_ROWS } from "./schedule.ts";
 
 type GemmCall = PlannedCall<typeof inputs, Options, typeof knobs>;
 type GemmProgram = Program<typeof knobs>;
 
-const CONSUMER_WARPS = 8;
+/** From here on TMA reads weights faster than the few-rows program (H100; `warpfuse tune int8Gemm`). */
+const LEAST_STREAMED_BYTES = 24 * 2 ** 20;
 
 function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const { warps = fewRowsWarps(gemm, planner) } = config;
@@ -47,33 +49,9 @@ function planPortable(gemm: Product, { band = 8 }: Config<typeof knobs>, planner
   };
 }
 
-/** TMA stores whole 16-byte vectors, so a row that ends inside one would spill into what follows it. */
-function wholeVectors(out: Operand, planner: Planner): Operand {
-  const isWhole = ((out.shape.at(-1) as number) * itemBytes(out.dtype)) % 16 === 0;
-  const adapt = (it: Operand): Operand | false | undefined =>
-    (isWhole || !it.isAt(out)) && it.hasAlignedRows() && it.asMatrix();
-  return planner.require(out, "evenly spaced rows of whole, aligned 16-byte vectors", adapt);
-}
-
-function planHopper(gemm: Product, asked: Config<typeof knobs>, planner: Planner): GemmProgram {
-  const { config, tileColumns, cluster, order, schedule } = chooseCovering(gemm, planner.target.smCount, asked);
-  const { workers, wholeTiles, sharedTiles } = schedule;
-  const { band = 4 } = asked;
-  const slots = (workers + sharedTiles) * cluster;
-  const partials = sharedTiles > 0 ? planner.scratch("partial sums", [slots, TILE_ROWS, tileColumns], "int32") : null;
-  const arrivals =
-    sharedTiles > 0 ? planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null;
-  const params = {
-    a: new TensorMap(gemm.a, [TILE_ROWS]),
-    weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
-    out: new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
-    ...{ epilogue: gemm.epilogue, order: { ...order, band }, schedule, partials, arrivals, clusterSize: cluster },
-  };
-  const launches: Launch[] = [
-    { kernel: `hopper.${config.tile}`, grid: [workers * cluster], clusterSize: cluster, params },
-  ];
-  const reason = `${workers} clusters take ${wholeTiles} whole tiles and share ${sharedTiles}`;
-  return { name: "hopper", reason, config: { ...config, band }, launches };
+function planHopper(gemm: Product, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+  if (isStreamed(gemm, config)) return planStreamed(gemm, "streamed", config, planner);
+  return planTiles(gemm, { kernel: "hopper", tiles: ["128x256", "128x128", "128x64"] }, config, planner);
 }
 
 /** Tensor cores have no INT4, so the tiled programs read a copy that is widened to INT8. */
@@ -101,17 +79,22 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
     { a: inputs.a, rowScales: inputs.aScale, weights: projectionsOf(inputs), out: results.out, activation },
     planner,
   );
+  const streamsBetter =
+    planner.isHopper &&
+    weightFormat === "int8" &&
+    gemm.weightRows * gemm.depth >= LEAST_STREAMED_BYTES &&
+    !config.warps;
   const wantsFewRows = config.tile
     ? config.tile === "few-rows"
-    : !(config.schedule ?? config.pieces ?? config.cluster ?? config.band);
+    : !streamsBetter && !Object.keys(hopperKnobs).some((knob) => knob in config);
   if (wantsFewRows && fitsFewRows(gemm)) {
     return planFewRows(gemm, weightFormat, config, planner);
   }
   const prepared = gemm.weights.map((it) =>
     weightFormat === "int4" ? unpacked(it, planner) : { codes: planner.matrix(it), launches: [] },
   );
-  const planTiles = planner.isHopper && gemm.depth > 0 ? planHopper : planPortable;
-  const program = planTiles({ ...gemm, weights: prepared.map(({ codes }) => codes) }, config, planner);
+  const planProgram = planner.isHopper && gemm.depth > 0 ? planHopper : planPortable;
+  const program = planProgram({ ...gemm, weights: prepared.map(({ codes }) => codes) }, config, planner);
   return { ...program, launches: [...prepared.flatMap(({ launches }) => launches), ...program.launches] };
 }
 

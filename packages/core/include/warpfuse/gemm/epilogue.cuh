@@ -68,4 +68,10 @@ __device__ inline float gelu(float x) {
   return __fmul_rn(x, ptx::sigmoid(__fmul_rn(x, __fmaf_rn(__fmul_rn(x, x), 0.07135481627f, 1.595769122f))));
 }
 
+__device__ inline float4 gelu(float4 x) { return {gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w)}; }
+
+__device__ inline float4 added(float4 x, float4 y) {
+  return {__fadd_rn(x.x, y.x), __fadd_rn(x.y, y.y), __fadd_rn(x.z, y.z), __fadd_rn(x.w, y.w)};
+}
+
 }  // namespace warpfuse

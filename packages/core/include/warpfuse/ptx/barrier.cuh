@@ -27,6 +27,20 @@ class Barrier {
         : "memory");
   }
 
+  // The same for the threads that are `chosen`, with no branch.
+  __device__ void arriveAt(uint32_t rank, bool chosen) {
+    asm volatile(
+        "{ .reg .b32 remote; .reg .pred p; setp.ne.b32 p, %2, 0; mapa.shared::cluster.u32 remote, %0, %1;"
+        "@p mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(sharedAddress(&word_)),
+        "r"(rank), "r"(int(chosen))
+        : "memory");
+  }
+
+  // Once this thread's earlier `copyWordAsync`s have landed.
+  __device__ void arriveAfterCopies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(sharedAddress(&word_)) : "memory");
+  }
+
   // Until the phase with this parity has ended.
   __device__ void wait(uint32_t parity) {
 #ifdef WARPFUSE_DEBUG
@@ -45,6 +59,23 @@ class Barrier {
  private:
   uint64_t word_;
 };
+
+__device__ inline void copyWordAsync(void* shared, const void* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(shared)), "l"(global) : "memory");
+}
+
+// A thread must not end while its copies are under way.
+__device__ inline void waitForWordCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Eight bytes to `place` in another block of the cluster, counted at that block's `landed`. It needs no fence.
+__device__ inline void sendTo(uint32_t rank, void* place, uint2 value, Barrier& landed) {
+  asm volatile(
+      "{ .reg .b32 place, landed; mapa.shared::cluster.u32 place, %0, %2; mapa.shared::cluster.u32 landed, %1, %2;"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [place], {%3, %4}, [landed]; }" ::"r"(
+          sharedAddress(place)),
+      "r"(sharedAddress(landed.word())), "r"(rank), "r"(value.x), "r"(value.y)
+      : "memory");
+}
 
 // Makes ordinary writes to shared memory visible to TMA and wgmma.
 __device__ inline void fenceForAsyncReads() { cuda::ptx::fence_proxy_async(cuda::ptx::space_shared); }

@@ -32,10 +32,23 @@ __device__ inline void streamBox(void* box, const CUtensorMap& map, const int32_
       : "memory");
 }
 
+__device__ inline void streamBox(void* box, const CUtensorMap& map, const int32_t (&at)[2], Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(sharedAddress(box)),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(sharedAddress(landed.word())), "l"(evictFirst())
+      : "memory");
+}
+
 // Into L2 alone, so it is safe while an earlier kernel still runs.
 __device__ inline void prefetchBox(const CUtensorMap& map, const int32_t (&at)[5]) {
   asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map), "r"(at[0]),
                "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+               : "memory");
+}
+
+__device__ inline void prefetchBox(const CUtensorMap& map, const int32_t (&at)[2]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(at[0]), "r"(at[1])
                : "memory");
 }
 

@@ -12,6 +12,8 @@ namespace warpfuse::ptx {
 struct SharedMatrix {
   uint32_t low, high;
 
+  SharedMatrix() = default;
+
   // `panelBytes` separates the 128-byte panels of a transposed operand that is wider than one, and `groupBytes` the
   // groups of eight rows. Bit 30 of the high word names the swizzle.
   __device__ explicit SharedMatrix(const void* rows, uint32_t panelBytes = 16, uint32_t groupBytes = 1024)
@@ -63,6 +65,7 @@ __device__ void growRegistersTo() {
 
 // An accumulator's operands: their numbers in the instruction, and their constraints.
 #define WF_TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
+#define WF_NUMBERS_8 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define WF_NUMBERS_30 WF_TEN() "," WF_TEN(1) "," WF_TEN(2)
 #define WF_NUMBERS_32 WF_NUMBERS_30 ",%30,%31"
 #define WF_NUMBERS_40 WF_NUMBERS_30 "," WF_TEN(3)
@@ -116,6 +119,7 @@ __device__ void growRegistersTo() {
               "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)), "n"(int(kIsPlain)))                       \
   }
 
+WF_PRODUCTS(16, 8, 9, 10, 11, 12, 13, 14)
 WF_PRODUCTS(64, 32, 33, 34, 35, 36, 37, 38)
 WF_PRODUCTS(80, 40, 41, 42, 43, 44, 45, 46)
 WF_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)

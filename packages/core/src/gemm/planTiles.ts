@@ -1,0 +1,56 @@
+// The plan of include/warpfuse/gemm/tiles.cuh.
+import type { Launch } from "../cuda/Launch.ts";
+import { TensorMap } from "../cuda/TensorMap.ts";
+import { itemBytes } from "../dtypes/dtype.ts";
+import type { Planner } from "../op/Planner.ts";
+import { chooseCovering, TILE_ROWS } from "./coverings.ts";
+import type { HopperConfig, Tile } from "./hopperKnobs.ts";
+import { type Product, wholeVectors } from "./Product.ts";
+
+const CONSUMER_WARPS = 8;
+
+/** A band's activations should stay in L2 while the weights pass. */
+const MOST_BAND_BYTES = 13 * 2 ** 20;
+
+/** Weights that are read once come from DRAM, whose latency is longer than the ring. */
+const STEPS_AHEAD = 10;
+
+export interface HopperProgram<Name extends string> {
+  readonly name: string;
+  readonly reason: string;
+  readonly config: HopperConfig & { readonly tile: Name };
+  readonly launches: Launch[];
+}
+
+/** The kernels are named `kernel`.TILE, for each of `tiles`. The weights' rows are aligned. */
+export function planTiles<Width extends Tile>(
+  gemm: Product,
+  { kernel, tiles }: { readonly kernel: string; readonly tiles: readonly Width[] },
+  asked: HopperConfig,
+  planner: Planner,
+): HopperProgram<Width> {
+  const sizes = { ...gemm, depth: gemm.depth * itemBytes(gemm.a.dtype), isFp8: gemm.a.dtype === "float8_e4m3fn" };
+  const { config, tileColumns, cluster, order, schedule } = chooseCovering(sizes, planner.target.smCount, asked, tiles);
+  const { workers, wholeTiles, sharedTiles } = schedule;
+  const { band = 8 * cluster * TILE_ROWS * sizes.depth <= MOST_BAND_BYTES ? 8 : 4, lead = 0 } = asked;
+  const partials =
+    sharedTiles > 0
+      ? {
+          sums: planner.scratch("partial sums", [(workers + sharedTiles) * cluster, TILE_ROWS, tileColumns], "int32"),
+          arrivals: planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS),
+        }
+      : null;
+  const params = {
+    a: new TensorMap(gemm.a, [TILE_ROWS]),
+    weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
+    out: new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
+    ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, order: { ...order, band }, schedule, partials },
+    ...{ clusterSize: cluster, lead, ahead: order.down === 1 ? STEPS_AHEAD : 0 },
+  };
+  return {
+    name: "hopper",
+    reason: `${workers} clusters take ${wholeTiles} whole tiles and share ${sharedTiles}`,
+    config: { ...config, band, lead },
+    launches: [{ kernel: `${kernel}.${config.tile}`, grid: [workers * cluster], clusterSize: cluster, params }],
+  };
+}
