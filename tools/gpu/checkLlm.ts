@@ -37,7 +37,7 @@ try {
     ["BF16", undefined, 0.03],
     ["INT8", "int8", 0.15],
     // Three fraction bits round about three times as coarsely as rotated INT8 does.
-    ["FP8", "fp8", 0.5],
+    ["FP8", "fp8", 0.4],
   ] as const) {
     using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024 });
     const ours = await errorsOf(stepwiseLogits(runner, ids, [PROMPT]));

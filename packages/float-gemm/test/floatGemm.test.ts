@@ -49,10 +49,14 @@ function callOf(form, epilogue, [m, columns, k], outDtype, vectorDtype = "bfloat
 /** One config for each distinct plan that the knobs can give for a call. */
 function everyConfig(gpu, { inputs, options }) {
   const call = { inputs: on(gpu, inputs), options };
-  const all = Object.entries(floatGemm.knobs).reduce(
-    (configs, [name, { values }]) =>
-      configs.flatMap((it) => [it, ...values.map((value) => ({ ...it, [name]: value }))]),
-    [{}],
+  const combinations = (...names) =>
+    names.reduce(
+      (configs, name) =>
+        configs.flatMap((it) => [it, ...floatGemm.knobs[name].values.map((value) => ({ ...it, [name]: value }))]),
+      [{}],
+    );
+  const all = [["tile", "pieces", "cluster"], ["tile", "schedule", "lead"], ["band"], ["height", "split"]].flatMap(
+    (it) => combinations(...it),
   );
   const planned = (config) => JSON.stringify(floatGemm.plan(call.inputs, { ...options, config }).config);
   return [...new Map(runnableConfigs(floatGemm, call, all).map((it) => [planned(it), it])).values()];

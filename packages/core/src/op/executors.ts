@@ -1,10 +1,12 @@
 import type { CpuBackend } from "../cpu/CpuBackend.ts";
 import { HostTensor } from "../cpu/HostTensor.ts";
 import type { CudaBackend } from "../cuda/CudaBackend.ts";
-import type { Operand } from "../cuda/Operand.ts";
+import { roundUp } from "../cuda/Launch.ts";
+import { type Operand, VECTOR_BYTES } from "../cuda/Operand.ts";
 import { PackedLaunch } from "../cuda/PackedLaunch.ts";
 import type { Region } from "../runtime/Backend.ts";
 import type { Device } from "../runtime/Device.ts";
+import { Layout } from "../tensor/Layout.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import type { CheckedCall } from "./checkCall.ts";
 import type { OpDefinition } from "./OpDefinition.ts";
@@ -39,6 +41,8 @@ export function kernelExecutor(
   const zeroed = scratches.filter(({ zeros }) => zeros === "filled");
   const restored = scratches.filter(({ zeros }) => zeros === "restored");
   const restoredBytes = restored.reduce((sum, { operand }) => sum + operand.layout.byteLength, 0);
+  // A kernel may move the whole vector in which the last row ends.
+  const blocks = scratches.map(({ operand }) => new Layout("uint8", [roundUp(operand.layout.extent, VECTOR_BYTES)]));
   const copiesIn = copies.filter(({ replaces }) => replaces.slot < inputCount);
   const copiesOut = copies.filter(({ replaces }) => replaces.slot >= inputCount);
 
@@ -51,15 +55,16 @@ export function kernelExecutor(
     try {
       for (const constant of constants) regions.push(constant.use());
       let restoredSoFar = 0;
-      for (const { operand, zeros } of scratches) {
+      for (const [i, { operand, zeros }] of scratches.entries()) {
         const { layout } = operand;
         if (zeros === "restored") {
           const { block, address } = runtime.zeros(restoredBytes);
           regions.push({ block, address: address + restoredSoFar, layout });
           restoredSoFar += layout.byteLength;
         } else {
-          temporaries.push(device.allocate(layout));
-          regions.push((temporaries.at(-1) as Tensor).use());
+          temporaries.push(device.allocate(blocks[i]));
+          const { block, address } = (temporaries.at(-1) as Tensor).use();
+          regions.push({ block, address, layout });
         }
       }
 
