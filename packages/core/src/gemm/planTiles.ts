@@ -12,9 +12,6 @@ const CONSUMER_WARPS = 8;
 /** A band's activations should stay in L2 while the weights pass. */
 const MOST_BAND_BYTES = 13 * 2 ** 20;
 
-/** Weights that are read once come from DRAM, whose latency is longer than the ring. */
-const STEPS_AHEAD = 10;
-
 export interface HopperProgram<Name extends string> {
   readonly name: string;
   readonly reason: string;
@@ -45,7 +42,7 @@ export function planTiles<Width extends Tile>(
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
     out: new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
     ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, order: { ...order, band }, schedule, partials },
-    ...{ clusterSize: cluster, lead, ahead: order.down === 1 ? STEPS_AHEAD : 0 },
+    ...{ clusterSize: cluster, lead },
   };
   return {
     name: "hopper",

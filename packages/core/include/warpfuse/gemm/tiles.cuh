@@ -22,9 +22,8 @@ struct Params {
   Schedule schedule;
   PartialSums partials;
   uint32_t clusterSize;
-  int32_t lead;   // The steps by which the upper warpgroup starts each piece ahead.
-  int32_t ahead;  // The steps by which weights are called into L2 before they are loaded, unless that is 0.
-  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead, ahead)
+  int32_t lead;  // The steps by which the upper warpgroup starts each piece ahead.
+  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead)
 };
 
 template <class Loop>
@@ -100,18 +99,16 @@ struct Block {
 
   __device__ int firstColumnOf(int2 origin, int half) const { return origin.x + p.epilogue.halfStart(half, kHalf); }
 
-  __device__ void prefetchStep(int2 origin, int step) const {
-    for (int half = rank; half < 2; half += p.clusterSize)
-      ptx::prefetchBox(p.weights[half], {step * kStepDepth, firstColumnOf(origin, half)});
-  }
-
-  // While the kernel before this one ends.
+  // While the kernel before this one ends. Prefetching later steps too only slows their loads.
   __device__ void prefetchWeights() const {
     Piece piece;
     if (!Pieces(p.schedule, worker).next(piece)) return;
-    const int end = min(piece.firstStep + max(p.ahead, Shared<Loop>::kStages), piece.endStep);
+    const int end = min(piece.firstStep + Shared<Loop>::kStages, piece.endStep);
     const int2 origin = originOf(piece);
-    for (int step = piece.firstStep; step < end; ++step) prefetchStep(origin, step);
+    for (int step = piece.firstStep; step < end; ++step) {
+      for (int half = rank; half < 2; half += p.clusterSize)
+        ptx::prefetchBox(p.weights[half], {step * kStepDepth, firstColumnOf(origin, half)});
+    }
   }
 
   __device__ void loadStep(int2 origin, int step, uint32_t position) const {
@@ -134,10 +131,7 @@ struct Block {
     Piece piece;
     for (Pieces pieces(p.schedule, worker); pieces.next(piece);) {
       const int2 origin = originOf(piece);
-      for (int step = piece.firstStep; step < piece.endStep; ++step) {
-        loadStep(origin, step, position++);
-        if (p.ahead > 0 && step + p.ahead < piece.endStep) prefetchStep(origin, step + p.ahead);
-      }
+      for (int step = piece.firstStep; step < piece.endStep; ++step) loadStep(origin, step, position++);
     }
   }
 
