@@ -86,7 +86,7 @@ const HEADLINES: readonly (readonly [label: string, packageName: string, groups:
   ["floatGemm, BF16", "float-gemm", /^BF16, many/],
   ["int8Gemm", "int8-gemm-bias", /^sustained/],
   ["sdpa", "sdpa-d192", /^sustained BF16/],
-  ["Flux block, BF16", "layers", /^Flux.*BF16/],
+  ["Flux block, BF16 on cuBLAS", "layers", /^Flux.*BF16/],
   ["Flux block, INT8", "layers", /^Flux.*INT8/],
 ];
 
