@@ -7,6 +7,12 @@ namespace warpfuse {
 struct Rows {
   int64_t first;
   int count;  // 0 if the bounds leave the tensor, or hold too many rows.
+
+  // Bit i says whether row `top + i` is one of these. `span` is below 32.
+  __device__ uint32_t maskFrom(int64_t top, int span) const {
+    const int64_t from = max(first - top, int64_t(0)), to = min(first + count - top, int64_t(span));
+    return from < to ? (1u << to) - (1u << from) : 0;
+  }
 };
 
 struct Start {
@@ -56,6 +62,12 @@ struct Sequences {
     return startAt(choosesSlot ? slots(n, count - 1) : slots(n, 0), count);
   }
 
+  // None for padding.
+  __device__ Rows liveRowsOf(int n) const {
+    const Rows rows = rowsOf(n);
+    return {rows.first, startOf(n).isValid ? rows.count : 0};
+  }
+
   // For a whole warp. Lane t loads token t's slot, so the start costs a shuffle and not a second trip to memory.
   template <Load kLoad = Load::Usual>
   __device__ Draft draftOf(int n) const {
@@ -73,15 +85,30 @@ struct Sequences {
     const int64_t top = int64_t(blockIdx.x) * kRowsPerSweeper;
     uint32_t written = 0;
     for (int n = threadIdx.x; n < batch; n += blockDim.x) {
-      Rows rows = rowsOf(n);
-      int64_t from = max(rows.first - top, int64_t(0)),
-              to = min(rows.first + rows.count - top, int64_t(kRowsPerSweeper));
-      if (from < to && startOf(n).isValid) written |= (1u << to) - (1u << from);
+      const uint32_t mask = rowsOf(n).maskFrom(top, kRowsPerSweeper);
+      if (mask != 0 && startOf(n).isValid) written |= mask;
     }
 #pragma unroll 1
     for (int i = 0; i < kRowsPerSweeper && top + i < tokens; ++i) {
       if (!__syncthreads_or(written >> i & 1)) zero(top + i);
     }
+  }
+};
+
+// The state after a prompt's first `tokens`, which also goes to `slot`.
+struct Kept {
+  int tokens;  // 0 if nothing is kept.
+  int64_t slot;
+};
+
+struct Keeping {
+  IndexView<1> after, slots;  // Both null, or neither.
+  WARPFUSE_FIELDS(after, slots)
+
+  __device__ Kept of(const Sequences& sequences, int n, const Rows& rows) const {
+    if (!after.data) return {};
+    const int64_t tokens = after(n), slot = slots(n);
+    return {0 < tokens && tokens <= rows.count && sequences.isInPool(slot) ? int(tokens) : 0, slot};
   }
 };
 

@@ -7,6 +7,7 @@ import {
   type HostTensor,
   type InputRules,
   type Inputs,
+  type Operand,
   type PlannedCall,
   type Program,
   shapeError,
@@ -20,6 +21,9 @@ import {
   checkIndices,
   checkSequences,
   INDEX,
+  KEEPING,
+  type Keeping,
+  keepingParams,
   type Limits,
   liveSequences,
   MOST_WIDTH,
@@ -47,7 +51,7 @@ export interface ConvVerifyInputs extends ConvTokens {
   readonly cuSeqlens?: Indices;
 }
 
-export interface ConvPrefillInputs extends ConvTokens {
+export interface ConvPrefillInputs extends ConvTokens, Keeping {
   /** `[B + 1]` */
   readonly cuSeqlens: Indices;
 }
@@ -57,6 +61,7 @@ export interface ConvOp<I extends ConvTokens> extends OpMembers<I, CommonOptions
 }
 
 const THREADS = 128;
+const TILE_ROWS = 64;
 export const MOST_TAPS = 8;
 
 const shared = {
@@ -67,7 +72,7 @@ const shared = {
   slots: INDEX,
 } as const satisfies InputRules;
 const verifyInputs = { ...shared, accepted: INDEX, cuSeqlens: { ...INDEX, optional: true } } as const;
-const prefillInputs = { ...shared, cuSeqlens: INDEX } as const;
+const prefillInputs = { ...shared, cuSeqlens: INDEX, ...KEEPING } as const;
 
 type Rules = typeof shared;
 
@@ -101,24 +106,31 @@ function check(inputs: Inputs<Rules, TensorSpec>): { out: TensorSpec } {
 
 function plan({ inputs, results: { out } }: PlannedCall<Rules, object, Record<never, never>>): Program {
   const { x, weight, bias = null, state, slots } = inputs;
-  const [channels, taps] = weight.shape;
-  const sequences = sequencesParams(inputs, limitsOf(inputs));
+  const [[tokens], [channels, taps], [, , columns]] = [x.shape, weight.shape, state.shape];
+  const [sequences, keeping] = [sequencesParams(inputs, limitsOf(inputs)), keepingParams(inputs as Keeping<Operand>)];
   const blocksPerSequence = ceilDiv(channels, THREADS);
-  const launch = {
-    kernel: `conv.${taps <= 4 ? 4 : MOST_TAPS}`,
-    grid: [sequences.sweepers + slots.shape[0] * blocksPerSequence] as const,
-    params: { sequences, x, out, weight, bias, state, channels, taps, columns: state.shape[2], blocksPerSequence },
-  };
-  return { name: "channels", reason: "it is the only program", config: {}, launches: [launch] };
+  const params = { sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence };
+  const program = (name: string, reason: string, kernel: string, moreBlocks: number): Program => ({
+    ...{ name, reason, config: {} },
+    launches: [{ kernel, grid: [slots.shape[0] * blocksPerSequence + moreBlocks], params }],
+  });
+  if ("accepted" in inputs)
+    return program("channels", "it is the only program", `conv.${taps <= 4 ? 4 : MOST_TAPS}`, sequences.sweepers);
+
+  const hasVectors = taps === 4 && channels % 4 === 0 && x.hasAlignedRows(8) && out.hasAlignedRows(8);
+  const [name, tileChannels] = hasVectors ? ["vectors", 128] : ["channels", 32];
+  const tiles = ceilDiv(tokens, TILE_ROWS) * ceilDiv(channels, tileChannels);
+  const reason = "vectors need four taps, and dense rows of whole, aligned groups of four channels";
+  return program(name, reason, `convPrefill.${x.dtype}.${name}`, tiles);
 }
 
 function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
   const [[tokens, channels], [, taps], [, , columns]] = [inputs.x.shape, inputs.weight.shape, inputs.state.shape];
   const [x, weights, biases] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
   const out = new Float64Array(tokens * channels);
-  for (const { first, length, accepted, slot } of liveSequences(inputs, limitsOf(inputs))) {
-    const state = inputs.state.select(0, slot);
-    const [before, after] = [state.read(), new Float64Array(channels * columns)];
+  for (const { first, length, accepted, slot, kept } of liveSequences(inputs, limitsOf(inputs))) {
+    const before = inputs.state.select(0, slot).read();
+    const [after, copy] = [new Float64Array(before.length), new Float64Array(before.length)];
     for (let c = 0; c < channels; c++) {
       const history = [...before.subarray(c * columns + accepted - 1).subarray(0, taps - 1)];
       for (let t = 0; t < length; t++) {
@@ -127,8 +139,10 @@ function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
         out[(first + t) * channels + c] = sum / (1 + Math.exp(-sum));
       }
       after.set(history.slice("accepted" in inputs ? 1 : length), c * columns);
+      if (kept) copy.set(history.slice(kept.tokens, kept.tokens + taps - 1), c * columns);
     }
-    state.write(after);
+    if (kept) inputs.state.select(0, kept.slot).write(copy);
+    inputs.state.select(0, slot).write(after);
   }
   results.out.write(out);
 }

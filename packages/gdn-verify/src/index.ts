@@ -1,3 +1,4 @@
+export { type GdnChunked, type GdnChunkedInputs, type GdnChunkedOptions, gdnChunked } from "./chunked/gdnChunked.ts";
 export {
   type ConvCommit,
   type ConvCommitInputs,
@@ -30,3 +31,4 @@ export type {
   GdnVerifyInputs,
 } from "./recurrence/contract.ts";
 export { createDraftLog, gdnCommit, gdnPrefill, gdnVerify, gdnVerifyDeferred } from "./recurrence/operations.ts";
+export type { Keeping } from "./sequences.ts";

@@ -1,5 +1,5 @@
 // The rules for slots, lengths and padding that every operation here shares. native/sequences.cuh is their GPU side.
-import { WarpfuseError } from "@warpfuse/core";
+import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import {
   ceilDiv,
   expectDims,
@@ -18,7 +18,17 @@ export const INDEX = { dtypes: ["int32", "int64"] } as const;
 export const ACTIVATION = { dtypes: ["bfloat16", "float16"] } as const;
 export const ANY_FLOAT = { dtypes: FLOATS } as const;
 
-export interface IndexInputs<T> {
+export const KEEPING = { keepAfter: { ...INDEX, optional: true }, keepSlots: { ...INDEX, optional: true } } as const;
+
+/** A copy of each prompt's state from part of the way through it, such as a prefix cache holds. Give both or neither. */
+export interface Keeping<T = Tensor<"int32" | "int64">> {
+  /** `[B]`: after how many of the sequence's tokens in this call, from 1 to all of them. */
+  readonly keepAfter?: T;
+  /** `[B]`: where the copy goes. With a negative slot there is none. */
+  readonly keepSlots?: T;
+}
+
+export interface IndexInputs<T> extends Keeping<T> {
   readonly state: T;
   readonly slots: T;
   readonly accepted?: T;
@@ -40,11 +50,12 @@ function fixedLength(batch: number, tokens = 0): number {
 }
 
 export function checkSequences(
-  { slots, accepted, cuSeqlens }: IndexInputs<TensorSpec>,
+  { slots, accepted, cuSeqlens, keepAfter, keepSlots }: IndexInputs<TensorSpec>,
   { tokens, width }: Limits,
 ): void {
   const [batch] = slots.shape;
-  expectDims("accepted", accepted, [batch]);
+  for (const [name, list] of Object.entries({ accepted, keepAfter, keepSlots })) expectDims(name, list, [batch]);
+  if (!keepAfter !== !keepSlots) throw new WarpfuseError("ERR_ARGUMENT", "keepAfter and keepSlots go together");
   expectDims("cuSeqlens", cuSeqlens, [batch + 1]);
   if (accepted && (width < 1 || width > MOST_WIDTH))
     throw shapeError(`the width must be 1 to ${MOST_WIDTH}, but is ${width}`);
@@ -74,6 +85,16 @@ export function sequencesParams(inputs: IndexInputs<Operand>, limits: Limits): P
   };
 }
 
+/** Fills a `Keeping`. */
+export function keepingParams({ keepAfter, keepSlots }: Keeping<Operand>): Params {
+  return { after: keepAfter ?? null, slots: keepSlots ?? null };
+}
+
+export interface Kept {
+  readonly tokens: number;
+  readonly slot: number;
+}
+
 export interface Sequence {
   readonly first: number;
   readonly length: number;
@@ -84,6 +105,9 @@ export interface Sequence {
   readonly slots: ArrayLike<number>;
   /** Why it is padding, if it is. */
   readonly fault: string | undefined;
+  /** The copy of its state that it asks for, and that can be made or not. */
+  readonly kept?: Kept;
+  readonly unkept?: Kept;
 }
 
 function describeAll(
@@ -93,9 +117,9 @@ function describeAll(
 ): Sequence[] {
   const { tokens = 0, width, leastAccepted } = limits;
   const [batch, columns = 1] = inputs.slots.shape;
-  const [table, counts, bounds] = (["slots", "accepted", "cuSeqlens"] as const).map(
-    (name) => inputs[name] && Array.from(read(name)),
-  );
+  const names = ["slots", "accepted", "cuSeqlens", "keepAfter", "keepSlots"] as const;
+  const [table, counts, bounds, keepAfter, keepSlots] = names.map((name) => inputs[name] && Array.from(read(name)));
+  const isInPool = (slot: number): boolean => slot >= 0 && slot < inputs.state.shape[0];
   const boundAt = (n: number): number => bounds?.[n] ?? n * fixedLength(batch, tokens);
   return Array.from({ length: batch }, (_, n) => {
     const [first, end, accepted] = [boundAt(n), boundAt(n + 1), counts?.[n] ?? 1];
@@ -105,9 +129,14 @@ function describeAll(
       [accepted < leastAccepted || accepted > width, `accepted is ${accepted}, outside ${leastAccepted} to ${width}`],
       [first < 0 || end > tokens || end < first, `its rows ${first} to ${end} are not within the ${tokens} tokens`],
       [end - first > width, `it has ${end - first} tokens, but the width is ${width}`],
-      [slot < 0 || slot >= inputs.state.shape[0], `its slot ${slot} is outside the pool of ${inputs.state.shape[0]}`],
+      [!isInPool(slot), `its slot ${slot} is outside the pool of ${inputs.state.shape[0]}`],
     ];
-    return { first, length: end - first, accepted, slot, slots, fault: faults.find(([isSo]) => isSo)?.[1] };
+    const copy = { tokens: keepAfter?.[n] ?? 0, slot: keepSlots?.[n] ?? -1 };
+    const canKeep = copy.tokens >= 1 && copy.tokens <= end - first && isInPool(copy.slot);
+    return {
+      ...{ first, length: end - first, accepted, slot, slots, fault: faults.find(([isSo]) => isSo)?.[1] },
+      ...(canKeep ? { kept: copy } : copy.slot >= 0 && { unkept: copy }),
+    };
   });
 }
 
@@ -119,8 +148,13 @@ export function liveSequences(inputs: IndexInputs<HostTensor>, limits: Limits): 
 
 /** For `WARPFUSE_CHECK=1`. A negative slot, or no tokens, marks padding on purpose; any other padding is a mistake. */
 export function checkIndices(inputs: IndexInputs<TensorSpec>, limits: Limits, read: (name: never) => number[]): void {
-  for (const [n, { fault, slots, length }] of describeAll(inputs, limits, (name) => read(name as never)).entries()) {
+  const all = describeAll(inputs, limits, (name) => read(name as never));
+  for (const [n, { fault, slots, length, unkept }] of all.entries()) {
     const isMarked = Array.from(slots).some((slot) => slot < 0) || (length === 0 && limits.tokens !== undefined);
     if (fault && !isMarked) throw new WarpfuseError("ERR_INDEX", `sequence ${n} would be skipped: ${fault}`);
+    if (unkept && !isMarked) {
+      const asked = `after ${unkept.tokens} of its ${length} tokens, in slot ${unkept.slot} of ${inputs.state.shape[0]}`;
+      throw new WarpfuseError("ERR_INDEX", `sequence ${n} cannot keep its state ${asked}`);
+    }
   }
 }

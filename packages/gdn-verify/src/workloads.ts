@@ -1,6 +1,7 @@
 import type { Device } from "@warpfuse/core";
 import { itemBytes, mapTensors, product, type Tensors, type Workload } from "@warpfuse/core/kit";
 import { createDraftLog, type GdnState, gdnVerify, gdnVerifyDeferred } from "./index.ts";
+import { promptWorkloads } from "./promptWorkloads.ts";
 import { draftLogShape } from "./recurrence/draftLog.ts";
 import type { Order } from "./recurrence/plan.ts";
 import { integers, randomState } from "./recurrence/tuning.ts";
@@ -74,4 +75,8 @@ function workload(op: Workload["op"], isDeferred: boolean): Workload<Shape> {
   };
 }
 
-export const workloads: readonly Workload[] = [workload(gdnVerify, false), workload(gdnVerifyDeferred, true)];
+export const workloads: readonly Workload[] = [
+  workload(gdnVerify, false),
+  workload(gdnVerifyDeferred, true),
+  ...promptWorkloads,
+];

@@ -2,9 +2,13 @@ import { cpu, runnableConfigs } from "@warpfuse/testing";
 
 export const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");
 export const range = (count, at = (i) => i) => Array.from({ length: count }, (_, i) => at(i));
+export const boundsOf = (lengths) => range(lengths.length + 1, (n) => lengths.slice(0, n).reduce((a, b) => a + b, 0));
 
 export const SMALL = { keyHeads: 1, heads: 2, keys: 16, values: 32 };
 export const QWEN = { keyHeads: 4, heads: 12, keys: 128, values: 128 };
+
+/** For the chunked form. Single rows stray further than the whole sequence of a head may. */
+export const CLOSE = { out: { rowError: 0.03 }, state: { rowError: 0.03 } };
 
 /** The same values on every device. */
 export function tokens(device, count, { keyHeads, heads, keys, values }, seed) {

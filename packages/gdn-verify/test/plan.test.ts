@@ -33,6 +33,12 @@ test.each([
   }
 });
 
+test.each([2, 3])("the prompts of workload %i need no copy", (index) => {
+  const { op, make } = workloads[index];
+  const { program, copies } = op.planFor(H100, make(cpu, { b: 2, tokens: 3 }, 0).inputs);
+  expect([program, copies]).toEqual([op.name === "gdnChunked" ? "hopper" : "vectors", []]);
+});
+
 test("no config changes which block owns a part of the log", () => {
   const config = { valueTile: 8, warps: 2 };
   expectFailure(() => gdnVerifyDeferred.planFor(H100, served(1), { config }), "ERR_CONFIG", "a block takes exactly 64");

@@ -5,13 +5,14 @@ import {
   convVerify,
   createDraftLog,
   gatedRmsNorm,
+  gdnChunked,
   gdnCommit,
   gdnCommitSnapshot,
   gdnPrefill,
   gdnVerify,
   gdnVerifyDeferred,
 } from "../dist/index.js";
-import { ints, pool, range, tokens } from "./inputs.ts";
+import { boundsOf, CLOSE, ints, pool, range, tokens } from "./inputs.ts";
 
 const TOLERANCES = { out: { rowError: 6e-3 }, state: { rowError: 1e-5 }, log: { rowError: 1e-5 } };
 
@@ -24,10 +25,7 @@ function randomIndices({ integer }, width) {
       cpu,
       range(3, () => integer(0, width)),
     ),
-    cuSeqlens: ints(
-      cpu,
-      range(4, (n) => lengths.slice(0, n).reduce((a, b) => a + b, 0)),
-    ),
+    cuSeqlens: ints(cpu, boundsOf(lengths)),
   };
 }
 
@@ -36,7 +34,7 @@ const only = (op, inputs) => ({
   inputs: Object.fromEntries(Object.entries(inputs).filter(([name]) => name in op.definition.inputs)),
 });
 
-for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnCommitSnapshot, gdnPrefill]) {
+for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnCommitSnapshot, gdnPrefill, gdnChunked]) {
   const hasSnapshots = op === gdnVerify || op === gdnCommitSnapshot;
   testRandomCalls(
     op,
@@ -59,7 +57,7 @@ for (const op of [gdnVerify, gdnVerifyDeferred, gdnCommit, gdnCommitSnapshot, gd
       gdnVerifyDeferred(inputs);
       return only(op, hasSnapshots ? { ...inputs, slots: ints(cpu, range(3 * width), [3, width]) } : inputs);
     },
-    TOLERANCES,
+    op === gdnChunked ? CLOSE : TOLERANCES,
   );
 }
 

@@ -6,6 +6,7 @@ import {
   expectInteger,
   expectKeys,
   expectTensor,
+  oneOf,
   shapeError,
   unexpected,
 } from "@warpfuse/core/kit";
@@ -14,9 +15,11 @@ import {
   convVerify,
   type GdnTokens,
   gatedRmsNorm,
+  gdnChunked,
   gdnPrefill,
   gdnVerify,
   gdnVerifyDeferred,
+  type Keeping,
 } from "@warpfuse/gdn-verify";
 import { concat, split } from "./concat.ts";
 import type { HalfDType } from "./fluxSingleBlock.ts";
@@ -31,7 +34,7 @@ export interface GatedDeltaNetOptions extends ShardedOptions {
   readonly keyHeadSize?: number;
 }
 
-export interface PrefillInputs<D extends HalfDType> {
+export interface PrefillInputs<D extends HalfDType> extends Keeping {
   /** `[T, width]` */
   readonly x: Tensor<D>;
   readonly pool: GdnPool;
@@ -39,6 +42,11 @@ export interface PrefillInputs<D extends HalfDType> {
   readonly slots: Indices;
   /** `[B + 1]` */
   readonly cuSeqlens: Indices;
+}
+
+export interface PrefillOptions {
+  /** On tensor cores: far faster, but not the bits of decoding. `keepAfter` needs it. Default: false. */
+  readonly chunked?: boolean;
 }
 
 export interface VerifyInputs<D extends HalfDType> {
@@ -56,7 +64,7 @@ export interface GatedDeltaNet extends Layer {
   readonly width: number;
   /** A zeroed pool. A request needs one slot if the pool is deferred, else one for each draft token. */
   createPool(slots: number, options?: GdnPoolOptions): GdnPool;
-  prefill<D extends HalfDType>(inputs: PrefillInputs<D>): Tensor<D>;
+  prefill<D extends HalfDType>(inputs: PrefillInputs<D>, options?: PrefillOptions): Tensor<D>;
   verify<D extends HalfDType>(inputs: VerifyInputs<D>): Tensor<D>;
 }
 
@@ -178,7 +186,7 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
         "pool",
         "slots",
         "cuSeqlens",
-        ...(name === "verify" ? ["accepted"] : []),
+        ...(name === "verify" ? ["accepted"] : ["keepAfter", "keepSlots"]),
       ]);
       for (const input of ["x", "slots"] as const) expectTensor(input, inputs[input]);
       const { x, pool, slots } = inputs;
@@ -202,14 +210,21 @@ function build(parts: Parts, options: GatedDeltaNetOptions): Omit<GatedDeltaNet,
       );
     },
 
-    prefill(inputs) {
-      expectArguments("prefill", arguments, 1);
+    prefill(inputs, prefillOptions = {}) {
+      expectArguments("prefill", arguments, 2);
       return checked("prefill", inputs, () => {
-        const { x, pool, ...indices } = inputs;
+        expectKeys("options", prefillOptions as unknown, ["chunked"]);
+        const isChunked = oneOf(false, true)(prefillOptions.chunked, "chunked");
+        const { x, pool, keepAfter, keepSlots, ...indices } = inputs;
+        if ((keepAfter || keepSlots) && !isChunked) throw unexpected("chunked", "true to keep a state", isChunked);
+        const keeping = { keepAfter, keepSlots };
         return mix(
           x,
-          (it) => convPrefill({ x: it, ...filter, state: pool.conv, ...indices }),
-          (it) => gdnPrefill({ ...it, state: pool.state, ...indices }),
+          (it) => convPrefill({ x: it, ...filter, state: pool.conv, ...indices, ...keeping }),
+          (it) =>
+            isChunked
+              ? gdnChunked({ ...it, state: pool.state, ...indices, ...keeping })
+              : gdnPrefill({ ...it, state: pool.state, ...indices }),
         );
       });
     },

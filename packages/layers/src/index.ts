@@ -20,6 +20,7 @@ export {
   type GatedDeltaNetOptions,
   loadGatedDeltaNet,
   type PrefillInputs,
+  type PrefillOptions,
   type VerifyInputs,
 } from "./gatedDeltaNet.ts";
 export type { Weights } from "./linearWeights.ts";

@@ -146,6 +146,22 @@ describeDevices("layers", (device) => {
     await expectNext(turn(6), 6);
   });
 
+  test("a chunked prefill is close to the exact one, and a turn goes on from the state that it keeps", async () => {
+    const file = await open("gdn");
+    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file)];
+    using layer = await loadGatedDeltaNet(file, "layer");
+    using pool = layer.createPool(2);
+    const rest = (first, slot) => {
+      const count = x.shape[0] - first;
+      return { x: x.narrow(0, first, count), pool, slots: ints(device, [slot]), cuSeqlens: ints(device, [0, count]) };
+    };
+    const keeping = { ...rest(0, 0), keepAfter: ints(device, [7]), keepSlots: ints(device, [1]) };
+    expectFailure(() => layer.prefill(keeping), "ERR_ARGUMENT", "chunked must be true to keep a state");
+    expectFailure(() => layer.prefill(rest(0, 0), { chunk: true }), "ERR_ARGUMENT", '"chunk" is unknown');
+    await expectMatch(layer.prefill(keeping, { chunked: true }), whole, { rowError: 0.02 });
+    await expectMatch(layer.prefill(rest(7, 1)), whole.narrow(0, 7, x.shape[0] - 7), { rowError: 0.02 });
+  });
+
   test.each([false, true])("padding and refused commits leave a pool as it was; deferred: %s", async (deferred) => {
     using layer = await loadGatedDeltaNet(await open("gdn"), "layer", { quantize: true });
     using pool = layer.createPool(2, { width: 2, deferred });
@@ -275,11 +291,11 @@ test("a surplus argument is refused", async () => {
   for (const [owner, method] of [
     [flux, "forward"],
     [mla, "forward"],
-    [gdn, "prefill"],
     [gdn, "verify"],
     [pool, "commit"],
   ])
     expectFailure(() => owner[method]({}, { out }), "ERR_ARGUMENT", `${method}: takes 1 argument`);
+  expectFailure(() => gdn.prefill({}, {}, { out }), "ERR_ARGUMENT", "prefill: takes 2 arguments");
   expectFailure(() => pool.clear(0, 1), "ERR_ARGUMENT", "clear: takes 1 argument");
   expectFailure(() => gdn.createPool(4, {}, { deferred: true }), "ERR_ARGUMENT", "createPool: takes 2 arguments");
 });

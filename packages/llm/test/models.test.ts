@@ -108,6 +108,18 @@ describeDevices("seeded models", (device) => {
       expect(logits.shape[0]).toBe(row);
     }
   });
+
+  test("a sequence goes on from the state that another kept inside its prompt", async () => {
+    const { ids, logits: want, ...seeded } = await seededCase("qwen3.5");
+    using runner = await openRunner(await writeFolder(seeded), { device });
+    using cache = new Cache(device, runner.model.config, { pages: 2, slots: 2 });
+    const run = (chunk) =>
+      scope(() => forward(runner.model, packBatch(device, [{ pages: [0, 1], slot: 0, wanted: 1, ...chunk }]), cache));
+    run({ ids: ids.slice(0, 10), first: 0 }).dispose();
+    run({ ids: [...ids.slice(10, 41), ...ids.slice(0, 25)], first: 10, keep: { length: 41, slot: 1 } }).dispose();
+    using logits = run({ ids: ids.slice(41, 50), first: 41, slot: 1, wanted: 9 });
+    await expectMatch(logits, want.narrow(0, 41, 9), { rowError: 0.06 });
+  });
 });
 
 test("YaRN lengthens the context, and by default stretches the config's own", async () => {
@@ -130,7 +142,7 @@ test.each([undefined, "int8", "fp8"])("with the 27B's heads, no operand is copie
   using runner = await loadRunner(config, source, { device: cpu, quantize });
   runner.prefill(Array(40).fill(1), 0, 1).dispose();
   expect(log.calls.map(({ op }) => op.name)).toEqual(
-    expect.arrayContaining(["gdnVerify", "gdnPrefill", "pagedAttention"]),
+    expect.arrayContaining(["gdnVerify", "gdnChunked", "pagedAttention"]),
   );
   expectNoCopies(log);
 });

@@ -4,6 +4,8 @@
 // Either items are dealt out whole, to and fro over the workers, which evens out their falling lengths; or their key
 // tiles are laid end to end and cut into equal shares, and merge.cu joins the items that were cut.
 #pragma once
+#include <warpfuse/warp.cuh>
+
 #include "batch.cuh"
 
 namespace warpfuse {
@@ -100,13 +102,8 @@ class Schedule {
 
   template <Load kLoad>
   __device__ void hold(int first, uint32_t unitsBefore) {
-    first_ = first, own_ = batch_.sequenceAt<kLoad>(first + lane()), end_ = unitsOf(own_);
-#pragma unroll
-    for (int apart = 1; apart < 32; apart *= 2) {
-      const uint32_t earlier = __shfl_up_sync(~0u, end_, apart);
-      end_ += lane() >= apart ? earlier : 0;
-    }
-    end_ += unitsBefore;
+    first_ = first, own_ = batch_.sequenceAt<kLoad>(first + lane());
+    end_ = warpRunningSum(unitsOf(own_)) + unitsBefore;
   }
 
   __device__ Work wholeItem(int n, const Sequence& sequence, uint32_t item) const {

@@ -1,6 +1,7 @@
 // The hand-over of shared-memory stages between a producer and its consumers.
 #pragma once
 #include <warpfuse/ptx/barrier.cuh>
+#include <warpfuse/warp.cuh>
 
 namespace warpfuse {
 
@@ -35,11 +36,5 @@ struct Ring {
     }
   }
 };
-
-// Tells the compiler that every lane has the same value.
-__device__ inline int uniform(int value) { return __shfl_sync(~0u, value, 0); }
-__device__ inline bool uniform(bool value) { return __any_sync(~0u, value); }
-
-__device__ inline int warpIndex() { return uniform(int(threadIdx.x / 32)); }
 
 }  // namespace warpfuse

@@ -74,7 +74,6 @@ function step(
     .select(0, row)
     .select(0, head)
     .write(state.times(unit(read("q", keyHead), scale)));
-  state.round();
   return change;
 }
 
@@ -106,15 +105,17 @@ function writeLog(log: HostTensor, changes: readonly Change[]): void {
   log.writeBytes(floats);
 }
 
+/** The chunked form is a prefill that rounds a BF16 state only when it stores it. */
 export function reference(
-  form: Form,
+  form: Form | "chunked",
   { inputs, results: { out }, options }: Call<InputRules, FormOptions, HostTensor>,
 ): void {
   const [pool, heads, keys] = inputs.state.shape;
+  const rules = form === "chunked" ? "prefill" : form;
   out?.write(new Float32Array(out.shape[0] * heads * out.shape[2]));
-  for (const { first, length, accepted, slot, slots } of liveSequences(
+  for (const { first, length, accepted, slot, slots, kept } of liveSequences(
     indicesOf(inputs),
-    limitsOf(form, inputs, options),
+    limitsOf(rules, inputs, options),
   )) {
     for (let head = 0; head < heads; head++) {
       const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head);
@@ -128,11 +129,13 @@ export function reference(
       const changes: Change[] = [];
       for (let t = 0; t < length; t++) {
         const change = step(state, inputs, out, first + t, head, options.scale ?? keys ** -0.5);
+        if (form !== "chunked") state.round();
         if (log) changes.push(change);
+        if (t + 1 === kept?.tokens) stored(kept.slot).write(state.values);
         if (form === "verify" && slots[t] >= 0 && slots[t] < pool) stored(slots[t]).write(state.values);
       }
       if (log) writeLog(log, changes);
-      if (form === "prefill") stored(slot).write(state.values);
+      if (rules === "prefill") stored(slot).write(state.values);
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { Device, Tensor } from "@warpfuse/core";
+import type { Keeping } from "@warpfuse/gdn-verify";
 import { PAGE_SIZE } from "./Cache.ts";
 
 type Indices = Tensor<"int32">;
@@ -21,6 +22,8 @@ export interface Batch {
   readonly slots: Indices;
   /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 without drafts. */
   readonly accepted?: Indices;
+  /** In a prefill alone: copies of recurrent states from part of the way through it. */
+  readonly keeping?: Keeping;
   /** The rows that want logits. Default: all. */
   readonly logitRows?: Indices;
 }
@@ -34,6 +37,8 @@ export interface Chunk {
   readonly slot: number;
   /** How many of the last tokens want logits. */
   readonly wanted: number;
+  /** The recurrent state after the sequence's first `length` tokens, the last of them one of these, also goes to `slot`. */
+  readonly keep?: { readonly length: number; readonly slot: number };
 }
 
 /** Uploads the batch that prefills `chunks`. Use it in a scope. */
@@ -46,6 +51,10 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
   const mostPages = Math.max(...chunks.map(({ pages }) => pages.length));
   const table = chunks.flatMap(({ pages }) => Array.from({ length: mostPages }, (_, i) => pages[i] ?? -1));
   const rows = chunks.flatMap(({ wanted }, n) => Array.from({ length: wanted }, (_, i) => bounds[n + 1] - wanted + i));
+  const keeping = (): Keeping => ({
+    keepAfter: list(chunks.map(({ first, keep }) => (keep ? keep.length - first : 0))),
+    keepSlots: list(chunks.map(({ keep }) => keep?.slot ?? -1)),
+  });
   return {
     ids: list(chunks.flatMap(({ ids }) => ids)),
     positions: eachToken((position) => position),
@@ -54,6 +63,7 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
     lengths: list(chunks.map(({ first, ids }) => first + ids.length)),
     pageTable: list(table).reshape([chunks.length, mostPages]),
     slots: list(chunks.map(({ slot }) => slot)),
+    keeping: chunks.some(({ keep }) => keep) ? keeping() : undefined,
     logitRows: rows.length === bounds.at(-1) ? undefined : list(rows),
   };
 }

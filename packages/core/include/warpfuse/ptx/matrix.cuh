@@ -28,6 +28,12 @@ __device__ inline void loadMatricesTransposed(uint32_t* four, const void* row) {
                : "memory");
 }
 
+// One 8 x 8 matrix, within the registers.
+__device__ inline uint32_t transposeMatrix(uint32_t pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 // Hopper only.
 __device__ inline void storeMatrices(void* row, const uint32_t* four) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(sharedAddress(row)),
