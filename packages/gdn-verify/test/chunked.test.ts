@@ -41,7 +41,7 @@ const REGIMES = {
     noDecay,
     async ({ k }) => k.write((await k.toArray()).map((it, i) => (i % 7) - 3 + it / 30)),
   ],
-  "some keys of zero": [({ k }) => range(150, (t) => k.select(0, 5 * t + 1).fill(0))],
+  "some keys of zero": [({ k }) => range(150, (t) => k.select(0, 5 * t + 1).fill(0)), scaled("v", 300)],
   "large keys and small queries": [scaled("k", 300), scaled("q", 1e-3)],
 };
 

@@ -54,7 +54,9 @@ __device__ void multiplyTokens(Shared& shared, Panel* keys, Panel* queries, int 
     const Sums squares = product<T>(vectors, warp, vectors, warp, panels);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      if (Sums::rowOf(i) == Sums::columnOf(i)) scales[top + Sums::rowOf(i)] = rsqrtf(squares.values[i] + 1e-6f);
+      // A key of zeros writes nothing, but its update over its norm could overflow FP16.
+      const float scale = squares.values[i] == 0 ? 0 : rsqrtf(squares.values[i] + 1e-6f);
+      if (Sums::rowOf(i) == Sums::columnOf(i)) scales[top + Sums::rowOf(i)] = scale;
     }
   };
   measure(keys, shared.keyScales);

@@ -4,8 +4,8 @@ import { PAGE_SIZE } from "./Cache.ts";
 
 type Indices = Tensor<"int32">;
 
-/** The T new tokens of B sequences, packed one sequence after another. Everything is on the device. */
-export interface Batch {
+/** The T new tokens of B sequences, packed one after another, all on the device. Only a prefill can keep states. */
+export interface Batch extends Keeping<Indices> {
   /** `[T]` */
   readonly ids: Indices;
   /** `[T]` */
@@ -22,8 +22,6 @@ export interface Batch {
   readonly slots: Indices;
   /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 without drafts. */
   readonly accepted?: Indices;
-  /** In a prefill alone: copies of recurrent states from part of the way through it. */
-  readonly keeping?: Keeping;
   /** The rows that want logits. Default: all. */
   readonly logitRows?: Indices;
 }
@@ -51,7 +49,7 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
   const mostPages = Math.max(...chunks.map(({ pages }) => pages.length));
   const table = chunks.flatMap(({ pages }) => Array.from({ length: mostPages }, (_, i) => pages[i] ?? -1));
   const rows = chunks.flatMap(({ wanted }, n) => Array.from({ length: wanted }, (_, i) => bounds[n + 1] - wanted + i));
-  const keeping = (): Keeping => ({
+  const keeping = (): Keeping<Indices> => ({
     keepAfter: list(chunks.map(({ first, keep }) => (keep ? keep.length - first : 0))),
     keepSlots: list(chunks.map(({ keep }) => keep?.slot ?? -1)),
   });
@@ -63,7 +61,7 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
     lengths: list(chunks.map(({ first, ids }) => first + ids.length)),
     pageTable: list(table).reshape([chunks.length, mostPages]),
     slots: list(chunks.map(({ slot }) => slot)),
-    keeping: chunks.some(({ keep }) => keep) ? keeping() : undefined,
+    ...(chunks.some(({ keep }) => keep) && keeping()),
     logitRows: rows.length === bounds.at(-1) ? undefined : list(rows),
   };
 }

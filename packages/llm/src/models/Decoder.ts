@@ -50,16 +50,16 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
 function deltaNet({ config }: Decoder, weights: DeltaNetWeights, x: Activations, batch: Batch, pool: GdnPool): Half {
   const { keyHeads, keySize, heads, valueSize, channels } = config.deltaNet;
   const { input, filters, aLog, dtBias, norm, output } = weights;
-  const { slots, cuSeqlens, accepted, keeping } = batch;
+  const { slots, cuSeqlens, accepted, keepAfter, keepSlots } = batch;
 
   const [mixed, z, b, a] = split(input.forward(x), 1, [channels, heads * valueSize, heads, heads]);
   const window = { x: mixed, weight: filters.select(1, 0), state: pool.conv as Tensor<"float32">, slots, cuSeqlens };
-  const convolved = accepted ? convVerify({ ...window, accepted }) : convPrefill({ ...window, ...keeping });
+  const convolved = accepted ? convVerify({ ...window, accepted }) : convPrefill({ ...window, keepAfter, keepSlots });
   const [q, k, v] = split(convolved, 1, [keyHeads * keySize, keyHeads * keySize, heads * valueSize]);
   const tokens = { q: inHeads(q, keyHeads), k: inHeads(k, keyHeads), v: inHeads(v, heads), a, b, aLog, dtBias };
   const read = accepted
     ? gdnVerify({ ...tokens, state: pool.state, slots: slots.reshape([-1, 1]), accepted, cuSeqlens })
-    : gdnChunked({ ...tokens, state: pool.state, slots, cuSeqlens, ...keeping });
+    : gdnChunked({ ...tokens, state: pool.state, slots, cuSeqlens, keepAfter, keepSlots });
   return output.forward(
     normGate({ x: read, gate: inHeads(z, heads), weight: norm }, { eps: config.norm.eps, ...output.format }),
   );
