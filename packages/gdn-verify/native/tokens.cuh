@@ -5,6 +5,7 @@
 #include <warpfuse/warp.cuh>
 
 #include "sequences.cuh"
+#include "softplus.cuh"
 
 namespace warpfuse {
 
@@ -138,8 +139,8 @@ struct RawToken {
     normalise(token.key, p.q.dtype, k, 1.0f);
     normalise(token.query, p.q.dtype, q, p.scale);
     reinterpret_cast<float4*>(token.values)[threadIdx.x % 32] = unpackFour(p.q.dtype, v);
-    float x = __fadd_rn(p.a.widen(a), p.dtBias.widen(dtBias)), softplus = x > 20.0f ? x : log1pf(expf(x));
-    float decay = expf(-__fmul_rn(expf(p.aLog.widen(aLog)), softplus)),
+    const float gate = softplus(__fadd_rn(p.a.widen(a), p.dtBias.widen(dtBias)));
+    float decay = expf(-__fmul_rn(expf(p.aLog.widen(aLog)), gate)),
           beta = __frcp_rn(__fadd_rn(1.0f, expf(-p.b.widen(b))));
     if (threadIdx.x % 32 == 0) token.decay = decay, token.beta = beta;
   }

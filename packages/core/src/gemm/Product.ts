@@ -1,6 +1,6 @@
 // A matrix product as every program sees it, whatever its operands' format. include/warpfuse/gemm is the other half.
 import type { Params } from "../cuda/Launch.ts";
-import type { Operand } from "../cuda/Operand.ts";
+import { type Operand, VECTOR_BYTES } from "../cuda/Operand.ts";
 import { DTYPES, itemBytes } from "../dtypes/dtype.ts";
 import type { Planner } from "../op/Planner.ts";
 import { product } from "../tensor/Layout.ts";
@@ -57,7 +57,7 @@ function scaleOfEachRow({ weight, scale }: ProductWeight): Operand | undefined {
 
 /** For a kernel that moves whole 16-byte vectors: a row that ends inside one would spill into what follows it. */
 export function wholeVectors(out: Operand, planner: Planner): Operand {
-  const isWhole = ((out.shape.at(-1) as number) * itemBytes(out.dtype)) % 16 === 0;
+  const isWhole = ((out.shape.at(-1) as number) * itemBytes(out.dtype)) % VECTOR_BYTES === 0;
   const adapt = (it: Operand): Operand | false | undefined =>
     (isWhole || !it.isAt(out)) && it.hasAlignedRows() && it.asMatrix();
   return planner.require(out, "evenly spaced rows of whole, aligned 16-byte vectors", adapt);

@@ -12,7 +12,7 @@
 //   S         = exp(G[63]) S + k^T updates       updates        = updating residuals
 //                                                updating[i][j] = M[i][j] beta[j] exp(G[63] - G[j])
 //
-// Where keys are alike, a chunk's updates nearly cancel, and BF16's rounding of them would be 2% of the state. So
+// Where keys are alike, a chunk's updates nearly cancel, and BF16's rounding of them could be 2% of the state. So
 // `mixing` is multiplied out before it is rounded, and `updating` and the updates are each a sum of two 16-bit numbers.
 // The products read q and k as they are stored, with their norms among the factors: rounded unit keys would leave
 // errors in directions that no later token corrects.

@@ -3,6 +3,7 @@
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/ptx/math.cuh>
 
+#include "../softplus.cuh"
 #include "panel.cuh"
 #include "square.cuh"
 
@@ -85,7 +86,7 @@ __device__ void openGates(const Params& p, Rows rows, int head, Shared& shared, 
     const int token = 32 * half + lane;
     const int64_t row = rows.first + min(token, rows.count - 1);
     const float x = p.a(row, head) + bias, beta = ptx::sigmoid(p.b(row, head));
-    const float own = token < rows.count ? rate * (x > 20.0f ? x : log1pf(expf(x))) : 0;
+    const float own = token < rows.count ? rate * softplus(x) : 0;
     betas[half] = token < rows.count ? beta : 0;
     sums[half] = total + warpRunningSum(own < kLeastLogDecay ? kLeastLogDecay : own);
     total = __shfl_sync(~0u, sums[half], 31);
