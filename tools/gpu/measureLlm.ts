@@ -23,6 +23,7 @@ const { values: flags } = parseArgs({
   options: {
     quantize: { type: "string" },
     layers: { type: "string", default: "64" },
+    prompt: { type: "string" },
     tiny: { type: "boolean", default: false },
   },
 });
@@ -99,6 +100,7 @@ const report = {
     reserved: gpu.memory().reservedBytes / 2 ** 30,
   },
   logitsRms,
+  promptCalls: flags.prompt && (await timeLayerCalls(decoder, 0, Number(flags.prompt))),
   layerCalls: await timeLayerCalls(decoder, KEYS),
 };
 model.dispose();

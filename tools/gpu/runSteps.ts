@@ -44,10 +44,12 @@ function sanitizer(tool: string, pattern = SMALL): Step {
 
 /** Forcing PTX would make the driver compile all of cuBLAS, and NVRTC gives none, so that step is for these alone. */
 const kernels = packages.filter((name) => existsSync(`packages/${name}/src/workloads.ts`));
+const others = packages.filter((name) => !kernels.includes(name));
 const withOracle = packages.filter((name) => existsSync(`tools/oracle/full_size/${name.replaceAll("-", "_")}.py`));
 const STEPS: Record<string, Step> = {
   test: { command: vitest("\\[cuda\\]") },
   portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
+  "portable models": { command: vitest(SMALL, others), env: { WARPFUSE_PORTABLE: "1" } },
   memcheck: sanitizer("memcheck"),
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck", CASES),
@@ -96,8 +98,12 @@ const idle = [
   "",
   ...(withOracle.length > 0 ? [] : ["oracle"]),
   ...(kernels.length > 0 ? [] : ["portable", "tarballs"]),
+  ...(others.length > 0 ? [] : ["portable models"]),
 ];
-const steps = flags.steps.split(",").filter((name) => !idle.includes(name));
+const steps = flags.steps
+  .split(",")
+  .flatMap((name) => (name === "portable" ? [name, "portable models"] : name))
+  .filter((name) => !idle.includes(name));
 const unknown = steps.find((name) => !(name in STEPS));
 if (unknown) throw new Error(`There is no step ${unknown}; the steps are ${Object.keys(STEPS).join(", ")}.`);
 mkdirSync(out, { recursive: true });

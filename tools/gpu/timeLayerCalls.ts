@@ -42,17 +42,17 @@ function labelOf({ op, call: { inputs } }: ObservedCall): string {
   return op.name.endsWith("Gemm") ? `${op.name} ${weight.dtype} ${weight.shape.join(" x ")}` : op.name;
 }
 
-/** For each kind of layer, its calls in order, for one token after `keys` others. */
-export async function timeLayerCalls(model: Decoder, keys: number): Promise<Record<string, TimedCall[]>> {
+/** For each kind of layer, its calls in order, for `rows` tokens after `keys` others. One row is decoded. */
+export async function timeLayerCalls(model: Decoder, keys: number, rows = 1): Promise<Record<string, TimedCall[]>> {
   const [{ config }, { device }] = [model, model.embeddings];
-  const pages = Array.from({ length: ceilDiv(keys + 1, PAGE_SIZE) }, (_, i) => i);
+  const pages = Array.from({ length: ceilDiv(keys + rows, PAGE_SIZE) }, (_, i) => i);
   using cache = new Cache(device, config, { pages: pages.length, slots: 1 });
   for (const it of cache.layers) if ("kCache" in it) for (const rows of [it.kCache, it.vCache]) rows.fill(0.5);
-  const random = (seed: number): Tensor<"bfloat16"> => device.randn([1, config.width], "bfloat16", { seed });
+  const random = (seed: number): Tensor<"bfloat16"> => device.randn([rows, config.width], "bfloat16", { seed });
   const stream = { x: random(1), residual: random(2) };
   const batch = scope(() => ({
-    ...packBatch(device, [{ ids: [0], first: keys, pages, slot: 0, wanted: 1 }]),
-    accepted: device.tensor([1], [1], "int32"),
+    ...packBatch(device, [{ ids: Array(rows).fill(0), first: keys, pages, slot: 0, wanted: 1 }]),
+    accepted: rows === 1 ? device.tensor([1], [1], "int32") : undefined,
   }));
 
   const times: Record<string, TimedCall[]> = {};
@@ -64,7 +64,9 @@ export async function timeLayerCalls(model: Decoder, keys: number): Promise<Reco
     times[kind] = [];
     for (const [i, call] of prefixOf(runs[0], Infinity).entries()) {
       const prefixes = runs.map((run) => () => void prefixOf(run, i + 1));
-      const total = await timeCalls(device, prefixes, REPLAYS, device.kind === "cuda" ? LEAST_LAYERS : 1);
+      const total = await (rows === 1 && device.kind === "cuda"
+        ? timeCalls(device, prefixes, REPLAYS, LEAST_LAYERS)
+        : timeCalls(device, prefixes.slice(0, 8), REPLAYS, 1));
       times[kind].push({ call: labelOf(call), microseconds: total - before });
       before = total;
     }
