@@ -33,7 +33,8 @@ struct Column {
   int head, firstValue;
 };
 
-__device__ inline void meetBlock() { ptx::syncNamed(1, kScanThreads); }
+// The warpgroups meet at different instructions, which an aligned barrier does not allow.
+__device__ inline void meetBlock() { __barrier_sync(0); }
 
 template <class Products>
 class Scan {
