@@ -13,3 +13,4 @@ export {
   quantizeFp8,
 } from "./quantizeFp8.ts";
 export { type Fp8Weight, type QuantizeFp8WeightOptions, quantizeFp8Weight } from "./quantizeFp8Weight.ts";
+export { type SwigluFp8, type SwigluFp8Inputs, type SwigluFp8Options, swigluFp8 } from "./swigluFp8.ts";

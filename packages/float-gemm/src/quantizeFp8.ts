@@ -11,8 +11,9 @@ import {
   divisor,
   FLOATS,
   type InputRules,
-  type Inputs,
   itemBytes,
+  type Launch,
+  type Operand,
   oneOf,
   type PlannedCall,
   type Planner,
@@ -62,7 +63,7 @@ export function blocksAlong(depth: number): number {
   throw shapeError(`with block scales, K must be a multiple of ${SCALE_BLOCK}, but is ${depth}`);
 }
 
-function check({ x: { shape } }: Inputs<typeof rules, TensorSpec>, { block }: Options): Record<string, TensorSpec> {
+export function quantizedSpecs(shape: readonly number[], block: Options["block"]): Record<string, TensorSpec> {
   const depth = shape.at(-1);
   if (depth === undefined) throw shapeError("x must have shape [..., K], but is a scalar");
   const scales = block ? shape.with(-1, blocksAlong(depth)) : shape.slice(0, -1);
@@ -88,19 +89,19 @@ function planRows({ inputs, results }: QuantizeCall, planner: Planner): Program 
   };
 }
 
-function planRuns({ inputs, results }: QuantizeCall, planner: Planner): Program {
-  const x = planner.matrix(inputs.x);
+export function runsLaunch(floats: Operand, results: QuantizeCall["results"], planner: Planner): Launch {
+  const x = planner.matrix(floats);
   const [rows, runsPerRow] = [x.shape[0], x.shape[1] / SCALE_BLOCK];
   const params = {
     ...{ x, data: planner.matrix(results.data), runs: rows * runsPerRow, runsPerRow: divisor(runsPerRow) },
     scale: planner.require(results.scale, "evenly spaced rows", (it) => it.asMatrix()),
   };
-  return {
-    name: "runs",
-    reason: "eight lanes hold the 128 values that share a scale",
-    config: {},
-    launches: [{ kernel: `quantize-runs.${x.dtype}`, grid: [ceilDiv(params.runs, RUNS_PER_BLOCK)], params }],
-  };
+  return { kernel: `quantize-runs.${x.dtype}`, grid: [ceilDiv(params.runs, RUNS_PER_BLOCK)], params };
+}
+
+function planRuns({ inputs, results }: QuantizeCall, planner: Planner): Program {
+  const launches = [runsLaunch(inputs.x, results, planner)];
+  return { name: "runs", reason: "eight lanes hold the 128 values that share a scale", config: {}, launches };
 }
 
 /** E4M3 codes, with `scale = amax / 448`. Zeros get scale 0, and values that share a scale with Inf or NaN get NaN. */
@@ -110,7 +111,7 @@ export const quantizeFp8: QuantizeFp8 = defineOp({
   options: { block: blockRule },
   knobs: {},
   kernels,
-  check,
+  check: ({ x }, { block }) => quantizedSpecs(x.shape, block),
   plan: (call: QuantizeCall, planner) => (call.options.block ? planRuns : planRows)(call, planner),
   reference: ({ inputs: { x }, results, options }) => writeFp8Rows(x.read(), results, options.block),
 });

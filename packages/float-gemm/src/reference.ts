@@ -1,4 +1,4 @@
-import { type Call, type HostTensor, MINIFLOATS, product, SCALE_BLOCK } from "@warpfuse/core/kit";
+import { type Call, type HostTensor, type Inputs, MINIFLOATS, product, SCALE_BLOCK } from "@warpfuse/core/kit";
 import { FP8, hasBlockScales, type OperandDType, type Options, type inputs as rules } from "./contract.ts";
 
 /** Weight rows that one pass over a row of `a` serves. */
@@ -53,13 +53,14 @@ function multiply(readA: RowReader, readWeight: RowReader, rows: number, columns
 const silu = (x: number): number => x / (1 + Math.exp(-x));
 const gelu = (x: number): number => x / (1 + Math.exp(-Math.sqrt(8 / Math.PI) * (x + 0.044715 * x ** 3)));
 
-export function reference({ inputs, results: { out }, options }: Call<typeof rules, Options, HostTensor>): void {
+/** The result, before it is rounded to its dtype. */
+export function productValues(
+  inputs: Inputs<typeof rules, HostTensor>,
+  activation: Options["activation"],
+): Float32Array {
   const { a, weight } = inputs;
-  const [rows, columns, [weightRows, depth]] = [
-    product(a.shape.slice(0, -1)),
-    out.shape.at(-1) as number,
-    weight.shape,
-  ];
+  const [rows, [weightRows, depth]] = [product(a.shape.slice(0, -1)), weight.shape];
+  const columns = activation === "swiglu" ? weightRows / 2 : weightRows;
   const scales = [inputs.aScale?.read(), inputs.weightScale?.read()];
   const [[aBlocks, weightBlocks], [rowScales, columnScales]] = hasBlockScales(inputs) ? [scales, []] : [[], scales];
   const [bias, gate, residual] = [inputs.bias?.read(), inputs.gate?.read(), inputs.residual?.read()];
@@ -73,12 +74,14 @@ export function reference({ inputs, results: { out }, options }: Call<typeof rul
   const linear = (row: number, n: number): number =>
     sums[row * weightRows + n] * (rowScales?.[row] ?? 1) * (columnScales?.[n % columnScales.length] ?? 1) +
     (bias?.[n] ?? 0);
-  out.write(
-    new Float32Array(rows * columns).map((_, i) => {
-      const [row, n] = [Math.floor(i / columns), i % columns];
-      const y = linear(row, n);
-      if (options.activation === "swiglu") return silu(y) * linear(row, columns + n);
-      return options.activation === "gelu" ? gelu(y) : (residual?.[i] ?? 0) + (gate?.[n] ?? 1) * y;
-    }),
-  );
+  return new Float32Array(rows * columns).map((_, i) => {
+    const [row, n] = [Math.floor(i / columns), i % columns];
+    const y = linear(row, n);
+    if (activation === "swiglu") return silu(y) * linear(row, columns + n);
+    return activation === "gelu" ? gelu(y) : (residual?.[i] ?? 0) + (gate?.[n] ?? 1) * y;
+  });
+}
+
+export function reference({ inputs, results: { out }, options }: Call<typeof rules, Options, HostTensor>): void {
+  out.write(productValues(inputs, options.activation));
 }

@@ -39,6 +39,9 @@ export function quantizationOf({ quantize, rotate }: QuantizeOptions): WeightQua
   throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: true or "int8"');
 }
 
+/** Up to here a product is bound by reading its weights, and its epilogue does not quantise. */
+const FEW_ROWS = 64;
+
 /** With an `Int8Linear`'s sizes, so that one serves as weights. */
 const FIELDS = "weight weightScale bias weightFormat rotate name floatInFp8 weightOnly inFeatures outFeatures".split(
   " ",
@@ -157,7 +160,11 @@ export class Projection implements Disposable {
     if (!Number.isInteger(half)) throw shapeError(`swiglu needs an even number of outputs, not ${this.outputs}`);
     const x = this.#activationsOf(input);
     return scope(() => {
-      // FP8 codes cost a launch either way, and ops' swiglu makes them from the plain product.
+      const wantsBlocks = next.quantize === "fp8" && next.block && !next.keepFloat;
+      if (product.swigluFp8 && others.length === 0 && wantsBlocks && x.data.shape[0] > FEW_ROWS) {
+        return product.swigluFp8(x);
+      }
+      // Other FP8 codes cost a launch either way, and ops' swiglu makes them from the plain product.
       if (product.hasSwiglu && others.length === 0 && next.quantize !== "fp8") {
         const data = resultFor(x, half);
         product.multiply(x, data, "swiglu");

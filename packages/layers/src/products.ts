@@ -1,7 +1,7 @@
 // The kernel for each format of weights.
 import { type FloatDType, scope, type Tensor } from "@warpfuse/core";
 import { retain, SCALE_BLOCK } from "@warpfuse/core/kit";
-import { floatGemm, quantizeFp8, quantizeFp8Weight } from "@warpfuse/float-gemm";
+import { floatGemm, quantizeFp8, quantizeFp8Weight, type SwigluFp8Inputs, swigluFp8 } from "@warpfuse/float-gemm";
 import { Int8Linear, type Int8Weights, int8Gemm, quantizeLinear } from "@warpfuse/int8-gemm-bias";
 import type { HalfDType, OutputFormat } from "@warpfuse/ops";
 import { fp8BlockFor, hasBlockScales, inputsOf, type Weights } from "./linearWeights.ts";
@@ -27,6 +27,8 @@ export interface Product extends Disposable {
   /** Whether the epilogue can give `silu(gate) * up` of the outputs' halves. */
   readonly hasSwiglu: boolean;
   multiply(x: Activations, out: Float, activation?: "swiglu"): void;
+  /** Where the epilogue can also quantise that to FP8 in blocks. */
+  swigluFp8?(x: Activations): Activations;
 }
 
 /** A handle of the product's own to `tensor` as `dtype`. */
@@ -59,16 +61,18 @@ function fp8Product(weights: Weights): Product {
     if (weights.weightOnly) return { data: x.float ?? x.data };
     return x.scale ? x : quantizeFp8({ x: x.data as Float }, { block });
   }
+  function inputsFor(x: Activations): SwigluFp8Inputs {
+    const { data, scale } = operandOf(x);
+    return { a: data as Fp8, aScale: scale as Tensor<"float32">, weight, weightScale, bias };
+  }
+  const hasSwiglu = weight.shape[0] % (2 * (block ?? 1)) === 0;
   return {
     outputs: weight.shape[0],
     format: weights.weightOnly ? {} : { quantize: "fp8", block },
-    hasSwiglu: weight.shape[0] % (2 * (block ?? 1)) === 0,
+    hasSwiglu,
     multiply: (x, out, activation) =>
-      scope(() => {
-        const { data, scale } = operandOf(x);
-        const inputs = { a: data as Fp8, aScale: scale, weight, weightScale, bias };
-        floatGemm(inputs, { out, outDtype: out.dtype, activation });
-      }),
+      scope(() => void floatGemm(inputsFor(x), { out, outDtype: out.dtype, activation })),
+    ...(hasSwiglu && block && !weights.weightOnly && { swigluFp8: (x) => scope(() => swigluFp8(inputsFor(x))) }),
     [Symbol.dispose]() {
       for (const it of [weight, weightScale, bias]) it?.dispose();
     },

@@ -49,7 +49,7 @@ function spreads({ rows, weightRows }: Product, tokens: number, steps: number, s
 }
 
 /** Whether the streamed program is the one asked for, or the best where nothing is asked. */
-export function isStreamed({ rows }: Product, { tile, height, split, ...others }: HopperConfig): boolean {
+export function isStreamed({ rows }: Pick<Product, "rows">, { tile, height, split, ...others }: HopperConfig): boolean {
   if (tile ?? height ?? split) return (tile ?? "streamed") === "streamed" && rows <= MOST_ROWS;
   return rows <= FEW_ROWS && Object.values(others).every((it) => it === undefined);
 }

@@ -1,5 +1,6 @@
 // The plan of include/warpfuse/gemm/tiles.cuh.
 import type { Launch } from "../cuda/Launch.ts";
+import type { Operand } from "../cuda/Operand.ts";
 import { TensorMap } from "../cuda/TensorMap.ts";
 import { itemBytes } from "../dtypes/dtype.ts";
 import type { Planner } from "../op/Planner.ts";
@@ -19,10 +20,17 @@ export interface HopperProgram<Name extends string> {
   readonly launches: Launch[];
 }
 
-/** The kernels are named `kernel`.TILE, for each of `tiles`. The weights' rows are aligned. */
+/** The kernels are named `kernel`.TILE, for each of `tiles`. One that gives FP8 codes writes `outScales` too. */
+export interface TileKernels<Width extends Tile> {
+  readonly kernel: string;
+  readonly tiles: readonly Width[];
+  readonly outScales?: Operand;
+}
+
+/** The weights' rows are aligned. */
 export function planTiles<Width extends Tile>(
   gemm: Product,
-  { kernel, tiles }: { readonly kernel: string; readonly tiles: readonly Width[] },
+  { kernel, tiles, outScales }: TileKernels<Width>,
   asked: HopperConfig,
   planner: Planner,
 ): HopperProgram<Width> {
@@ -42,7 +50,7 @@ export function planTiles<Width extends Tile>(
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
     out: new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
     ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, order: { ...order, band }, schedule, partials },
-    ...{ clusterSize: cluster, lead },
+    ...{ clusterSize: cluster, lead, outScales: outScales ?? null },
   };
   return {
     name: "hopper",

@@ -63,6 +63,10 @@ __device__ float dequantize(Sum sum, float rowScale, float2 factors) {
 
 __device__ inline float swiglu(float gate, float up) { return __fmul_rn(ptx::silu(gate), up); }
 
+__device__ inline float4 swiglu(float4 gate, float4 up) {
+  return {swiglu(gate.x, up.x), swiglu(gate.y, up.y), swiglu(gate.z, up.z), swiglu(gate.w, up.w)};
+}
+
 // The tanh approximation, written with (1 + tanh u) / 2 = sigmoid(2 u), which does not cancel for negative x.
 __device__ inline float gelu(float x) {
   return __fmul_rn(x, ptx::sigmoid(__fmul_rn(x, __fmaf_rn(__fmul_rn(x, x), 0.07135481627f, 1.595769122f))));

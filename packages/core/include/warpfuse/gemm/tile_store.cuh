@@ -1,9 +1,11 @@
 // One warp's epilogue: its 16 rows of a tile go from sums to results, 64 columns at a time, and out through TMA. No
 // warp waits for another, and the stores overlap the next tile.
 #pragma once
+#include <warpfuse/e4m3.cuh>
 #include <warpfuse/gemm/epilogue.cuh>
 #include <warpfuse/ptx/cache.cuh>
 #include <warpfuse/ptx/tma.cuh>
+#include <warpfuse/warp.cuh>
 
 namespace warpfuse {
 
@@ -36,10 +38,8 @@ class TileStore {
       for (int i = 0; i < 8; ++i) y[i] = dequantized(sums, first / 8 + i, rowScales);
       if (isGate && epilogue_.isSwiglu()) {
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const float4 up = dequantized(sums, (first + Columns / 2) % Columns / 8 + i, rowScales);
-          y[i] = {swiglu(y[i].x, up.x), swiglu(y[i].y, up.y), swiglu(y[i].z, up.z), swiglu(y[i].w, up.w)};
-        }
+        for (int i = 0; i < 8; ++i)
+          y[i] = swiglu(y[i], dequantized(sums, (first + Columns / 2) % Columns / 8 + i, rowScales));
       }
       const int2 corner{origin.x + first, origin.y};
       if constexpr (std::is_same_v<Sum, float>) {
@@ -55,6 +55,33 @@ class TileStore {
         default: storeFloats(y, corner);
       }
     }
+  }
+
+  // SwiGLU as FP8. The tile's 128 results in a row are the run that shares a scale, and four lanes hold them.
+  __device__ void storeCodes(const float (&sums)[Columns / 2], int2 origin, const View<float, 2>& scales) {
+    static_assert(Columns == 256);
+    float4 y[16];
+    uint32_t upperMost = 0, lowerMost = 0;
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      y[i] = swiglu(dequantized(sums, i, {1, 1}), dequantized(sums, 16 + i, {1, 1}));
+      upperMost = max(upperMost, max(magnitudeBits(y[i].x), magnitudeBits(y[i].y)));
+      lowerMost = max(lowerMost, max(magnitudeBits(y[i].z), magnitudeBits(y[i].w)));
+    }
+    const Fp8Scale upper(warpMax<4>(upperMost)), lower(warpMax<4>(lowerMost));
+    uint8_t* box = freeBox();
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) {
+      auto put = [&](int row, uint32_t codes) {
+        auto* pairs = reinterpret_cast<uint16_t*>(box + swizzled(row, i / 2)) + lane() % 4;
+        pairs[0] = codes, pairs[4] = codes >> 16;
+      };
+      put(lane() / 4, upper.pack({y[i].x, y[i].y, y[i + 1].x, y[i + 1].y}));
+      put(lane() / 4 + 8, lower.pack({y[i].z, y[i].w, y[i + 1].z, y[i + 1].w}));
+    }
+    send(box, origin);
+    const int row = origin.y + lane() / 4 + lane() % 4 * 8;
+    if (lane() % 4 < 2 && row < epilogue_.rows) *scales.at(row, origin.x / 128) = (lane() % 2 ? lower : upper).stored();
   }
 
  private:

@@ -22,8 +22,9 @@ struct Params {
   Schedule schedule;
   PartialSums partials;
   uint32_t clusterSize;
-  int32_t lead;  // The steps by which the upper warpgroup starts each piece ahead.
-  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead)
+  int32_t lead;              // The steps by which the upper warpgroup starts each piece ahead.
+  View<float, 2> outScales;  // Where `out` takes FP8 codes.
+  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead, outScales)
 };
 
 template <class Loop>
@@ -165,6 +166,7 @@ struct Block {
                               p.clusterSize * kConsumerWarps);
   }
 
+  template <bool GivesCodes>
   __device__ void consume() const {
     Feed<Loop> feed{shared, warp, p.clusterSize};
     TileStore<Loop::kColumns, Shared<Loop>::kBoxes> results(p.epilogue, p.out, shared.factors[0], shared.boxes[warp]);
@@ -182,8 +184,13 @@ struct Block {
 
       shared.factorRing.waitUntilFull(done);
       if (origin.y < p.epilogue.rows &&
-          (steps == p.schedule.steps || combine(sums, piece.tile - p.schedule.wholeTiles)))
-        results.store(sums, origin, rowScales);
+          (steps == p.schedule.steps || combine(sums, piece.tile - p.schedule.wholeTiles))) {
+        if constexpr (GivesCodes) {
+          results.storeCodes(sums, origin, p.outScales);
+        } else {
+          results.store(sums, origin, rowScales);
+        }
+      }
       __syncwarp();
       shared.factorRing.release(done);
     }
@@ -191,7 +198,7 @@ struct Block {
   }
 };
 
-template <class Loop>
+template <class Loop, bool GivesCodes>
 __global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared<Loop>*>(memory);
@@ -218,7 +225,7 @@ __global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Para
     }
   } else {
     ptx::growRegistersTo<232>();
-    block.consume();
+    block.template consume<GivesCodes>();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
@@ -226,9 +233,10 @@ __global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Para
 }
 
 // Registers `prefix`.128xCOLUMNS.
-template <class Loop>
+template <class Loop, bool GivesCodes = false>
 void add(const std::string& prefix) {
-  addKernel(prefix + ".128x" + std::to_string(Loop::kColumns), gemm<Loop>, {kThreads, sizeof(Shared<Loop>)});
+  addKernel(prefix + ".128x" + std::to_string(Loop::kColumns), gemm<Loop, GivesCodes>,
+            {kThreads, sizeof(Shared<Loop>)});
 }
 
 }  // namespace warpfuse::tiles
