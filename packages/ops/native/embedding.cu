@@ -11,15 +11,15 @@ constexpr int kThreads = 256;
 struct Params {
   FloatView<2> table, out;
   View<const int32_t, 1> ids;
-  int32_t vocabulary, rowBytes;
-  WARPFUSE_FIELDS(table, out, ids, vocabulary, rowBytes)
+  int32_t first, vocabulary, rowBytes;
+  WARPFUSE_FIELDS(table, out, ids, first, vocabulary, rowBytes)
 };
 
 __global__ void embedding(const __grid_constant__ Params p) {
   const int vector = blockIdx.y * kThreads + threadIdx.x;
   ptx::enterGrid();
   if (16 * vector >= p.rowBytes) return;
-  const int id = *p.ids.at(blockIdx.x);
+  const int64_t id = int64_t(*p.ids.at(blockIdx.x)) - p.first;
   storeVector(p.out.at(blockIdx.x) + 8 * vector,
               id >= 0 && id < p.vocabulary ? loadVector(p.table.at(id) + 8 * vector) : uint4{});
 }

@@ -1,4 +1,4 @@
-// Each block clears a range of a slot's counts, then marks the prompt's tokens that fall in it.
+// Each block clears a range of a slot's counts, then enters the request's tokens that fall in it.
 #include <warpfuse/ptx/grid.cuh>
 
 #include "sampling.cuh"
@@ -10,9 +10,9 @@ constexpr int kThreads = 1024, kTokensPerBlock = 4096;
 
 struct Params {
   View<int32_t, 2> counts;
-  View<const int32_t, 1> slot, prompt;
-  int32_t slotCount, vocabulary, length;
-  WARPFUSE_FIELDS(counts, slot, prompt, slotCount, vocabulary, length)
+  View<const int32_t, 1> slot, prompt, generated;
+  int32_t slotCount, vocabulary, promptLength, generatedLength;
+  WARPFUSE_FIELDS(counts, slot, prompt, generated, slotCount, vocabulary, promptLength, generatedLength)
 };
 
 __global__ void __launch_bounds__(kThreads) resetCounts(const __grid_constant__ Params p) {
@@ -22,9 +22,13 @@ __global__ void __launch_bounds__(kThreads) resetCounts(const __grid_constant__ 
   if (slot < 0 || slot >= p.slotCount) return;
   for (int token = first + threadIdx.x; token < end; token += kThreads) *p.counts.at(slot, token) = 0;
   __syncthreads();
-  for (int i = threadIdx.x; i < p.length; i += kThreads) {
+  for (int i = threadIdx.x; i < p.promptLength; i += kThreads) {
     const int token = *p.prompt.at(i);
     if (token >= first && token < end) atomicOr(p.counts.at(slot, token), kInPrompt);
+  }
+  for (int i = threadIdx.x; i < p.generatedLength; i += kThreads) {
+    const int token = *p.generated.at(i);
+    if (token >= first && token < end) atomicAdd(p.counts.at(slot, token), 1);
   }
 }
 

@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(kThreads) choose(const __grid_constant__ Sampl
   __syncthreads();
   if (threadIdx.x != 0) return;
   *p.out.at(blockIdx.x) = token;
-  if (row.counts) atomicAdd(row.counts + token * p.counts.strides[1], 1);
+  if (row.counts && p.isCounting) atomicAdd(row.counts + token * p.counts.strides[1], 1);
 }
 
 template <class T>

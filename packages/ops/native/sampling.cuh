@@ -48,10 +48,14 @@ struct SampleParams {
   View<const uint64_t, 1> seeds;
   View<const int32_t, 1> positions, slots;
   View<int32_t, 2> counts;  // May be null, with `slots`.
+  View<const int32_t, 2> drafts;
   View<int32_t, 1> out;
   Summary* summaries;  // [rows, groups]
   int32_t vocabulary, groups, slotCount;
-  WARPFUSE_FIELDS(logits, settings, seeds, positions, slots, counts, out, summaries, vocabulary, groups, slotCount)
+  int32_t width, pending;  // A sequence's rows, and its drafts.
+  int32_t isCounting;
+  WARPFUSE_FIELDS(logits, settings, seeds, positions, slots, counts, drafts, out, summaries, vocabulary, groups,
+                  slotCount, width, pending, isCounting)
 };
 
 // In the order of samplingSettings.ts.
@@ -90,6 +94,7 @@ template <class T>
 struct LogitRow {
   const SampleParams& p;
   const T* logits;
+  int sequence, pending;  // The drafts that come before this row.
   Settings settings;
   Noise noise;
   int32_t* counts = nullptr;
@@ -98,9 +103,11 @@ struct LogitRow {
   __device__ LogitRow(const SampleParams& params, int row)
       : p(params),
         logits(logitsOf(params, row)),
-        settings(*reinterpret_cast<const Settings*>(p.settings.at(row))),
-        noise(*p.seeds.at(row), *p.positions.at(row)) {
-    const int slot = p.slots.data ? *p.slots.at(row) : -1;
+        sequence(row / p.width),
+        pending(p.pending - (p.width - 1 - row % p.width)),
+        settings(*reinterpret_cast<const Settings*>(p.settings.at(sequence))),
+        noise(*p.seeds.at(sequence), uint32_t(*p.positions.at(sequence)) + row % p.width) {
+    const int slot = p.slots.data ? *p.slots.at(sequence) : -1;
     if (slot >= 0 && slot < p.slotCount) counts = p.counts.at(slot);
     log2PerScore = 1.442695041f * ptx::reciprocalApproximate(settings.temperature);
   }
@@ -114,7 +121,11 @@ struct LogitRow {
 
   __device__ int entryAt(int token) const {
     const bool hasPenalties = settings.presence != 0 || settings.frequency != 0 || settings.repetition != 1;
-    return counts && hasPenalties && token < p.vocabulary ? counts[token * p.counts.strides[1]] : 0;
+    if (!counts || !hasPenalties || token >= p.vocabulary) return 0;
+    int entry = counts[token * p.counts.strides[1]];
+#pragma unroll 1
+    for (int i = 0; i < pending; ++i) entry += *p.drafts.at(sequence, i) == token;
+    return entry;
   }
 
   // Never NaN or +Inf.

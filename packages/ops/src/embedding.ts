@@ -1,5 +1,5 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
-import { ceilDiv, expectDims, itemBytes } from "@warpfuse/core/kit";
+import { ceilDiv, expectDims, expectInteger, itemBytes } from "@warpfuse/core/kit";
 import { expectEights, FLOAT } from "./floats.ts";
 import { expectBelow, INDEX } from "./indices.ts";
 import { kernels } from "./kernels.ts";
@@ -12,8 +12,13 @@ export interface EmbeddingInputs<D extends FloatDType = FloatDType> {
   readonly ids: Tensor<"int32">;
 }
 
-export interface Embedding extends OpMembers<EmbeddingInputs, CommonOptions<Tensor<FloatDType>>> {
-  <D extends FloatDType>(inputs: EmbeddingInputs<D>, options?: CommonOptions<Tensor<D>>): Tensor<D>;
+export interface EmbeddingOptions<D extends FloatDType = FloatDType> extends CommonOptions<Tensor<D>> {
+  /** The id of the table's first row, where it is one share of a larger table. */
+  readonly first?: number | undefined;
+}
+
+export interface Embedding extends OpMembers<EmbeddingInputs, EmbeddingOptions> {
+  <D extends FloatDType>(inputs: EmbeddingInputs<D>, options?: EmbeddingOptions<D>): Tensor<D>;
 }
 
 const BYTES_PER_BLOCK = 4096;
@@ -22,7 +27,9 @@ const BYTES_PER_BLOCK = 4096;
 export const embedding: Embedding = defineOp({
   name: "embedding",
   inputs: { table: FLOAT, ids: INDEX },
-  options: {},
+  options: {
+    first: (value: unknown, name: string) => (value === undefined ? value : expectInteger(name, value, 0, 2 ** 30)),
+  },
   knobs: {},
   kernels,
 
@@ -33,12 +40,14 @@ export const embedding: Embedding = defineOp({
     return { out: { dtype: table.dtype, shape: [ids.shape[0], table.shape[1]] } };
   },
 
-  checkIndices: ({ table }, read) => expectBelow("ids", read("ids"), table.shape[0]),
+  checkIndices({ table }, read, { first }) {
+    if (first === undefined) expectBelow("ids", read("ids"), table.shape[0]);
+  },
 
-  plan({ inputs: { table, ids }, results: { out } }, planner) {
+  plan({ inputs: { table, ids }, results: { out }, options: { first = 0 } }, planner) {
     const [vocabulary, size] = table.shape;
     const rowBytes = size * itemBytes(table.dtype);
-    const params = { table: planner.matrix(table), out: planner.matrix(out), ids, vocabulary, rowBytes };
+    const params = { table: planner.matrix(table), out: planner.matrix(out), ids, first, vocabulary, rowBytes };
     return soleProgram("rows", {
       kernel: "embedding",
       grid: [ids.shape[0], ceilDiv(rowBytes, BYTES_PER_BLOCK)],
@@ -46,9 +55,12 @@ export const embedding: Embedding = defineOp({
     });
   },
 
-  reference({ inputs: { table, ids }, results: { out } }) {
+  reference({ inputs: { table, ids }, results: { out }, options: { first = 0 } }) {
     const zeros = new Uint8Array(table.shape[1] * itemBytes(table.dtype));
-    for (const [token, id] of ids.read().entries()) {
+    for (const [token, id] of ids
+      .read()
+      .map((it) => it - first)
+      .entries()) {
       out.select(0, token).writeBytes(id >= 0 && id < table.shape[0] ? table.select(0, id).readBytes() : zeros);
     }
   },

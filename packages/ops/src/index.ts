@@ -1,7 +1,16 @@
 export type { FloatDType } from "@warpfuse/core";
 export { type AddRmsNorm, type AddRmsNormInputs, type AddRmsNormOptions, addRmsNorm } from "./addRmsNorm.ts";
 export type { FusedOp, FusedOptions } from "./defineFusedOp.ts";
-export { type Embedding, type EmbeddingInputs, embedding } from "./embedding.ts";
+export { type Acceptance, type AcceptDrafts, type AcceptDraftsInputs, acceptDrafts } from "./drafts/acceptDrafts.ts";
+export { type CopyRows, type CopyRowsInputs, copyRows } from "./drafts/copyRows.ts";
+export {
+  type Places,
+  type PlaceTokens,
+  type PlaceTokensInputs,
+  type PlaceTokensOptions,
+  placeTokens,
+} from "./drafts/placeTokens.ts";
+export { type Embedding, type EmbeddingInputs, type EmbeddingOptions, embedding } from "./embedding.ts";
 export type { HalfDType } from "./floats.ts";
 export { normGate, sigmoidGate, swiglu } from "./gates.ts";
 export type { NormOptions, OffsetNormOptions } from "./norms.ts";

@@ -21,10 +21,16 @@ describeDevices("embedding", (device) => {
     );
     await expectMatch(out, cpu.tensor(want, [6, size], dtype));
   });
+
+  test("a table that starts at a later id gives zeros for the ids on both sides of it", async () => {
+    const table = device.tensor([...Array(8).fill(1), ...Array(8).fill(2)], [2, 8], "bfloat16");
+    const out = embedding({ table, ids: device.tensor([4, 5, 6, 7, -1], [5], "int32") }, { first: 5 });
+    expect([...(await out.select(1, 7).toArray())]).toEqual([0, 1, 2, 0, 0]);
+  });
 });
 
 test("embedding's check finds an id past the table, and lets padding by", () => {
-  const check = (ids) => () => embedding.definition.checkIndices({ table: { shape: [7, 8] } }, () => ids);
+  const check = (ids) => () => embedding.definition.checkIndices({ table: { shape: [7, 8] } }, () => ids, {});
   expectFailure(check([0, 7]), "ERR_INDEX", "ids[1] is 7");
   expect(check([-1, 6])).not.toThrow();
 });

@@ -123,16 +123,45 @@ describeDevices("sample", (device) => {
     expect(await reply([4, 3, 2.5], { presencePenalty: 2 }, -1)).toEqual([0, 0, 0, 0]);
   });
 
+  test("with drafts, each row gives what it would after the drafts before it, and counts stay", async () => {
+    const [settings, drafts] = [{ temperature: 0.3, frequencyPenalty: 1.5, repetitionPenalty: 1.2 }, [2, 2, 0]];
+    const logits = [1, 0.5, 2, 0, 0.2];
+    const zeros = () => ints(repeated(5, 0), [1, 5]);
+    for (let seed = 0n; seed < 12n; seed++) {
+      const one = { ...makeInputs(logits, [settings], () => seed), slots: ints([0]) };
+      const want = [];
+      for (let t = 0; t < 4; t++) {
+        const counts = zeros();
+        resetCounts({ counts, slot: one.slots, prompt: ints([]), generated: ints(drafts.slice(0, t)) });
+        want.push(...(await numbers(sample({ ...one, counts, positions: ints([9 + t]) }))));
+      }
+      for (const rows of [4, 1]) {
+        const all = cpu.tensor(repeated(rows, logits).flat(), [rows, 5], "float32");
+        const inputs = {
+          ...one,
+          logits: all,
+          positions: ints([13 - rows]),
+          counts: zeros(),
+          drafts: ints(drafts, [1, 3]),
+        };
+        const { out, counts } = await runGuarded(device, sample, { inputs });
+        expect([await numbers(out), await numbers(counts)]).toEqual([want.slice(-rows), repeated(5, 0)]);
+      }
+    }
+  });
+
   test.each(["contiguous", "unaligned", "permuted"])("resetCounts clears one row of %s counts", async (placement) => {
     for (const slot of [1, -1]) {
       const inputs = {
         counts: ints(repeated(10_000, 3), [2, 5000]),
         slot: ints([slot]),
         prompt: ints([4999, 5, -1, 5]),
+        generated: ints([5, 4097, 4097, -1]),
       };
       const entries = await numbers((await runGuarded(device, resetCounts, { inputs }, placement)).counts);
       const cleared = repeated(5000, 0)
-        .with(5, 2 ** 30)
+        .with(5, 2 ** 30 + 1)
+        .with(4097, 2)
         .with(4999, 2 ** 30);
       expect(entries).toEqual([...repeated(5000, 3), ...(slot < 0 ? repeated(5000, 3) : cleared)]);
     }

@@ -1,5 +1,5 @@
 // The CPU reference of `sample`, for one row.
-import { IN_PROMPT } from "./resetCounts.ts";
+import { IN_PROMPT } from "./counts.ts";
 
 const f32 = Math.fround;
 const [LARGEST_FLOAT, LEAST_TEMPERATURE] = [(2 - 2 ** -23) * 2 ** 127, f32(1e-20)];

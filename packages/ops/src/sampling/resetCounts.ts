@@ -3,6 +3,7 @@ import { ceilDiv, expectDims } from "@warpfuse/core/kit";
 import { expectBelow, INDEX } from "../indices.ts";
 import { kernels } from "../kernels.ts";
 import { soleProgram } from "../soleProgram.ts";
+import { IN_PROMPT } from "./counts.ts";
 
 export interface ResetCountsInputs {
   /** `[P, V]`, updated in place. */
@@ -11,47 +12,51 @@ export interface ResetCountsInputs {
   readonly slot: Tensor<"int32">;
   /** `[T]`. Tokens outside the vocabulary are skipped. */
   readonly prompt: Tensor<"int32">;
+  /** `[G]`: the reply so far, of a request that is resumed. */
+  readonly generated?: Tensor<"int32"> | undefined;
 }
 
 export interface ResetCounts extends OpMembers<ResetCountsInputs> {
   (inputs: ResetCountsInputs): void;
 }
 
-/** The bit of an entry of `counts` that marks a token of the prompt. The bits below it count generated tokens. */
-export const IN_PROMPT = 2 ** 30;
-
 const TOKENS_PER_BLOCK = 4096;
 
 /** Starts a request in a row of `sample`'s `counts`. The prompt's tokens count for the repetition penalty alone. */
 export const resetCounts: ResetCounts = defineOp({
   name: "resetCounts",
-  inputs: { counts: { ...INDEX, mutable: true }, slot: INDEX, prompt: INDEX },
+  inputs: { counts: { ...INDEX, mutable: true }, slot: INDEX, prompt: INDEX, generated: { ...INDEX, optional: true } },
   options: {},
   knobs: {},
   kernels,
 
-  check({ counts, slot, prompt }) {
+  check({ counts, slot, prompt, generated }) {
     expectDims("counts", counts, ["P", "V"]);
     expectDims("slot", slot, [1]);
     expectDims("prompt", prompt, ["T"]);
+    expectDims("generated", generated, ["G"]);
     return {};
   },
 
-  checkIndices({ counts }, read) {
+  checkIndices({ counts, generated }, read) {
     expectBelow("slot", read("slot"), counts.shape[0]);
     expectBelow("prompt", read("prompt"), counts.shape[1]);
+    if (generated) expectBelow("generated", read("generated"), counts.shape[1]);
   },
 
   plan({ inputs }) {
     const [slotCount, vocabulary] = inputs.counts.shape;
-    const params = { ...inputs, slotCount, vocabulary, length: inputs.prompt.shape[0] };
+    const { prompt, generated = null } = inputs;
+    const lengths = { promptLength: prompt.shape[0], generatedLength: generated?.shape[0] ?? 0 };
+    const params = { ...inputs, generated, slotCount, vocabulary, ...lengths };
     return soleProgram("ranges", { kernel: "resetCounts", grid: [ceilDiv(vocabulary, TOKENS_PER_BLOCK) || 1], params });
   },
 
-  reference({ inputs: { counts, slot, prompt } }) {
+  reference({ inputs: { counts, slot, prompt, generated } }) {
     const [[row], [slotCount, vocabulary]] = [slot.read(), counts.shape];
     const entries = new Int32Array(vocabulary);
     for (const token of prompt.read()) if (token >= 0 && token < vocabulary) entries[token] = IN_PROMPT;
+    for (const token of generated?.read() ?? []) if (token >= 0 && token < vocabulary) entries[token]++;
     if (row >= 0 && row < slotCount) counts.select(0, row).writeBytes(entries);
   },
 });

@@ -1,0 +1,73 @@
+import { type CommonOptions, defineOp, type OpMembers, type Results, type Tensor } from "@warpfuse/core";
+import { expectDims, expectInteger } from "@warpfuse/core/kit";
+import { expectBelow, INDEX } from "../indices.ts";
+import { kernels } from "../kernels.ts";
+import { expectFew, threadForEach } from "./threadForEach.ts";
+
+export interface PlaceTokensInputs {
+  /** `[B]`: each sequence's tokens. The last is the first to be placed. 0 is padding. */
+  readonly lengths: Tensor<"int32">;
+  /** `[B, most pages]` */
+  readonly pageTable: Tensor<"int32">;
+}
+
+/** Each is `[B, width]`. Padding, and a token past the table, has position 0, row -1 and no keys. */
+export interface Places {
+  readonly positions: Tensor<"int32">;
+  /** For `ropeAppend`. */
+  readonly cacheRows: Tensor<"int32">;
+  /** How many keys the token sees, for `pagedAttention`. */
+  readonly keys: Tensor<"int32">;
+}
+
+export interface PlaceTokensOptions extends CommonOptions<Partial<Places>> {
+  readonly width: number;
+  readonly pageSize: number;
+}
+
+export interface PlaceTokens extends OpMembers<PlaceTokensInputs, PlaceTokensOptions> {
+  (inputs: PlaceTokensInputs, options: PlaceTokensOptions): Results<Places>;
+}
+
+const size = (value: unknown, name: string): number => expectInteger(name, value, 1, 2 ** 30);
+
+/** Where each sequence's last token, and the `width - 1` after it, go in a paged cache. */
+export const placeTokens: PlaceTokens = defineOp({
+  name: "placeTokens",
+  inputs: { lengths: INDEX, pageTable: INDEX },
+  options: { width: size, pageSize: size },
+  knobs: {},
+  kernels,
+
+  check({ lengths, pageTable }, { width }) {
+    expectDims("lengths", lengths, ["B"]);
+    expectDims("pageTable", pageTable, [lengths.shape[0], "most pages"]);
+    expectFew("positions", lengths.shape[0] * width);
+    const spec = { dtype: "int32", shape: [lengths.shape[0], width] } as const;
+    return { positions: spec, cacheRows: spec, keys: spec };
+  },
+
+  checkIndices({ pageTable }, read, { width, pageSize }) {
+    expectBelow("lengths", read("lengths"), Math.max(pageTable.shape[1] * pageSize - width + 2, 1));
+  },
+
+  plan({ inputs, results, options: { width, pageSize } }) {
+    const [sequences, mostPages] = inputs.pageTable.shape;
+    const params = { ...inputs, ...results, sequences, width, pageSize, mostPages };
+    return threadForEach(sequences * width, "placeTokens", params);
+  },
+
+  reference({ inputs: { lengths, pageTable }, results, options: { width, pageSize } }) {
+    for (const [n, length] of lengths.read().entries()) {
+      const pages = pageTable.select(0, n).read();
+      const keys = new Float64Array(width).map((_, t) =>
+        length > 0 && length + t <= pages.length * pageSize ? length + t : 0,
+      );
+      const rowOf = (at: number, page = pages[Math.floor(at / pageSize)]): number =>
+        page >= 0 ? (page * pageSize + (at % pageSize)) | 0 : -1;
+      results.positions.select(0, n).write(keys.map((it) => Math.max(it - 1, 0)));
+      results.cacheRows.select(0, n).write(keys.map((it) => rowOf(it - 1)));
+      results.keys.select(0, n).write(keys);
+    }
+  },
+});

@@ -1,0 +1,71 @@
+import { cpu, describeDevices, expectFailure, runGuarded } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { acceptDrafts, copyRows, placeTokens } from "../dist/index.js";
+
+const list = (...values) => cpu.tensor(values, [values.length], "int32");
+const table = (...rows) => cpu.tensor(rows.flat(), [rows.length, rows[0].length], "int32");
+const PLACEMENTS = ["contiguous", "unaligned", "permuted"];
+
+describeDevices("a step's bookkeeping", (device) => {
+  async function run(op, call, placement?) {
+    const results = Object.entries(await runGuarded(device, op, call, placement));
+    return Object.fromEntries(await Promise.all(results.map(async ([name, it]) => [name, [...(await it.toArray())]])));
+  }
+
+  test.each(PLACEMENTS)("acceptDrafts stops at a wrong draft, an end token or the limit (%s)", async (placement) => {
+    const inputs = {
+      sampled: table(...Array(6).fill([1, 2, 3])),
+      drafts: table([1, 2], [1, 0], [0, 2], [1, 2], [1, 2], [1, 2]),
+      lengths: list(10, 10, 10, 10, 10, 0),
+      limits: list(99, 99, 99, 99, 11, 99),
+      endTokens: table([-1, -1], [3, -1], [-1, 2], [0, 2], [-1, -1], [-1, -1]),
+      counts: table([0, 0, 5, 0], [0, 0, 0, 0]),
+      slots: list(-1, 0, -1, 1, -1, -1),
+    };
+    expect(await run(acceptDrafts, { inputs }, placement)).toEqual({
+      tokens: [1, 2, 3, 1, 2, -1, 1, -1, -1, 1, 2, -1, 1, -1, -1, -1, -1, -1],
+      length: [13, 12, 11, 0, 0, 0],
+      accepted: [3, 2, 1, 0, 0, 0],
+      token: [3, 2, 1, 0, 0, 0],
+      row: [2, 4, 6, -1, -1, -1],
+      counts: [0, 1, 6, 0, 0, 1, 1, 0],
+    });
+  });
+
+  test("acceptDrafts takes no drafts and no end tokens, and more sequences than a block has threads", async () => {
+    const [count, none] = [300, cpu.zeros([300, 0], "int32")];
+    const ids = Array.from({ length: count }, (_, n) => n);
+    const lengths = { lengths: list(...ids), limits: list(...ids.map(() => 999)) };
+    const inputs = { sampled: list(...ids).reshape([count, 1]), drafts: none, endTokens: none, ...lengths };
+    expect(await run(acceptDrafts, { inputs })).toMatchObject({ tokens: ids.with(0, -1), row: ids.with(0, -1) });
+  });
+
+  test.each(PLACEMENTS)("placeTokens crosses pages, and nothing goes past the table (%s)", async (placement) => {
+    const inputs = { lengths: list(4, 0, 7, 4), pageTable: table([5, 2], [1, 1], [0, 3], [6, -1]) };
+    expect(await run(placeTokens, { inputs, options: { width: 3, pageSize: 4 } }, placement)).toEqual({
+      positions: [3, 4, 5, 0, 0, 0, 6, 7, 0, 3, 4, 5],
+      cacheRows: [23, 8, 9, -1, -1, -1, 14, 15, -1, 27, -1, -1],
+      keys: [4, 5, 6, 0, 0, 0, 7, 8, 0, 4, 5, 6],
+    });
+  });
+
+  test.each(PLACEMENTS)("copyRows reads zeros and writes nothing outside its tables (%s)", async (placement) => {
+    const tables = () => ({ source: table([1, 2], [3, 4], [5, 6]), target: table([9, 9], [9, 9], [9, 9]) });
+    const copied = async (rows) => (await run(copyRows, { inputs: { ...tables(), ...rows } }, placement)).target;
+    expect(await copied({ from: list(2, -1, 3) })).toEqual([5, 6, 0, 0, 0, 0]);
+    expect(await copied({ to: list(2, -1, 3) })).toEqual([9, 9, 9, 9, 1, 2]);
+    expect(await copied({ from: list(1), to: list(0) })).toEqual([3, 4, 9, 9, 9, 9]);
+  });
+});
+
+test("misshapen tables, and indices that cannot be meant, are refused", () => {
+  const [source, target] = [table([1], [2]), table([0], [0], [0])];
+  expectFailure(() => copyRows({ source, target }), "ERR_SHAPE", "target");
+  const repeated = () => copyRows.definition.checkIndices({ source, target, to: list(1, 1) }, () => [1, 1]);
+  expectFailure(repeated, "ERR_INDEX", "holds 1 twice");
+  const tooLong = () =>
+    placeTokens.definition.checkIndices({ pageTable: source }, () => [3], { width: 3, pageSize: 4 });
+  expectFailure(tooLong, "ERR_INDEX", "lengths[0] is 3");
+  const each = { lengths: list(1, 1), limits: list(2, 2), endTokens: source };
+  expectFailure(() => acceptDrafts({ sampled: source, drafts: source, ...each }), "ERR_SHAPE", "drafts");
+});
