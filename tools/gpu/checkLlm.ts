@@ -39,7 +39,7 @@ try {
     // Three fraction bits round about three times as coarsely as rotated INT8 does.
     ["FP8", "fp8", 0.4],
   ] as const) {
-    using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024 });
+    using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024, maxRequests: 1 });
     const ours = await errorsOf(stepwiseLogits(runner, ids, [PROMPT]));
     Object.assign(errors, { [name]: ours });
     if (!(Math.max(ours.prefill, ours.decoding) < allowed)) failures.push(`${name} is off by more than ${allowed}`);

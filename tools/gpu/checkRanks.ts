@@ -1,4 +1,5 @@
 // Four real NCCL ranks on one GPU, over loopback. That shows correctness, and nothing about speed.
+// Usage: checkRanks.ts [WORD], which picks the checks whose names have it.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdtempSync, writeFileSync } from "node:fs";
@@ -64,6 +65,20 @@ const checks: Record<string, () => Promise<void>> = {
     const error = Math.hypot(...want.map((it, i) => got[i] - it));
     assert.ok(Math.hypot(...want) > 0.3 && error < 0.25, `${lines[0]}, but ${alone}`);
   },
+  async "a model on two ranks, and on four, gives the replies of one"() {
+    const runs = [2, RANKS].map(async (ranks) => {
+      const lines = await underTorchrun(29520 + ranks, ranks, PROGRAM, "model", join(folder, `model${ranks}`));
+      assert.deepEqual(
+        lines,
+        Array.from({ length: ranks }, (_, rank) => `rank ${rank} passed`),
+      );
+    });
+    await Promise.all(runs);
+  },
+  async "a model's killed rank fails the requests, and ends the other ranks"() {
+    for (const output of (await separately("killed-model", [0, 1, 2, 3])).slice(0, 3))
+      assert.match(output, /ERR_COMMUNICATION after joining/);
+  },
   async "a killed rank gives the others an error"() {
     for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))
       assert.match(output, /ERR_COMMUNICATION after joining/);
@@ -78,14 +93,17 @@ const checks: Record<string, () => Promise<void>> = {
   },
 };
 
+const [only = ""] = process.argv.slice(2);
 await Promise.all(
-  Object.entries(checks).map(([name, check]) =>
-    check().then(
-      () => console.log(`oracle: ${name}`),
-      (error) => {
-        console.log(`FAILED: ${name}: ${String(error.message).slice(0, 1500)}`);
-        process.exitCode = 1;
-      },
+  Object.entries(checks)
+    .filter(([name]) => name.includes(only))
+    .map(([name, check]) =>
+      check().then(
+        () => console.log(`oracle: ${name}`),
+        (error) => {
+          console.log(`FAILED: ${name}: ${String(error.message).slice(0, 1500)}`);
+          process.exitCode = 1;
+        },
+      ),
     ),
-  ),
 );

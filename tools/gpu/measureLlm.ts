@@ -1,23 +1,10 @@
 // Times a Qwen3.5 of the 27B's size on seeded weights, by the wall clock and through the public `stream`.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
 import { median, oneOf } from "../../packages/core/dist/kit.js";
-import { openModelFolder } from "../../packages/hub/dist/index.js";
-import { tensorsOf } from "../../packages/layers/dist/index.js";
-import { loadRunner } from "../../packages/llm/dist/engine/loadRunner.js";
-import { SerialEngine } from "../../packages/llm/dist/engine/SerialEngine.js";
-import { LanguageModel } from "../../packages/llm/dist/LanguageModel.js";
-import type { Decoder } from "../../packages/llm/dist/models/Decoder.js";
-import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
-import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
-import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
-import { CallLog } from "../../packages/llm/test/passes.ts";
-import { COMMIT_FILE } from "./bundleForGpu.ts";
-import { qwen27b } from "./qwen27b.ts";
-import { timeLayerCalls } from "./timeLayerCalls.ts";
+import { freshPrompt, saveReport, seeded27b } from "./seeded27b.ts";
+import { callsOfStep, timePromptCalls, timeStepCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({
   options: {
@@ -30,13 +17,12 @@ const { values: flags } = parseArgs({
 const quantize = oneOf(undefined, "int8", "fp8")(flags.quantize, "--quantize");
 const [KEYS, TOKENS, LONG_PROMPT] = flags.tiny ? [16, 8, 64] : [1024, 64, 8192];
 const gpu = device(flags.tiny ? undefined : "cuda");
-const config = readConfig(qwen27b(Number(flags.layers), flags.tiny));
 
 /** The launches of the decoding graph by operation: kernels, library calls, and fills and copies of scratch. */
-function launchesOf(log: CallLog): Record<string, number> {
-  const plans = log.plans(gpu.kind === "cuda" ? gpu.info : H100);
+function countLaunches(): Record<string, number> {
+  const plans = callsOfStep(runner).plans(gpu.kind === "cuda" ? gpu.info : H100);
   const counts: Record<string, number> = {};
-  for (const { plan, scratches, libraryCall } of plans.slice(plans.findLastIndex((it) => it.plan.op === "embedding"))) {
+  for (const { plan, scratches, libraryCall } of plans) {
     assert.deepEqual(plan.copies, [], `${plan.op} copies an operand`);
     const fills = scratches.filter(({ zeros }) => zeros === "filled").length;
     counts[plan.op] = (counts[plan.op] ?? 0) + plan.launches.length + fills + (libraryCall ? 1 : 0);
@@ -44,22 +30,10 @@ function launchesOf(log: CallLog): Record<string, number> {
   return counts;
 }
 
-async function load(): Promise<{ model: LanguageModel; decoder: Decoder; launches: Record<string, number> }> {
-  using log = new CallLog();
-  const source = seededWeights(tensorsOf(weightTable(config)), config);
-  const runner = await loadRunner(config, source, { device: gpu, quantize });
-  const engine = new SerialEngine(runner);
-  const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
-  return {
-    model: new LanguageModel({ engine, tokenizer: await folder.tokenizer(), folder }),
-    decoder: runner.model,
-    launches: launchesOf(log),
-  };
-}
-
 /** Milliseconds to the first token, and for each later one. */
 async function time(promptLength: number, maxTokens: number, sampling = {}): Promise<{ first: number; each: number }> {
-  const ids = Array.from({ length: promptLength }, (_, i) => (i * 7919) % config.vocabulary);
+  const ids = freshPrompt(promptLength, model.vocabulary);
+  await gpu.synchronize();
   const [start, arrivals] = [performance.now(), [] as number[]];
   for await (const delta of model.stream({ ids, maxTokens, ignoreEos: true, seed: 1, ...sampling })) {
     arrivals.push(...delta.ids.map(() => performance.now()));
@@ -69,7 +43,7 @@ async function time(promptLength: number, maxTokens: number, sampling = {}): Pro
 }
 
 const start = performance.now();
-const { model, decoder, launches } = await load();
+const { model, runner } = await seeded27b(Number(flags.layers), flags.tiny, { device: gpu, quantize, drafts: 0 });
 await gpu.synchronize();
 const [loadSeconds, loaded] = [(performance.now() - start) / 1000, gpu.memory()];
 
@@ -82,10 +56,9 @@ const values = await logits.toArray();
 const logitsRms = Math.sqrt(values.reduce((sum, it) => sum + it * it, 0) / values.length);
 assert(logitsRms > 0.5 && logitsRms < 2, `the logits should be of unit size, but their RMS is ${logitsRms}`);
 
-const report = {
-  commit: existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : undefined,
-  ...{ device: gpu.info.name, weights: "seeded", format: quantize ?? "bf16", layers: config.layers.length },
-  ...{ width: config.width, maxContext: model.maxContext, loadSeconds, keys: KEYS },
+const [format, launches] = [quantize ?? "bf16", countLaunches()];
+saveReport(`llm-${format}`, gpu, {
+  ...{ format, layers: Number(flags.layers), maxContext: model.maxContext, loadSeconds, keys: KEYS },
   tokenMilliseconds: { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each },
   firstTokenMilliseconds: {
     [KEYS]: median(sampled.map(({ first }) => first)),
@@ -100,12 +73,7 @@ const report = {
     reserved: gpu.memory().reservedBytes / 2 ** 30,
   },
   logitsRms,
-  promptCalls: flags.prompt && (await timeLayerCalls(decoder, 0, Number(flags.prompt))),
-  layerCalls: await timeLayerCalls(decoder, KEYS),
-};
+  promptCalls: flags.prompt && (await timePromptCalls(runner, Number(flags.prompt))),
+  layerCalls: await timeStepCalls(runner, KEYS, 1),
+});
 model.dispose();
-const json = JSON.stringify(report, (_, it) => (typeof it === "number" ? Number(it.toFixed(3)) : it), 2);
-console.log(json);
-const out = process.env.OUT ?? ".reports";
-mkdirSync(out, { recursive: true });
-writeFileSync(join(out, `llm-${report.format}.json`), `${json}\n`);

@@ -1,8 +1,9 @@
-// One of the processes of checkRanks.ts. Usage: oneRank.ts all|killed|captured|absent ID_FILE
+// One of the processes of checkRanks.ts. Usage: oneRank.ts SCENARIO ID_FILE
 import assert from "node:assert/strict";
 import { graphed, loadTensors, type Tensor, type WarpfuseError } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
 import { loadGatedDeltaNet, loadMla, type RopeTable, type ShardedOptions } from "../../packages/layers/dist/index.js";
+import { chatOnRanks } from "../../packages/llm/test/rankProgram.ts";
 import { type Communicator, communicator } from "../../packages/nccl/dist/index.js";
 
 type Half = Tensor<"bfloat16">;
@@ -107,20 +108,31 @@ async function failInCapture(group: Communicator): Promise<void> {
     .toBytes();
 }
 
+/** Rank 3 dies while rank 0's requests run. */
+function loseARankOfAModel(group: Communicator): Promise<void> {
+  const die = (): void => void setTimeout(() => process.kill(process.pid, "SIGKILL"), 100);
+  return chatOnRanks(group, { meanwhile: group.rank === 3 ? die : undefined });
+}
+
 const SCENARIOS: Record<string, ((group: Communicator) => Promise<void>)[]> = {
   all: [checkCollectives, checkLayers, leaveEarly],
+  model: [(group) => chatOnRanks(group)],
   killed: [loseARank],
+  "killed-model": [loseARankOfAModel],
   captured: [failInCapture],
   absent: [],
 };
 
 let group: Communicator | undefined;
 try {
-  group = await communicator({ idFile, timeoutSeconds: { killed: 15, captured: 15, absent: 8 }[scenario] ?? 40 });
+  group = await communicator({
+    idFile,
+    timeoutSeconds: { killed: 15, "killed-model": 25, captured: 15, absent: 8 }[scenario] ?? 40,
+  });
   for (const check of SCENARIOS[scenario]) await check(group);
   console.log(`rank ${group.rank} passed`);
 } catch (error) {
-  if (scenario === "all") throw error;
+  if (["all", "model"].includes(scenario)) throw error;
   console.log(`${(error as WarpfuseError).code} ${group ? "after" : "before"} joining: ${(error as Error).message}`);
 } finally {
   await group?.dispose();

@@ -25,6 +25,7 @@ export async function openModel(name: string, flags: ModelFlags): Promise<Llm.La
     quantize: flags.quantize as LoadOptions["quantize"],
     drafts: flags.drafts,
     maxContext: flags.maxContext,
+    maxRequests: 1,
     onProgress: ({ phase, done, total }) => {
       // A log gets one line for each step, in place of a line that is redrawn.
       const step = `${PHASES[phase]} ${showBytes(total)}`;

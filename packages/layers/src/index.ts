@@ -23,7 +23,7 @@ export {
   type PrefillOptions,
   type VerifyInputs,
 } from "./gatedDeltaNet.ts";
-export type { Weights } from "./linearWeights.ts";
+export type { Stretch, Weights } from "./linearWeights.ts";
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./loadLayer.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
 export { type Linear, type LinearInputs, linear } from "./ops/linear.ts";
@@ -36,6 +36,8 @@ export { fileWeights, type WeightHeader, type WeightSource } from "./weights/Wei
 export {
   type Loaded,
   ProjectionRule,
+  type ProjectionRuleOptions,
+  type Share,
   TensorRule,
   tensorsOf,
   type WeightRule,

@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import { limitArguments } from "@warpfuse/core/kit";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
@@ -60,6 +61,12 @@ export class LanguageModel implements Disposable {
     return this.#engine.logits(expectIds(ids, this, 0));
   }
 
+  /** On a rank other than 0: does this rank's part of rank 0's requests, until rank 0 disposes its model. */
+  async follow(): Promise<void> {
+    this.#expectAlive();
+    await this.#engine.follow();
+  }
+
   /** Frees the device's memory. Unfinished requests fail with `ERR_DISPOSED`. */
   dispose(): void {
     if (this.#isDisposed) return;
@@ -76,26 +83,35 @@ export class LanguageModel implements Disposable {
     resolve: (reply: Reply) => void,
     reject: (error: unknown) => void,
   ): AsyncGenerator<Delta, Reply, undefined> {
+    const leaving = new AbortController();
+    let signal: AbortSignal | undefined;
+    const abort = (): void => leaving.abort(signal?.reason);
     try {
       this.#expectAlive();
       const prepared = prepareRequest(request, this.tokenizer, this.#defaults, this);
-      const { job } = prepared;
-      job.signal?.throwIfAborted();
+      ({ signal } = prepared.job);
+      signal?.throwIfAborted();
+      signal?.addEventListener("abort", abort);
       const builder = new ReplyBuilder(prepared, this.tokenizer);
-      let last: Delta | undefined;
-      for await (const tokens of this.#engine.run(job)) {
-        job.signal?.throwIfAborted();
-        const delta = builder.push(tokens);
-        // The job is let go before the last delta, so that a slow reader does not keep its place in the engine.
-        if (builder.isFinished) {
-          last = delta;
-          break;
-        }
+      // A job does not wait for its reader, so one that is read slowly, or never again, holds up no other.
+      const deltas = new Readable({ objectMode: true, read() {} });
+      let last!: Delta;
+      const running = this.#engine.run({ ...prepared.job, signal: leaving.signal }, (tokens) => {
+        last = builder.push(tokens);
+        if (builder.isFinished) return last.ids.length;
+        deltas.push(last);
+        return undefined;
+      });
+      const end = (): void => void deltas.push(null);
+      running.then(end, end);
+      for await (const delta of deltas) {
+        signal?.throwIfAborted();
         yield delta;
       }
-      job.signal?.throwIfAborted();
-      if (!last) throw new Error("The engine ended a job before its last token.");
-      const reply = builder.reply();
+      const { cachedTokens } = await running;
+      signal?.throwIfAborted();
+      if (!builder.isFinished) throw new Error("The engine ended a job before its last token.");
+      const reply = builder.reply(cachedTokens);
       resolve(reply);
       yield last;
       return reply;
@@ -103,7 +119,9 @@ export class LanguageModel implements Disposable {
       reject(error);
       throw error;
     } finally {
-      reject(new DOMException("The stream was left before its end.", "AbortError"));
+      signal?.removeEventListener("abort", abort);
+      leaving.abort(new DOMException("The stream was left before its end.", "AbortError"));
+      reject(leaving.signal.reason);
     }
   }
 
@@ -112,4 +130,4 @@ export class LanguageModel implements Disposable {
   }
 }
 
-limitArguments(LanguageModel, { generate: 1, stream: 1, logits: 1 });
+limitArguments(LanguageModel, { generate: 1, stream: 1, logits: 1, follow: 0 });

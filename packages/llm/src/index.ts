@@ -1,3 +1,4 @@
+export type { CapacityOptions } from "./engine/fitCapacity.ts";
 export {
   type Delta,
   type GenerateRequest,
@@ -11,3 +12,4 @@ export {
   type Usage,
 } from "./LanguageModel.ts";
 export { type LoadModelOptions, type LoadProgress, loadModel } from "./loadModel.ts";
+export type { RankGroup } from "./models/shard.ts";

@@ -2,11 +2,12 @@ import { Device, device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectArguments, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
 import { fileWeights, loadedBytes } from "@warpfuse/layers";
-import { fitContext } from "./engine/fitContext.ts";
+import { BatchingEngine } from "./engine/BatchingEngine.ts";
+import { type CapacityOptions, fitCapacity, roomOn } from "./engine/fitCapacity.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
-import { SerialEngine } from "./engine/SerialEngine.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
+import { type RankGroup, shardedConfig, shardOf } from "./models/shard.ts";
 import { weightTable } from "./models/weightTable.ts";
 import { readDefaults } from "./text/readDefaults.ts";
 
@@ -17,8 +18,8 @@ export interface LoadProgress {
   readonly total: number;
 }
 
-export interface LoadModelOptions {
-  /** Default: `device()`. */
+export interface LoadModelOptions extends CapacityOptions {
+  /** Default: the communicator's, or else `device()`. */
   readonly device?: Device | string;
   /**
    * Quantises the layers' weights as they load. Embeddings and `lm_head` stay float. A quantised checkpoint takes only
@@ -27,27 +28,42 @@ export interface LoadModelOptions {
   readonly quantize?: "int8" | "fp8";
   /** With INT8: whether ConvRot spreads outliers before rounding. Default: true. */
   readonly rotate?: boolean;
-  /** Draft tokens a step. Only 0 is supported. */
+  /** Draft tokens a step, from 0 to 7. Default: 3 where the checkpoint has an MTP head. */
   readonly drafts?: number;
-  /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
-  readonly maxContext?: number;
+  /** Shares the model among its ranks. Rank 0 takes the requests, and the others call `follow`. */
+  readonly communicator?: RankGroup;
   readonly onProgress?: (progress: LoadProgress) => void;
   readonly signal?: AbortSignal;
 }
 
+const [MOST_DRAFTS, MOST_REQUESTS] = [7, 256];
+
 function checkOptions(options: LoadModelOptions): void {
-  const known = ["device", "quantize", "rotate", "drafts", "maxContext", "onProgress", "signal"];
+  const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache"];
+  const known = ["device", "quantize", "rotate", "drafts", ...sizes, "communicator", "onProgress", "signal"];
   expectKeys("options", options as unknown, known);
-  const { quantize, rotate, drafts = 0, maxContext, onProgress, signal } = options;
+  const { quantize, rotate, drafts, maxContext, maxRequests, cacheBytes, communicator, onProgress, signal } = options;
   oneOf(undefined, "int8", "fp8")(quantize, "quantize");
   oneOf(true, false)(rotate, "rotate");
   if (rotate !== undefined && quantize !== "int8")
     throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: "int8"');
-  if (drafts !== 0) throw unexpected("drafts", "0 (speculative decoding is not supported)", drafts);
+  if (drafts !== undefined) expectInteger("drafts", drafts, 0, MOST_DRAFTS);
   if (maxContext !== undefined) expectInteger("maxContext", maxContext, 1);
+  if (maxRequests !== undefined) expectInteger("maxRequests", maxRequests, 1, MOST_REQUESTS);
+  if (cacheBytes !== undefined) expectInteger("cacheBytes", cacheBytes, 1, Number.MAX_SAFE_INTEGER);
+  oneOf(true, false)(options.prefixCache, "prefixCache");
+  if (communicator !== undefined && typeof communicator?.allGather !== "function")
+    throw unexpected("communicator", "one from @warpfuse/nccl", communicator);
   if (onProgress !== undefined && typeof onProgress !== "function")
     throw unexpected("onProgress", "a function", onProgress);
   if (signal !== undefined && !(signal instanceof AbortSignal)) throw unexpected("signal", "an AbortSignal", signal);
+}
+
+function deviceFor({ device, communicator }: LoadModelOptions): Device {
+  const chosen =
+    device instanceof Device ? device : (device === undefined && communicator?.device) || deviceNamed(device);
+  if (!communicator || chosen === communicator.device) return chosen;
+  throw new WarpfuseError("ERR_DEVICE", `device is ${chosen.id}, but the communicator is on ${communicator.device.id}`);
 }
 
 /** Loads a Qwen3.5, Qwen3, Qwen2 or Llama model from a folder, or by its id on the Hugging Face Hub. */
@@ -56,7 +72,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
   try {
     checkOptions(options);
     const { onProgress, signal } = options;
-    const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
+    const device = deviceFor(options);
     const folder = await openModelFolder(model, {
       onProgress: ({ done, total }) => onProgress?.({ phase: "download", done, total }),
       signal,
@@ -69,7 +85,9 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
           const advice = `leave out quantize: "${quantize}", or load the float model`;
           throw new WarpfuseError("ERR_ARGUMENT", `the checkpoint is already ${storedAs.toUpperCase()}; ${advice}`);
         }
-        fitContext(config, loadedBytes(weightTable(config), quantize), device, options.maxContext);
+        const shard = shardOf(config, options.communicator);
+        const weightBytes = loadedBytes(weightTable(config, { shard }), quantize);
+        fitCapacity(shardedConfig(config, shard), weightBytes, roomOn(device), { ...options, drafts: 0 });
       },
     });
     const config = readConfig(folder.config);
@@ -81,7 +99,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
       device,
       onProgress: (done, total) => onProgress?.({ phase: "load", done, total }),
     });
-    const engine = new SerialEngine(runner);
+    const engine = new BatchingEngine(runner);
     try {
       signal?.throwIfAborted();
       return new LanguageModel({ engine, tokenizer, folder });

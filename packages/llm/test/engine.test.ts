@@ -1,29 +1,29 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
-import { expect, onTestFinished, test } from "vitest";
-import { SerialEngine } from "../dist/engine/SerialEngine.js";
-import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
-import { openRunner, stepwiseLogits } from "./passes.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { BatchingEngine } from "../dist/engine/BatchingEngine.js";
+import { Runner } from "../dist/engine/Runner.js";
+import { CHATS as CASES, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { GREEDY, openRunner, stepwiseLogits } from "./passes.ts";
 
-const CASES = JSON.parse(readFileSync(join(QWEN_CHAT, "expected.json"), "utf8"));
 const [COUNT, REPEAT, REMEMBER] = CASES;
-const PENALTIES = { presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
-const GREEDY = { temperature: 0, topK: 0, topP: 1, minP: 0, seed: 0, ...PENALTIES };
+const ENDLESS = { maxTokens: 400, endTokens: new Set() };
 
-const jobOf = (prompt, more = {}) => ({ prompt, maxTokens: 90, endTokens: new Set([0, 2]), sampling: GREEDY, ...more });
-
-async function tokensOf(passes) {
+async function tokensOf(engine, prompt, more = {}, onPass = () => {}) {
   const tokens = [];
-  for await (const pass of passes) tokens.push(...pass);
+  await engine.run({ prompt, maxTokens: 90, endTokens: new Set([0, 2]), sampling: GREEDY, ...more }, (pass) => {
+    tokens.push(...pass);
+    onPass();
+  });
   return tokens;
 }
 
 describeDevices("the engine", (device) => {
-  async function open(options = {}, folder = QWEN_CHAT) {
-    const engine = new SerialEngine(await openRunner(folder, { device, maxContext: 512, ...options }));
+  async function open(options = {}, change = (runner) => runner) {
+    // Two passes are queued on the CPU too, as on a GPU.
+    const engine = new BatchingEngine(change(await openRunner(QWEN_CHAT, { device, maxContext: 512, ...options })), 2);
     onTestFinished(() => engine.dispose());
     return engine;
   }
@@ -32,7 +32,7 @@ describeDevices("the engine", (device) => {
     "gives qwen-chat's replies and logits, all asked at once (%s)",
     async (quantize) => {
       const engine = await open({ quantize });
-      const replies = await Promise.all(CASES.map(({ ids }) => tokensOf(engine.run(jobOf(ids)))));
+      const replies = await Promise.all(CASES.map(({ ids }) => tokensOf(engine, ids)));
       expect(replies).toEqual(CASES.map(({ greedy }) => greedy));
       const { tensors } = await loadTensors(join(QWEN_CHAT, "expected.safetensors"), { device: cpu });
       for (const n of [0, 1, 2]) {
@@ -44,24 +44,22 @@ describeDevices("the engine", (device) => {
   );
 
   test("a one-token prompt starts from a zero state, whatever ran before", async () => {
-    const engine = await open();
+    const engine = await open({ maxRequests: 1, prefixCache: false });
     using before = await engine.logits([272]);
-    await tokensOf(engine.run(jobOf(REMEMBER.ids)));
+    await tokensOf(engine, REMEMBER.ids);
     using after = await engine.logits([272]);
     await expectMatch(after, before);
   });
 
   test("a reply may fill the context to its last token", async () => {
     const engine = await open({ maxContext: COUNT.ids.length + 5 });
-    expect(await tokensOf(engine.run(jobOf(COUNT.ids, { maxTokens: 5 })))).toEqual(COUNT.greedy.slice(0, 5));
+    expect(await tokensOf(engine, COUNT.ids, { maxTokens: 5 })).toEqual(COUNT.greedy.slice(0, 5));
   });
 
   test("sampling follows the seed, and penalties are forgotten between jobs", async () => {
     const engine = await open();
     const run = (sampling) =>
-      tokensOf(
-        engine.run(jobOf(REPEAT.ids, { maxTokens: 8, endTokens: new Set(), sampling: { ...GREEDY, ...sampling } })),
-      );
+      tokensOf(engine, REPEAT.ids, { maxTokens: 8, endTokens: new Set(), sampling: { ...GREEDY, ...sampling } });
     const [first, second, again] = await Promise.all([1, 2, 1].map((seed) => run({ temperature: 50, seed })));
     expect(again).toEqual(first);
     expect(second).not.toEqual(first);
@@ -72,34 +70,70 @@ describeDevices("the engine", (device) => {
     expect(await run({})).toEqual(REPEAT.greedy.slice(0, 8));
   });
 
-  test("a job that is left, forgotten or aborted frees its turn, and leaks nothing", async () => {
-    const engine = await open();
-    const { liveBytes } = device.memory();
-    const endless = { maxTokens: 400, endTokens: new Set() };
-    for await (const _ of engine.run(jobOf(COUNT.ids, endless))) break;
-    await engine.run(jobOf(REMEMBER.ids))[Symbol.asyncIterator]().next();
-
+  test("an abort frees a job's memory at once, running or waiting, and leaks nothing", async () => {
+    const engine = await open({ maxRequests: 1 });
+    await tokensOf(engine, REMEMBER.ids);
+    const [{ liveBytes }, { spare }] = [device.memory(), engine];
     const [running, waiting] = [new AbortController(), new AbortController()];
-    const passes = engine.run(jobOf(COUNT.ids, { ...endless, signal: running.signal }))[Symbol.asyncIterator]();
-    await passes.next();
-    const queued = tokensOf(engine.run(jobOf(COUNT.ids, { signal: waiting.signal })));
-    waiting.abort(new Error("while waiting"));
-    await expect(queued).rejects.toThrow("while waiting");
-    running.abort(new Error("while running"));
-    await expect(passes.next()).rejects.toThrow("while running");
-
-    expect(await tokensOf(engine.run(jobOf(REMEMBER.ids)))).toEqual(REMEMBER.greedy);
+    const seen = [];
+    function onPass() {
+      seen.push(engine.spare);
+      waiting.abort(new Error("while waiting"));
+      if (seen.length < 3) return;
+      running.abort(new Error("while running"));
+      seen.push(engine.spare);
+    }
+    await Promise.all([
+      expect(tokensOf(engine, COUNT.ids, { ...ENDLESS, signal: running.signal }, onPass)).rejects.toThrow(
+        "while running",
+      ),
+      expect(tokensOf(engine, COUNT.ids, { signal: waiting.signal })).rejects.toThrow("while waiting"),
+    ]);
+    expect(seen.slice(2)).toEqual([{ pages: spare.pages - 1, slots: spare.slots - 1 }, spare]);
+    expect(await tokensOf(engine, REMEMBER.ids)).toEqual(REMEMBER.greedy);
     expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);
   });
 
-  test("disposal fails the unfinished jobs", async () => {
+  test("when pages run out, jobs are pre-empted and resume with their penalties", async () => {
+    const job = { maxTokens: 60, endTokens: new Set(), sampling: { ...GREEDY, frequencyPenalty: 0.05 } };
+    const prompts = [COUNT, CASES[8]].map(({ ids }) => ids);
+    const resumed = [];
+    function watched(runner) {
+      const run = runner.run.bind(runner);
+      runner.run = (pass) => {
+        for (const { ending } of pass.chunks ?? []) resumed.push(ending?.history.generated.length);
+        return run(pass);
+      };
+      return runner;
+    }
+    const roomy = await open();
+    const scarce = await open({ maxContext: 100, prefixCache: false }, (runner) =>
+      Object.assign(watched(runner), { capacity: { ...runner.capacity, pages: 3 } }),
+    );
+    const [got, want] = await Promise.all(
+      [scarce, roomy].map((engine) => Promise.all(prompts.map((ids) => tokensOf(engine, ids, job)))),
+    );
+    expect(got).toEqual(want);
+    expect(Math.max(...resumed)).toBeGreaterThan(20);
+  }, 120_000);
+
+  test("a pass that fails fails its jobs, and later ones run", async () => {
     const engine = await open();
-    const running = engine.run(jobOf(COUNT.ids))[Symbol.asyncIterator]();
-    await running.next();
-    const waiting = [tokensOf(engine.run(jobOf(COUNT.ids))), engine.logits([1])];
-    engine.dispose();
-    const calls = [...waiting, running.next(), tokensOf(engine.run(jobOf([1])))];
+    const breakNext = () => vi.spyOn(Runner.prototype, "run").mockImplementationOnce(() => expect.fail("no room"));
+    await expect(tokensOf(engine, COUNT.ids, {}, breakNext)).rejects.toThrow("no room");
+    vi.restoreAllMocks();
+    expect(await tokensOf(engine, REPEAT.ids)).toEqual(REPEAT.greedy);
+  });
+
+  test("disposal fails the unfinished jobs", async () => {
+    const engine = await open({ maxRequests: 1 });
+    const calls = [
+      tokensOf(engine, COUNT.ids, {}, () => queueMicrotask(() => engine.dispose())),
+      tokensOf(engine, COUNT.ids),
+      engine.logits([1]),
+    ];
     await Promise.all(calls.map((it) => expectFailure(it, "ERR_DISPOSED", "the model is disposed")));
+    await expectFailure(tokensOf(engine, [1]), "ERR_DISPOSED", "the model is disposed");
   });
 
   test("a prompt longer than a chunk gives what other cuts of it give [large]", async () => {
@@ -109,10 +143,12 @@ describeDevices("the engine", (device) => {
       await writeFolder({ config: { ...seeded.config, num_hidden_layers: 1 }, weights }),
       { device },
     );
-    const engine = new SerialEngine(runner);
+    const engine = new BatchingEngine(
+      Object.assign(runner, { capacity: { ...runner.capacity, rows: { alone: 2048, scored: 512 } } }),
+    );
     onTestFinished(() => engine.dispose());
     const ids = Array.from({ length: 2051 }, (_, i) => (i * i + 7 * i) % 443);
-    const [token] = await tokensOf(engine.run(jobOf(ids, { maxTokens: 1 })));
+    const [token] = await tokensOf(engine, ids, { maxTokens: 1 });
     using logits = await engine.logits(ids);
     using want = stepwiseLogits(runner, ids, [1000, 1049]);
     await expectMatch(logits, want, { rowError: 0.03 });

@@ -1,5 +1,5 @@
 // Model folders for tests.
-import { copyFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { loadTensors, saveTensors, type Tensor } from "@warpfuse/core";
@@ -10,6 +10,9 @@ import { seededWeights } from "../dist/models/seededWeights.js";
 type Json = Record<string, unknown>;
 
 export const QWEN_CHAT = fileURLToPath(new URL("fixtures/qwen-chat", import.meta.url));
+
+/** transformers' replies to 16 conversations, and the steps that they take with three drafts. */
+export const CHATS = JSON.parse(readFileSync(join(QWEN_CHAT, "expected.json"), "utf8"));
 
 export interface SeededCase {
   readonly config: Json;

@@ -5,7 +5,7 @@ import { mapTensors, relativeError } from "@warpfuse/core/kit";
 import { loadedBytes } from "@warpfuse/layers";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { fitContext } from "../dist/engine/fitContext.js";
+import { fitCapacity, roomOn } from "../dist/engine/fitCapacity.js";
 import { loadModel } from "../dist/index.js";
 import { readConfig } from "../dist/models/readConfig.js";
 import { weightTable } from "../dist/models/weightTable.js";
@@ -111,7 +111,11 @@ test.each([
 });
 
 test.each([
-  [{ drafts: 3 }, "speculative decoding is not supported"],
+  [{ drafts: 8 }, "drafts must be"],
+  [{ maxRequests: 0 }, "maxRequests must be"],
+  [{ cacheBytes: 0.5 }, "cacheBytes must be"],
+  [{ prefixCache: "no" }, "prefixCache must be"],
+  [{ communicator: {} }, "communicator must be"],
   [{ quantize: "fp4" }, 'quantize must be "int8" or "fp8"'],
   [{ quantize: "fp8", rotate: true }, 'rotate needs quantize: "int8"'],
   [{ rotate: false }, "rotate needs quantize"],
@@ -129,6 +133,16 @@ test.each([
   const folder = await writeFolder(await seededCase("qwen3"));
   writeFileSync(join(folder, "generation_config.json"), JSON.stringify(defaults));
   await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_ARGUMENT", message);
+});
+
+test("drafts need a draft head, and a budget must hold one request", async () => {
+  const folder = await writeFolder(await seededCase("qwen3"));
+  await expectFailure(loadModel(folder, { device: cpu, drafts: 3 }), "ERR_ARGUMENT", "has no MTP head");
+  await expectFailure(loadModel(folder, { device: cpu, cacheBytes: 100 }), "ERR_OUT_OF_MEMORY", "cacheBytes is 100");
+  using model = await loadModel(folder, { device: cpu, cacheBytes: 2 ** 19 });
+  const ids = Array(model.maxContext).fill(1);
+  await expectFailure(model.generate({ ids }), "ERR_ARGUMENT", `the prompt has ${ids.length} tokens`);
+  expect(model.maxContext).toBeLessThan(1024);
 });
 
 test("a model too large for the device is refused by its config", async () => {
@@ -150,10 +164,12 @@ test("the context is cut to the card, and a model that cannot fit is refused", (
     info: { ...H100, totalMemory: gibibytes * 2 ** 30 },
     memory: () => ({ liveBytes: 0, reservedBytes: 0, freeBytes: gibibytes * 2 ** 30 }),
   });
-  expect(fitContext(config, bytes, card(80))).toBe(131072);
-  const cut = fitContext(config, bytes, card(24));
+  const fitContext = (card, maxContext) =>
+    fitCapacity(config, bytes, roomOn(card), { drafts: 0, maxContext }).maxContext;
+  expect(fitContext(card(80))).toBe(131072);
+  const cut = fitContext(card(24));
   expect(cut).toBeGreaterThan(32768);
   expect(bytes + cut * 2 ** 17).toBeLessThan(22 * 2 ** 30);
-  expectFailure(() => fitContext(config, bytes, card(24), cut + 1), "ERR_OUT_OF_MEMORY", `at most ${cut} tokens fit`);
-  expectFailure(() => fitContext(config, bytes, card(16)), "ERR_OUT_OF_MEMORY", "the model is too large");
+  expectFailure(() => fitContext(card(24), 2 * cut), "ERR_OUT_OF_MEMORY", /at most \d+ tokens fit/);
+  expectFailure(() => fitContext(card(16)), "ERR_OUT_OF_MEMORY", "the model is too large");
 });

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { loadRunner } from "../dist/engine/loadRunner.js";
 import { packBatch } from "../dist/models/Batch.js";
 import { Cache } from "../dist/models/Cache.js";
-import { forward } from "../dist/models/Decoder.js";
+import { hiddenStates, logitsOf } from "../dist/models/Decoder.js";
 import { readConfig } from "../dist/models/readConfig.js";
 import { seededWeights } from "../dist/models/seededWeights.js";
 import { weightTable } from "../dist/models/weightTable.js";
@@ -35,6 +35,8 @@ function expectNoCopies(log) {
   expect(copies.filter((it) => it !== "floatGemm: out, ragged")).toEqual([]);
 }
 
+const forward = (model, batch, cache) => logitsOf(model, model.head, hiddenStates(model, batch, cache));
+
 describeDevices("seeded models", (device) => {
   test.each(CASES)("%s gives transformers' logits, whole and in chunks and steps", async (name) => {
     const seeded = await seededCase(name);
@@ -54,7 +56,10 @@ describeDevices("seeded models", (device) => {
     for (const rotate of [true, false]) {
       using runner = await openRunner(await writeFolder(seeded), { device, quantize: "int8", rotate });
       const group = { "qwen3.5": 256, "llama-biases": 16 }[name];
-      expect(runner.model.layers[0].down.format).toEqual({ quantize: "int8", rotate: rotate ? group : undefined });
+      expect(runner.machine.model.layers[0].down.format).toEqual({
+        quantize: "int8",
+        rotate: rotate ? group : undefined,
+      });
       using logits = stepwiseLogits(runner, seeded.ids, [60]);
       expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.08);
     }
@@ -66,7 +71,7 @@ describeDevices("seeded models", (device) => {
   ])("%s stays close in FP8", async (name, format) => {
     const seeded = await seededCase(name);
     using runner = await openRunner(await writeFolder(seeded), { device, quantize: "fp8" });
-    expect(runner.model.layers[0].mixer.input.format).toEqual(format);
+    expect(runner.machine.model.layers[0].mixer.input.format).toEqual(format);
     using logits = stepwiseLogits(runner, seeded.ids, [60]);
     expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.2);
   });
@@ -74,7 +79,7 @@ describeDevices("seeded models", (device) => {
   test("sequences of different lengths share a pass, on scattered pages and slots", async () => {
     const seeded = await seededCase("qwen3.5");
     using runner = await openRunner(await writeFolder(seeded), { device });
-    using cache = new Cache(device, runner.model.config, { pages: 6, slots: 4 });
+    using cache = new Cache(device, runner.machine.model.config, { pages: 6, slots: 4, drafts: 0 });
     for (const layer of cache.layers) if ("kCache" in layer) for (const it of Object.values(layer)) it.fill(NaN);
     const other = seeded.ids.toReversed();
     using otherLogits = stepwiseLogits(runner, other, [other.length]);
@@ -84,26 +89,25 @@ describeDevices("seeded models", (device) => {
       { all: seeded.ids, want: seeded.logits, pages: [5], slot: 3 },
     ];
     const passes = [
-      { firsts: [0, 0, 0], ends: [50, 1, 9], wanted: [2, 1, 0] },
-      { firsts: [50, 1, 9], ends: [70, 30, 10], wanted: [20, 3, 1] },
-      { firsts: [70, 30, 10], ends: [71, 31, 11], wanted: [1, 1, 1], isDecoding: true },
+      { firsts: [0, 0, 0], ends: [50, 1, 9] },
+      { firsts: [50, 1, 9], ends: [70, 30, 10] },
+      { firsts: [70, 30, 10], ends: [71, 31, 11], isDecoding: true },
     ];
-    for (const { firsts, ends, wanted, isDecoding } of passes) {
+    for (const { firsts, ends, isDecoding } of passes) {
       const chunks = sequences.map((it, n) => ({
         ...it,
         ids: it.all.slice(firsts[n], ends[n]),
         first: firsts[n],
-        wanted: wanted[n],
       }));
       using logits = scope(() => {
         const accepted = isDecoding && device.tensor([1, 1, 1], [3], "int32");
-        return forward(runner.model, { ...packBatch(device, chunks), accepted }, cache);
+        return forward(runner.machine.model, { ...packBatch(device, chunks), accepted }, cache);
       });
       let row = 0;
       for (const [n, { want }] of sequences.entries()) {
-        const rows = want.narrow(0, ends[n] - wanted[n], wanted[n]);
-        await expectMatch(logits.narrow(0, row, wanted[n]), rows, { rowError: 0.06 }, `sequence ${n}`);
-        row += wanted[n];
+        const rows = want.narrow(0, firsts[n], ends[n] - firsts[n]);
+        await expectMatch(logits.narrow(0, row, rows.shape[0]), rows, { rowError: 0.06 }, `sequence ${n}`);
+        row += rows.shape[0];
       }
       expect(logits.shape[0]).toBe(row);
     }
@@ -112,12 +116,12 @@ describeDevices("seeded models", (device) => {
   test("a sequence goes on from the state that another kept inside its prompt", async () => {
     const { ids, logits: want, ...seeded } = await seededCase("qwen3.5");
     using runner = await openRunner(await writeFolder(seeded), { device });
-    using cache = new Cache(device, runner.model.config, { pages: 2, slots: 2 });
+    using cache = new Cache(device, runner.machine.model.config, { pages: 2, slots: 2, drafts: 0 });
     const run = (chunk) =>
-      scope(() => forward(runner.model, packBatch(device, [{ pages: [0, 1], slot: 0, wanted: 1, ...chunk }]), cache));
+      scope(() => forward(runner.machine.model, packBatch(device, [{ pages: [0, 1], slot: 0, ...chunk }]), cache));
     run({ ids: ids.slice(0, 10), first: 0 }).dispose();
     run({ ids: [...ids.slice(10, 41), ...ids.slice(0, 25)], first: 10, keep: { length: 41, slot: 1 } }).dispose();
-    using logits = run({ ids: ids.slice(41, 50), first: 41, slot: 1, wanted: 9 });
+    using logits = run({ ids: ids.slice(41, 50), first: 41, slot: 1 });
     await expectMatch(logits, want.narrow(0, 41, 9), { rowError: 0.06 });
   });
 });
@@ -138,11 +142,11 @@ test.each([undefined, "int8", "fp8"])("with the 27B's heads, no operand is copie
   };
   const config = readConfig({ ...text_config, ...heads, hidden_size: quantize === "fp8" ? 128 : 64 });
   using log = new CallLog();
-  const source = seededWeights(tensorsOf(weightTable(config)), config);
-  using runner = await loadRunner(config, source, { device: cpu, quantize });
-  runner.prefill(Array(40).fill(1), 0, 1).dispose();
+  const source = seededWeights(tensorsOf(weightTable(config, { hasDrafts: true })), config);
+  using runner = await loadRunner(config, source, { device: cpu, quantize, maxContext: 128, maxRequests: 1 });
+  stepwiseLogits(runner, Array(41).fill(1), [40]).dispose();
   expect(log.calls.map(({ op }) => op.name)).toEqual(
-    expect.arrayContaining(["gdnVerify", "gdnChunked", "pagedAttention"]),
+    expect.arrayContaining(["gdnVerifyDeferred", "gdnChunked", "pagedAttention", "acceptDrafts"]),
   );
   expectNoCopies(log);
 });
@@ -152,15 +156,15 @@ test.each([
   ["fp8", "addRmsNorm floatGemm floatGemm", "addRmsNorm floatGemm swiglu floatGemm"],
 ])("a decoding step makes no call but those of its formula (%s)", async (quantize, deltaNetInput, mlp) => {
   using log = new CallLog();
-  using runner = await openRunner(QWEN_CHAT, { device: cpu, quantize, maxContext: 64 });
-  const deltaNet = `${deltaNetInput} convVerify gdnVerify normGate floatGemm ${mlp}`;
+  using runner = await openRunner(QWEN_CHAT, { device: cpu, quantize, maxContext: 64, drafts: 0 });
+  stepwiseLogits(runner, [1, 2], [1]).dispose();
+  const deltaNet = `${deltaNetInput} convVerify gdnVerifyDeferred normGate floatGemm ${mlp}`;
   const attention = `addRmsNorm floatGemm ropeAppend pagedAttention sigmoidGate floatGemm ${mlp}`;
   const names = log.calls.map(({ op }) => op.name);
   expect(names.slice(names.lastIndexOf("embedding")).join(" ")).toBe(
-    `embedding ${deltaNet} ${attention} ${deltaNet} ${attention} addRmsNorm floatGemm sample`,
+    `embedding ${deltaNet} ${attention} ${deltaNet} ${attention} addRmsNorm floatGemm sample acceptDrafts copyRows`,
   );
   expectNoCopies(log);
   const fills = log.plans(H100).filter(({ scratches }) => scratches.some(({ zeros }) => zeros === "filled"));
   expect(fills.map(({ plan }) => plan.op)).toEqual([]);
-  expect(runner.step(0).dtype).toBe("float32");
 });

@@ -1,31 +1,48 @@
 // Ways to drive a model below its engine, shared by the tests and by tools/gpu.
-import type { Tensor } from "@warpfuse/core";
+import { scope, type Tensor } from "@warpfuse/core";
 import { openModelFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
 import { callObservers, type ObservedCall } from "../../core/dist/op/callObservers.js";
 import { type PlannedWork, planCall } from "../../core/dist/op/planCall.js";
 import type { DeviceInfo } from "../../core/dist/runtime/Backend.js";
 import { loadRunner } from "../dist/engine/loadRunner.js";
+import type { Pass } from "../dist/engine/Pass.js";
 import type { Runner } from "../dist/engine/Runner.js";
+import { PAGE_SIZE } from "../dist/models/Cache.js";
 import { readConfig } from "../dist/models/readConfig.js";
+
+const PENALTIES = { presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
+export const GREEDY = { temperature: 0, topK: 0, topP: 1, minP: 0, seed: 0, ...PENALTIES };
 
 export async function openRunner(path: string, options: Parameters<typeof loadRunner>[2]): Promise<Runner> {
   const folder = await openModelFolder(path);
   return loadRunner(readConfig(folder.config), fileWeights(await folder.weights()), options);
 }
 
-/** The logits of `ids`, prefilled in chunks of the lengths given, and from there fed to the decoding graph. */
+/** The logits of `ids`, prefilled in chunks of the lengths given, and from there fed to the decoding graph as drafts. */
 export function stepwiseLogits(runner: Runner, ids: readonly number[], chunks: readonly number[]): Tensor<"float32"> {
-  const all = runner.device.empty([ids.length, runner.model.config.vocabulary], "float32");
+  const all = runner.device.empty([ids.length, runner.machine.model.config.vocabulary], "float32");
+  const width = runner.capacity.drafts + 1;
+  const memory = {
+    slot: 0,
+    pages: Array.from({ length: Math.ceil((ids.length + 2 * width) / PAGE_SIZE) }, (_, i) => i),
+  };
   let at = 0;
-  for (const length of chunks) {
-    using logits = runner.prefill(ids.slice(at, at + length), at, length);
-    all.narrow(0, at, length).copyFrom(logits).dispose();
-    at += length;
+  function keep(pass: Pass, rows: number): void {
+    const logits = runner.run(pass).logits as Tensor;
+    scope(() => void all.narrow(0, at, rows).copyFrom(logits.narrow(0, 0, rows)));
+    at += rows;
   }
-  for (; at < ids.length; at++) {
-    runner.token.write([ids[at]]);
-    all.narrow(0, at, 1).copyFrom(runner.step(at)).dispose();
+  for (const length of chunks) {
+    const chunk = { ...memory, ids: ids.slice(at, at + length), first: at };
+    keep({ kind: "scoring", starts: at === 0 ? [memory] : [], chunks: [chunk] }, length);
+  }
+  // Steps keep all their tokens, then one fewer, and so on, so that every rollback is met.
+  for (let [accepted, next] = [1, width]; at < ids.length; [accepted, next] = [next, next - 1 || width]) {
+    const tokens = Array.from({ length: width }, (_, t) => (t < next ? (ids[at + t] ?? 0) : 0));
+    scope(() => void runner.machine.cursors.select(0, 0).write([at + 1, accepted, ...tokens]));
+    const row = { ...memory, limit: ids.length + width, endTokens: [], sampling: GREEDY };
+    keep({ kind: "step", rows: [row] }, Math.min(next, ids.length - at));
   }
   return all;
 }

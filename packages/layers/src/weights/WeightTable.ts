@@ -1,16 +1,38 @@
 import type { Tensor } from "@warpfuse/core";
 import { expectArguments } from "@warpfuse/core/kit";
+import type { Stretch } from "../linearWeights.ts";
 import type { Projection } from "../Projection.ts";
+
+/** What one rank keeps of a tensor: stretches of its rows, or of its columns, which then lie side by side. */
+export interface Share {
+  readonly dim: 0 | 1;
+  readonly stretches: readonly Stretch[];
+}
 
 /** One tensor. A matrix is cast to BF16; norms, gates and filters keep the precision that they were stored in. */
 export class TensorRule {
   readonly name: string;
+  /** As stored. */
   readonly shape: readonly number[];
+  /** Absent if all is kept. */
+  readonly share: Share | undefined;
+  readonly keptShape: readonly number[];
 
-  constructor(name: string, shape: readonly number[]) {
+  constructor(name: string, shape: readonly number[], share?: Share) {
+    const kept = share?.stretches.reduce((sum, [, length]) => sum + length, 0);
     this.name = name;
     this.shape = shape;
+    this.share = share && kept !== shape[share.dim] ? share : undefined;
+    this.keptShape = shape.map((size, dim) => (dim === share?.dim ? (kept as number) : size));
   }
+}
+
+export interface ProjectionRuleOptions {
+  readonly hasBias?: boolean;
+  /** The layers that `quantize: "fp8"` leaves in float. */
+  readonly floatInFp8?: readonly string[];
+  /** By layer. Of the ranks that share a layer's columns, the one with the first column keeps the bias. */
+  readonly shares?: Readonly<Record<string, Share>>;
 }
 
 /** Linear layers that read one input, and become one `Projection`. */
@@ -18,25 +40,19 @@ export class ProjectionRule {
   readonly weights: readonly TensorRule[];
   /** One for each weight, or none. */
   readonly biases: readonly TensorRule[];
-  /** The weights that `quantize: "fp8"` leaves in float. */
   readonly floatInFp8: readonly TensorRule[];
-  readonly inputs: number;
-  readonly outputs: number;
 
   /** `layers` gives each layer's number of outputs, by its name after `prefix`. */
   constructor(
     prefix: string,
     layers: Readonly<Record<string, number>>,
     inputs: number,
-    hasBias = false,
-    floatInFp8: readonly string[] = [],
+    { hasBias, floatInFp8 = [], shares = {} }: ProjectionRuleOptions = {},
   ) {
     const parts = Object.entries(layers);
-    this.weights = parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.weight`, [rows, inputs]));
+    this.weights = parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.weight`, [rows, inputs], shares[name]));
     this.biases = hasBias ? parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.bias`, [rows])) : [];
     this.floatInFp8 = this.weights.filter((_, i) => floatInFp8.includes(parts[i][0]));
-    this.inputs = inputs;
-    this.outputs = parts.reduce((sum, [, rows]) => sum + rows, 0);
   }
 }
 

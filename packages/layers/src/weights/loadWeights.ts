@@ -2,7 +2,8 @@ import { type Device, type DType, type FloatDType, scope, type Tensor, WarpfuseE
 import { ceilDiv, expectArguments, itemBytes, product, roundUp, SCALE_BLOCK, show } from "@warpfuse/core/kit";
 import { quantizeFp8Weight } from "@warpfuse/float-gemm";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
-import { fp8BlockFor, rowsOf, runsOf, type Weights } from "../linearWeights.ts";
+import { concat } from "../concat.ts";
+import { columnsOf, fp8BlockFor, rowsOf, runsOf, type Weights } from "../linearWeights.ts";
 import { Projection } from "../Projection.ts";
 import type { WeightQuantization } from "../products.ts";
 import { storedWeights } from "../storedWeights.ts";
@@ -41,7 +42,8 @@ interface Run {
   readonly shape: readonly [outputs: number, inputs: number];
 }
 
-function runsIn({ weights, biases, floatInFp8, inputs }: ProjectionRule, quantize?: WeightQuantization): Run[] {
+function runsIn({ weights, biases, floatInFp8 }: ProjectionRule, quantize?: WeightQuantization): Run[] {
+  const [, inputs] = weights[0].keptShape;
   function formatOf(weight: TensorRule): Run["format"] {
     if (quantize !== "fp8") return quantize ?? "float";
     if (floatInFp8.includes(weight)) return "float";
@@ -49,12 +51,12 @@ function runsIn({ weights, biases, floatInFp8, inputs }: ProjectionRule, quantiz
   }
   // Nothing can follow a partial block, whose scale it would have to share.
   const joins = (upper: TensorRule, lower: TensorRule): boolean =>
-    formatOf(upper) === formatOf(lower) && (formatOf(upper) !== "fp8 blocks" || upper.shape[0] % SCALE_BLOCK === 0);
+    formatOf(upper) === formatOf(lower) && (formatOf(upper) !== "fp8 blocks" || upper.keptShape[0] % SCALE_BLOCK === 0);
   return runsOf(weights, joins).map((run) => ({
     format: formatOf(run[0]),
     weights: run,
     biases: biases.filter((_, i) => run.includes(weights[i])),
-    shape: [run.reduce((sum, { shape }) => sum + shape[0], 0), inputs],
+    shape: [run.reduce((sum, { keptShape }) => sum + keptShape[0], 0), inputs],
   }));
 }
 
@@ -67,7 +69,7 @@ export function loadedBytes(table: WeightTable, quantize?: WeightQuantization, s
   expectArguments("loadedBytes", arguments, 3);
   const bytesOf = (run: Run): number =>
     run.format === "float" ? 2 * product(run.shape) : product(run.shape) + 4 * product(scaleShapeOf(run));
-  const asStored = ({ name, shape }: TensorRule): number => (stored?.has(name) ? 1 : 2) * product(shape);
+  const asStored = ({ name, keptShape }: TensorRule): number => (stored?.has(name) ? 1 : 2) * product(keptShape);
   return rulesOf(table)
     .flatMap((rule) => {
       if (rule instanceof TensorRule) return asStored(rule);
@@ -76,9 +78,23 @@ export function loadedBytes(table: WeightTable, quantize?: WeightQuantization, s
     .reduce((sum, bytes) => sum + bytes, 0);
 }
 
+/** Use it in a scope. */
+function keptOf(whole: Float, { share }: TensorRule): Float {
+  if (!share) return whole;
+  const parts = share.stretches.map((it) => whole.narrow(share.dim, ...it));
+  return concat(parts, share.dim);
+}
+
+function keptParts(whole: Weights, { share }: TensorRule): Weights[] {
+  return share?.stretches.map((it) => (share.dim === 0 ? rowsOf : columnsOf)(whole, it)) ?? [whole];
+}
+
 async function loadTensor(rule: TensorRule, read: Read): Promise<Float> {
   using stored = await read(rule);
-  return rule.shape.length === 2 && stored.dtype !== "bfloat16" ? stored.cast("bfloat16") : stored.contiguous();
+  return scope(() => {
+    const kept = keptOf(stored, rule);
+    return rule.shape.length === 2 && kept.dtype !== "bfloat16" ? kept.cast("bfloat16") : kept.contiguous();
+  });
 }
 
 /** Unwritten tensors for a run. Rows of codes are aligned, so that the product needs no copy of them. */
@@ -112,11 +128,13 @@ async function fill(room: Weights, { format, weights, biases }: Run, read: Read)
     using bias = biases[i] && (await read(biases[i]));
     using weight = await read(rule);
     scope(() => {
-      const rows = rowsOf(room, [first, rule.shape[0]]);
-      rows.bias?.copyFrom(bias);
-      place(weight, rows, format);
+      const rows = rowsOf(room, [first, rule.keptShape[0]]);
+      const keptBiases = keptParts({ weight, bias }, rule).flatMap((it) => it.bias ?? []);
+      if (keptBiases.length > 0) rows.bias?.copyFrom(concat(keptBiases, 0));
+      else rows.bias?.fill(0);
+      place(keptOf(weight, rule), rows, format);
     });
-    first += rule.shape[0];
+    first += rule.keptShape[0];
   }
 }
 
@@ -142,10 +160,18 @@ async function loadAsStored({ weights, biases }: ProjectionRule, read: Read, for
       const scale = format?.scale === undefined ? undefined : await hold(beside(name, format.scale));
       parts.push(() => ({
         ...(format ? storedWeights(weight, scale, format) : { weight: weight.cast("bfloat16") }),
-        bias,
+        ...{ bias, name },
       }));
     }
-    return scope(() => new Projection(parts.map((it) => it())));
+    const isCut = weights.some(({ share }) => share);
+    return scope(
+      () =>
+        new Projection(
+          parts.flatMap((it, i) => keptParts(it(), weights[i])),
+          {},
+          isCut,
+        ),
+    );
   } finally {
     for (const tensor of held) tensor.dispose();
   }
@@ -162,7 +188,7 @@ function refuseRequantizing(formats: StoredFormats, { quantize, rotate }: LoadWe
 }
 
 /**
- * Loads a table that `checkWeights` has passed, in its order. Each tensor goes straight into its place, so the device
+ * Loads a table that `checkWeights` has passed, in its order. Each tensor, or its share, goes straight into its place, so the device
  * holds at most one besides the result, or one projection of a quantised source. A failure frees everything.
  */
 export async function loadWeights<Table extends WeightTable>(

@@ -24,17 +24,24 @@ export interface Job {
   /** Any of these ends the job, and is its last token. */
   readonly endTokens: ReadonlySet<number>;
   readonly sampling: Sampling;
+  /** Lengths of the prompt's beginnings that later prompts are likely to share. */
+  readonly marks?: readonly number[];
   readonly signal?: AbortSignal;
 }
+
+/** Takes a pass's tokens, the prefill's first. To end the job, it returns how many of them it kept. */
+export type TakeTokens = (tokens: readonly number[]) => number | undefined;
 
 /** Runs a model on a device. It knows no text. */
 export interface Engine {
   readonly vocabulary: number;
   readonly maxContext: number;
-  /** The tokens of each pass, the prefill's first. Leaving the loop ends the job. Jobs may overlap. */
-  run(job: Job): AsyncIterable<readonly number[]>;
+  /** Settles when the job has ended. Jobs may overlap. */
+  run(job: Job, take: TakeTokens): Promise<{ readonly cachedTokens: number }>;
   /** `[ids.length, vocabulary]` */
   logits(ids: readonly number[]): Promise<Tensor<"float32">>;
+  /** On a rank other than 0: does this rank's part of every pass, until rank 0's engine is disposed. */
+  follow(): Promise<void>;
   /** Unfinished jobs fail with `ERR_DISPOSED`. */
   dispose(): void;
 }

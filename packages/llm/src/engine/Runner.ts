@@ -1,125 +1,102 @@
-import { type Device, type Graph, scope, type Tensor } from "@warpfuse/core";
+import { type Arena, type Device, type Graph, padToBucket, scope, type Tensor } from "@warpfuse/core";
 import { ceilDiv, disposeAll } from "@warpfuse/core/kit";
-import { resetCounts, sample, samplingSettings } from "@warpfuse/ops";
-import { packBatch } from "../models/Batch.ts";
-import { type Cache, PAGE_SIZE } from "../models/Cache.ts";
-import { type Decoder, forward } from "../models/Decoder.ts";
-import type { Sampling } from "./Engine.ts";
+import { PAGE_SIZE } from "../models/Cache.ts";
+import { DRAFTS, type Machine, prefill, type Stepped, score, step } from "./Machine.ts";
+import type { Pass } from "./Pass.ts";
+import { RequestTable } from "./RequestTable.ts";
+import type { Capacity } from "./Scheduler.ts";
 
-type Logits = Tensor<"float32">;
-
-const SLOT = 0;
-
-function range(length: number): number[] {
-  return Array.from({ length }, (_, i) => i);
+export interface PassResult {
+  /** A row for each sequence that gets tokens. It settles when they are known, and without any when the pass is done. */
+  readonly tokens: Promise<ArrayLike<number>>;
+  /** Of a scoring or a step, for each of its rows. They are the runner's, until its next pass. */
+  readonly logits?: Tensor<"float32">;
 }
 
-/** The tensors that a decoding step reads, at addresses that its graph keeps. */
-function stepInputs(device: Device, vocabulary: number, maxContext: number, pages: readonly number[]) {
-  const list = (values: readonly number[]): Tensor<"int32"> => device.tensor(values, [values.length], "int32");
+/** The batch sizes that have a graph. A padded row costs no traffic for states or keys, only its share of the products. */
+function bucketsUpTo(most: number): number[] {
+  const buckets = [1, 2, 3, 4, 6, 8, 12, 16];
+  for (let size = 24; size < most; size += size < 64 ? 8 : 32) buckets.push(size);
+  return [...buckets.filter((it) => it < most), most];
+}
+
+function lastingTensors(device: Device, vocabulary: number, { slots, requests, drafts }: Capacity) {
+  const every = (rows: number): Tensor<"int32"> =>
+    device.tensor(
+      Array.from({ length: requests + 1 }, (_, n) => n * rows),
+      [requests + 1],
+      "int32",
+    );
   return {
-    token: list([0]),
-    /** The token's position, and the sequence's length with it: two neighbours of `counting`. */
-    cursor: list([0, 1]),
-    counting: list(range(maxContext + 1)),
-    pageTable: device.tensor(pages, [1, pages.length], "int32"),
-    cuSeqlens: list([0, 1]),
-    slots: list([SLOT]),
-    accepted: list([1]),
-    settings: device.tensor(samplingSettings({ temperature: 0 }), [1, 8], "float32"),
-    seeds: device.zeros([1], "int64"),
-    counts: device.zeros([1, vocabulary], "int32"),
+    cursors: device.zeros([slots, DRAFTS + drafts], "int32"),
+    counts: device.zeros([slots, vocabulary], "int32"),
+    bounds: { single: every(1), step: every(drafts + 1) },
   };
 }
 
-/** Queues the passes of one sequence at a time. Nothing here waits for the device. */
+/** Queues passes on the device. A step replays the graph of its batch size; all graphs share one arena. */
 export class Runner implements Disposable {
-  readonly model: Decoder;
-  readonly maxContext: number;
-  readonly #cache: Cache;
-  /** The sequence has every page, in order, so a token's row in the cache is its position. */
-  readonly #pages: readonly number[];
-  readonly #inputs: ReturnType<typeof stepInputs>;
-  readonly #step: Graph<Logits>;
-  readonly #owned: readonly Disposable[];
+  readonly machine: Machine;
+  readonly capacity: Capacity;
+  readonly device: Device;
+  readonly #buckets: readonly number[];
+  readonly #arena: Arena;
+  readonly #graphs = new Map<number, Graph<Stepped>>();
+  #scored: Tensor<"float32"> | undefined;
+  #owned: readonly Disposable[] = [];
 
   /** Once made, it owns `owned`: whatever holds the memory of the model and the cache. */
-  constructor(model: Decoder, cache: Cache, maxContext: number, owned: readonly Disposable[]) {
-    this.model = model;
-    this.maxContext = maxContext;
-    this.#cache = cache;
-    this.#owned = owned;
-    this.#pages = range(ceilDiv(maxContext, PAGE_SIZE));
-    this.#inputs = scope(() => stepInputs(this.device, model.config.vocabulary, maxContext, this.#pages));
+  constructor(parts: Pick<Machine, "model" | "draftHead" | "cache">, capacity: Capacity, owned: readonly Disposable[]) {
+    const { embeddings, config } = parts.model;
+    this.capacity = capacity;
+    this.device = embeddings.device as Device;
+    this.#buckets = bucketsUpTo(capacity.requests);
+    this.#arena = this.device.arena();
+    const tensors = scope(() => lastingTensors(this.device, config.vocabulary, capacity));
+    const pages = ceilDiv(capacity.maxContext + capacity.drafts, PAGE_SIZE);
+    this.machine = { ...parts, ...tensors, table: new RequestTable(this.device, capacity.requests, pages) };
     try {
-      // Kernels load on first use, which a capture does not allow.
-      this.#decode().dispose();
-      this.#step = this.device.capture(() => this.#decode());
+      // A step of padding loads the kernels, which a capture does not allow. The CPU records a graph when it needs it.
+      for (const size of this.device.kind === "cuda" ? this.#buckets.toReversed() : []) {
+        disposeAll({ ...step(this.machine, size) });
+        this.#graphFor(size);
+      }
     } catch (error) {
-      disposeAll(this.#inputs);
+      this[Symbol.dispose]();
       throw error;
     }
+    this.#owned = owned;
   }
 
-  get device(): Device {
-    return this.model.embeddings.device;
+  #graphFor(size: number): Graph<Stepped> {
+    const graph = this.#graphs.get(size) ?? this.device.capture(() => step(this.machine, size), { arena: this.#arena });
+    this.#graphs.set(size, graph);
+    return graph;
   }
 
-  /** `[1]`: the last token chosen, which the next step reads. */
-  get token(): Tensor<"int32"> {
-    return this.#inputs.token;
-  }
-
-  #decode(): Logits {
-    const { token, cursor, pageTable, cuSeqlens, slots, accepted } = this.#inputs;
-    return scope(() => {
-      const [positions, lengths] = [cursor.narrow(0, 0, 1), cursor.narrow(0, 1, 1)];
-      const batch = { ids: token, positions, cacheRows: positions, cuSeqlens, lengths, pageTable, slots, accepted };
-      const logits = forward(this.model, batch, this.#cache);
-      this.#sample(logits);
-      return logits;
-    });
-  }
-
-  #sample(logits: Logits): void {
-    const { token, cursor, settings, seeds, counts, slots } = this.#inputs;
-    using positions = cursor.narrow(0, 1, 1);
-    sample({ logits, settings, seeds, positions, counts, slots }, { out: token });
-  }
-
-  /** A copy within the device, so that a step needs no upload. */
-  #moveTo(position: number): void {
-    using numbers = this.#inputs.counting.narrow(0, position, 2);
-    this.#inputs.cursor.copyFrom(numbers);
-  }
-
-  /** Runs the tokens from position `first`, where 0 begins a new sequence. Gives the last `wanted` rows' logits. */
-  prefill(ids: readonly number[], first: number, wanted: number): Logits {
-    if (first === 0) this.#cache.clear(SLOT);
-    const chunk = { ids, first, pages: this.#pages, slot: SLOT, wanted };
-    return scope(() => forward(this.model, packBatch(this.device, [chunk]), this.#cache));
-  }
-
-  /** Takes up a job's settings, and chooses `token` from the logits of its prompt's last row. */
-  chooseFirst(logits: Logits, prompt: readonly number[], { seed, ...sampling }: Sampling): void {
-    const { settings, seeds, counts, slots } = this.#inputs;
-    settings.write(samplingSettings(sampling));
-    seeds.write([seed]);
-    using seen = this.device.tensor(prompt, [prompt.length], "int32");
-    resetCounts({ counts, slot: slots, prompt: seen });
-    this.#moveTo(prompt.length - 1);
-    this.#sample(logits);
-  }
-
-  /** Runs `token` at `position`, and replaces it with the next. The logits are the runner's, until the next step. */
-  step(position: number): Logits {
-    this.#moveTo(position);
-    return this.#step.replay();
+  run(pass: Pass): PassResult {
+    this.#scored?.dispose();
+    let [tokens, logits]: Partial<[PassResult["tokens"], PassResult["logits"]]> = [];
+    const read = (made: Tensor<"int32">): void => {
+      tokens = made.toArray();
+      // If the rest of the pass throws, nobody waits for it.
+      tokens.catch(() => {});
+    };
+    if (pass.kind === "step") {
+      const size = padToBucket(pass.rows.length, this.#buckets);
+      this.machine.table.write(pass.rows, size);
+      const stepped = this.#graphFor(size).replay();
+      read(stepped.tokens);
+      logits = stepped.logits;
+    } else if (pass.kind === "scoring") logits = this.#scored = score(this.machine, pass);
+    else prefill(this.machine, pass, read);
+    return { tokens: tokens ?? this.device.currentStream.synchronize().then(() => []), logits };
   }
 
   [Symbol.dispose](): void {
-    for (const it of [this.#step, this.#step.result, ...Object.values(this.#inputs), ...this.#owned]) {
-      it[Symbol.dispose]();
-    }
+    const { table, cursors, counts, bounds } = this.machine;
+    const graphs = [...this.#graphs.values()].flatMap((it) => [it, it.result.tokens, it.result.logits]);
+    const tensors = [cursors, counts, bounds.single, bounds.step, this.#scored];
+    for (const it of [...graphs, this.#arena, table, ...tensors, ...this.#owned]) it?.[Symbol.dispose]();
   }
 }

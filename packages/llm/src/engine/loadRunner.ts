@@ -1,4 +1,5 @@
-import { ceilDiv } from "@warpfuse/core/kit";
+import { crc32 } from "node:zlib";
+import { WarpfuseError } from "@warpfuse/core";
 import {
   checkWeights,
   type LoadWeightsOptions,
@@ -7,37 +8,76 @@ import {
   Projection,
   type WeightSource,
 } from "@warpfuse/layers";
-import { Cache, PAGE_SIZE } from "../models/Cache.ts";
+import { Cache } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
-import { HARMLESS, weightTable } from "../models/weightTable.ts";
-import { fitContext } from "./fitContext.ts";
+import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
+import { harmlessTensors, weightTable } from "../models/weightTable.ts";
+import { type CapacityOptions, fitCapacity, type Room, roomOn } from "./fitCapacity.ts";
 import { Runner } from "./Runner.ts";
 
+export interface RunnerOptions extends LoadWeightsOptions, CapacityOptions {
+  readonly drafts?: number;
+  readonly communicator?: RankGroup;
+  /** Drafts read `lm_head` itself, and not an INT8 copy. It shows what the copy costs in acceptance. */
+  readonly draftsInFloat?: boolean;
+}
+
+const USUAL_DRAFTS = 3;
+
+function draftsFor({ canDraft }: DecoderConfig, { headers }: WeightSource, asked?: number): number {
+  const hasHead = canDraft && [...headers.keys()].some((name) => name.startsWith("mtp."));
+  if (hasHead || !asked) return asked ?? (hasHead ? USUAL_DRAFTS : 0);
+  const lack = "the checkpoint has no MTP head of Qwen3.5's kind, with one layer and no embeddings of its own";
+  throw new WarpfuseError("ERR_ARGUMENT", `drafts is ${asked}, but ${lack}`);
+}
+
+/** The least room of any rank, so that all have the same pages and slots. They must also agree on `setup`. */
+async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
+  const room = roomOn(ranks.device);
+  using own = ranks.device.tensor([room.bytes, crc32(JSON.stringify(setup))], [1, 2], "float64");
+  using gathered = ranks.allGather(own);
+  const all = [...(await gathered.toArray())];
+  const [rooms, sums] = [0, 1].map((column) => all.filter((_, i) => i % 2 === column));
+  const odd = sums.findIndex((it) => it !== sums[0]);
+  if (odd >= 0) throw new WarpfuseError("ERR_ARGUMENT", `rank ${odd} has another config or other options than rank 0`);
+  return { ...room, bytes: Math.min(...rooms) };
+}
+
 /** Puts a model on a device. Whatever can be refused is refused before a weight is read; a failure frees everything. */
-export async function loadRunner(
-  config: DecoderConfig,
-  source: WeightSource,
-  options: LoadWeightsOptions & { readonly maxContext?: number },
-): Promise<Runner> {
-  const { device, quantize } = options;
-  const table = weightTable(config, [...source.headers.keys()]);
-  const stored = await checkWeights(table, source, HARMLESS);
-  const maxContext = fitContext(config, loadedBytes(table, quantize, stored), device, options.maxContext);
+export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
+  const { device, quantize, rotate, communicator, draftsInFloat, maxContext, maxRequests, cacheBytes, prefixCache } =
+    options;
+  const ranks = communicator && communicator.size > 1 ? communicator : undefined;
+  const [shard, drafts] = [shardOf(whole, ranks), draftsFor(whole, source, options.drafts)];
+  const config = shardedConfig(whole, shard);
+  const table = weightTable(whole, { names: [...source.headers.keys()], hasDrafts: drafts > 0, shard });
+  const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
+  const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache };
+  const room = ranks ? await sharedRoom(ranks, { whole, sizes, quantize, rotate }) : roomOn(device);
+  const copyBytes = drafts > 0 ? shard.tokens[1] * config.width : 0;
+  const capacity = fitCapacity(config, loadedBytes(table, quantize, stored) + copyBytes, room, sizes);
 
   const owned: Disposable[] = [];
   const own = <T extends Disposable>(it: T): T => owned[owned.push(it) - 1] as T;
   try {
-    const cache = own(new Cache(device, config, { pages: ceilDiv(maxContext, PAGE_SIZE), slots: 1 }));
-    const { weights } = own(await loadWeights(table, source, options));
-    const head = own(new Projection([{ weight: weights.head ?? weights.embeddings }]));
+    const { draft, ...weights } = own(await loadWeights(table, source, options)).weights;
+    const weight = weights.head ?? weights.embeddings;
+    const head = own(new Projection({ weight }));
+    const cheapHead = (): Projection =>
+      own(
+        new Projection({ weight }, { quantize: "int8", rotate: [256, 64, 16].find((it) => config.width % it === 0) }),
+      );
+    const draftHead = draft && { ...draft, head: draftsInFloat ? head : cheapHead() };
     const angles = config.attention.frequencies;
     const frequencies = own(device.tensor(angles, [angles.length], "float32"));
-    return new Runner({ ...weights, config, head, frequencies }, cache, maxContext, owned);
-  } catch (error) {
-    for (const it of owned) it[Symbol.dispose]();
-    throw error;
-  } finally {
     // The blocks that tensors passed through have sizes that nothing will ask for again.
     device.trim();
+    const cache = own(new Cache(device, config, capacity));
+    const model = { ...weights, config, shard, ranks, head, frequencies };
+    return new Runner({ model, draftHead, cache }, capacity, owned);
+  } catch (error) {
+    for (const it of owned) it[Symbol.dispose]();
+    device.trim();
+    throw error;
   }
 }

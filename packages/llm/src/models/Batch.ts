@@ -1,4 +1,4 @@
-import type { Device, Tensor } from "@warpfuse/core";
+import type { Tensor } from "@warpfuse/core";
 import type { Keeping } from "@warpfuse/gdn-verify";
 import { PAGE_SIZE } from "./Cache.ts";
 
@@ -20,10 +20,8 @@ export interface Batch extends Keeping<Indices> {
   readonly pageTable: Indices;
   /** `[B]`: each sequence's recurrent state. */
   readonly slots: Indices;
-  /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 without drafts. */
+  /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 after a prefill. */
   readonly accepted?: Indices;
-  /** The rows that want logits. Default: all. */
-  readonly logitRows?: Indices;
 }
 
 /** One sequence's share of a pass. */
@@ -33,14 +31,12 @@ export interface Chunk {
   readonly first: number;
   readonly pages: readonly number[];
   readonly slot: number;
-  /** How many of the last tokens want logits. */
-  readonly wanted: number;
   /** The recurrent state after the sequence's first `length` tokens, the last of them one of these, also goes to `slot`. */
-  readonly keep?: { readonly length: number; readonly slot: number };
+  readonly keep?: { readonly length: number; readonly slot: number } | undefined;
 }
 
 /** Uploads the batch that prefills `chunks`. Use it in a scope. */
-export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
+export function packBatch(device: Tensor["device"], chunks: readonly Chunk[]): Batch {
   const list = (values: readonly number[]): Indices => device.tensor(values, [values.length], "int32");
   const eachToken = (value: (position: number, chunk: Chunk) => number): Indices =>
     list(chunks.flatMap((chunk) => chunk.ids.map((_, i) => value(chunk.first + i, chunk))));
@@ -48,7 +44,6 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
   for (const [n, { ids }] of chunks.entries()) bounds.push(bounds[n] + ids.length);
   const mostPages = Math.max(...chunks.map(({ pages }) => pages.length));
   const table = chunks.flatMap(({ pages }) => Array.from({ length: mostPages }, (_, i) => pages[i] ?? -1));
-  const rows = chunks.flatMap(({ wanted }, n) => Array.from({ length: wanted }, (_, i) => bounds[n + 1] - wanted + i));
   const keeping = (): Keeping<Indices> => ({
     keepAfter: list(chunks.map(({ first, keep }) => (keep ? keep.length - first : 0))),
     keepSlots: list(chunks.map(({ keep }) => keep?.slot ?? -1)),
@@ -62,6 +57,5 @@ export function packBatch(device: Device, chunks: readonly Chunk[]): Batch {
     pageTable: list(table).reshape([chunks.length, mostPages]),
     slots: list(chunks.map(({ slot }) => slot)),
     ...(chunks.some(({ keep }) => keep) && keeping()),
-    logitRows: rows.length === bounds.at(-1) ? undefined : list(rows),
   };
 }

@@ -1,6 +1,7 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { retain } from "@warpfuse/core/kit";
-import { createGdnPool, GdnPool } from "@warpfuse/layers";
+import { ceilDiv, retain } from "@warpfuse/core/kit";
+import type { GdnState } from "@warpfuse/gdn-verify";
+import { createGdnPool, type GdnPool } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
 export const PAGE_SIZE = 64;
@@ -11,44 +12,102 @@ export interface KvPages {
   readonly vCache: Tensor<"bfloat16">;
 }
 
+/** One Gated DeltaNet layer's part of a deferred pool. */
+export interface States {
+  readonly conv: Tensor<"float32">;
+  readonly state: GdnState;
+  readonly log: Tensor<"float32">;
+}
+
+/** A slot that holds a sequence's recurrent state, once the first `accepted` tokens of its log are applied. */
+export interface Snapshot {
+  readonly slot: number;
+  readonly accepted: number;
+}
+
+export interface CacheSizes {
+  readonly pages: number;
+  readonly slots: number;
+  readonly drafts: number;
+}
+
+/** The draft head has an attention layer of its own. */
+function layerCounts({ layers }: DecoderConfig, drafts: number): { attending: number; recurrent: number } {
+  const recurrent = layers.filter((kind) => kind === "linear_attention").length;
+  return { attending: layers.length - recurrent + Math.sign(drafts), recurrent };
+}
+
 /** What a cache takes over all layers, for each page and for each slot. */
-export function cacheBytes({ layers, attention, deltaNet }: DecoderConfig): { page: number; slot: number } {
-  const attending = layers.filter((kind) => kind === "full_attention").length;
+export function cacheBytes(config: DecoderConfig, drafts: number): { page: number; slot: number } {
+  const [{ attention, deltaNet }, { attending, recurrent }] = [config, layerCounts(config, drafts)];
   const { heads, keySize, valueSize, channels, taps } = deltaNet;
+  const log = (drafts + 1) * ceilDiv(valueSize, 64) * (keySize + 72);
   return {
     page: attending * 2 * PAGE_SIZE * attention.kvHeads * attention.headSize * 2,
-    slot: (layers.length - attending) * (heads * keySize * valueSize + channels * (taps - 1)) * 4,
+    slot: recurrent * (heads * (keySize * valueSize + log) + channels * (taps - 1 + drafts)) * 4,
   };
 }
 
-/** What a model remembers of its sequences: pages of keys and values, and a recurrent state in each slot. */
+/**
+ * What a model remembers of its sequences: pages of keys and values, and a recurrent state in each slot. All layers are
+ * views of the same few tensors, so that clearing or copying takes a few launches and not a few hundred.
+ */
 export class Cache implements Disposable {
-  readonly layers: (KvPages | GdnPool)[] = [];
+  readonly layers: readonly (KvPages | States)[];
+  readonly draftPages: KvPages | undefined;
+  readonly #pages: Tensor<"bfloat16">;
+  readonly #pool: GdnPool | undefined;
 
-  constructor(device: Device, config: DecoderConfig, { pages, slots }: { pages: number; slots: number }) {
+  constructor(device: Device, config: DecoderConfig, { pages, slots, drafts }: CacheSizes) {
+    const [{ attention, deltaNet }, { attending, recurrent }] = [config, layerCounts(config, drafts)];
+    const { heads, channels } = deltaNet;
     // Attention reads no row that was not written, so pages are left as they come.
-    const shape = [pages, PAGE_SIZE, config.attention.kvHeads, config.attention.headSize];
-    const kvPages = (): KvPages => {
-      const [kCache, vCache] = [device.empty(shape, "bfloat16"), device.empty(shape, "bfloat16")].map(retain);
-      return { kCache, vCache };
-    };
-    const pool = (): GdnPool => createGdnPool(device, { ...config.deltaNet, slots }, { width: 1 });
-    try {
-      for (const kind of config.layers) this.layers.push(kind === "full_attention" ? scope(kvPages) : pool());
-    } catch (error) {
-      this[Symbol.dispose]();
-      throw error;
+    using all = device.empty([2 * attending, pages, PAGE_SIZE, attention.kvHeads, attention.headSize], "bfloat16");
+    const sizes = { ...deltaNet, slots, heads: recurrent * heads, channels: recurrent * channels };
+    const pool = recurrent > 0 ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true }) : undefined;
+    this.#pool = pool;
+    this.#pages = retain(all);
+
+    const next = { attending: 0, recurrent: 0 };
+    const kvPages = (i = 2 * next.attending++): KvPages => ({ kCache: all.select(0, i), vCache: all.select(0, i + 1) });
+    function states(i = next.recurrent++): States {
+      const { conv, state, log } = pool as unknown as States;
+      const ofHeads = [1, i * heads, heads] as const;
+      return {
+        conv: conv.narrow(1, i * channels, channels),
+        state: state.narrow(...ofHeads),
+        log: log.narrow(...ofHeads),
+      };
     }
+    this.layers = config.layers.map((kind) => (kind === "full_attention" ? kvPages() : states()));
+    this.draftPages = drafts > 0 ? kvPages() : undefined;
   }
 
-  /** Makes a slot ready for a new sequence. */
-  clear(slot: number): void {
-    for (const layer of this.layers) if (layer instanceof GdnPool) layer.clear(slot);
+  /** Makes a slot ready for a prefill: from the start, or from a snapshot, which may be in that same slot. */
+  startSlot(slot: number, from?: Snapshot): void {
+    const pool = this.#pool;
+    if (!from) pool?.clear(slot);
+    if (!from || !pool) return;
+    scope(() => {
+      for (const it of from.slot === slot ? [] : [pool.conv, pool.state, pool.log as Tensor]) {
+        it.select(0, slot).copyFrom(it.select(0, from.slot));
+      }
+      const [slots, accepted] = [slot, from.accepted].map((it) => pool.state.device.tensor([it], [1], "int32"));
+      pool.commit({ slots, accepted });
+    });
+  }
+
+  /** Makes a slot ready for the state that a prefill keeps. */
+  clearLog(slot: number): void {
+    this.#pool?.log?.select(0, slot).fill(0).dispose();
+  }
+
+  copyPage(from: number, to: number): void {
+    if (from !== to) scope(() => void this.#pages.select(1, to).copyFrom(this.#pages.select(1, from)));
   }
 
   [Symbol.dispose](): void {
-    for (const it of this.layers.flatMap((layer) => (layer instanceof GdnPool ? layer : Object.values(layer)))) {
-      it.dispose();
-    }
+    const views = [...this.layers, this.draftPages ?? {}].flatMap((it) => Object.values<Tensor>({ ...it }));
+    for (const it of [...views, this.#pages, this.#pool]) it?.dispose();
   }
 }

@@ -1,19 +1,24 @@
 import { scope, type Tensor } from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
-import { convPrefill, convVerify, gdnChunked, gdnVerify } from "@warpfuse/gdn-verify";
-import { type Activations, type GdnPool, type Projection, split } from "@warpfuse/layers";
+import { convPrefill, convVerify, gdnChunked, gdnVerifyDeferred } from "@warpfuse/gdn-verify";
+import { type Activations, type Projection, split } from "@warpfuse/layers";
 import { addRmsNorm, embedding, normGate, ropeAppend, sigmoidGate } from "@warpfuse/ops";
 import { pagedAttention } from "@warpfuse/paged-attention";
 import type { Batch } from "./Batch.ts";
-import type { Cache, KvPages } from "./Cache.ts";
+import type { Cache, KvPages, States } from "./Cache.ts";
 import type { DecoderConfig } from "./DecoderConfig.ts";
+import type { RankGroup, Shard } from "./shard.ts";
 import type { AttentionWeights, DecoderWeights, DeltaNetWeights, LayerWeights } from "./weightTable.ts";
 
-type Half = Tensor<"bfloat16">;
+export type Half = Tensor<"bfloat16">;
 
 /** Qwen3.5, or without its recurrence and its gates Qwen3, Qwen2 and Llama. */
-export interface Decoder extends Omit<DecoderWeights, "head"> {
+export interface Decoder extends Omit<DecoderWeights, "head" | "draft"> {
+  /** With this rank's numbers of heads. */
   readonly config: DecoderConfig;
+  readonly shard: Shard;
+  /** Only if there are several. */
+  readonly ranks: RankGroup | undefined;
   readonly frequencies: Tensor<"float32">;
   readonly head: Projection;
 }
@@ -42,62 +47,81 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
     { q, ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens },
     { scale: headSize ** -0.5 },
   );
+  // Ranks that hold the same head each project a part of it.
+  const [first, count] = model.shard.attended;
+  const own = (it: Half): Half => (count < headSize ? it.narrow(2, first % headSize, count) : it);
   return output.forward(
-    gate ? sigmoidGate({ x: out, gate }, { ...output.format }) : out.reshape([-1, heads * headSize]),
+    gate ? sigmoidGate({ x: own(out), gate: own(gate) }, { ...output.format }) : own(out).reshape([-1, count]),
   );
 }
 
-function deltaNet({ config }: Decoder, weights: DeltaNetWeights, x: Activations, batch: Batch, pool: GdnPool): Half {
+function deltaNet({ config }: Decoder, weights: DeltaNetWeights, x: Activations, batch: Batch, past: States): Half {
   const { keyHeads, keySize, heads, valueSize, channels } = config.deltaNet;
   const { input, filters, aLog, dtBias, norm, output } = weights;
   const { slots, cuSeqlens, accepted, keepAfter, keepSlots } = batch;
+  const { conv, state, log } = past;
 
   const [mixed, z, b, a] = split(input.forward(x), 1, [channels, heads * valueSize, heads, heads]);
-  const window = { x: mixed, weight: filters.select(1, 0), state: pool.conv as Tensor<"float32">, slots, cuSeqlens };
+  const window = { x: mixed, weight: filters.select(1, 0), state: conv, slots, cuSeqlens };
   const convolved = accepted ? convVerify({ ...window, accepted }) : convPrefill({ ...window, keepAfter, keepSlots });
   const [q, k, v] = split(convolved, 1, [keyHeads * keySize, keyHeads * keySize, heads * valueSize]);
   const tokens = { q: inHeads(q, keyHeads), k: inHeads(k, keyHeads), v: inHeads(v, heads), a, b, aLog, dtBias };
   const read = accepted
-    ? gdnVerify({ ...tokens, state: pool.state, slots: slots.reshape([-1, 1]), accepted, cuSeqlens })
-    : gdnChunked({ ...tokens, state: pool.state, slots, cuSeqlens, keepAfter, keepSlots });
+    ? gdnVerifyDeferred({ ...tokens, state, log, slots, accepted, cuSeqlens }, { leastAccepted: 1 })
+    : gdnChunked({ ...tokens, state, slots, cuSeqlens, keepAfter, keepSlots });
   return output.forward(
     normGate({ x: read, gate: inHeads(z, heads), weight: norm }, { eps: config.norm.eps, ...output.format }),
   );
 }
 
-export function layer(
-  model: Decoder,
-  weights: LayerWeights,
-  stream: Stream,
-  batch: Batch,
-  past: KvPages | GdnPool,
-): Stream {
-  const { mixerNorm, mixer, mlpNorm, gateUp, down } = weights;
-  const { norm } = model.config;
-
-  const first = addRmsNorm({ ...stream, weight: mixerNorm }, { ...norm, ...mixer.input.format });
-  const mixed =
-    "filters" in mixer
-      ? deltaNet(model, mixer, first, batch, past as GdnPool)
-      : attention(model, mixer, first, batch, past as KvPages);
-  const second = addRmsNorm(
-    { x: mixed, residual: first.sum ?? stream.x, weight: mlpNorm },
-    { ...norm, ...gateUp.format },
-  );
-  return { x: down.forward(gateUp.swiglu(second, down.format)), residual: second.sum };
+function summed({ ranks }: Decoder, x: Half): Half {
+  return ranks ? ranks.allReduce(x) : x;
 }
 
-/** Adds the batch's tokens to the cache, and gives the logits of the rows that want them. */
-export function forward(model: Decoder, batch: Batch, cache: Cache): Tensor<"float32"> {
+/** A layer's first half. Use it in a scope, as `mlp` and `embed`. */
+export function mix(
+  model: Decoder,
+  { mixerNorm, mixer }: LayerWeights,
+  stream: Stream,
+  batch: Batch,
+  past: KvPages | States,
+): Required<Stream> {
+  const normed = addRmsNorm({ ...stream, weight: mixerNorm }, { ...model.config.norm, ...mixer.input.format });
+  const mixed =
+    "filters" in mixer
+      ? deltaNet(model, mixer, normed, batch, past as States)
+      : attention(model, mixer, normed, batch, past as KvPages);
+  return { x: summed(model, mixed), residual: normed.sum ?? stream.x };
+}
+
+export function mlp(model: Decoder, { mlpNorm, gateUp, down }: LayerWeights, stream: Required<Stream>): Stream {
+  const normed = addRmsNorm({ ...stream, weight: mlpNorm }, { ...model.config.norm, ...gateUp.format });
+  return { x: summed(model, down.forward(gateUp.swiglu(normed, down.format))), residual: normed.sum };
+}
+
+export function embed(model: Decoder, ids: Tensor<"int32">): Half {
+  const first = model.ranks && model.shard.tokens[0];
+  return summed(model, embedding({ table: model.embeddings as Half, ids }, { first }));
+}
+
+/** Adds the batch's tokens to the cache, and gives every row's output after the last norm. */
+export function hiddenStates(model: Decoder, batch: Batch, cache: Cache): Half {
   return scope(() => {
-    let stream: Stream = { x: embedding({ table: model.embeddings as Half, ids: batch.ids }) };
+    let stream: Stream = { x: embed(model, batch.ids) };
     for (const [i, weights] of model.layers.entries()) {
       const before = stream;
-      stream = scope(() => layer(model, weights, before, batch, cache.layers[i]));
+      stream = scope(() => mlp(model, weights, mix(model, weights, before, batch, cache.layers[i])));
       disposeAll(before);
     }
-    const hidden = addRmsNorm({ ...stream, weight: model.norm }, model.config.norm).data as Half;
-    const wanted = batch.logitRows ? embedding({ table: hidden, ids: batch.logitRows }) : hidden;
-    return model.head.forward(wanted, { outDtype: "float32" });
+    return addRmsNorm({ ...stream, weight: model.norm }, model.config.norm).data as Half;
+  });
+}
+
+export function logitsOf({ ranks, config }: Decoder, head: Projection, x: Half | Activations): Tensor<"float32"> {
+  return scope(() => {
+    const own = head.forward(x, { outDtype: "float32" });
+    if (!ranks) return own;
+    const byRank = ranks.allGather(own).reshape([ranks.size, ...own.shape]);
+    return byRank.permute(1, 0, 2).contiguous().reshape([own.shape[0], config.vocabulary]);
   });
 }

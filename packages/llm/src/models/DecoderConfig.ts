@@ -38,6 +38,8 @@ export interface DecoderConfig {
   readonly layers: readonly ("full_attention" | "linear_attention")[];
   readonly attention: AttentionConfig;
   readonly deltaNet: DeltaNetConfig;
+  /** Whether `mtp.*` tensors would be a draft head of the kind that we run. */
+  readonly canDraft: boolean;
   /** The format that a `quantization_config` promises. */
   readonly storedAs?: "int8" | "fp8";
 }

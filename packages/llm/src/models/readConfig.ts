@@ -55,6 +55,8 @@ const fields = z.object({
   linear_key_head_dim: headSize,
   linear_value_head_dim: headSize,
   linear_conv_kernel_dim: z.int().min(2).max(8).default(4),
+  mtp_num_hidden_layers: z.int().min(0).nullish(),
+  mtp_use_dedicated_embeddings: z.boolean().nullish(),
 });
 type Fields = z.infer<typeof fields>;
 
@@ -153,6 +155,7 @@ export function readConfig(json: Json): DecoderConfig {
         hasOutputBias: family !== "Qwen2" && Boolean(it.attention_bias),
       },
       deltaNet: deltaNetOf(it),
+      canDraft: isQwen35 && (it.mtp_num_hidden_layers ?? 1) === 1 && !it.mtp_use_dedicated_embeddings,
       storedAs,
     };
   });

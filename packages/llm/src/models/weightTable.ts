@@ -1,59 +1,109 @@
-import { type Loaded, ProjectionRule, TensorRule } from "@warpfuse/layers";
+import { type Loaded, ProjectionRule, type Share, type Stretch, TensorRule } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
+import { type Shard, shardOf } from "./shard.ts";
 
-/** Not read: the draft head, the vision tower, RoPE's frequencies, scales for a quantised KV cache, ComfyUI's mark. */
-export const HARMLESS = /^(mtp|model\.visual)\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)scaled_fp8$/;
+/** Not read: the vision tower, RoPE's frequencies, scales for a quantised KV cache, ComfyUI's mark. */
+const HARMLESS = /^model\.visual\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)scaled_fp8$/;
 
-function attentionTable(at: string, { width, attention }: DecoderConfig) {
+/** The tensors that a checkpoint may hold besides the table's. */
+export function harmlessTensors(hasDrafts: boolean): RegExp {
+  return hasDrafts ? HARMLESS : new RegExp(`^mtp\\.|${HARMLESS.source}`);
+}
+
+const rows = (...stretches: Stretch[]): Share => ({ dim: 0, stretches });
+const columns = (stretch: Stretch): Share => ({ dim: 1, stretches: [stretch] });
+const ofHeads = ([first, count]: Stretch, size: number, offset = 0): Stretch => [offset + first * size, count * size];
+
+function attentionTable(at: string, { width, attention }: DecoderConfig, shard: Shard) {
   const { heads, kvHeads, headSize, hasGate, hasHeadNorms, hasInputBias, hasOutputBias } = attention;
-  const [queries, keys] = [heads * headSize, kvHeads * headSize];
-  const inputs = { q_proj: hasGate ? 2 * queries : queries, k_proj: keys, v_proj: keys };
+  const [querySize, keys] = [hasGate ? 2 * headSize : headSize, kvHeads * headSize];
+  const ofKeys = rows(ofHeads(shard.kvHeads, headSize));
   return {
-    input: new ProjectionRule(at, inputs, width, hasInputBias),
+    input: new ProjectionRule(at, { q_proj: heads * querySize, k_proj: keys, v_proj: keys }, width, {
+      hasBias: hasInputBias,
+      shares: { q_proj: rows(ofHeads(shard.queryHeads, querySize)), k_proj: ofKeys, v_proj: ofKeys },
+    }),
     qNorm: hasHeadNorms ? new TensorRule(`${at}q_norm.weight`, [headSize]) : undefined,
     kNorm: hasHeadNorms ? new TensorRule(`${at}k_norm.weight`, [headSize]) : undefined,
-    output: new ProjectionRule(at, { o_proj: width }, queries, hasOutputBias),
+    output: new ProjectionRule(at, { o_proj: width }, heads * headSize, {
+      hasBias: hasOutputBias,
+      shares: { o_proj: columns(shard.attended) },
+    }),
   };
 }
 
-function deltaNetTable(at: string, { width, deltaNet: { heads, valueSize, channels, taps } }: DecoderConfig) {
+function deltaNetTable(at: string, { width, deltaNet }: DecoderConfig, shard: Shard) {
+  const { keyHeads, keySize, heads, valueSize, channels, taps } = deltaNet;
+  const [keys, values, ofGates] = [keyHeads * keySize, ofHeads(shard.valueHeads, valueSize), rows(shard.valueHeads)];
+  const ofChannels = rows(
+    ofHeads(shard.keyHeads, keySize),
+    ofHeads(shard.keyHeads, keySize, keys),
+    ofHeads(shard.valueHeads, valueSize, 2 * keys),
+  );
   // The gates b and a share an INT8 product, which adds no error that shows in the logits. FP8 releases leave them out.
   const inputs = { in_proj_qkv: channels, in_proj_z: heads * valueSize, in_proj_b: heads, in_proj_a: heads };
   return {
-    input: new ProjectionRule(at, inputs, width, false, ["in_proj_b", "in_proj_a"]),
-    filters: new TensorRule(`${at}conv1d.weight`, [channels, 1, taps]),
-    aLog: new TensorRule(`${at}A_log`, [heads]),
-    dtBias: new TensorRule(`${at}dt_bias`, [heads]),
+    input: new ProjectionRule(at, inputs, width, {
+      floatInFp8: ["in_proj_b", "in_proj_a"],
+      shares: { in_proj_qkv: ofChannels, in_proj_z: rows(values), in_proj_b: ofGates, in_proj_a: ofGates },
+    }),
+    filters: new TensorRule(`${at}conv1d.weight`, [channels, 1, taps], ofChannels),
+    aLog: new TensorRule(`${at}A_log`, [heads], ofGates),
+    dtBias: new TensorRule(`${at}dt_bias`, [heads], ofGates),
     norm: new TensorRule(`${at}norm.weight`, [valueSize]),
-    output: new ProjectionRule(at, { out_proj: width }, heads * valueSize),
+    output: new ProjectionRule(at, { out_proj: width }, heads * valueSize, { shares: { out_proj: columns(values) } }),
   };
 }
 
-function layerTable(at: string, isAttention: boolean, config: DecoderConfig) {
-  const { width, mlpWidth, hasMlpBias } = config;
+function layerTable(at: string, isAttention: boolean, config: DecoderConfig, shard: Shard) {
+  const { width, mlpWidth, hasMlpBias: hasBias } = config;
+  const shares = { gate_proj: rows(shard.mlp), up_proj: rows(shard.mlp), down_proj: columns(shard.mlp) };
   return {
     mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
-    mixer: isAttention ? attentionTable(`${at}self_attn.`, config) : deltaNetTable(`${at}linear_attn.`, config),
+    mixer: isAttention
+      ? attentionTable(`${at}self_attn.`, config, shard)
+      : deltaNetTable(`${at}linear_attn.`, config, shard),
     mlpNorm: new TensorRule(`${at}post_attention_layernorm.weight`, [width]),
-    gateUp: new ProjectionRule(`${at}mlp.`, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, hasMlpBias),
-    down: new ProjectionRule(`${at}mlp.`, { down_proj: width }, mlpWidth, hasMlpBias),
+    gateUp: new ProjectionRule(`${at}mlp.`, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, { hasBias, shares }),
+    down: new ProjectionRule(`${at}mlp.`, { down_proj: width }, mlpWidth, { hasBias, shares }),
   };
 }
 
-/** The weights in the naming of a checkpoint that holds `names`. The largest load first, while there is most room. */
-export function weightTable(config: DecoderConfig, names: readonly string[] = []) {
+function draftTable(config: DecoderConfig, shard: Shard) {
+  const { width } = config;
+  return {
+    embeddingNorm: new TensorRule("mtp.pre_fc_norm_embedding.weight", [width]),
+    hiddenNorm: new TensorRule("mtp.pre_fc_norm_hidden.weight", [width]),
+    join: new ProjectionRule("mtp.", { fc: width }, 2 * width, { floatInFp8: ["fc"] }),
+    layer: layerTable("mtp.layers.0.", true, config, shard),
+    norm: new TensorRule("mtp.norm.weight", [width]),
+  };
+}
+
+export interface TableOptions {
+  /** The checkpoint's tensors, which show its naming. */
+  readonly names?: readonly string[];
+  readonly hasDrafts?: boolean;
+  readonly shard?: Shard;
+}
+
+/** The largest weights load first, while there is most room. */
+export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   const { vocabulary, width, isTied, layers } = config;
+  const { names = [], hasDrafts, shard = shardOf(config) } = options;
   const at = names.some((name) => name.startsWith("model.language_model.")) ? "model.language_model." : "model.";
   const hasHead = !isTied || names.includes("lm_head.weight");
   return {
-    embeddings: new TensorRule(`${at}embed_tokens.weight`, [vocabulary, width]),
-    head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width]) : undefined,
-    layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config)),
+    embeddings: new TensorRule(`${at}embed_tokens.weight`, [vocabulary, width], rows(shard.tokens)),
+    head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width], rows(shard.tokens)) : undefined,
+    layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config, shard)),
     norm: new TensorRule(`${at}norm.weight`, [width]),
+    draft: hasDrafts ? draftTable(config, shard) : undefined,
   };
 }
 
 export type AttentionWeights = Loaded<ReturnType<typeof attentionTable>>;
 export type DeltaNetWeights = Loaded<ReturnType<typeof deltaNetTable>>;
 export type LayerWeights = Loaded<ReturnType<typeof layerTable>>;
+export type DraftWeights = Loaded<ReturnType<typeof draftTable>>;
 export type DecoderWeights = Loaded<ReturnType<typeof weightTable>>;

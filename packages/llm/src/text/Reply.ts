@@ -6,6 +6,7 @@ export interface ToolCall {
 
 export interface Usage {
   readonly promptTokens: number;
+  /** Those of the prompt that the prefix cache had. */
   readonly cachedTokens: number;
   readonly completionTokens: number;
   /** The passes after the prefill. */

@@ -54,12 +54,12 @@ export class ReplyBuilder {
     };
   }
 
-  reply(): Reply {
+  reply(cachedTokens: number): Reply {
     const { text, reasoning, toolCalls } = this.#markup;
     const stopped = toolCalls.length > 0 ? "tool_calls" : "stop";
     const usage = {
       promptTokens: this.#job.prompt.length,
-      cachedTokens: 0,
+      cachedTokens,
       completionTokens: this.#ids.length,
       steps: this.#passes - 1,
     };

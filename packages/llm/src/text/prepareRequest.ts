@@ -67,6 +67,15 @@ export function expectIds(ids: unknown, { maxContext, vocabulary }: Limits, spar
   return Array.from(ids, (id, index) => expectInteger(`ids[${index}]`, id, 0, vocabulary - 1));
 }
 
+/**
+ * Where the first turn and the last one end. Other conversations may share the first, a system prompt. The next turn
+ * shares all up to the last, even though the template then leaves out the reasoning that follows it.
+ */
+function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): number[] {
+  const isEnd = (token: number): boolean => endTokens.has(token);
+  return [prompt.findIndex(isEnd) + 1, prompt.findLastIndex(isEnd) + 1].filter((it) => it > 0);
+}
+
 /** Checks a request, fills in its defaults and tokenises its prompt. */
 export function prepareRequest(
   request: unknown,
@@ -98,6 +107,7 @@ export function prepareRequest(
     maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),
     endTokens: ignoreEos ? new Set<number>() : endTokens,
     sampling,
+    marks: turnEnds(prompt, endTokens),
     signal,
   };
   return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined };

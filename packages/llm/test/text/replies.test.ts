@@ -115,7 +115,7 @@ describe("a request ends", () => {
     const stream = model.stream({ messages });
     for await (const _ of stream) break;
     await expect(stream.reply).rejects.toMatchObject({ name: "AbortError" });
-    expect(seen.running).toBe(0);
+    expect(seen.jobs[0].signal.aborted).toBe(true);
   });
 
   test("at its signal, with the signal's reason", async () => {

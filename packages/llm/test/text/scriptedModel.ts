@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { openModelFolder } from "@warpfuse/hub";
 import type { Engine, Job } from "../../src/engine/Engine.ts";
 import { LanguageModel } from "../../src/LanguageModel.ts";
@@ -12,17 +13,23 @@ export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, 
   const engine: Engine = {
     vocabulary: 512,
     maxContext,
-    async *run(job) {
+    async run(job, take) {
       seen.jobs.push(job);
       seen.running++;
       try {
         const ids = tokenizer.encode(script);
-        for (let start = 0; start < ids.length; start += perPass) yield ids.slice(start, start + perPass);
+        for (let start = 0; start < ids.length; start += perPass) {
+          await setImmediate();
+          job.signal?.throwIfAborted();
+          if (take(ids.slice(start, start + perPass)) !== undefined) break;
+        }
+        return { cachedTokens: 0 };
       } finally {
         seen.running--;
       }
     },
     logits: () => Promise.reject(new Error("a script has no logits")),
+    follow: () => Promise.reject(new Error("a script has no ranks")),
     dispose: () => seen.disposals++,
   };
   return { model: new LanguageModel({ engine, tokenizer, folder: { ...fixture, ...folder } }), seen };

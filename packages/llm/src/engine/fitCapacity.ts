@@ -1,0 +1,93 @@
+import { type Device, WarpfuseError } from "@warpfuse/core";
+import { ceilDiv, showBytes } from "@warpfuse/core/kit";
+import { cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
+import type { DecoderConfig } from "../models/DecoderConfig.ts";
+import type { Capacity } from "./Scheduler.ts";
+
+export interface CapacityOptions {
+  /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
+  readonly maxContext?: number;
+  /** The most requests that run at once, if their states fit. Others wait. Default: 64, and 16 on the CPU. */
+  readonly maxRequests?: number;
+  /** The memory for keys, values and recurrent states. Default: what the device has free, unless far less will do. */
+  readonly cacheBytes?: number;
+  /** Whether a prompt may go on from what earlier requests computed. Default: true. */
+  readonly prefixCache?: boolean;
+}
+
+/** A device's name and kind, and the bytes that a model may take on it. */
+export interface Room {
+  readonly name: string;
+  readonly kind: Device["kind"];
+  readonly bytes: number;
+}
+
+/** The rest is left for kernels, graphs and the gaps between tensors. */
+const USABLE_SHARE = 0.95;
+
+/** Longer prefills are 4% faster, but hold up the replies that are under way, and need more room for activations. */
+const ROWS = { shared: 2048, alone: 8192, scored: 512 };
+
+/** Slots take at most this share of the cache. Without a budget, it has no more pages than this many tokens a slot. */
+const [SLOTS_SHARE, USUAL_TOKENS] = [0.4, 8192];
+
+export function roomOn(device: Device): Room {
+  const { freeBytes, reservedBytes, liveBytes } = device.memory();
+  return { name: device.info.name, kind: device.kind, bytes: USABLE_SHARE * (freeBytes + reservedBytes - liveBytes) };
+}
+
+/** Generously, the activations of one layer. */
+function activationBytes({ width, mlpWidth }: DecoderConfig, rows: number): number {
+  return 2 * rows * (24 * width + 4 * mlpWidth);
+}
+
+const outOfMemory = (message: string): WarpfuseError => new WarpfuseError("ERR_OUT_OF_MEMORY", message);
+
+/** Shares out what the weights leave. Refuses what cannot fit. */
+export function fitCapacity(
+  config: DecoderConfig,
+  weightBytes: number,
+  room: Room,
+  options: CapacityOptions & { readonly drafts: number },
+): Capacity {
+  const { drafts, maxContext: asked, maxRequests = room.kind === "cuda" ? 64 : 16, prefixCache = true } = options;
+  if (asked !== undefined && asked > config.maxPositions) {
+    throw new WarpfuseError(
+      "ERR_ARGUMENT",
+      `maxContext is ${asked}, but the model has ${config.maxPositions} positions`,
+    );
+  }
+  const isRoomy = activationBytes(config, ROWS.alone) < 0.1 * (room.bytes - weightBytes);
+  const rows = isRoomy ? ROWS : { ...ROWS, alone: ROWS.shared };
+  const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * maxRequests * (drafts + 1));
+  const fixed = weightBytes + activationBytes(config, rows.alone) + logitBytes;
+  const { page, slot: states } = cacheBytes(config, drafts);
+  const [slot, place] = [states + 4 * config.vocabulary, `${room.name} has room for ${showBytes(room.bytes)}`];
+  const least = slot + page;
+  if (fixed + least > room.bytes) {
+    const needs = `it needs ${showBytes(fixed + least)}, of which ${showBytes(weightBytes)} are weights`;
+    throw outOfMemory(`the model is too large: ${needs}, and ${place}`);
+  }
+  const { cacheBytes: budget = room.bytes - fixed } = options;
+  if (budget < least || budget > room.bytes - fixed) {
+    const range = `from ${least} to ${Math.floor(room.bytes - fixed)}`;
+    throw outOfMemory(`cacheBytes is ${budget}, but must be ${range} for this model: ${place}`);
+  }
+
+  const pagesFor = (tokens: number): number => ceilDiv(tokens + drafts, PAGE_SIZE);
+  const longest = Math.floor((budget - slot) / page) * PAGE_SIZE - drafts;
+  if (asked !== undefined && asked > longest) {
+    const cause = options.cacheBytes === undefined ? place : `cacheBytes is ${budget}`;
+    throw outOfMemory(`maxContext is ${asked}, but at most ${longest} tokens fit: ${cause}`);
+  }
+  const isRecurrent = config.layers.includes("linear_attention");
+  const snapshots = isRecurrent && prefixCache ? Math.max(ceilDiv(maxRequests, 2), 4) : 0;
+  const forSlots = Math.min(SLOTS_SHARE * budget, budget - pagesFor(asked ?? 1) * page);
+  const slots = Math.max(Math.min(maxRequests + snapshots, Math.floor(forSlots / slot)), 1);
+  const fitting = Math.min(Math.floor((budget - slots * slot) / page), 2 ** 31 / PAGE_SIZE - 1);
+  const maxContext = asked ?? Math.min(config.maxPositions, fitting * PAGE_SIZE - drafts);
+  const enough = Math.max(pagesFor(maxContext), slots * pagesFor(Math.min(USUAL_TOKENS, maxContext)));
+  const pages = options.cacheBytes === undefined ? Math.min(fitting, enough) : fitting;
+  const requests = Math.min(maxRequests, slots);
+  return { maxContext, requests, pages, slots, drafts, rows, isRecurrent, hasPrefixCache: prefixCache };
+}

@@ -1,0 +1,50 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
+import { cpu, expectFailure } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { loadModel } from "../dist/index.js";
+import { QWEN_CHAT } from "./folders.ts";
+
+/** Each rank's exit code, or its error's message. */
+function onThreads(size, optionsOf) {
+  const shared = new SharedArrayBuffer(2 ** 23);
+  const ranks = Array.from({ length: size }, (_, rank) => {
+    const workerData = { rank, size, shared, options: { which: [1, 3, 11], ...optionsOf(rank) } };
+    return once(new Worker(new URL("threadRank.ts", import.meta.url), { workerData }), "exit");
+  });
+  return Promise.all(
+    ranks.map((it) =>
+      it.then(
+        ([code]) => code,
+        ({ message }) => message,
+      ),
+    ),
+  );
+}
+
+test.each([
+  [2, "fp8"],
+  [4, undefined],
+])(
+  "%i ranks give one rank's replies, in its steps (%s)",
+  async (size, quantize) => {
+    expect(await onThreads(size, () => ({ quantize }))).toEqual(Array(size).fill(0));
+  },
+  120_000,
+);
+
+test("ranks with different options are all told so", async () => {
+  const message = "loadModel: rank 1 has another config or other options than rank 0";
+  expect(await onThreads(2, (rank) => ({ drafts: 2 + rank }))).toEqual([message, message]);
+}, 120_000);
+
+test("ranks that cannot share the heads are refused, and a lone model does not follow", async () => {
+  const communicator = { rank: 0, size: 3, device: cpu, allGather: () => expect.fail("the ranks met") };
+  await expectFailure(
+    loadModel(QWEN_CHAT, { communicator }),
+    "ERR_ARGUMENT",
+    "3 ranks cannot share the model's 2 query",
+  );
+  using model = await loadModel(QWEN_CHAT, { device: cpu, maxContext: 64 });
+  await expectFailure(model.follow(), "ERR_ARGUMENT", "only ranks other than 0 follow");
+});

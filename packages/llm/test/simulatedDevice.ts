@@ -1,0 +1,94 @@
+// Runs the scheduler's passes on a model of hashes, and asserts that every read finds what its sequence wrote.
+import assert from "node:assert/strict";
+import { PAGE_SIZE } from "../dist/models/Cache.js";
+
+const hashOn = (hash, token) => (Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + token + 1) >>> 0;
+const choiceAfter = (hash) => (hash >>> 8) % 50;
+
+/** What the model writes with no cache, no batch and no drafts. */
+export function plainReply({ prompt, maxTokens, endTokens }) {
+  const reply = [];
+  for (let hash = prompt.reduce(hashOn, 0); reply.length < maxTokens && !endTokens.has(reply.at(-1)); ) {
+    reply.push(choiceAfter(hash));
+    hash = hashOn(hash, reply.at(-1));
+  }
+  return reply;
+}
+
+export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }) {
+  const rows = Array(pages * PAGE_SIZE);
+  const slots = Array.from({ length: slotCount }, () => ({}));
+  const stateOf = ({ state, log }, accepted) => log[accepted - 1] ?? state;
+
+  function rowOf(table, at) {
+    assert(table[Math.floor(at / PAGE_SIZE)] < pages, `position ${at} has no page`);
+    return table[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE);
+  }
+
+  /** Reads the `first` earlier tokens, writes `ids` behind them, and gives the hash after each. */
+  function attend(table, first, ids, state) {
+    let hash = 0;
+    for (let at = 0; at < first; at++) {
+      const row = rows[rowOf(table, at)];
+      hash = hashOn(hash, row.token);
+      assert.equal(row.hash, hash, `position ${at} holds another sequence's keys`);
+      assert.equal(row.next, at + 1 < first ? rows[rowOf(table, at + 1)].token : ids[0], "a stale draft key");
+    }
+    if (isRecurrent) assert.equal(state, hash, "the recurrent state is not that of the pages");
+    return ids.map((token, t) => {
+      hash = hashOn(hash, token);
+      rows[rowOf(table, first + t)] = { token, hash, next: ids[t + 1] };
+      return hash;
+    });
+  }
+
+  function advance({ slot, pages: table, limit, endTokens }, length, hashes, ids) {
+    const kept = [];
+    for (let isLive = true; isLive; ) {
+      const token = choiceAfter(hashes[kept.length]);
+      rows[rowOf(table, length - 1 + kept.length)].next = token;
+      kept.push(token);
+      const hasEnded = endTokens.includes(token) || length + kept.length === limit;
+      Object.assign(slots[slot], { length: hasEnded ? 0 : length + kept.length, accepted: kept.length, token });
+      isLive = !hasEnded && token === ids[kept.length];
+    }
+    // Three drafts in four are right. The draft head writes a row for each but the last.
+    const own = Object.assign(slots[slot], { drafts: [] });
+    for (let [k, hash] = [0, hashOn(hashes[kept.length - 1], own.token)]; k < drafts && own.length > 0; k++) {
+      own.drafts.push(choiceAfter(hash) + Number(hash % 4 === 0));
+      hash = hashOn(hash, own.drafts[k]);
+      if (k > 0) rows[rowOf(table, own.length - 2 + k)] = { hash: NaN };
+    }
+    return kept;
+  }
+
+  function stepRow(row) {
+    const own = slots[row.slot];
+    if (own.length === 0) return [];
+    const ids = [own.token, ...own.drafts];
+    own.state = stateOf(own, own.accepted);
+    own.log = attend(row.pages, own.length - 1, ids, own.state);
+    return advance(row, own.length, own.log, ids);
+  }
+
+  function prefillChunk({ ids, first, pages: table, slot, keep, next, ending }) {
+    const hashes = attend(table, first, ids, slots[slot].state);
+    rows[rowOf(table, first + ids.length - 1)].next = next;
+    slots[slot].state = hashes.at(-1);
+    if (keep) slots[keep.slot] = { state: hashes[keep.length - first - 1], log: [] };
+    return ending ? advance(ending, first + ids.length, hashes.slice(-1), []) : [];
+  }
+
+  return function run(pass) {
+    const written = [...(pass.rows ?? pass.chunks)].flatMap(({ slot, keep }) => (keep ? [slot, keep.slot] : [slot]));
+    assert.equal(new Set(written).size, written.length, "two sequences of a pass share a slot");
+    if (pass.kind === "step") {
+      return pass.rows.map(stepRow).flatMap((kept) => Array.from({ length: drafts + 1 }, (_, t) => kept[t] ?? -1));
+    }
+    for (const { slot, from, copy } of pass.starts) {
+      slots[slot] = { state: from ? stateOf(slots[from.slot], from.accepted) : 0, log: [] };
+      for (let i = 0; copy && i < PAGE_SIZE; i++) rows[copy[1] * PAGE_SIZE + i] = { ...rows[copy[0] * PAGE_SIZE + i] };
+    }
+    return pass.chunks.flatMap(prefillChunk);
+  };
+}

@@ -1,0 +1,82 @@
+// A Qwen3.5 of the 27B's size on seeded weights, behind the public API, and the reports of what is measured on it.
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
+import { openModelFolder } from "../../packages/hub/dist/index.js";
+import { tensorsOf, type WeightSource } from "../../packages/layers/dist/index.js";
+import { BatchingEngine } from "../../packages/llm/dist/engine/BatchingEngine.js";
+import { loadRunner, type RunnerOptions } from "../../packages/llm/dist/engine/loadRunner.js";
+import type { Runner } from "../../packages/llm/dist/engine/Runner.js";
+import { LanguageModel } from "../../packages/llm/dist/LanguageModel.js";
+import type { DecoderConfig } from "../../packages/llm/dist/models/DecoderConfig.js";
+import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
+import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
+import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
+import { COMMIT_FILE } from "./bundleForGpu.ts";
+import { qwen27b } from "./qwen27b.ts";
+
+/** Beside the layers' results, which add up to about 10. Sized for about three tokens a step with three drafts. */
+const EMBEDDING_SIZE = 200;
+
+/** Random weights accept no drafts. Here the last token weighs most in the trunk, and `mtp.fc` passes it on. */
+function agreeing(source: WeightSource, { vocabulary, width }: DecoderConfig, size: number): WeightSource {
+  function identityBesideZeros(device: Device): Tensor {
+    const padded = device.zeros([width, 2 * width + 1], "bfloat16");
+    padded.select(1, 0).fill(size);
+    return padded
+      .reshape([-1])
+      .narrow(0, 0, 2 * width * width)
+      .reshape([width, 2 * width]);
+  }
+  return {
+    headers: source.headers,
+    async read(name, device) {
+      if (name.endsWith("embed_tokens.weight"))
+        return device.randn([vocabulary, width], "bfloat16", { seed: 1, std: size });
+      if (name === "mtp.pre_fc_norm_embedding.weight") return device.zeros([width], "bfloat16");
+      if (name === "mtp.fc.weight") return scope(() => identityBesideZeros(device));
+      return source.read(name === "mtp.norm.weight" ? "model.norm.weight" : name, device);
+    },
+  };
+}
+
+export interface Seeded {
+  readonly model: LanguageModel;
+  readonly runner: Runner;
+}
+
+export async function seeded27b(
+  layers: number,
+  isTiny: boolean,
+  options: RunnerOptions & { drafts: number },
+): Promise<Seeded> {
+  const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts > 0];
+  const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
+  const runner = await loadRunner(
+    config,
+    hasDrafts ? agreeing(plain, config, Number(process.env.SIZE ?? EMBEDDING_SIZE)) : plain,
+    options,
+  );
+  const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
+  const model = new LanguageModel({ engine: new BatchingEngine(runner), tokenizer: await folder.tokenizer(), folder });
+  return { model, runner };
+}
+
+let prompts = 0;
+
+/** No two begin alike, so the prefix cache saves nothing. */
+export function freshPrompt(length: number, vocabulary: number): number[] {
+  const first = ++prompts;
+  return Array.from({ length }, (_, i) => (first + i * 7919) % vocabulary);
+}
+
+/** Prints it, and writes it to `$OUT`. */
+export function saveReport(name: string, device: Device, figures: object): void {
+  const commit = existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : undefined;
+  const report = { commit, device: device.info.name, weights: "seeded", ...figures };
+  const json = JSON.stringify(report, (_, it) => (typeof it === "number" ? Number(it.toFixed(3)) : it), 2);
+  console.log(json);
+  const out = process.env.OUT ?? ".reports";
+  mkdirSync(out, { recursive: true });
+  writeFileSync(join(out, `${name}.json`), `${json}\n`);
+}
