@@ -1,5 +1,7 @@
 // The depthwise causal convolution with SiLU. Drafts and prompts share this arithmetic, and so their bits.
 #pragma once
+#include <warpfuse/ptx/math.cuh>
+
 #include "sequences.cuh"
 
 namespace warpfuse {
@@ -7,6 +9,22 @@ namespace warpfuse {
 constexpr int kConvThreads = 128;
 
 __device__ inline float exactSilu(float sum) { return sum / (1.0f + expf(-sum)); }
+
+// The bits of exactSilu, which alone would take longer than the memory does. From -12 up, it and the approximation
+// differ by less than 2^-19, so only a value that close to a tie needs it.
+template <class T>
+__device__ uint2 siluOfFour(const float (&sums)[4]) {
+  auto round = [](const float (&x)[4], float factor) {
+    return uint2{packPair<T>(x[0] * factor, x[1] * factor), packPair<T>(x[2] * factor, x[3] * factor)};
+  };
+  float values[4];
+  for (int i = 0; i < 4; ++i) values[i] = ptx::silu(sums[i]);
+  const uint2 below = round(values, 1 - 0x1p-19f), above = round(values, 1 + 0x1p-19f);
+  const float least = fminf(fminf(sums[0], sums[1]), fminf(sums[2], sums[3]));
+  if (below.x == above.x && below.y == above.y && least >= -12) return below;
+  for (int i = 0; i < 4; ++i) values[i] = exactSilu(sums[i]);
+  return round(values, 1);
+}
 
 // Arrays of `Taps` are aligned at their newest end; a shorter filter leaves their first places unused.
 template <int Taps>

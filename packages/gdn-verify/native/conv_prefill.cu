@@ -1,7 +1,6 @@
 // convPrefill. Only a prompt's first `taps - 1` tokens need its state. The grid's first blocks take those and renew the
 // states; the others take tiles of `x`, whatever sequences these hold.
 #include <warpfuse/ptx/grid.cuh>
-#include <warpfuse/ptx/math.cuh>
 
 #include "conv.cuh"
 
@@ -56,22 +55,6 @@ struct RowKinds {
     live = __reduce_or_sync(~0u, live), inner = __reduce_or_sync(~0u, inner);
   }
 };
-
-// The bits of exactSilu, which alone would take longer than the memory does. From -12 up, it and the approximation
-// differ by less than 2^-19, so only a value that close to a tie needs it.
-template <class T>
-__device__ uint2 siluOfFour(const float (&sums)[4]) {
-  auto round = [](const float (&x)[4], float factor) {
-    return uint2{packPair<T>(x[0] * factor, x[1] * factor), packPair<T>(x[2] * factor, x[3] * factor)};
-  };
-  float values[4];
-  for (int i = 0; i < 4; ++i) values[i] = ptx::silu(sums[i]);
-  const uint2 below = round(values, 1 - 0x1p-19f), above = round(values, 1 + 0x1p-19f);
-  const float least = fminf(fminf(sums[0], sums[1]), fminf(sums[2], sums[3]));
-  if (below.x == above.x && below.y == above.y && least >= -12) return below;
-  for (int i = 0; i < 4; ++i) values[i] = exactSilu(sums[i]);
-  return round(values, 1);
-}
 
 // How a thread moves its neighbouring channels, and the filters that it takes.
 template <class T>

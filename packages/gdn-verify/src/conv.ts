@@ -7,6 +7,7 @@ import {
   type HostTensor,
   type InputRules,
   type Inputs,
+  itemBytes,
   type Operand,
   type PlannedCall,
   type Program,
@@ -108,16 +109,22 @@ function plan({ inputs, results: { out } }: PlannedCall<Rules, object, Record<ne
   const { x, weight, bias = null, state, slots } = inputs;
   const [[tokens], [channels, taps], [, , columns]] = [x.shape, weight.shape, state.shape];
   const [sequences, keeping] = [sequencesParams(inputs, limitsOf(inputs)), keepingParams(inputs as Keeping<Operand>)];
-  const blocksPerSequence = ceilDiv(channels, THREADS);
-  const params = { sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence };
-  const program = (name: string, reason: string, kernel: string, moreBlocks: number): Program => ({
-    ...{ name, reason, config: {} },
-    launches: [{ kernel, grid: [slots.shape[0] * blocksPerSequence + moreBlocks], params }],
-  });
-  if ("accepted" in inputs)
-    return program("channels", "it is the only program", `conv.${taps <= 4 ? 4 : MOST_TAPS}`, sequences.sweepers);
-
+  const program = (name: string, reason: string, kernel: string, moreBlocks: number, perThread = 1): Program => {
+    const blocksPerSequence = ceilDiv(channels, perThread * THREADS);
+    const params = { sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence };
+    const launch = { kernel, grid: [slots.shape[0] * blocksPerSequence + moreBlocks] as const, params };
+    return { name, reason, config: {}, launches: [launch] };
+  };
   const hasVectors = taps === 4 && channels % 4 === 0 && x.hasAlignedRows(8) && out.hasAlignedRows(8);
+  if ("accepted" in inputs) {
+    const isUsual = x.dtype === "bfloat16" && state.dtype === "float32";
+    const isDense = weight.hasAlignedRows(4 * itemBytes(weight.dtype)) && state.permute(0, 2, 1).hasAlignedRows();
+    const reason = "vectors need BF16, four taps, and an FP32 state with dense, aligned groups of four channels";
+    return hasVectors && isUsual && isDense
+      ? program("vectors", reason, `conv.vectors.${limitsOf(inputs).width <= 4 ? 4 : 8}`, sequences.sweepers, 4)
+      : program("channels", reason, `conv.${taps <= 4 ? 4 : MOST_TAPS}`, sequences.sweepers);
+  }
+
   const [name, tileChannels] = hasVectors ? ["vectors", 128] : ["channels", 32];
   const tiles = ceilDiv(tokens, TILE_ROWS) * ceilDiv(channels, tileChannels);
   const reason = "vectors need four taps, and dense rows of whole, aligned groups of four channels";

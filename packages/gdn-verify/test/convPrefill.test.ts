@@ -46,6 +46,25 @@ describeDevices("convPrefill", (device) => {
     },
   );
 
+  test.each([1, 3, 4, 5, 8])("convVerify's two programs give the same bits, for drafts of %i", async (width) => {
+    const lengths = [width, 1, 0, width, Math.ceil(width / 2), width];
+    const inputs = () => ({
+      ...prompts(lengths, 516, 4),
+      state: cpu.randn([6, 516, width + 2], "float32", { seed: 5 }),
+      slots: ints(cpu, [5, 0, 1, -1, 2, 3]),
+      accepted: ints(cpu, [width, 1, 1, 1, Math.max(width - 1, 1), Math.min(width, 2)]),
+    });
+    const want = await runGuarded(device, convVerify, { inputs: inputs() }, "unaligned");
+    const placed = mapTensors(inputs(), (it) => it.to(device));
+    const state = device
+      .empty([6, width + 2, 516], "float32")
+      .permute(0, 2, 1)
+      .copyFrom(placed.state);
+    expect(convVerify.planFor(H100, { ...placed, state }).program).toBe("vectors");
+    await expectMatch(convVerify({ ...placed, state }), want.out);
+    await expectMatch(state, want.state);
+  });
+
   test.each(["bfloat16", "float16"])(
     "has verification's bits for every %s input, and near ties [large]",
     async (dtype) => {
