@@ -167,6 +167,16 @@ describeDevices("floatGemm", (device) => {
 });
 
 describeGpu("floatGemm", (gpu) => {
+  test("a few tiles more than a wave are spread over all clusters", async ({ skip }) => {
+    const inputs = on(gpu, operands("FP8 by blocks", 130, 256 * 70, 640));
+    const [spread, regular] = [{ pieces: 1 }, { schedule: "regular" }].map((it) => ({
+      config: { tile: "128x256", ...it },
+    }));
+    skip(floatGemm.plan(inputs).program === "portable");
+    expect(floatGemm.plan(inputs, spread).reason).toMatch(/take 0 whole tiles and share 70/);
+    await expectMatch(floatGemm(inputs, spread), floatGemm(inputs, regular), { rowError: 1e-3 });
+  });
+
   describe.each(HOPPER_FORMS)("%s", (form) => {
     test.each([3, 17, 64, 129, 300].flatMap((m, i) => [0, 2].map((j) => [m, EPILOGUES[(i + j) % 5]])))(
       "every config matches FP64 in %i rows, with epilogue %s [large]",

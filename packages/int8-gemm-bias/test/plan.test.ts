@@ -57,7 +57,7 @@ function stepsByTile({ workers, steps, wholeTiles, sharedTiles, share }) {
   return done;
 }
 
-test("stream-K's workers cover the whole product, and no share is longer than a tile", () => {
+test("stream-K's workers cover the whole product, and no share is longer than two tiles", () => {
   const choose = seeded(1);
   for (let i = 0; i < 500; i++) {
     const problem = {
@@ -70,14 +70,14 @@ test("stream-K's workers cover the whole product, and no share is longer than a 
       132,
       {
         schedule: "stream-k",
-        pieces: choose.oneOf(2, 3, 4, 8),
+        pieces: choose.oneOf(1, 2, 3, 4, 8),
       },
       ["128x256", "128x128", "128x64"],
     );
     const tiles = Math.ceil(problem.rows / (128 * cluster)) * Math.ceil(problem.weightRows / tileColumns);
     const done = stepsByTile(schedule);
     expect([done.length, ...new Set(done)]).toEqual([tiles, Math.ceil(problem.depth / 128)]);
-    expect(schedule.share).toBeLessThanOrEqual(schedule.steps);
+    expect(schedule.share).toBeLessThanOrEqual(2 * schedule.steps);
     expect(schedule.workers * cluster).toBeLessThanOrEqual(132);
   }
 });

@@ -18,7 +18,7 @@ export async function chatOnRanks(
     ...options
   }: LoadModelOptions & { which?: number[]; meanwhile?: () => void } = {},
 ): Promise<void> {
-  const model = await loadModel(FOLDER, { communicator, maxContext: 256, maxRequests: 4, ...options });
+  const model = await loadModel(FOLDER, { communicator, maxContext: 256, maxRequests: which.length, ...options });
   try {
     meanwhile?.();
     if (communicator.rank > 0) {

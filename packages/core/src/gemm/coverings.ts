@@ -52,7 +52,8 @@ function cover<Width extends Tile>(
   const tileColumns = Number(config.tile.split("x")[1]);
   const order = { down: ceilDiv(rows, cluster * TILE_ROWS), across: ceilDiv(weightRows, tileColumns) };
   const [tiles, steps, most] = [order.down * order.across, ceilDiv(depth, STEP_BYTES), Math.floor(smCount / cluster)];
-  const sharedTiles = pieces ? tiles % most : 0;
+  // In one piece, the last whole wave is shared too: no worker is left over, and a tile is cut once at most.
+  const sharedTiles = pieces ? Math.min((tiles % most) + (pieces === 1 ? most : 0), tiles) : 0;
   const share = Math.max(ceilDiv(sharedTiles * steps, most), ceilDiv(steps, pieces ?? 1));
   const wholeTiles = tiles - sharedTiles;
   const workers = Math.min(most, Math.max(wholeTiles, ceilDiv(sharedTiles * steps, share)));
@@ -77,9 +78,13 @@ export function chooseCovering<Width extends Tile>(
   tiles: readonly Width[],
 ): Covering<Width> {
   const cluster = asked.cluster ?? (sizes.rows > TILE_ROWS ? 2 : 1);
+  // Workers that are out of step share nothing in L2, which costs nothing where each weight is read once anyway.
+  const isOneBand = sizes.isFp8 && sizes.rows <= cluster * TILE_ROWS;
   const schedules = [
     { schedule: "regular" } as const,
-    ...hopperKnobs.pieces.values.map((pieces) => ({ schedule: "stream-k", pieces }) as const),
+    ...hopperKnobs.pieces.values
+      .filter((it) => it > 1 || asked.pieces === 1 || isOneBand)
+      .map((pieces) => ({ schedule: "stream-k", pieces }) as const),
   ];
   const all = tiles
     .filter((tile) => !sizes.isSwiglu || tile !== "128x64")

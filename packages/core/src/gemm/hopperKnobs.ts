@@ -3,7 +3,7 @@ import type { Config, Knobs } from "../op/OpDefinition.ts";
 /** What a caller may choose of the two Hopper programs. Each operation adds `tile`, with the tiles that it has. */
 export const hopperKnobs = {
   schedule: { description: "Whether the last wave's tiles are shared among blocks", values: ["regular", "stream-k"] },
-  pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [2, 3, 4, 8] },
+  pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [1, 2, 3, 4, 8] },
   cluster: { description: "Blocks that share one fetch of the weights", values: [1, 2] },
   band: { description: "Tiles go down this many before they move across", values: [2, 4, 8, 16] },
   lead: { description: "Steps by which one warpgroup runs ahead of the other", values: [0, 1, 2] },

@@ -8,8 +8,8 @@ import { type HopperConfig, hopperKnobs } from "./hopperKnobs.ts";
 import { type Product, wholeVectors } from "./Product.ts";
 import type { HopperProgram } from "./planTiles.ts";
 
-/** Up to here it is the default. */
-const FEW_ROWS = 64;
+/** It is the default for few rows, and for weights so narrow that they would make a single column of tiles. */
+const [FEW_ROWS, FEW_WEIGHT_ROWS] = [64, 128];
 const MOST_ROWS = 512;
 
 /** Of each block's weights. More only queues in DRAM, and delays the previous kernel (H100; `warpfuse bench floatGemm`). */
@@ -49,9 +49,15 @@ function spreads({ rows, weightRows }: Product, tokens: number, steps: number, s
 }
 
 /** Whether the streamed program is the one asked for, or the best where nothing is asked. */
-export function isStreamed({ rows }: Pick<Product, "rows">, { tile, height, split, ...others }: HopperConfig): boolean {
+export function isStreamed(
+  { rows, weightRows }: Pick<Product, "rows" | "weightRows">,
+  { tile, height, split, ...others }: HopperConfig,
+): boolean {
   if (tile ?? height ?? split) return (tile ?? "streamed") === "streamed" && rows <= MOST_ROWS;
-  return rows <= FEW_ROWS && Object.values(others).every((it) => it === undefined);
+  return (
+    rows <= (weightRows <= FEW_WEIGHT_ROWS ? MOST_ROWS : FEW_ROWS) &&
+    Object.values(others).every((it) => it === undefined)
+  );
 }
 
 /** The kernels are named `kernel`.TOKENS. The weights' rows are aligned. */

@@ -26,7 +26,7 @@ struct TileOrder {
 struct Schedule {
   int32_t workers, steps;
   int32_t wholeTiles, sharedTiles;
-  int32_t share;  // Steps of the shared tiles for each worker; at most one tile's.
+  int32_t share;  // Steps of the shared tiles for each worker.
   WARPFUSE_FIELDS(workers, steps, wholeTiles, sharedTiles, share)
 
   // The first and the last worker that have a piece of a shared tile.

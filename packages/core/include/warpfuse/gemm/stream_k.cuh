@@ -11,7 +11,8 @@ struct PartialSums {
   WARPFUSE_FIELDS(sums, arrivals)
 
   // `warp` is numbered among the cluster's `warps`. True in the warp that then holds the total.
-  template <class Sum, int Count>
+  // These vectors decide the registers of `own`. With pairs swapped, FP8's sums and parts lie in different banks.
+  template <bool SwapsPairs, class Sum, int Count>
   __device__ bool combine(Sum (&own)[Count], int2 workers, int worker, int sharedTile, int warp, int warps) const {
     const int lane = threadIdx.x % 32, others = workers.y - workers.x;
     // Through casts of bits, the compiler would copy the accumulator in the main loop and wait for every product.
@@ -19,6 +20,7 @@ struct PartialSums {
     auto partialOf = [&](int owner) {
       return static_cast<Four*>(sums) + ((owner + sharedTile) * warps + warp) * (Count / 4) * 32 + lane;
     };
+    auto at = [&](int i) -> Sum& { return own[i ^ SwapsPairs]; };
     int32_t* arrived = arrivals + sharedTile * warps + warp;
 
     // Floats must be added in the same order whoever comes last, so then even the last warp's sums go through memory.
@@ -26,7 +28,7 @@ struct PartialSums {
     if (isOrdered || __shfl_sync(~0u, __ldcg(arrived), 0) < others) {
 #pragma unroll
       for (int i = 0; i < Count; i += 4)
-        __stcg(partialOf(worker) + 8 * i, Four{own[i], own[i + 1], own[i + 2], own[i + 3]});
+        __stcg(partialOf(worker) + 8 * i, Four{at(i), at(i + 1), at(i + 2), at(i + 3)});
       __threadfence();
       __syncwarp();
       if (__shfl_sync(~0u, lane == 0 ? atomicAdd(arrived, 1) : 0, 0) < others) return false;
@@ -42,8 +44,8 @@ struct PartialSums {
 #pragma unroll
       for (int i = 0; i < Count; i += 4) {
         const Four part = __ldcg(partialOf(other) + 8 * i);
-        own[i] += part.x, own[i + 1] += part.y;
-        own[i + 2] += part.z, own[i + 3] += part.w;
+        at(i) += part.x, at(i + 1) += part.y;
+        at(i + 2) += part.z, at(i + 3) += part.w;
       }
     }
     return true;

@@ -162,7 +162,7 @@ struct Block {
   }
 
   __device__ bool combine(typename Loop::Sums& sums, int sharedTile) const {
-    return p.partials.combine(sums, p.schedule.workersOf(sharedTile), worker, sharedTile, rank * kConsumerWarps + warp,
+    return p.partials.combine<std::is_same_v<typename Loop::Element, e4m3>>(sums, p.schedule.workersOf(sharedTile), worker, sharedTile, rank * kConsumerWarps + warp,
                               p.clusterSize * kConsumerWarps);
   }
 
