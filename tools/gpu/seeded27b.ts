@@ -16,7 +16,7 @@ import { COMMIT_FILE } from "./bundleForGpu.ts";
 import { qwen27b } from "./qwen27b.ts";
 
 /** Beside the layers' results, which add up to about 10. Sized for about three tokens a step with three drafts. */
-const EMBEDDING_SIZE = 200;
+const EMBEDDING_SIZE = 125;
 
 /** Random weights accept no drafts. Here the last token weighs most in the trunk, and `mtp.fc` passes it on. */
 function agreeing(source: WeightSource, { vocabulary, width }: DecoderConfig, size: number): WeightSource {
@@ -52,11 +52,7 @@ export async function seeded27b(
 ): Promise<Seeded> {
   const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts > 0];
   const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
-  const runner = await loadRunner(
-    config,
-    hasDrafts ? agreeing(plain, config, Number(process.env.SIZE ?? EMBEDDING_SIZE)) : plain,
-    options,
-  );
+  const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
   const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
   const model = new LanguageModel({ engine: new BatchingEngine(runner), tokenizer: await folder.tokenizer(), folder });
   return { model, runner };

@@ -1,8 +1,10 @@
 // gdnVerifyDeferred and gdnCommit: replay the accepted part of the log, store that one state, then log the new tokens.
 // A commit is the same with no new tokens.
 //
-// The log is [pool, heads, parts, width, entry]. A part is 64 value columns and belongs to one block, which reads its
-// old entries before it writes the new. An entry is the key, the part's update, the decay, and 1 if it is in use.
+// The log is [pool, heads, parts, width, steps * entry]. A part is 64 value columns and belongs to one block, which
+// reads its old entries before it writes the new. An entry is the key, the part's update, the decay, and 1 if it is in
+// use. With room for several steps, accepted entries stay in the log until the next draft would not fit, and only then
+// is the state stored. The first entry counts those that stay.
 #include "snapshots.cuh"
 
 namespace warpfuse {
@@ -25,14 +27,23 @@ struct Log {
   const Params& p;
   float* part;
 
-  __device__ float& at(int entry, int i) const { return part[entry * p.log.strides[3] + i * p.log.strides[4]]; }
+  __device__ auto entryAt(uint32_t t) const {
+    const int64_t pitch = p.log.strides[4], size = p.keys + kPartValues + kTailFloats;
+    float* first = part + (p.logSteps == 1 ? t : t / p.logSteps) * p.log.strides[3];
+    if (p.logSteps > 1) first += t % p.logSteps * size * pitch;
+    return [=](int i) -> float& { return first[i * pitch]; };
+  }
+
+  __device__ float& settled() const { return entryAt(0)(p.keys + kPartValues + 2); }
+  __device__ int mostSettled() const { return (p.logSteps - 1) * p.sequences.width; }
 
   __device__ void read(int t, Entry<Keys>& entry) const {
     const int lane = threadIdx.x % 32;
+    const auto at = entryAt(t);
     float key[Keys / 32], update[kPartValues / 32];
-    for (int i = 0; i < Keys / 32; ++i) key[i] = 32 * i + lane < p.keys ? at(t, 32 * i + lane) : 0;
-    for (int i = 0; i < kPartValues / 32; ++i) update[i] = at(t, p.keys + 32 * i + lane);
-    const float tail = at(t, p.keys + kPartValues + lane % kTailFloats);
+    for (int i = 0; i < Keys / 32; ++i) key[i] = 32 * i + lane < p.keys ? at(32 * i + lane) : 0;
+    for (int i = 0; i < kPartValues / 32; ++i) update[i] = at(p.keys + 32 * i + lane);
+    const float tail = at(p.keys + kPartValues + lane % kTailFloats);
     for (int i = 0; i < Keys / 32; ++i) entry.key[32 * i + lane] = key[i];
     for (int i = 0; i < kPartValues / 32; ++i) entry.update[32 * i + lane] = update[i];
     if (lane < kTailFloats) entry.tail[lane] = tail;
@@ -41,11 +52,12 @@ struct Log {
   // By now the token's values have been replaced by its update.
   __device__ void write(int t, const Token<Keys>& token, bool isInUse) const {
     const int lane = threadIdx.x % 32;
+    const auto at = entryAt(t);
     for (int i = 0; i < Keys / 32; ++i) {
-      if (32 * i + lane < p.keys) at(t, 32 * i + lane) = isInUse ? token.key[32 * i + lane] : 0;
+      if (32 * i + lane < p.keys) at(32 * i + lane) = isInUse ? token.key[32 * i + lane] : 0;
     }
-    for (int i = 0; i < kPartValues; i += 32) at(t, p.keys + i + lane) = isInUse ? token.values[i + lane] : 0;
-    if (lane < kTailFloats) at(t, p.keys + kPartValues + lane) = !isInUse ? 0 : lane == 0 ? token.decay : lane == 1;
+    for (int i = 0; i < kPartValues; i += 32) at(p.keys + i + lane) = isInUse ? token.values[i + lane] : 0;
+    if (lane < kTailFloats) at(p.keys + kPartValues + lane) = !isInUse ? 0 : lane == 0 ? token.decay : lane == 1;
   }
 };
 
@@ -55,11 +67,11 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   extern __shared__ float4 memory[];
   const Sequences& sequences = p.sequences;
   auto* tokens = reinterpret_cast<Token<kKeys>*>(memory);                     // [width]
-  auto* entries = reinterpret_cast<Entry<kKeys>*>(tokens + sequences.width);  // [width]
+  auto* entries = reinterpret_cast<Entry<kKeys>*>(tokens + sequences.width);  // [steps * width]
   const Place place = p.place();
   const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
   Tile tile(p, place);
-  Snapshots<Tile> snapshots(tile, entries + sequences.width);
+  Snapshots<Tile> snapshots(tile, entries + p.logSteps * sequences.width);
   p.prefetchAndEnterGrid(place);
   if (p.sweep()) return;
 
@@ -75,19 +87,26 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
     early.stageAll(p, place, rows, tokens);
   }
   if (!start.isValid) return;
+  // The first entries do not wait for their count.
+  const float count = p.logSteps > 1 ? log.settled() : 0;
+  if (warp < log.mostSettled() + start.accepted) log.read(warp, entries[warp]);
+  const int wanted = min(max(int(count), 0), log.mostSettled()) + start.accepted;
 #pragma unroll 1
-  for (int t = warp; t < start.accepted; t += warps) log.read(t, entries[t]);
+  for (int t = warp + warps; t < wanted; t += warps) log.read(t, entries[t]);
   p.prefetchForLaterBlock();
   snapshots.beforeBarrier();
   __syncthreads();
 
   tile.widen(snapshots.finishLoad());
-  auto isReplayed = [&](int t) { return t < start.accepted && entries[t].isInUse(); };
-  for (int t = 0; isReplayed(t); ++t) {
-    if (t > 0) tile.round();
-    tile.apply(entries[t].key, entries[t].decay(), Tile::fourAt(entries[t].update, tile.column));
+  int settled = 0;
+  for (; settled < wanted && entries[settled].isInUse(); ++settled) {
+    tile.apply(entries[settled].key, entries[settled].decay(), Tile::fourAt(entries[settled].update, tile.column));
+    tile.round();
   }
-  if (isReplayed(0)) snapshots.storeOnce(start.slot, tile.round());
+  if (settled > (kIsCommit ? 0 : log.mostSettled())) {
+    snapshots.storeOnce(start.slot, tile.round());
+    settled = 0;
+  }
   for (int t = 0; t < rows.count; ++t) {
     const Four update = tile.step(tokens[t], rows.first + t);
     tile.round();
@@ -96,7 +115,9 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   }
   __syncthreads();
 #pragma unroll 1
-  for (int t = warp; t < sequences.width; t += warps) log.write(t, tokens[t], t < rows.count);
+  for (int t = warp; t < (kIsCommit ? p.logSteps : 1) * sequences.width; t += warps)
+    log.write(settled + t, tokens[kIsCommit ? 0 : t], t < rows.count);
+  if (settled > 0 && threadIdx.x == 0) log.settled() = settled;
 }
 
 struct Kernels {

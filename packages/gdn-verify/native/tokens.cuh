@@ -34,12 +34,12 @@ struct Params {
   FloatView<1> aLog, dtBias;  // [heads]
   View<void, 4> state;        // [pool, heads, keys, values]
   View<float, 5> log;         // See deferred.cu.
-  uint32_t heads, headsPerKey, blocksPerHead;
+  uint32_t logSteps, heads, headsPerKey, blocksPerHead;
   int32_t keys, values, blockValues;
   float scale;
   Prefetch prefetch;
-  WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, heads, headsPerKey, blocksPerHead, keys,
-                  values, blockValues, scale, prefetch)
+  WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, logSteps, heads, headsPerKey, blocksPerHead,
+                  keys, values, blockValues, scale, prefetch)
 
   __device__ Place place(uint32_t ahead = 0) const {
     uint32_t block = blockIdx.x - sequences.sweepers + ahead, pair = block / blocksPerHead;

@@ -61,13 +61,19 @@ describeDevices("verification is lossless", (device) => {
     await expectMatch(prefilled, decoded);
   });
 
-  test.each(DTYPES)("the deferred form follows gdnVerify for 200 steps with a %s state", async (dtype) => {
+  test.each([
+    ...DTYPES.flatMap((dtype) => [
+      [dtype, 1],
+      [dtype, 2],
+    ]),
+    ["float32", 4],
+  ])("the deferred form follows gdnVerify for 200 steps with a %s state, and a log of %i", async (dtype, steps) => {
     const [batch, width, choose] = [3, 4, seeded(5)];
     const sizes = device.kind === "cpu" ? { ...SMALL, heads: 1, values: 80 } : { ...QWEN, keyHeads: 1, heads: 2 };
     const snapshots = pool(device, batch * width, sizes, dtype);
     const state = pool(device, batch, sizes, dtype, "keys-fastest");
     for (let n = 0; n < batch; n++) state.select(0, n).copyFrom(snapshots.select(0, n * width));
-    const deferred = { state, log: createDraftLog(state, width), slots: ints(device, range(batch)) };
+    const deferred = { state, log: createDraftLog(state, width, { steps }), slots: ints(device, range(batch)) };
     const table = ints(device, range(batch * width), [batch, width]);
 
     const counts = range(batch, () => 1);
@@ -90,7 +96,19 @@ describeDevices("verification is lossless", (device) => {
     expect(gdnCommit({ ...deferred, accepted: ints(device, counts) })).toBeUndefined();
     for (const [n, count] of counts.entries())
       await expectMatch(state.select(0, n), snapshots.select(0, n * width + count - 1));
-    await expectMatch(deferred.log, createDraftLog(state, width));
+    await expectMatch(deferred.log, createDraftLog(state, width, { steps }));
+  });
+
+  test("a log of two steps stores the state only when the next draft would not fit", async () => {
+    const state = pool(device, 1, SMALL);
+    const deferred = { state, log: createDraftLog(state, 4, { steps: 2 }), slots: ints(device, [0]) };
+    const stores = [];
+    for (const [step, count] of [1, 3, 0, 1, 1, 4, 4].entries()) {
+      const before = await state.toBytes();
+      gdnVerifyDeferred({ ...tokens(device, 4, SMALL, step), ...deferred, accepted: ints(device, [count]) });
+      stores.push(Buffer.compare(before, await state.toBytes()) !== 0);
+    }
+    expect(stores).toEqual([false, false, false, false, true, false, true]);
   });
 
   test("accepting none discards the log, accepting more than it holds applies it all, and padding keeps it", async () => {
@@ -119,7 +137,10 @@ describeGpu("verification is lossless", (gpu) => {
       const draft = { ...tokens(gpu, 10, size, 1), accepted: ints(gpu, [2, 5]) };
       const forms = [
         [gdnVerify, (state) => ({ state, slots: ints(gpu, range(10), [2, 5]) })],
-        [gdnVerifyDeferred, (state) => ({ state, log: createDraftLog(state, 5), slots: ints(gpu, [7, 2]) })],
+        ...[1, 2].map((steps) => [
+          gdnVerifyDeferred,
+          (state) => ({ state, log: createDraftLog(state, 5, { steps }), slots: ints(gpu, [7, 2]) }),
+        ]),
       ];
       for (const [op, rest] of forms) {
         let wanted: Uint8Array[] | undefined;
@@ -127,7 +148,7 @@ describeGpu("verification is lossless", (gpu) => {
           const [before, state] = [0, 1].map(() => pool(gpu, 10, size, dtype, order));
           for (const config of configsOf(op, { ...draft, ...rest(state) }, ["valueTile", "warps", "gather"])) {
             const inputs = { ...draft, ...rest(state.copyFrom(before)) };
-            op(inputs, { config });
+            for (let i = 0; i < 2; i++) op(inputs, { config });
             const got = [op(inputs, { config }), state.clone(), inputs.log ?? state];
             wanted ??= await Promise.all(got.map((it) => it.toBytes()));
             for (const [i, it] of got.entries())

@@ -1,4 +1,4 @@
-import { type Device, scope, type Tensor } from "@warpfuse/core";
+import { type Device, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
 import {
   attempt,
   disposeAll,
@@ -25,6 +25,8 @@ export interface GdnPoolOptions {
   readonly width?: number;
   /** One state and a log for each request, in place of `width` states. Default: false. */
   readonly deferred?: boolean;
+  /** In a deferred pool: the drafts that a log holds before the state is stored, from 1 to 4. Default: 1. */
+  readonly logSteps?: number;
   /** Default: `"float32"`. */
   readonly stateDtype?: GdnState["dtype"];
 }
@@ -98,14 +100,20 @@ export type GdnPoolSizes = Readonly<Record<"slots" | "heads" | "keySize" | "valu
 export function createGdnPool(device: Device, sizes: GdnPoolSizes, options: GdnPoolOptions = {}): GdnPool {
   expectArguments("createGdnPool", arguments, 3);
   const { slots, heads, keySize, valueSize, channels, taps } = sizes;
-  expectKeys("options", options as unknown, ["width", "deferred", "stateDtype"]);
+  expectKeys("options", options as unknown, ["width", "deferred", "logSteps", "stateDtype"]);
   const draft = expectInteger("width", options.width ?? 4, 1, 8);
   const isDeferred = oneOf(false, true)(options.deferred, "deferred");
+  if (options.logSteps !== undefined && !isDeferred) throw new WarpfuseError("ERR_ARGUMENT", "logSteps needs deferred");
   const dtype = oneOf("float32", "bfloat16")(options.stateDtype, "stateDtype");
   return scope(() => {
     // Keys run fastest, which verifies a few percent faster than the other layout.
     const state = device.zeros([slots, heads, valueSize, keySize], dtype).permute(0, 1, 3, 2);
     const conv = device.zeros([slots, draft + taps - 2, channels], "float32").permute(0, 2, 1);
-    return new GdnPool(conv, state, isDeferred ? createDraftLog(state, draft) : undefined, taps);
+    return new GdnPool(
+      conv,
+      state,
+      isDeferred ? createDraftLog(state, draft, { steps: options.logSteps }) : undefined,
+      taps,
+    );
   });
 }

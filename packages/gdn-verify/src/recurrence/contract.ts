@@ -9,7 +9,7 @@ import {
   type Limits,
   PREFILL_WIDTH,
 } from "../sequences.ts";
-import { draftLogShape } from "./draftLog.ts";
+import { draftLogShape, stepsOf } from "./draftLog.ts";
 
 export type ActivationDType = "bfloat16" | "float16";
 export type Indices = Tensor<"int32" | "int64">;
@@ -158,7 +158,11 @@ export function check(form: Form, inputs: FormInputs<TensorSpec>, options: FormO
   checkState(state);
   if (v) checkTokens(inputs);
   expectDims("slots", slots, form === "verify" ? ["B", "W"] : ["B"]);
-  expectDims("log (from createDraftLog)", log, draftLogShape(state.shape, "W"));
+  expectDims(
+    "log (from createDraftLog)",
+    log,
+    draftLogShape(state.shape, "W", log && stepsOf(log.shape, state.shape[2])),
+  );
   checkSequences(indicesOf(inputs), limitsOf(form, inputs, options));
   return v ? { out: { dtype: v.dtype, shape: v.shape } } : {};
 }

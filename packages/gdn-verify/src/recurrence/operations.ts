@@ -3,6 +3,7 @@ import {
   attempt,
   expectArguments,
   expectInteger,
+  expectKeys,
   finiteNumber,
   type OptionRules,
   oneOf,
@@ -27,7 +28,7 @@ import {
   knobs,
   limitsOf,
 } from "./contract.ts";
-import { draftLogShape } from "./draftLog.ts";
+import { draftLogShape, MOST_STEPS } from "./draftLog.ts";
 import { plan } from "./plan.ts";
 import { reference } from "./reference.ts";
 import { tuningOf } from "./tuning.ts";
@@ -62,12 +63,24 @@ export const gdnCommit: GdnCommit = defineForm("gdnCommit", "commit");
 /** Continues each sequence's state through any number of tokens, with the bits of decoding them one by one. */
 export const gdnPrefill: GdnOp<GdnPrefillInputs> = defineForm("gdnPrefill", "prefill");
 
-/** An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot. */
-export function createDraftLog(state: GdnState, width: number): Tensor<"float32"> {
-  expectArguments("createDraftLog", arguments, 2);
+/**
+ * An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot.
+ * With room for several `steps`, the state is stored only when the log is full, and so is current only after a commit.
+ */
+export function createDraftLog(
+  state: GdnState,
+  width: number,
+  options: { readonly steps?: number } = {},
+): Tensor<"float32"> {
+  expectArguments("createDraftLog", arguments, 3);
   return attempt("createDraftLog", () => {
     if (!(state instanceof Tensor)) throw unexpected("state", "a tensor", state);
     checkState(state);
-    return state.device.zeros(draftLogShape(state.shape, expectInteger("width", width, 1, MOST_WIDTH)), "float32");
+    expectKeys("options", options as unknown, ["steps"]);
+    const steps = expectInteger("steps", options.steps ?? 1, 1, MOST_STEPS);
+    return state.device.zeros(
+      draftLogShape(state.shape, expectInteger("width", width, 1, MOST_WIDTH), steps),
+      "float32",
+    );
   });
 }

@@ -12,7 +12,7 @@ import {
 } from "@warpfuse/core/kit";
 import { sequencesParams } from "../sequences.ts";
 import { type Form, type FormOptions, indicesOf, knobs, limitsOf } from "./contract.ts";
-import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
+import { PART_VALUES, stepsOf, TAIL_FLOATS } from "./draftLog.ts";
 
 type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
 
@@ -51,9 +51,9 @@ function tilings(form: Form, widest: number, liked: Tiling): Tiling[] {
 }
 
 /** The sizes of `Token` and `Entry`, for each of `width` tokens. A prefill's shared memory is static. */
-function sharedBytesOf(form: Form, paddedKeys: number, width: number): number {
+function sharedBytesOf(form: Form, paddedKeys: number, width: number, logSteps: number): number {
   const [token, entry] = [2 * paddedKeys + MOST_BLOCK_VALUES + 4, paddedKeys + PART_VALUES + TAIL_FLOATS];
-  return form === "prefill" ? 0 : 4 * width * (form === "verify" ? token : token + entry);
+  return form === "prefill" ? 0 : 4 * width * (form === "verify" ? token : token + logSteps * entry);
 }
 
 /** Fills a `Prefetch`, but for its distances. */
@@ -108,12 +108,12 @@ export function plan(
     gatherBytes <= MOST_GATHER_BYTES;
   const gather = canGather && (config.gather ?? (!isSmall && order === "values-fastest"));
 
-  const limits = limitsOf(form, inputs, options);
+  const [limits, logSteps] = [limitsOf(form, inputs, options), log ? stepsOf(log.shape, keys) : 1];
   const sequences = sequencesParams(indicesOf(inputs), limits);
   const vectors = (operand: Operand | undefined): Operand | null => (operand ? planner.alignedRows(operand, 8) : null);
   const params = {
     ...{ q: vectors(q), k: vectors(k), v: vectors(v), out: vectors(results.out) },
-    ...{ sequences, a, b, aLog, dtBias, state, log, heads, blocksPerHead, keys, values, blockValues },
+    ...{ sequences, a, b, aLog, dtBias, state, log, logSteps, heads, blocksPerHead, keys, values, blockValues },
     prefetch,
     headsPerKey: q ? heads / q.shape[1] : 1,
     scale: options.scale ?? keys ** -0.5,
@@ -123,7 +123,7 @@ export function plan(
     kernel: `${form}.${state.dtype}.${order}.${paddedKeys}x${tiling.valueTile}${gather ? ".gathered" : ""}`,
     grid: [blocks] as const,
     threads: 32 * tiling.warps,
-    sharedBytes: sharedBytesOf(form, paddedKeys, limits.width) + (gather ? gatherBytes : 0),
+    sharedBytes: sharedBytesOf(form, paddedKeys, limits.width, logSteps) + (gather ? gatherBytes : 0),
     params,
   };
   const most = log ? `exactly ${PART_VALUES}` : `at most ${MOST_BLOCK_VALUES}`;

@@ -1,7 +1,7 @@
 import { type Call, type HostTensor, type InputRules, MINIFLOATS } from "@warpfuse/core/kit";
 import { liveSequences } from "../sequences.ts";
 import { type Form, type FormInputs, type FormOptions, indicesOf, limitsOf } from "./contract.ts";
-import { PART_VALUES, TAIL_FLOATS } from "./draftLog.ts";
+import { PART_VALUES, stepsOf, TAIL_FLOATS } from "./draftLog.ts";
 
 /** One token's effect on one head, in FP32: `state = state * decay + key x update`. */
 interface Change {
@@ -77,29 +77,29 @@ function step(
   return change;
 }
 
-/** `log` is one head's `[parts, W, entry]`. */
-function readLog(log: HostTensor): Change[] {
-  const keys = log.shape[2] - PART_VALUES - TAIL_FLOATS;
-  const changes: Change[] = [];
-  for (let t = 0; t < log.shape[1]; t++) {
-    const entry = log.select(1, t);
-    const [decay, isInUse] = entry.narrow(1, keys + PART_VALUES, 2).read();
-    if (!isInUse) break;
-    const [key, update] = [entry.select(0, 0).narrow(0, 0, keys), entry.narrow(1, keys, PART_VALUES)];
-    changes.push({ key: Float32Array.from(key.read()), update: Float32Array.from(update.read()), decay });
+/** `log` is one head's `[parts, W, steps * entry]`. Gives the settled changes, and up to `accepted` after them. */
+function readLog(log: HostTensor, keys: number, accepted: number): Change[] {
+  const [floats, [parts], size] = [Float32Array.from(log.read()), log.shape, keys + PART_VALUES + TAIL_FLOATS];
+  const [partSize, tail, changes] = [floats.length / parts, keys + PART_VALUES, [] as Change[]];
+  const settled = Math.min(Math.max(Math.trunc(floats[tail + 2]) || 0, 0), partSize / size - log.shape[1]);
+  for (let at = 0; changes.length < settled + accepted && floats[at + tail + 1] !== 0; at += size) {
+    const update = new Float32Array(parts * PART_VALUES).map(
+      (_, i) => floats[Math.floor(i / PART_VALUES) * partSize + at + keys + (i % PART_VALUES)],
+    );
+    changes.push({ key: floats.subarray(at, at + keys), update, decay: floats[at + tail] });
   }
   return changes;
 }
 
-function writeLog(log: HostTensor, changes: readonly Change[]): void {
-  const [parts, width, size] = log.shape;
-  const floats = new Float32Array(parts * width * size);
+function writeLog(log: HostTensor, changes: readonly Change[], settled: number): void {
+  const [parts, width, rowSize] = log.shape;
+  const floats = new Float32Array(parts * width * rowSize);
   for (const [t, { key, update, decay }] of changes.entries()) {
     for (let part = 0; part < parts; part++) {
-      const at = (part * width + t) * size;
+      const at = part * width * rowSize + t * (key.length + PART_VALUES + TAIL_FLOATS);
       floats.set(key, at);
       floats.set(update.subarray(part * PART_VALUES, (part + 1) * PART_VALUES), at + key.length);
-      floats.set([decay, 1], at + key.length + PART_VALUES);
+      floats.set([decay, 1, t === 0 ? settled : 0], at + key.length + PART_VALUES);
     }
   }
   log.writeBytes(floats);
@@ -121,12 +121,16 @@ export function reference(
       const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head);
       const state = new HeadState(stored(slot));
       const log = inputs.log?.select(0, slot).select(0, head);
-      for (const change of log ? readLog(log).slice(0, accepted) : []) {
+      const changes = log ? readLog(log, keys, accepted) : [];
+      for (const change of changes) {
         state.apply(change);
         state.round();
-        stored(slot).write(state.values);
       }
-      const changes: Change[] = [];
+      if (changes.length > (form === "deferred" ? (stepsOf(inputs.log.shape, keys) - 1) * log.shape[1] : 0)) {
+        stored(slot).write(state.values);
+        changes.length = 0;
+      }
+      const settled = changes.length;
       for (let t = 0; t < length; t++) {
         const change = step(state, inputs, out, first + t, head, options.scale ?? keys ** -0.5);
         if (form !== "chunked") state.round();
@@ -134,7 +138,7 @@ export function reference(
         if (t + 1 === kept?.tokens) stored(kept.slot).write(state.values);
         if (form === "verify" && slots[t] >= 0 && slots[t] < pool) stored(slots[t]).write(state.values);
       }
-      if (log) writeLog(log, changes);
+      if (log) writeLog(log, changes, settled);
       if (rules === "prefill") stored(slot).write(state.values);
     }
   }

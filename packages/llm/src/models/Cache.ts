@@ -6,6 +6,9 @@ import type { DecoderConfig } from "./DecoderConfig.ts";
 
 export const PAGE_SIZE = 64;
 
+/** So a state is stored in about every second step. A longer log costs as much to read as it saves. */
+const LOG_STEPS = 2;
+
 /** One attention layer's keys and values, each `[pages, PAGE_SIZE, kvHeads, headSize]`. */
 export interface KvPages {
   readonly kCache: Tensor<"bfloat16">;
@@ -41,7 +44,7 @@ function layerCounts({ layers }: DecoderConfig, drafts: number): { attending: nu
 export function cacheBytes(config: DecoderConfig, drafts: number): { page: number; slot: number } {
   const [{ attention, deltaNet }, { attending, recurrent }] = [config, layerCounts(config, drafts)];
   const { heads, keySize, valueSize, channels, taps } = deltaNet;
-  const log = (drafts + 1) * ceilDiv(valueSize, 64) * (keySize + 72);
+  const log = LOG_STEPS * (drafts + 1) * ceilDiv(valueSize, 64) * (keySize + 72);
   return {
     page: attending * 2 * PAGE_SIZE * attention.kvHeads * attention.headSize * 2,
     slot: recurrent * (heads * (keySize * valueSize + log) + channels * (taps - 1 + drafts)) * 4,
@@ -64,7 +67,10 @@ export class Cache implements Disposable {
     // Attention reads no row that was not written, so pages are left as they come.
     using all = device.empty([2 * attending, pages, PAGE_SIZE, attention.kvHeads, attention.headSize], "bfloat16");
     const sizes = { ...deltaNet, slots, heads: recurrent * heads, channels: recurrent * channels };
-    const pool = recurrent > 0 ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true }) : undefined;
+    const pool =
+      recurrent > 0
+        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: LOG_STEPS })
+        : undefined;
     this.#pool = pool;
     this.#pages = retain(all);
 
