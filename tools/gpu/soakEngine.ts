@@ -39,7 +39,7 @@ async function converse(): Promise<void> {
       totals.scorings++;
     }
     const signal = Math.random() < 0.2 ? AbortSignal.timeout(upTo(5000)) : undefined;
-    const settings = [{ temperature: 0 }, {}, { presencePenalty: 1.5 }, { topK: 0, topP: 0.9 }][
+    const settings = [{ temperature: 0 }, {}, { presencePenalty: 1.5 }, { topK: 0, topP: 0.9, logprobs: 5 }][
       Math.floor(4 * Math.random())
     ];
     try {

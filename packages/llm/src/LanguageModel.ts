@@ -96,8 +96,8 @@ export class LanguageModel implements Disposable {
       // A job does not wait for its reader, so one that is read slowly, or never again, holds up no other.
       const deltas = new Readable({ objectMode: true, read() {} });
       let last!: Delta;
-      const running = this.#engine.run({ ...prepared.job, signal: leaving.signal }, (tokens) => {
-        last = builder.push(tokens);
+      const running = this.#engine.run({ ...prepared.job, signal: leaving.signal }, (tokens, logprobs) => {
+        last = builder.push(tokens, logprobs);
         if (builder.isFinished) return last.ids.length;
         deltas.push(last);
         return undefined;

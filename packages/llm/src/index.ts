@@ -1,3 +1,4 @@
+export type { TokenLogprob } from "./engine/Engine.ts";
 export type { CapacityOptions } from "./engine/fitCapacity.ts";
 export {
   type Delta,

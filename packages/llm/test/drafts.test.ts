@@ -151,6 +151,30 @@ describeDevices("drafts", (device) => {
     SLOW,
   );
 
+  test("each request gets the log probabilities that it asked for, which are those of the logits", async () => {
+    const model = await open();
+    const replies = await Promise.all(
+      [undefined, 0, 2].map((logprobs) =>
+        model.generate({ ids: REPEAT.ids, temperature: 3, seed: 1, maxTokens: 9, ignoreEos: true, logprobs }),
+      ),
+    );
+    const { ids, logprobs } = replies[2];
+    expect(replies.map((it) => it.logprobs?.map(({ top }) => top.length))).toEqual([
+      undefined,
+      Array(9).fill(0),
+      Array(9).fill(2),
+    ]);
+    using logits = await model.logits([...REPEAT.ids, ...ids]);
+    for (const [t, { id, logprob, top }] of logprobs.entries()) {
+      const row = await logits.select(0, REPEAT.ids.length + t - 1).toArray();
+      const offset = Math.log(sum(row.map(Math.exp)));
+      expect(id).toBe(ids[t]);
+      for (const it of [{ id, logprob }, ...top])
+        expect(Math.abs(it.logprob - (row[it.id] - offset))).toBeLessThan(0.3);
+      expect(Math.max(...row) - row[top[0].id]).toBeLessThan(0.3);
+    }
+  });
+
   test("a draft head that is missing a tensor is refused, unless drafts are off", async () => {
     const { tensors } = await loadTensors(QWEN_CHAT, { device: cpu });
     const { "mtp.norm.weight": _, ...weights } = tensors;

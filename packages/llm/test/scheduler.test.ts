@@ -33,7 +33,7 @@ function simulation(capacity, mostQueued = 2) {
       const planned = scheduler.next();
       if (!planned) break;
       passes.push(planned.pass);
-      queued.push([planned, run(planned.pass)]);
+      queued.push([planned, { tokens: run(planned.pass) }]);
     }
     if (open.size > 0) expect(queued.length, "sequences wait, and nothing runs").toBeGreaterThan(0);
     for (const ended of queued.length > 0 ? scheduler.settle(...queued.shift()) : []) open.delete(ended);

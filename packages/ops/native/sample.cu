@@ -3,7 +3,6 @@
 //
 // `summarise` spreads a row over the device, a warp for each group of 256 tokens. `choose` gives a row one block, which
 // reads the summaries and then only those groups whose top is high enough to matter.
-#include <warpfuse/block.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 #include "sampling.cuh"
@@ -36,11 +35,6 @@ __global__ void __launch_bounds__(32 * kGroupsPerBlock) summarise(const __grid_c
     summary.luckiest = largestInWarp(summary.luckiest), summary.weight = warpSum(summary.weight);
   }
   if (threadIdx.x % 32 == 0) p.summaries[int64_t(blockIdx.x) * p.groups + group] = summary;
-}
-
-__device__ Key largestInBlock(Key key) {
-  __syncthreads();
-  return blockReduce(key, [](Key it) { return largestInWarp(it); });
 }
 
 __device__ Mass totalOfBlock(Mass mass) {

@@ -1,5 +1,6 @@
 // One row of `sample`: its settings, its scores after the penalties, their order, and their noise.
 #pragma once
+#include <warpfuse/block.cuh>
 #include <warpfuse/ptx/math.cuh>
 #include <warpfuse/view.cuh>
 
@@ -28,6 +29,11 @@ __device__ inline int tokenOf(Key key) { return ~uint32_t(key); }
 __device__ inline Key largestInWarp(Key key) {
   const uint32_t high = __reduce_max_sync(~0u, uint32_t(key >> 32));
   return Key(high) << 32 | __reduce_max_sync(~0u, key >> 32 == high ? uint32_t(key) : 0);
+}
+
+__device__ inline Key largestInBlock(Key key) {
+  __syncthreads();
+  return blockReduce(key, [](Key it) { return largestInWarp(it); });
 }
 
 // Probabilities in units of 2^-40 of the likeliest token's. Integers give the same sum in any order.

@@ -20,6 +20,13 @@ export { rope } from "./rope.ts";
 export { type RopeAppend, type RopeAppendInputs, type RopeAppendOptions, ropeAppend } from "./ropeAppend.ts";
 export { type RopeTable, type RopeTableOptions, ropeTable } from "./ropeTable.ts";
 export { modulatedLayerNorm, type RowOp, rmsNorm, type ScaledAddOptions, scaledAdd, silu } from "./rowOps.ts";
+export {
+  type Likelihoods,
+  type LogProbabilities,
+  type LogProbabilitiesInputs,
+  type LogProbabilitiesOptions,
+  logProbabilities,
+} from "./sampling/logProbabilities.ts";
 export { type ResetCounts, type ResetCountsInputs, resetCounts } from "./sampling/resetCounts.ts";
 export { type Sample, type SampleInputs, sample } from "./sampling/sample.ts";
 export { type SamplingSettings, samplingSettings } from "./sampling/samplingSettings.ts";

@@ -13,7 +13,7 @@ interface Caller {
   readonly logits?: Tensor<"float32"> | undefined;
 }
 
-type Queued = readonly [Planned, PassResult["tokens"]];
+type Queued = readonly [Planned, PassResult["made"]];
 
 /** Serves overlapping jobs in shared passes. The next pass is queued while the device runs this one. */
 export class BatchingEngine implements Engine {
@@ -45,9 +45,9 @@ export class BatchingEngine implements Engine {
   }
 
   async run(job: Job, take: TakeTokens): Promise<{ cachedTokens: number }> {
-    const sequence: Sequence = new Sequence(job, (tokens) => {
+    const sequence: Sequence = new Sequence(job, (tokens, logprobs) => {
       try {
-        return take(tokens);
+        return take(tokens, logprobs);
       } catch (error) {
         this.#reject(sequence, error);
         return 0;
@@ -73,7 +73,7 @@ export class BatchingEngine implements Engine {
     if (this.#isServing) throw new WarpfuseError("ERR_ARGUMENT", "this rank already follows");
     this.#isServing = true;
     // A failure on the device also fails the wait for the next pass.
-    for await (const pass of channel.passes()) this.#runner.run(pass).tokens.catch(() => {});
+    for await (const pass of channel.passes()) this.#runner.run(pass).made.catch(() => {});
   }
 
   dispose(): void {
@@ -125,14 +125,14 @@ export class BatchingEngine implements Engine {
   #queue(planned: Planned): Queued {
     const { pass, runs } = planned;
     this.#channel?.send(pass);
-    const { tokens, logits } = this.#runner.run(pass);
+    const { made, logits } = this.#runner.run(pass);
     // If the pass before it fails, nobody waits for this one.
-    tokens.catch(() => {});
+    made.catch(() => {});
     if (pass.kind === "scoring" && logits) {
       const all = this.#callers.get(runs[0].sequence)?.logits;
       all?.narrow(0, pass.chunks[0].first, logits.shape[0]).copyFrom(logits).dispose();
     }
-    return [planned, tokens];
+    return [planned, made];
   }
 
   async #serve(): Promise<void> {
@@ -157,8 +157,8 @@ export class BatchingEngine implements Engine {
   }
 
   async #settle([planned, reading]: Queued): Promise<void> {
-    const tokens = await reading;
-    for (const sequence of this.#scheduler.settle(planned, tokens)) {
+    const made = await reading;
+    for (const sequence of this.#scheduler.settle(planned, made)) {
       this.#callers.get(sequence)?.resolve();
       this.#callers.delete(sequence);
     }

@@ -26,11 +26,21 @@ export interface Job {
   readonly sampling: Sampling;
   /** Lengths of the prompt's beginnings that later prompts are likely to share. */
   readonly marks?: readonly number[];
+  /** Asks for each token's log probability, with this many of the likeliest tokens at its place. */
+  readonly logprobs?: number | undefined;
   readonly signal?: AbortSignal;
 }
 
+/** By the model's own distribution, before penalties, temperature and filters. */
+export interface TokenLogprob {
+  readonly id: number;
+  readonly logprob: number;
+  /** The likeliest tokens at its place, in order. */
+  readonly top: readonly { readonly id: number; readonly logprob: number }[];
+}
+
 /** Takes a pass's tokens, the prefill's first. To end the job, it returns how many of them it kept. */
-export type TakeTokens = (tokens: readonly number[]) => number | undefined;
+export type TakeTokens = (tokens: readonly number[], logprobs?: readonly TokenLogprob[]) => number | undefined;
 
 /** Runs a model on a device. It knows no text. */
 export interface Engine {

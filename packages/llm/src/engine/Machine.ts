@@ -135,7 +135,7 @@ export function score(machine: Machine, pass: Prefill): Tensor<"float32"> {
 }
 
 /** `onTokens` gets the first token of each prompt that ends, ahead of the draft head's work. */
-export function prefill(machine: Machine, pass: Prefill, onTokens: (tokens: Indices) => void): void {
+export function prefill(machine: Machine, pass: Prefill, onTokens: (first: Stepped) => void): void {
   const { model, table, cursors, counts, draftHead } = machine;
   const list = (values: readonly number[]): Indices => cursors.device.tensor(values, [values.length], "int32");
   let end = 0;
@@ -163,7 +163,7 @@ export function prefill(machine: Machine, pass: Prefill, onTokens: (tokens: Indi
     const logits = logitsOf(model, model.head, embedding({ table: hidden, ids: rows }));
     const noDrafts = cursors.device.empty([endings.length, 0], "int32");
     const { next, tokens } = advance(machine, requests, logits, lengths, noDrafts);
-    onTokens(tokens);
+    onTokens({ tokens, logits });
     if (draftHead) {
       copyRows({ source: tokens, target: ids.reshape([-1, 1]), to: rows });
       propose(machine, requests, firstDraft(machine, { ...batch, ids }, hidden, rows), next);

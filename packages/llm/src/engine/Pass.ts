@@ -1,7 +1,7 @@
 // What the scheduler asks of the device. Passes are plain data, so that rank 0 can send them to the others.
 import type { Chunk } from "../models/Batch.ts";
 import type { Snapshot } from "../models/Cache.ts";
-import type { Sampling } from "./Engine.ts";
+import type { Sampling, TokenLogprob } from "./Engine.ts";
 
 /** The device ends a sequence at this many end tokens by itself. Any others are left to the host. */
 export const DEVICE_END_TOKENS = 8;
@@ -14,6 +14,7 @@ export interface Row {
   readonly limit: number;
   readonly endTokens: readonly number[];
   readonly sampling: Sampling;
+  readonly logprobs?: number | undefined;
 }
 
 /** Readies a sequence's memory before its first chunk. */
@@ -52,3 +53,10 @@ export interface Step {
 }
 
 export type Pass = Prefill | Step;
+
+/** What a pass gives back: for each sequence that gets tokens a row of them, padded with -1. */
+export interface Made {
+  readonly tokens: ArrayLike<number>;
+  /** If any sequence asked: that of the token at an index, with `top` others. */
+  readonly logprobAt?: (index: number, top: number) => TokenLogprob;
+}

@@ -2,13 +2,14 @@ import { type Arena, type Device, type Graph, padToBucket, scope, type Tensor } 
 import { ceilDiv, disposeAll } from "@warpfuse/core/kit";
 import { PAGE_SIZE } from "../models/Cache.ts";
 import { DRAFTS, type Machine, prefill, type Stepped, score, step } from "./Machine.ts";
-import type { Pass } from "./Pass.ts";
+import type { Made, Pass } from "./Pass.ts";
 import { RequestTable } from "./RequestTable.ts";
+import { readBack } from "./readBack.ts";
 import type { Capacity } from "./Scheduler.ts";
 
 export interface PassResult {
-  /** A row for each sequence that gets tokens. It settles when they are known, and without any when the pass is done. */
-  readonly tokens: Promise<ArrayLike<number>>;
+  /** It settles when the tokens are known, and without any when the pass is done. */
+  readonly made: Promise<Made>;
   /** Of a scoring or a step, for each of its rows. They are the runner's, until its next pass. */
   readonly logits?: Tensor<"float32">;
 }
@@ -76,21 +77,21 @@ export class Runner implements Disposable {
 
   run(pass: Pass): PassResult {
     this.#scored?.dispose();
-    let [tokens, logits]: Partial<[PassResult["tokens"], PassResult["logits"]]> = [];
-    const read = (made: Tensor<"int32">): void => {
-      tokens = made.toArray();
+    let [made, logits]: Partial<[PassResult["made"], PassResult["logits"]]> = [];
+    const read = (stepped: Stepped): void => {
+      made = readBack(stepped, pass.kind === "step" ? pass.rows : pass.chunks.flatMap((it) => it.ending ?? []));
       // If the rest of the pass throws, nobody waits for it.
-      tokens.catch(() => {});
+      made.catch(() => {});
     };
     if (pass.kind === "step") {
       const size = padToBucket(pass.rows.length, this.#buckets);
       this.machine.table.write(pass.rows, size);
       const stepped = this.#graphFor(size).replay();
-      read(stepped.tokens);
+      read(stepped);
       logits = stepped.logits;
     } else if (pass.kind === "scoring") logits = this.#scored = score(this.machine, pass);
     else prefill(this.machine, pass, read);
-    return { tokens: tokens ?? this.device.currentStream.synchronize().then(() => []), logits };
+    return { made: made ?? this.device.currentStream.synchronize().then(() => ({ tokens: [] })), logits };
   }
 
   [Symbol.dispose](): void {

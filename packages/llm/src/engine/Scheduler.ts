@@ -1,5 +1,5 @@
 import { type CacheSizes, PAGE_SIZE } from "../models/Cache.ts";
-import type { Pass, PromptChunk, Start } from "./Pass.ts";
+import type { Made, Pass, PromptChunk, Start } from "./Pass.ts";
 import { type Lease, PrefixCache } from "./PrefixCache.ts";
 import { reusable, type Sequence } from "./Sequence.ts";
 
@@ -75,8 +75,8 @@ export class Scheduler {
     return planned;
   }
 
-  /** Takes the passes' results in their order: for each run a row of tokens, padded with -1. Gives those that ended. */
-  settle({ pass, runs }: Planned, tokens: ArrayLike<number>): Sequence[] {
+  /** Takes the passes' results in their order. Gives the sequences that ended. */
+  settle({ pass, runs }: Planned, { tokens, logprobAt }: Made): Sequence[] {
     const width = pass.kind === "step" ? this.#capacity.drafts + 1 : 1;
     return runs.flatMap((run, n) => {
       const { sequence } = run;
@@ -88,7 +88,9 @@ export class Scheduler {
         return [sequence];
       }
       const made = Array.from({ length: width }, (_, t) => tokens[n * width + t]).filter((it) => it >= 0);
-      const { kept, hasEnded } = sequence.add(made);
+      const top = sequence.job.logprobs;
+      const logprobs = logprobAt && top !== undefined ? made.map((_, t) => logprobAt(n * width + t, top)) : undefined;
+      const { kept, hasEnded } = sequence.add(made, logprobs);
       if (!hasEnded || !this.#running.includes(run)) return [];
       this.#release(run, kept === made.length && sequence.isHalted ? kept : undefined);
       return [sequence];

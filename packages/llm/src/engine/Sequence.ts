@@ -1,5 +1,5 @@
 import { PAGE_SIZE } from "../models/Cache.ts";
-import type { Job, TakeTokens } from "./Engine.ts";
+import type { Job, TakeTokens, TokenLogprob } from "./Engine.ts";
 import { DEVICE_END_TOKENS, type Ending, type Row } from "./Pass.ts";
 import type { Lease } from "./PrefixCache.ts";
 
@@ -39,7 +39,8 @@ export class Sequence {
   }
 
   rowIn({ slot, pages }: Lease): Row {
-    return { slot, pages: [...pages], limit: this.limit, endTokens: this.#deviceEnds, sampling: this.job.sampling };
+    const { sampling, logprobs } = this.job;
+    return { slot, pages: [...pages], limit: this.limit, endTokens: this.#deviceEnds, sampling, logprobs };
   }
 
   endingIn(lease: Lease): Ending {
@@ -50,10 +51,13 @@ export class Sequence {
   }
 
   /** Adds what the job keeps of a pass's tokens. */
-  add(made: readonly number[]): { readonly kept: number; readonly hasEnded: boolean } {
+  add(
+    made: readonly number[],
+    logprobs?: readonly TokenLogprob[],
+  ): { readonly kept: number; readonly hasEnded: boolean } {
     const end = made.findIndex((it) => this.job.endTokens.has(it));
     const offered = end < 0 ? made : made.slice(0, end + 1);
-    const stop = this.take?.(offered);
+    const stop = this.take?.(offered, logprobs);
     const kept = stop ?? offered.length;
     this.tokens.push(...offered.slice(0, kept));
     return { kept, hasEnded: stop !== undefined || end >= 0 || this.tokens.length >= this.limit };

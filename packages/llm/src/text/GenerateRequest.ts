@@ -52,5 +52,7 @@ export interface GenerateRequest {
   readonly stop?: string | readonly string[];
   /** Goes on past the end of the turn. */
   readonly ignoreEos?: boolean;
+  /** Asks for each token's log probability, with this many of the likeliest tokens at its place, up to 20. */
+  readonly logprobs?: number;
   readonly signal?: AbortSignal;
 }

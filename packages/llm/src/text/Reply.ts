@@ -1,3 +1,5 @@
+import type { TokenLogprob } from "../engine/Engine.ts";
+
 export interface ToolCall {
   readonly name: string;
   /** Typed by the tool's schema. */
@@ -18,6 +20,8 @@ export interface Delta {
   readonly text: string;
   readonly reasoning: string;
   readonly ids: number[];
+  /** For each of `ids`, if the request asked. */
+  readonly logprobs?: TokenLogprob[];
 }
 
 export interface Reply {
@@ -29,6 +33,8 @@ export interface Reply {
   readonly toolCalls: ToolCall[];
   readonly finishReason: "stop" | "length" | "tool_calls";
   readonly usage: Usage;
+  /** For each of `ids`, if the request asked. */
+  readonly logprobs?: TokenLogprob[];
 }
 
 /** A reply's deltas. Nothing runs until they are read, and leaving the loop ends the request. */

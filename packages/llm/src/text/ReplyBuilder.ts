@@ -1,5 +1,5 @@
 import type { StreamingDecoder, Tokenizer } from "@warpfuse/hub";
-import type { Job } from "../engine/Engine.ts";
+import type { Job, TokenLogprob } from "../engine/Engine.ts";
 import { MarkupParser, TAGS } from "./MarkupParser.ts";
 import type { PreparedRequest } from "./prepareRequest.ts";
 import type { Delta, Reply } from "./Reply.ts";
@@ -23,6 +23,7 @@ export class ReplyBuilder {
   readonly #markup: MarkupParser;
   readonly #silentTokens: Set<number>;
   readonly #ids: number[] = [];
+  readonly #logprobs: TokenLogprob[] = [];
   #passes = 0;
   #ending: "stop" | "length" | undefined;
 
@@ -42,15 +43,18 @@ export class ReplyBuilder {
   }
 
   /** Takes a pass's tokens, up to the one that ends the reply. */
-  push(tokens: readonly number[]): Delta {
+  push(tokens: readonly number[], logprobs?: readonly TokenLogprob[]): Delta {
     const [markup, ids] = [this.#markup, this.#ids];
     const before = { text: markup.text.length, reasoning: markup.reasoning.length, ids: ids.length };
     this.#passes++;
     for (const token of tokens) if (!this.isFinished) this.#add(token);
+    const kept = logprobs?.slice(0, ids.length - before.ids);
+    this.#logprobs.push(...(kept ?? []));
     return {
       text: markup.text.slice(before.text),
       reasoning: markup.reasoning.slice(before.reasoning),
       ids: ids.slice(before.ids),
+      ...(kept && { logprobs: kept }),
     };
   }
 
@@ -70,6 +74,7 @@ export class ReplyBuilder {
       toolCalls,
       finishReason: this.#ending === "stop" ? stopped : "length",
       usage,
+      ...(this.#job.logprobs !== undefined && { logprobs: this.#logprobs }),
     };
   }
 

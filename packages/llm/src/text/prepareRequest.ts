@@ -34,6 +34,7 @@ const REQUEST = z
     ...SETTINGS,
     seed: z.int().min(0),
     ignoreEos: z.boolean(),
+    logprobs: z.int().min(0).max(20),
     signal: z.instanceof(AbortSignal),
   })
   .partial();
@@ -89,7 +90,7 @@ export function prepareRequest(
     Object.fromEntries(Object.entries(request).filter(([, it]) => it != null)),
     "request",
   );
-  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, ...chosen } = given;
+  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, logprobs, ...chosen } = given;
   if ([messages, text, ids].filter((it) => it !== undefined).length !== 1) {
     throw refusal("a request needs exactly one of messages, prompt and ids");
   }
@@ -108,6 +109,7 @@ export function prepareRequest(
     endTokens: ignoreEos ? new Set<number>() : endTokens,
     sampling,
     marks: turnEnds(prompt, endTokens),
+    logprobs,
     signal,
   };
   return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined };
