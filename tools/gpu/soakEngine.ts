@@ -67,9 +67,11 @@ for (let i = 0; i < SAMPLES; i++) {
 isOver = true;
 await clients;
 model.dispose();
+await gpu.synchronize();
 const left = gpu.memory().liveBytes / MEBIBYTE;
 saveReport("soak", gpu, { seconds: Number(flags.seconds), layers: Number(flags.layers), totals, mebibytes, left });
 for (const [name, values] of Object.entries(mebibytes)) {
   const [early, late] = [Math.max(...values.slice(1, 5)), Math.min(...values.slice(-3))];
   assert(late < early + Math.max(0.01 * early, 16), `${name} memory grew from ${early} to ${late} MiB`);
 }
+assert.equal(left, 0, "the disposed model left memory on the GPU");

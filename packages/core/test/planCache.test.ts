@@ -1,6 +1,7 @@
 import { cpu } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { defineOp } from "../dist/index.js";
+import { SignatureCache } from "../dist/op/SignatureCache.js";
 
 /** Gives `read(options.by)`, and counts how often a call was checked. */
 function reading(read) {
@@ -49,4 +50,13 @@ test("changing an array after a call leaves that call's plan alone", async () =>
   await run(by);
   by[0] = 2;
   expect([await run([1]), await run(by)]).toEqual([1, 2]);
+});
+
+test("ever-changing signatures push old plans out, and a few hundred do not", () => {
+  const cache = new SignatureCache();
+  const plansMade = (count) =>
+    Array.from({ length: count }, (_, n) => cache.slotFor({}, { n }, []))
+      .filter((it) => !it.value)
+      .map((it) => Object.assign(it, { value: 1 })).length;
+  expect([plansMade(200), plansMade(200), plansMade(1000) < 1000, plansMade(200)]).toEqual([200, 0, true, 200]);
 });

@@ -16,7 +16,7 @@ import { commonAlignment, Operand, VECTOR_BYTES } from "./Operand.ts";
 import { PackedLaunch } from "./PackedLaunch.ts";
 
 const SMALLEST_STAGING = 2 ** 16;
-const MOST_CACHED_LAUNCHES = 4096;
+const MOST_CACHED_LAUNCHES = 1024;
 
 interface CudaEvent extends Marker {
   readonly event: number;

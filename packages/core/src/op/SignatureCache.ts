@@ -6,8 +6,8 @@ import { ResultSet } from "./ResultSet.ts";
 /** Arguments past these limits are not worth a place in the cache. */
 const [MOST_DEPTH, MOST_ITEMS] = [8, 4096];
 
-/** A few thousand signatures. Past that the cache starts again, so that ever-changing shapes cannot exhaust memory. */
-const MOST_NODES = 50_000;
+/** Past either, the cache starts again, so that ever-changing shapes leave memory flat. A plan takes about 10 KB. */
+const [MOST_SIGNATURES, MOST_NODES] = [256, 50_000];
 
 const [OPEN, CLOSE, MINUS_ZERO] = ["open", "close", "-0"].map(Symbol);
 
@@ -41,10 +41,12 @@ interface Node<Value> extends Slot<Value> {
  */
 export class SignatureCache<Value> {
   #nodes = 0;
+  #signatures = 0;
   #root = this.#newNode();
 
   clear(): void {
     this.#nodes = 0;
+    this.#signatures = 0;
     this.#root = this.#newNode();
   }
 
@@ -53,11 +55,12 @@ export class SignatureCache<Value> {
    * Arguments that cannot be compared by value, such as a class's instance, get an empty slot each time.
    */
   slotFor(inputs: unknown, options: unknown, aliases: readonly string[]): Slot<Value> {
-    if (this.#nodes > MOST_NODES) this.clear();
+    if (this.#signatures > MOST_SIGNATURES || this.#nodes > MOST_NODES) this.clear();
     const afterInputs = this.#walk(this.#root, inputs, 0, true);
     let node = afterInputs && this.#walk(afterInputs, options, 0, false);
     if (!node) return { value: undefined };
     for (const name of aliases) node = this.#step(node, name);
+    if (node.value === undefined) this.#signatures++;
     return node;
   }
 
