@@ -1,10 +1,11 @@
 // Four real NCCL ranks on one GPU, over loopback. That shows correctness, and nothing about speed.
 // Usage: checkRanks.ts [WORD], which picks the checks whose names have it.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, type PromiseWithChild } from "node:child_process";
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 
 const RANKS = 4;
@@ -20,13 +21,17 @@ const env = {
 /** NCCL lets ranks share a GPU only if it takes them for different hosts. */
 const AS_OWN_HOST = ["bash", "-c", 'NCCL_HOSTID="host$RANK" exec node "$@"', "node"];
 
-async function underTorchrun(port: number, ranks: number, ...args: string[]): Promise<string[]> {
+function torchrun(
+  port: number,
+  ranks: number,
+  ...args: string[]
+): PromiseWithChild<{ stdout: string; stderr: string }> {
   const flags = [`--nproc-per-node=${ranks}`, "--master-addr=127.0.0.1", `--master-port=${port}`, "--no-python"];
-  const { stdout } = await promisify(execFile)(
-    "python3",
-    ["-m", "torch.distributed.run", ...flags, ...AS_OWN_HOST, ...args],
-    { env },
-  );
+  return promisify(execFile)("python3", ["-m", "torch.distributed.run", ...flags, ...AS_OWN_HOST, ...args], { env });
+}
+
+async function underTorchrun(port: number, ranks: number, ...args: string[]): Promise<string[]> {
+  const { stdout } = await torchrun(port, ranks, ...args);
   return stdout
     .split("\n")
     .filter((line) => line.startsWith("rank"))
@@ -74,6 +79,25 @@ const checks: Record<string, () => Promise<void>> = {
       );
     });
     await Promise.all(runs);
+  },
+  async "serve answers from rank 0 of two, and drains when torchrun is stopped"() {
+    const flags = ["packages/llm/test/fixtures/qwen-chat", "--port=0", "--max-context=256", "--max-requests=1"];
+    const running = torchrun(29530, 2, "packages/cli/bin/warpfuse.js", "serve", ...flags);
+    const ended = running.catch((error) => error);
+    let url: string | undefined;
+    for await (url of createInterface(running.child.stdout as NodeJS.ReadableStream)) if (url.startsWith("http")) break;
+    if (!url?.startsWith("http")) assert.fail((await ended).stderr);
+    const messages = [{ role: "user", content: "Count from 3 to 17." }];
+    const body = JSON.stringify({ messages, temperature: 0, stream: true });
+    const response = await fetch(`${url}/v1/chat/completions`, { method: "POST", body }).finally(() =>
+      running.child.kill(),
+    );
+    const texts = [...(await response.text()).matchAll(/"content":"(.*?)"/g)].map(([, text]) => text);
+    assert.equal(texts.join(""), `${Array.from({ length: 15 }, (_, i) => 3 + i).join(", ")}.`);
+    running.child.stdout?.resume();
+    const { stderr } = await ended;
+    assert.match(stderr, /Finishing the replies/);
+    assert.doesNotMatch(stderr, /warpfuse:|SIGKILL|WarpfuseWarning/);
   },
   async "a model's killed rank fails the requests, and ends the other ranks"() {
     for (const output of (await separately("killed-model", [0, 1, 2, 3])).slice(0, 3))

@@ -41,6 +41,11 @@ export function installedPackages(): InstalledPackage[] {
   });
 }
 
+export function expectInstalled(purpose: string, short: string): void {
+  if (installedPackages().some(({ name }) => name === `${SCOPE}/${short}`)) return;
+  throw new WarpfuseError("ERR_ARGUMENT", `${purpose} need ${SCOPE}/${short}; install it`);
+}
+
 async function open(installed: InstalledPackage): Promise<KernelPackage> {
   const load = (entry: string) => import(pathToFileURL(require.resolve(installed.name + entry)).href);
   const [library, { workloads }] = await Promise.all([load(""), load("/workloads")]);

@@ -9,10 +9,12 @@ import { generate } from "./commands/generate.ts";
 import { inspect } from "./commands/inspect.ts";
 import { quantize } from "./commands/quantize.ts";
 import { run } from "./commands/run.ts";
+import { serve } from "./commands/serve.ts";
 import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
 import { exitOnSignals } from "./interruption.ts";
-import { withModelFlags } from "./modelFlags.ts";
+import { withBenchModelFlags } from "./load/benchModel.ts";
+import { integerFrom, MODEL, withLoadFlags, withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
 import { refuseRepeatedFlags } from "./refuseRepeatedFlags.ts";
 
@@ -38,6 +40,26 @@ withModelFlags(program.command("chat"))
   .description("talk with a language model: each line of stdin is a message")
   .option(...DEVICE)
   .action(chat);
+withLoadFlags(program.command("serve"))
+  .description("serve a language model by OpenAI's protocol")
+  .argument(...MODEL)
+  .option("--host <address>", "where to listen; 127.0.0.1 by default")
+  .option("--port <n>", "8000 by default; 0 for any that is free", integerFrom(0))
+  .addOption(new Option("--api-key <key>", "what clients must send as their bearer token").env("WARPFUSE_API_KEY"))
+  .option(
+    "--allow-origin <origin>",
+    "a web page that may call it, such as https://chat.example; may be repeated",
+    collect,
+  )
+  .option("--name <id>", "the model's id in the protocol; by default as it is given here")
+  .option("--max-requests <n>", "the most replies that run at once; 64 by default", integerFrom(1))
+  .option("--max-waiting <n>", "the most that wait beyond those; 256 by default", integerFrom(0))
+  .option("--max-body-bytes <n>", "the largest request; 8 MiB by default", integerFrom(1))
+  .option("--cache-bytes <n>", "the memory for keys, values and states; by default what is free", integerFrom(1))
+  .option("--no-prefix-cache", "compute every prompt anew")
+  .option("--id-file <path>", "for ranks on several machines: a path in a folder that they share")
+  .option(...DEVICE)
+  .action(serve);
 program
   .command("demo")
   .description("run every installed kernel on the default device: checked and timed")
@@ -53,10 +75,9 @@ program
   .option("--options <json>", "the operation's options", "{}")
   .option(...DEVICE)
   .action(run);
-program
-  .command("bench")
-  .description("check and time the benchmark shapes on a GPU")
-  .argument("[op]", "one operation or package")
+withBenchModelFlags(program.command("bench"))
+  .description("check and time the kernels' benchmark shapes on a GPU, or put load on a language model")
+  .argument("[what]", "one operation or package; or a model, or a server's URL")
   .option("--against <file>", "flag every shape that is slower than in this earlier --json output")
   .option(...DEVICE)
   .option(...JSON_FLAG)

@@ -1,7 +1,15 @@
 import { type Command, InvalidArgumentError } from "commander";
 
+/** The flags of every command that loads a model. */
+export interface LoadFlags {
+  readonly quantize?: string;
+  readonly drafts?: number;
+  readonly maxContext?: number;
+  readonly device?: string;
+}
+
 /** The flags that `generate` and `chat` share. */
-export interface ModelFlags {
+export interface ModelFlags extends LoadFlags {
   readonly system?: string;
   readonly thinking?: boolean;
   readonly maxTokens?: number;
@@ -9,10 +17,6 @@ export interface ModelFlags {
   readonly topK?: number;
   readonly topP?: number;
   readonly seed?: number;
-  readonly quantize?: string;
-  readonly drafts?: number;
-  readonly maxContext?: number;
-  readonly device?: string;
 }
 
 /** Numbers are checked here, so that a slip shows before the long load. */
@@ -23,14 +27,23 @@ function numberFlag(expected: string, accepts: (value: number) => boolean): (tex
   };
 }
 
-const integerFrom = (least: number) =>
+export const integerFrom = (least: number) =>
   numberFlag(`an integer of at least ${least}`, (value) => Number.isSafeInteger(value) && value >= least);
 const nonNegative = numberFlag("a number of at least 0", (value) => value >= 0);
 const share = numberFlag("above 0 and at most 1", (value) => value > 0 && value <= 1);
 
-export function withModelFlags(command: Command): Command {
+export const MODEL = ["<model>", "a Hugging Face folder, or a Hub id such as Qwen/Qwen3-0.6B"] as const;
+
+export function withLoadFlags(command: Command): Command {
   return command
-    .argument("<model>", "a Hugging Face folder, or a Hub id such as Qwen/Qwen3-0.6B")
+    .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
+    .option("--drafts <n>", "draft tokens a step; 3 where the model has a draft head", integerFrom(0))
+    .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
+}
+
+export function withModelFlags(command: Command): Command {
+  return withLoadFlags(command)
+    .argument(...MODEL)
     .option("--system <text>", "a system message")
     .option("--thinking", "reason first, where that is not the model's default")
     .option("--no-thinking", "answer without reasoning first")
@@ -38,8 +51,5 @@ export function withModelFlags(command: Command): Command {
     .option("--temperature <t>", "0 is greedy; this and the next two default to the model's", nonNegative)
     .option("--top-k <n>", "sample from this many likeliest tokens; 0 for all", integerFrom(0))
     .option("--top-p <p>", "sample from the likeliest tokens that make up this probability", share)
-    .option("--seed <n>", "makes sampling repeatable", integerFrom(0))
-    .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
-    .option("--drafts <n>", "draft tokens a step", integerFrom(0))
-    .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
+    .option("--seed <n>", "makes sampling repeatable", integerFrom(0));
 }

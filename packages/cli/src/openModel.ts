@@ -1,21 +1,22 @@
-import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
+import { device as deviceNamed } from "@warpfuse/core";
 import { showBytes } from "@warpfuse/core/kit";
 import type * as Llm from "@warpfuse/llm";
-import { installedPackages } from "./installedKernels.ts";
-import type { ModelFlags } from "./modelFlags.ts";
+import { expectInstalled } from "./installedKernels.ts";
+import type { LoadFlags } from "./modelFlags.ts";
 import { progress } from "./output.ts";
 
-const PACKAGE = "@warpfuse/llm";
 const PHASES = { download: "Downloading", load: "Loading" };
 const REDRAW_MILLISECONDS = 100;
 
 type LoadOptions = NonNullable<Parameters<typeof Llm.loadModel>[1]>;
 
 /** Loads a model, with progress on stderr. */
-export async function openModel(name: string, flags: ModelFlags): Promise<Llm.LanguageModel> {
-  if (!installedPackages().some((it) => it.name === PACKAGE)) {
-    throw new WarpfuseError("ERR_ARGUMENT", `generate and chat need ${PACKAGE}; install it`);
-  }
+export async function openModel(
+  name: string,
+  flags: LoadFlags,
+  more: LoadOptions = { maxRequests: 1 },
+): Promise<Llm.LanguageModel> {
+  expectInstalled("language models", "llm");
   const { loadModel } = await import("@warpfuse/llm");
   let drawnAt = -Infinity;
   let announced = "";
@@ -25,7 +26,7 @@ export async function openModel(name: string, flags: ModelFlags): Promise<Llm.La
     quantize: flags.quantize as LoadOptions["quantize"],
     drafts: flags.drafts,
     maxContext: flags.maxContext,
-    maxRequests: 1,
+    ...more,
     onProgress: ({ phase, done, total }) => {
       // A log gets one line for each step, in place of a line that is redrawn.
       const step = `${PHASES[phase]} ${showBytes(total)}`;

@@ -75,7 +75,7 @@ test("generate names the package that it needs", () => {
     [join(project, "bin/warpfuse.js"), "generate", MODEL, "Hi"],
     options,
   );
-  expect([status, stderr]).toEqual([1, "warpfuse: generate and chat need @warpfuse/llm; install it\n"]);
+  expect([status, stderr]).toEqual([1, "warpfuse: language models need @warpfuse/llm; install it\n"]);
 });
 
 test.each([

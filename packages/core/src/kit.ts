@@ -69,6 +69,7 @@ export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
+export { cacheFolder } from "./settings.ts";
 export { expectArguments, limitArguments } from "./surplusArguments.ts";
 export { broadcast } from "./tensor/broadcast.ts";
 export { product, sameShape } from "./tensor/Layout.ts";

@@ -1,8 +1,9 @@
 import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
 import { WarpfuseError } from "@warpfuse/core";
 import { expectKeys, formatError, limitArguments } from "@warpfuse/core/kit";
-import type { Chat, ChatTemplate } from "./ChatTemplate.ts";
+import { type Chat, ChatTemplate } from "./ChatTemplate.ts";
 import { ControlTokens } from "./ControlTokens.ts";
+import { EncodingThread } from "./EncodingThread.ts";
 import { StreamingDecoder } from "./StreamingDecoder.ts";
 
 /** What we use of the library's tokenizer, whose own declarations do not resolve under Node's module rules. */
@@ -16,6 +17,14 @@ interface Steps {
   get_added_tokens_decoder(): Map<number, { content: string; special: boolean }>;
 }
 
+/** Longer prompts take over a second, and get a thread of their own so that shorter ones do not queue behind them. */
+const HUGE_CHARACTERS = 400_000;
+
+const isPrintable = (byte: number): boolean => byte > 32 && (byte < 127 || byte > 160) && byte !== 173;
+const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
+/** A byte-level vocabulary spells a printable byte as itself, and these as the characters from 256 on. */
+const UNPRINTABLE = BYTES.filter((it) => !isPrintable(it));
+
 /** A model's tokenizer and chat template. */
 export class Tokenizer {
   /** The id of tokenizer_config.json's `eos_token`. */
@@ -25,9 +34,10 @@ export class Tokenizer {
   readonly #steps: Steps;
   readonly #template: ChatTemplate | undefined;
   readonly #controlTokens: ControlTokens;
+  readonly #threads: readonly [usual: EncodingThread, huge: EncodingThread];
 
   /** @internal */
-  constructor(definition: object, endToken: string | undefined, template: ChatTemplate | undefined) {
+  constructor(definition: object, tokens: Readonly<Record<string, string>>, template: unknown) {
     let steps: Steps;
     try {
       steps = new Pipeline(definition, {}) as Steps;
@@ -35,10 +45,12 @@ export class Tokenizer {
       throw formatError(`tokenizer.json cannot be used: ${(cause as Error).message}`);
     }
     const added = [...steps.get_added_tokens_decoder()];
-    this.endToken = endToken === undefined ? undefined : steps.token_to_id(endToken);
+    this.endToken = tokens.eos_token === undefined ? undefined : steps.token_to_id(tokens.eos_token);
     this.specialTokens = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
     this.#steps = steps;
-    this.#template = template;
+    this.#template = template ? new ChatTemplate(template, tokens) : undefined;
+    const recipe = { definition: JSON.stringify(definition), tokens, template };
+    this.#threads = [new EncodingThread(recipe), new EncodingThread(recipe)];
     const contents = added.map(([, token]) => token.content);
     this.#controlTokens = new ControlTokens(contents, (text) => steps.normalizer?.(text) ?? text);
   }
@@ -71,6 +83,27 @@ export class Tokenizer {
     }
   }
 
+  /** `encode` of a text or `encodeChat` of a chat, on another thread. That starts with the first call. */
+  async encodeAside(input: string | Chat): Promise<number[]> {
+    const json = JSON.stringify(input);
+    return this.#threads[json.length > HUGE_CHARACTERS ? 1 : 0].encode(JSON.parse(json));
+  }
+
+  /** Ends the threads of `encodeAside`, and fails the calls that wait for them. */
+  stopThreads(): void {
+    for (const it of this.#threads) it.stop(new WarpfuseError("ERR_DISPOSED", "the tokenizer's threads were stopped"));
+  }
+
+  /** The UTF-8 that a token stands for inside a text, which may be part of a character. */
+  bytesOf(id: number): Uint8Array {
+    const text = this.decode([id, id]).slice(this.decode([id]).length);
+    if (!this.decode([id]).includes("\uFFFD")) return new TextEncoder().encode(text);
+    const spelling = this.#steps.model.vocab[id] as string;
+    if (/^<0x\w\w>$/.test(spelling)) return Uint8Array.of(Number(spelling.slice(1, -1)));
+    if (spelling.includes("\uFFFD")) return new TextEncoder().encode(text);
+    return Uint8Array.from(spelling, (it) => UNPRINTABLE[it.charCodeAt(0) - 256] ?? it.charCodeAt(0));
+  }
+
   /** Control tokens are spelled out. An id past the tokenizer's last, from a padded vocabulary, has no text. */
   decode(ids: readonly number[]): string {
     const known = ids.filter((id) => this.#steps.model.vocab[id] !== undefined);
@@ -83,4 +116,13 @@ export class Tokenizer {
   }
 }
 
-limitArguments(Tokenizer, { idOf: 1, encode: 1, encodeChat: 1, decode: 1, decoder: 1 });
+limitArguments(Tokenizer, {
+  idOf: 1,
+  encode: 1,
+  encodeChat: 1,
+  encodeAside: 1,
+  stopThreads: 0,
+  bytesOf: 1,
+  decode: 1,
+  decoder: 1,
+});

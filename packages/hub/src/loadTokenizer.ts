@@ -1,6 +1,5 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { isRecord } from "@warpfuse/core/kit";
-import { ChatTemplate } from "./ChatTemplate.ts";
 import type { FileSource } from "./FileSource.ts";
 import { type JsonObject, readObject, readText } from "./folderFiles.ts";
 import { Tokenizer } from "./Tokenizer.ts";
@@ -30,5 +29,5 @@ export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {
     (await readText(source.path, "chat_template.jinja")) ??
     config.chat_template ??
     (await optional("chat_template.json"))?.chat_template;
-  return new Tokenizer(definition, tokens.eos_token, template ? new ChatTemplate(template, tokens) : undefined);
+  return new Tokenizer(definition, tokens, template);
 }

@@ -136,3 +136,30 @@ describe.each([
     expect(pieces(tokenizer.decoder(prompt), tokenizer.encode("b a").slice(prompt.length)).join("")).toBe(" a");
   });
 });
+
+test("encodeAside gives what the calling thread would, errors too, and outlives a stop", async () => {
+  const tokenizer = await tokenizerOf({ "chat_template.jinja": "{{ messages[0].content }}<|im_end|>" });
+  const [text, chat] = ["é<|im_end|>", user("é<|im_end|>")];
+  const all = () => Promise.all([text, chat].map((it) => tokenizer.encodeAside(it)));
+  expect(await all()).toEqual([tokenizer.encode(text), tokenizer.encodeChat(chat)]);
+  await expectFailure(tokenizer.encodeAside({ ...chat, tools: [{}] }), "ERR_ARGUMENT", "no place for tools");
+  const waiting = all();
+  tokenizer.stopThreads();
+  await expectFailure(waiting, "ERR_DISPOSED", "were stopped");
+  expect((await all())[0]).toEqual(tokenizer.encode(text));
+  tokenizer.stopThreads();
+});
+
+test.each([
+  ["bytes", BYTE_LEVEL],
+  ["SentencePiece", SENTENCE_PIECE],
+])("the bytes of tokens spell their text, where they cut characters too (%s)", async (_, definition) => {
+  const tokenizer = await tokenizerOf({ "tokenizer.json": definition });
+  const text = "a b\u00ad\u00a0é😀\uFFFD";
+  const ids = tokenizer.encode(text).filter((id) => !tokenizer.specialTokens.has(id));
+  expect(
+    Buffer.concat(ids.map((id) => tokenizer.bytesOf(id)))
+      .toString()
+      .trimStart(),
+  ).toBe(text);
+});

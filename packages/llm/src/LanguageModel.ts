@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import { limitArguments } from "@warpfuse/core/kit";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
-import type { Engine } from "./engine/Engine.ts";
+import type { Engine, Load } from "./engine/Engine.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
 import { expectIds, prepareRequest } from "./text/prepareRequest.ts";
 import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
@@ -24,6 +24,12 @@ export class LanguageModel implements Disposable {
   readonly maxContext: number;
   /** The number of token ids, and of logits in a row. */
   readonly vocabulary: number;
+  /** The most requests that run at once. */
+  readonly maxRequests: number;
+  /** Draft tokens a step. */
+  readonly drafts: number;
+  /** Resolves with the error once the GPU has faulted or a rank is lost. Every request fails from then on. */
+  readonly failure: Promise<unknown>;
   readonly tokenizer: Tokenizer;
   readonly #engine: Engine;
   readonly #defaults: Defaults;
@@ -32,10 +38,18 @@ export class LanguageModel implements Disposable {
   constructor({ engine, tokenizer, folder }: Parts) {
     this.maxContext = engine.maxContext;
     this.vocabulary = engine.vocabulary;
+    this.maxRequests = engine.maxRequests;
+    this.drafts = engine.drafts;
+    this.failure = engine.failure;
     this.tokenizer = tokenizer;
     this.#engine = engine;
     this.#defaults = readDefaults(folder, tokenizer.endToken);
     warnOfIgnored(folder.generationConfig, engine.maxContext);
+  }
+
+  /** How busy it is now. */
+  get load(): Load {
+    return this.#engine.load;
   }
 
   async generate(request: GenerateRequest): Promise<Reply> {
@@ -47,12 +61,16 @@ export class LanguageModel implements Disposable {
   /** The reply as it is written: a delta for each pass. */
   stream(request: GenerateRequest): ReplyStream {
     let deltas!: AsyncGenerator<Delta, Reply, undefined>;
+    const made: { builder?: ReplyBuilder } = {};
     const reply = new Promise<Reply>((resolve, reject) => {
-      deltas = this.#run(request, resolve, reject);
+      deltas = this.#run(request, made, resolve, reject);
     });
     // The loop throws the same error, and its reader need not look at `reply`.
     reply.catch(() => {});
-    return Object.assign(deltas, { reply });
+    return Object.defineProperties(deltas, {
+      reply: { value: reply },
+      usage: { get: () => made.builder?.usage },
+    }) as ReplyStream;
   }
 
   /** The next token's logits at every position: `[ids.length, vocabulary]`. */
@@ -72,6 +90,7 @@ export class LanguageModel implements Disposable {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
     this.#engine.dispose();
+    this.tokenizer.stopThreads();
   }
 
   [Symbol.dispose](): void {
@@ -80,6 +99,7 @@ export class LanguageModel implements Disposable {
 
   async *#run(
     request: GenerateRequest,
+    made: { builder?: ReplyBuilder },
     resolve: (reply: Reply) => void,
     reject: (error: unknown) => void,
   ): AsyncGenerator<Delta, Reply, undefined> {
@@ -88,30 +108,35 @@ export class LanguageModel implements Disposable {
     const abort = (): void => leaving.abort(signal?.reason);
     try {
       this.#expectAlive();
-      const prepared = prepareRequest(request, this.tokenizer, this.#defaults, this);
+      const prepared = await prepareRequest(request, this.tokenizer, this.#defaults, this);
       ({ signal } = prepared.job);
       signal?.throwIfAborted();
       signal?.addEventListener("abort", abort);
       const builder = new ReplyBuilder(prepared, this.tokenizer);
+      made.builder = builder;
       // A job does not wait for its reader, so one that is read slowly, or never again, holds up no other.
       const deltas = new Readable({ objectMode: true, read() {} });
       let last!: Delta;
-      const running = this.#engine.run({ ...prepared.job, signal: leaving.signal }, (tokens, logprobs) => {
-        last = builder.push(tokens, logprobs);
-        if (builder.isFinished) return last.ids.length;
-        deltas.push(last);
-        return undefined;
-      });
+      const running = this.#engine.run(
+        { ...prepared.job, signal: leaving.signal },
+        ({ tokens, logprobs, cachedTokens }) => {
+          builder.cachedTokens = cachedTokens;
+          last = builder.push(tokens, logprobs);
+          if (builder.isFinished) return last.ids.length;
+          deltas.push(last);
+          return undefined;
+        },
+      );
       const end = (): void => void deltas.push(null);
       running.then(end, end);
       for await (const delta of deltas) {
         signal?.throwIfAborted();
         yield delta;
       }
-      const { cachedTokens } = await running;
+      await running;
       signal?.throwIfAborted();
       if (!builder.isFinished) throw new Error("The engine ended a job before its last token.");
-      const reply = builder.reply(cachedTokens);
+      const reply = builder.reply();
       resolve(reply);
       yield last;
       return reply;

@@ -1,4 +1,4 @@
-export type { TokenLogprob } from "./engine/Engine.ts";
+export type { Load, TokenLogprob } from "./engine/Engine.ts";
 export type { CapacityOptions } from "./engine/fitCapacity.ts";
 export {
   type Delta,

@@ -14,7 +14,7 @@ const ENDLESS = { maxTokens: 400, endTokens: new Set() };
 async function tokensOf(engine, prompt, more = {}, onPass = () => {}) {
   const tokens = [];
   await engine.run({ prompt, maxTokens: 90, endTokens: new Set([0, 2]), sampling: GREEDY, ...more }, (pass) => {
-    tokens.push(...pass);
+    tokens.push(...pass.tokens);
     onPass();
   });
   return tokens;
@@ -73,15 +73,15 @@ describeDevices("the engine", (device) => {
   test("an abort frees a job's memory at once, running or waiting, and leaks nothing", async () => {
     const engine = await open({ maxRequests: 1 });
     await tokensOf(engine, REMEMBER.ids);
-    const [{ liveBytes }, { spare }] = [device.memory(), engine];
+    const { liveBytes } = device.memory();
     const [running, waiting] = [new AbortController(), new AbortController()];
     const seen = [];
     function onPass() {
-      seen.push(engine.spare);
+      seen.push(engine.load);
       waiting.abort(new Error("while waiting"));
       if (seen.length < 3) return;
       running.abort(new Error("while running"));
-      seen.push(engine.spare);
+      seen.push(engine.load);
     }
     await Promise.all([
       expect(tokensOf(engine, COUNT.ids, { ...ENDLESS, signal: running.signal }, onPass)).rejects.toThrow(
@@ -89,7 +89,11 @@ describeDevices("the engine", (device) => {
       ),
       expect(tokensOf(engine, COUNT.ids, { signal: waiting.signal })).rejects.toThrow("while waiting"),
     ]);
-    expect(seen.slice(2)).toEqual([{ pages: spare.pages - 1, slots: spare.slots - 1 }, spare]);
+    expect(seen.map(({ running, waiting }) => `${running}+${waiting}`)).toEqual(["1+1", "1+0", "1+0", "0+0"]);
+    expect(seen.slice(2).map(({ pages, slots }) => [pages > 0, slots > 0])).toEqual([
+      [true, true],
+      [false, false],
+    ]);
     expect(await tokensOf(engine, REMEMBER.ids)).toEqual(REMEMBER.greedy);
     expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);
   });

@@ -20,7 +20,7 @@ function simulation(capacity, mostQueued = 2) {
   const [queued, passes, open] = [[], [], new Set()];
   function add(job, stopAfter = Infinity) {
     const reply = [];
-    const sequence = new Sequence(job, (tokens) => {
+    const sequence = new Sequence(job, ({ tokens }) => {
       const kept = tokens.slice(0, stopAfter - reply.length);
       return reply.push(...kept) === stopAfter ? kept.length : undefined;
     });
@@ -40,7 +40,7 @@ function simulation(capacity, mostQueued = 2) {
   }
   function finish() {
     for (let ticks = 0; open.size + queued.length > 0; tick()) expect(ticks++).toBeLessThan(20_000);
-    expect(scheduler.cache.spare).toEqual({ pages: capacity.pages, slots: capacity.slots });
+    expect(scheduler.load).toEqual({ running: 0, waiting: 0, pages: 0, slots: 0 });
   }
   const abort = (sequence) => open.delete(sequence) && scheduler.remove(sequence);
   return { add, tick, finish, abort, passes };

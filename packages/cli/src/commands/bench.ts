@@ -1,5 +1,8 @@
+import { existsSync } from "node:fs";
 import { formatError, isRecord, readJsonFile } from "@warpfuse/core/kit";
 import { benchmarkProblems, gpuFor } from "../benchmarkProblems.ts";
+import { UsageError } from "../installedKernels.ts";
+import { type BenchModelFlags, benchModel } from "../load/benchModel.ts";
 import { type Measurement, measure, reportFaults } from "../measure.ts";
 import { printJson, printTable, showProblem, showRate, showTime } from "../output.ts";
 
@@ -29,10 +32,24 @@ export function compare(
   return { ...row, before, isSlower: before !== undefined && row.microseconds > SLOWER * before };
 }
 
-export async function bench(
-  only: string | undefined,
-  flags: { against?: string; device?: string; json?: boolean },
-): Promise<void> {
+/** An operation's or a package's name wins over a folder's. */
+async function namesModel(what: string): Promise<boolean> {
+  if (what.includes("/")) return true;
+  return (
+    existsSync(what) &&
+    benchmarkProblems(what).then(
+      () => false,
+      () => true,
+    )
+  );
+}
+
+export async function bench(only: string | undefined, flags: BenchModelFlags & { against?: string }): Promise<void> {
+  const isModel = only !== undefined && (await namesModel(only));
+  const { against, device: _, json, ...ofModels } = flags;
+  if (isModel && against !== undefined) throw new UsageError("--against is for kernels");
+  if (isModel) return benchModel(only, flags);
+  if (Object.keys(ofModels).length > 0) throw new UsageError("flags of a load need a model or a server's URL");
   const problems = await benchmarkProblems(only);
   const earlier = flags.against === undefined ? new Map() : await readEarlierRun(flags.against);
   const device = gpuFor("bench", flags.device);

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
-import type { Engine, Job, Sampling, TakeTokens } from "./Engine.ts";
+import type { Engine, Job, Load, Sampling, TakeTokens } from "./Engine.ts";
 import { PassChannel } from "./PassChannel.ts";
 import type { PassResult, Runner } from "./Runner.ts";
 import { type Planned, Scheduler } from "./Scheduler.ts";
@@ -19,6 +19,10 @@ type Queued = readonly [Planned, PassResult["made"]];
 export class BatchingEngine implements Engine {
   readonly vocabulary: number;
   readonly maxContext: number;
+  readonly maxRequests: number;
+  readonly drafts: number;
+  readonly failure: Promise<unknown>;
+  #onFailure!: (error: unknown) => void;
   readonly #runner: Runner;
   readonly #channel: PassChannel | undefined;
   readonly #mostQueued: number;
@@ -32,29 +36,30 @@ export class BatchingEngine implements Engine {
   constructor(runner: Runner, mostQueued = runner.device.kind === "cuda" ? 2 : 1) {
     const { config, ranks } = runner.machine.model;
     this.vocabulary = config.vocabulary;
-    this.maxContext = runner.capacity.maxContext;
+    ({ maxContext: this.maxContext, requests: this.maxRequests, drafts: this.drafts } = runner.capacity);
+    this.failure = new Promise((resolve) => {
+      this.#onFailure = resolve;
+    });
     this.#runner = runner;
     this.#mostQueued = mostQueued;
     this.#scheduler = new Scheduler(runner.capacity);
     this.#channel = ranks && new PassChannel(ranks, (error) => this.#fail(error));
   }
 
-  /** The pages and slots that no running job holds. */
-  get spare(): Scheduler["cache"]["spare"] {
-    return this.#scheduler.cache.spare;
+  get load(): Load {
+    return this.#scheduler.load;
   }
 
-  async run(job: Job, take: TakeTokens): Promise<{ cachedTokens: number }> {
-    const sequence: Sequence = new Sequence(job, (tokens, logprobs) => {
+  async run(job: Job, take: TakeTokens): Promise<void> {
+    const sequence: Sequence = new Sequence(job, (progress) => {
       try {
-        return take(tokens, logprobs);
+        return take(progress);
       } catch (error) {
         this.#reject(sequence, error);
         return 0;
       }
     });
     await this.#submit(sequence);
-    return { cachedTokens: sequence.cachedTokens ?? 0 };
   }
 
   async logits(ids: readonly number[]): Promise<Tensor<"float32">> {
@@ -113,13 +118,14 @@ export class BatchingEngine implements Engine {
     this.#callers.delete(sequence);
   }
 
-  /** A pass that failed may have left anything in the cache, so that starts anew. Ranks cannot get back in step. */
+  /** A pass that failed may have left anything in the cache, so that starts anew. Ranks and GPUs cannot recover. */
   #fail(error: unknown): void {
     for (const sequence of this.#callers.keys()) this.#reject(sequence, error);
     this.#scheduler = new Scheduler(this.#runner.capacity);
-    if (!this.#channel) return;
-    this.#closed ??= { error };
-    this.#channel.fallSilent();
+    this.#channel?.fallSilent();
+    if (this.#closed || !(this.#channel || (error as WarpfuseError).code === "ERR_CUDA")) return;
+    this.#closed = { error };
+    this.#onFailure(error);
   }
 
   #queue(planned: Planned): Queued {

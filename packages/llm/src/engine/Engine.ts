@@ -39,15 +39,37 @@ export interface TokenLogprob {
   readonly top: readonly { readonly id: number; readonly logprob: number }[];
 }
 
-/** Takes a pass's tokens, the prefill's first. To end the job, it returns how many of them it kept. */
-export type TakeTokens = (tokens: readonly number[], logprobs?: readonly TokenLogprob[]) => number | undefined;
+/** What a pass gives one job. */
+export interface Progress {
+  readonly tokens: readonly number[];
+  readonly logprobs?: readonly TokenLogprob[] | undefined;
+  /** Those of the prompt that the prefix cache had. */
+  readonly cachedTokens: number;
+}
+
+/** Takes each pass's tokens, the prefill's first. To end the job, it returns how many of them it kept. */
+export type TakeTokens = (progress: Progress) => number | undefined;
+
+export interface Load {
+  /** Requests that hold memory, and those that wait for it. */
+  readonly running: number;
+  readonly waiting: number;
+  /** The shares of the pages and of the state slots that the running ones hold. */
+  readonly pages: number;
+  readonly slots: number;
+}
 
 /** Runs a model on a device. It knows no text. */
 export interface Engine {
   readonly vocabulary: number;
   readonly maxContext: number;
+  readonly maxRequests: number;
+  readonly drafts: number;
+  readonly load: Load;
+  /** Resolves once the GPU has faulted or a rank is lost, after which every job fails. */
+  readonly failure: Promise<unknown>;
   /** Settles when the job has ended. Jobs may overlap. */
-  run(job: Job, take: TakeTokens): Promise<{ readonly cachedTokens: number }>;
+  run(job: Job, take: TakeTokens): Promise<void>;
   /** `[ids.length, vocabulary]` */
   logits(ids: readonly number[]): Promise<Tensor<"float32">>;
   /** On a rank other than 0: does this rank's part of every pass, until rank 0's engine is disposed. */

@@ -1,4 +1,5 @@
 import { type CacheSizes, PAGE_SIZE } from "../models/Cache.ts";
+import type { Load } from "./Engine.ts";
 import type { Made, Pass, PromptChunk, Start } from "./Pass.ts";
 import { type Lease, PrefixCache } from "./PrefixCache.ts";
 import { reusable, type Sequence } from "./Sequence.ts";
@@ -45,7 +46,7 @@ const isDecoding = ({ sequence, filled, length }: Run): boolean => filled === le
  * and only the youngest is pre-empted, so the oldest always advances. Prefills and steps take turns.
  */
 export class Scheduler {
-  readonly cache: PrefixCache;
+  readonly #cache: PrefixCache;
   readonly #capacity: Capacity;
   /** Both are oldest first, and every running sequence is older than every waiting one. */
   readonly #waiting: Sequence[] = [];
@@ -54,7 +55,13 @@ export class Scheduler {
 
   constructor(capacity: Capacity) {
     this.#capacity = capacity;
-    this.cache = new PrefixCache(capacity.pages, capacity.slots, capacity.isRecurrent);
+    this.#cache = new PrefixCache(capacity.pages, capacity.slots, capacity.isRecurrent);
+  }
+
+  get load(): Load {
+    const [{ pages, slots }, { spare }] = [this.#capacity, this.#cache];
+    const shares = { pages: 1 - spare.pages / pages, slots: 1 - spare.slots / slots };
+    return { running: this.#running.length, waiting: this.#waiting.length, ...shares };
   }
 
   add(sequence: Sequence): void {
@@ -107,8 +114,8 @@ export class Scheduler {
     const { tokens } = sequence;
     const isCached = this.#isCached(sequence) && isDecoding(run);
     this.#running.splice(this.#running.indexOf(run), 1);
-    if (isCached) this.cache.publish(lease, tokens, tokens.length);
-    this.cache.release(lease, isCached && accepted ? { tokens, accepted } : undefined);
+    if (isCached) this.#cache.publish(lease, tokens, tokens.length);
+    this.#cache.release(lease, isCached && accepted ? { tokens, accepted } : undefined);
   }
 
   #step(): Planned | undefined {
@@ -128,7 +135,7 @@ export class Scheduler {
 
   /** False if the run had to give way itself. */
   #makeRoom(run: Run, length: number): boolean {
-    while (!this.cache.grow(run.lease, length)) {
+    while (!this.#cache.grow(run.lease, length)) {
       const youngest = this.#running.at(-1) as Run;
       this.#release(youngest);
       this.#waiting.unshift(youngest.sequence);
@@ -157,8 +164,8 @@ export class Scheduler {
 
     // Only now, since no sequence of this pass can start from what it computes.
     for (const [run, { keep }] of chunks) {
-      if (this.#isCached(run.sequence)) this.cache.publish(run.lease, run.sequence.tokens, run.filled);
-      if (keep) this.cache.keepAt(run.lease, keep.length, { slot: keep.slot, accepted: 1 });
+      if (this.#isCached(run.sequence)) this.#cache.publish(run.lease, run.sequence.tokens, run.filled);
+      if (keep) this.#cache.keepAt(run.lease, keep.length, { slot: keep.slot, accepted: 1 });
       run.marks = run.marks.filter((it) => it > run.filled);
     }
     const runs = [...chunks.keys()].filter(isDecoding);
@@ -171,7 +178,7 @@ export class Scheduler {
     const { sequence, lease, filled: first } = run;
     const [mark, second = Infinity] = run.marks;
     const end = Math.min(run.length, first + rows, second - PAGE_SIZE);
-    const slot = mark <= end ? this.cache.takeSlot() : undefined;
+    const slot = mark <= end ? this.#cache.takeSlot() : undefined;
     run.filled = end;
     return {
       ...{ ids: sequence.tokens.slice(first, end), first, pages: [...lease.pages], slot: lease.slot },
@@ -188,7 +195,7 @@ export class Scheduler {
     if (!sequence || this.#running.length === requests) return undefined;
     const { tokens, limit } = sequence;
     const isCached = this.#isCached(sequence);
-    const hit = this.cache.lookUp(isCached ? tokens : []);
+    const hit = this.#cache.lookUp(isCached ? tokens : []);
     function willCacheMore({ sequence: other, marks }: Run): boolean {
       const shared = reusable(sharedLength(tokens, other.tokens));
       return (isRecurrent ? marks : [shared]).some((it) => it > hit.length && it <= shared);
@@ -196,7 +203,7 @@ export class Scheduler {
     if (isCached && beside.some(willCacheMore)) return undefined;
 
     // A page is left for each running sequence, or this one would be pre-empted at once.
-    const leased = this.cache.lease(hit, Math.min(tokens.length + 1, limit) + drafts, this.#running.length);
+    const leased = this.#cache.lease(hit, Math.min(tokens.length + 1, limit) + drafts, this.#running.length);
     if (!leased) return undefined;
     // Where this prompt leaves a cached one, a third may well do the same.
     const wanted = isCached && isRecurrent ? new Set([...sequence.marks, hit.seen]) : [];

@@ -57,7 +57,7 @@ export class Sequence {
   ): { readonly kept: number; readonly hasEnded: boolean } {
     const end = made.findIndex((it) => this.job.endTokens.has(it));
     const offered = end < 0 ? made : made.slice(0, end + 1);
-    const stop = this.take?.(offered, logprobs);
+    const stop = this.take?.({ tokens: offered, logprobs, cachedTokens: this.cachedTokens ?? 0 });
     const kept = stop ?? offered.length;
     this.tokens.push(...offered.slice(0, kept));
     return { kept, hasEnded: stop !== undefined || end >= 0 || this.tokens.length >= this.limit };

@@ -52,6 +52,8 @@ export interface GenerateRequest {
   readonly stop?: string | readonly string[];
   /** Goes on past the end of the turn. */
   readonly ignoreEos?: boolean;
+  /** With false, reasoning and tool calls stay in the text as the model wrote them. Default: true. */
+  readonly markup?: boolean;
   /** Asks for each token's log probability, with this many of the likeliest tokens at its place, up to 20. */
   readonly logprobs?: number;
   readonly signal?: AbortSignal;

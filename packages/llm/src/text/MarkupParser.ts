@@ -8,7 +8,7 @@ export const TAGS = { think: "<think>", endThink: "</think>", call: "<tool_call>
 /** How Llama 3's calls begin, white space aside. They have no tag, and are the whole answer. */
 const BARE_CALL_STARTS = ['{"name"', '{"type"'];
 
-type State = "start" | "reasoning" | "answer" | "call" | "bareCall";
+type State = "verbatim" | "start" | "reasoning" | "answer" | "call" | "bareCall";
 
 function beforeLineBreaks(text: string, index: number): number {
   let start = index;
@@ -27,10 +27,10 @@ export class MarkupParser {
   #held = "";
   #followsMarkup: boolean;
 
-  constructor(tools: readonly Tool[], startsInReasoning: boolean) {
+  constructor(tools: readonly Tool[], state: "start" | "reasoning" | "verbatim") {
     this.#tools = tools;
-    this.#state = startsInReasoning ? "reasoning" : "start";
-    this.#followsMarkup = startsInReasoning;
+    this.#state = state;
+    this.#followsMarkup = state === "reasoning";
   }
 
   push(piece: string): void {
@@ -40,7 +40,8 @@ export class MarkupParser {
       if (this.#followsMarkup) this.#held = this.#held.replace(/^\n+/, "");
       if (this.#held === "") return;
       this.#followsMarkup = false;
-      if (before === "start") this.#readStart();
+      if (before === "verbatim") this.text += this.#take(this.#held.length);
+      else if (before === "start") this.#readStart();
       else if (before === "reasoning") this.#readReasoning();
       else if (before === "answer") this.#readAnswer();
       else if (before === "call") this.#readCall();

@@ -41,4 +41,6 @@ export interface Reply {
 export interface ReplyStream extends AsyncGenerator<Delta, Reply, undefined> {
   /** Settles when the loop ends. It is rejected if the loop fails, or is left before the last delta. */
   readonly reply: Promise<Reply>;
+  /** What has been generated so far, read or not. Nothing until the prompt is tokenised. */
+  readonly usage: Usage | undefined;
 }

@@ -2,7 +2,7 @@ import type { StreamingDecoder, Tokenizer } from "@warpfuse/hub";
 import type { Job, TokenLogprob } from "../engine/Engine.ts";
 import { MarkupParser, TAGS } from "./MarkupParser.ts";
 import type { PreparedRequest } from "./prepareRequest.ts";
-import type { Delta, Reply } from "./Reply.ts";
+import type { Delta, Reply, Usage } from "./Reply.ts";
 import { StopStrings } from "./StopStrings.ts";
 
 /** Enough tokens to spell `<think>` and its line breaks. */
@@ -17,6 +17,7 @@ function endsInReasoning({ job: { prompt }, isChat }: PreparedRequest, tokenizer
 
 /** Makes one request's tokens into its deltas and its reply. */
 export class ReplyBuilder {
+  cachedTokens = 0;
   readonly #job: Job;
   readonly #decoder: StreamingDecoder;
   readonly #stops: StopStrings;
@@ -32,7 +33,8 @@ export class ReplyBuilder {
     // A raw prompt's reply goes on from it, so a space at its start counts.
     this.#decoder = tokenizer.decoder(request.isChat ? [] : request.job.prompt);
     this.#stops = new StopStrings(request.stop);
-    this.#markup = new MarkupParser(request.tools, endsInReasoning(request, tokenizer));
+    const start = endsInReasoning(request, tokenizer) ? "reasoning" : "start";
+    this.#markup = new MarkupParser(request.tools, request.hasMarkup ? start : "verbatim");
     this.#silentTokens = new Set(tokenizer.specialTokens);
     for (const tag of Object.values(TAGS)) this.#silentTokens.delete(tokenizer.idOf(tag) ?? -1);
     for (const stop of request.stop) this.#silentTokens.delete(tokenizer.idOf(stop) ?? -1);
@@ -58,22 +60,26 @@ export class ReplyBuilder {
     };
   }
 
-  reply(cachedTokens: number): Reply {
+  /** So far. */
+  get usage(): Usage {
+    return {
+      promptTokens: this.#job.prompt.length,
+      cachedTokens: this.cachedTokens,
+      completionTokens: this.#ids.length,
+      steps: Math.max(this.#passes - 1, 0),
+    };
+  }
+
+  reply(): Reply {
     const { text, reasoning, toolCalls } = this.#markup;
     const stopped = toolCalls.length > 0 ? "tool_calls" : "stop";
-    const usage = {
-      promptTokens: this.#job.prompt.length,
-      cachedTokens,
-      completionTokens: this.#ids.length,
-      steps: this.#passes - 1,
-    };
     return {
       ids: this.#ids,
       text,
       reasoning,
       toolCalls,
       finishReason: this.#ending === "stop" ? stopped : "length",
-      usage,
+      usage: this.usage,
       ...(this.#job.logprobs !== undefined && { logprobs: this.#logprobs }),
     };
   }

@@ -15,6 +15,7 @@ export interface PreparedRequest {
   readonly stop: readonly string[];
   readonly tools: readonly Tool[];
   readonly isChat: boolean;
+  readonly hasMarkup: boolean;
 }
 
 type Limits = Pick<Engine, "maxContext" | "vocabulary">;
@@ -22,7 +23,10 @@ type Limits = Pick<Engine, "maxContext" | "vocabulary">;
 /** Prose and code have about 4 characters to a token. Tokenising is slow, so far more than that is refused unread. */
 const MOST_CHARACTERS_PER_TOKEN = 16;
 const SPARE_CHARACTERS = 65_536;
-const MOST_NESTING = 64;
+const [MOST_NESTING, MOST_VALUES] = [64, 100_000];
+
+/** More take longer than a decoding step to tokenise, and would hold up the replies that are under way. */
+const MOST_CHARACTERS_IN_LINE = 4096;
 
 const REQUEST = z
   .object({
@@ -34,6 +38,7 @@ const REQUEST = z
     ...SETTINGS,
     seed: z.int().min(0),
     ignoreEos: z.boolean(),
+    markup: z.boolean(),
     logprobs: z.int().min(0).max(20),
     signal: z.instanceof(AbortSignal),
   })
@@ -41,18 +46,21 @@ const REQUEST = z
 
 const refusal = (message: string) => new WarpfuseError("ERR_ARGUMENT", message);
 
-function expectSmall(prompt: unknown, { maxContext }: Limits): void {
+/** Gives the number of its characters. */
+function expectSmall(prompt: unknown, { maxContext }: Limits): number {
   const most = maxContext * MOST_CHARACTERS_PER_TOKEN + SPARE_CHARACTERS;
-  let characters = 0;
+  let [characters, values] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
     characters += typeof value === "string" ? value.length : 1;
     if (characters > most)
       throw refusal(`the prompt has over ${most} characters, past the context of ${maxContext} tokens`);
+    if (++values > MOST_VALUES) throw refusal(`the messages and tools have over ${MOST_VALUES} keys and values`);
     if (depth > MOST_NESTING) throw refusal(`the request is nested over ${MOST_NESTING} deep`);
     if (typeof value !== "object" || value === null) return;
     for (const part of Array.isArray(value) ? value : Object.entries(value).flat()) visit(part, depth + 1);
   };
   visit(prompt, 0);
+  return characters;
 }
 
 /** A copy of `ids`, which must fit the context with `spare` tokens left. */
@@ -78,19 +86,19 @@ function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): nu
 }
 
 /** Checks a request, fills in its defaults and tokenises its prompt. */
-export function prepareRequest(
+export async function prepareRequest(
   request: unknown,
   tokenizer: Tokenizer,
   defaults: Defaults,
   limits: Limits,
-): PreparedRequest {
+): Promise<PreparedRequest> {
   expectKeys("request", request, Object.keys(REQUEST.shape));
   const given = parseWith(
     REQUEST,
     Object.fromEntries(Object.entries(request).filter(([, it]) => it != null)),
     "request",
   );
-  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, logprobs, ...chosen } = given;
+  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, logprobs, markup = true, ...chosen } = given;
   if ([messages, text, ids].filter((it) => it !== undefined).length !== 1) {
     throw refusal("a request needs exactly one of messages, prompt and ids");
   }
@@ -98,9 +106,12 @@ export function prepareRequest(
     throw refusal("tools and thinking go into the chat template, so they need messages");
   }
   if (text === "") throw refusal("the prompt is empty");
+  const isLong = expectSmall(text ?? { messages, tools }, limits) > MOST_CHARACTERS_IN_LINE;
   const chat = messages === undefined ? undefined : readChat(messages, tools, thinking);
-  expectSmall(chat ?? text, limits);
-  const prompt = expectIds(chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids, limits, 1);
+  if (chat) expectSmall(chat, limits);
+  const input = chat ?? text;
+  const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
+  const prompt = expectIds(input && isLong ? await tokenizer.encodeAside(input) : inLine(), limits, 1);
 
   const { maxTokens, stop, endTokens, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
   const job = {
@@ -112,5 +123,5 @@ export function prepareRequest(
     logprobs,
     signal,
   };
-  return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined };
+  return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined, hasMarkup: markup };
 }

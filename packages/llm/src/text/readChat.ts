@@ -18,6 +18,7 @@ const toolCall = z.strictObject({
   type: z.literal("function").nullish(),
   function: z.strictObject({
     name: z.string().min(1),
+    parsed_arguments: z.unknown().optional(),
     arguments: z.preprocess((it) => (typeof it === "string" ? (tryJson(it || "{}") ?? it) : (it ?? {})), jsonObject),
   }),
 });
@@ -35,6 +36,7 @@ const message = z
     tool_call_id: z.string().nullish(),
     // OpenAI's clients send these back, empty, with an assistant's turn.
     refusal: z.null().optional(),
+    parsed: z.null().optional(),
     audio: z.null().optional(),
     function_call: z.null().optional(),
     annotations: z.tuple([]).nullish(),
@@ -66,7 +68,11 @@ export function readChat(messages: unknown, tools: unknown, thinking?: boolean):
       reasoning_content: it.reasoning_content ?? undefined,
       tool_call_id: it.tool_call_id ?? undefined,
       tool_calls: it.tool_calls?.length
-        ? it.tool_calls.map((call) => ({ id: call.id ?? undefined, type: "function", function: call.function }))
+        ? it.tool_calls.map(({ id, function: { parsed_arguments, ...called } }) => ({
+            id: id ?? undefined,
+            type: "function",
+            function: called,
+          }))
         : undefined,
     })),
     // The caller's own objects, because templates print a tool's keys in the order given.

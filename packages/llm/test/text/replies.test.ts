@@ -87,7 +87,7 @@ describe("tool calls", () => {
     const reply = await replyTo(`${thinking ? "hm\n</think>\n\n" : ""}${script}${END}`, { tools, thinking });
     expect([reply.text, reply.toolCalls, reply.finishReason]).toEqual([text, toolCalls, "tool_calls"]);
 
-    const parser = new MarkupParser(tools, false);
+    const parser = new MarkupParser(tools, "start");
     for (const character of script) parser.push(character);
     parser.finish();
     expect([parser.text, parser.toolCalls]).toEqual([text, toolCalls]);

@@ -99,6 +99,7 @@ test.each([
   [saying(null), "only an assistant's message may lack content"],
   [saying([{ type: "image_url", image_url: { url: "a.png" } }]), '"image_url": only text is supported'],
   [saying("a".repeat(10_000_000)), "characters, past the context of 1000"],
+  [{ messages: Array(50_000).fill({ "": "" }) }, "over 100000 keys and values"],
   [calling("{"), "expected an object, or its JSON"],
   [calling(loop), "nested over 64 deep"],
 ])("bad request %# never reaches the engine", async (request, message) => {

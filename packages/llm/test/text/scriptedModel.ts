@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { openModelFolder } from "@warpfuse/hub";
-import type { Engine, Job } from "../../src/engine/Engine.ts";
+import type { Job } from "../../src/engine/Engine.ts";
 import { LanguageModel } from "../../src/LanguageModel.ts";
 
 const fixture = await openModelFolder(new URL("../fixtures/qwen-chat", import.meta.url));
@@ -10,7 +10,7 @@ export const messages = [{ role: "user", content: "Hi" }] as const;
 /** A model that writes `script` whatever it is asked, `perPass` tokens a pass. */
 export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, folder = {} } = {}) {
   const seen = { jobs: [] as Job[], running: 0, disposals: 0 };
-  const engine: Engine = {
+  const engine = {
     vocabulary: 512,
     maxContext,
     async run(job, take) {
@@ -21,9 +21,8 @@ export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, 
         for (let start = 0; start < ids.length; start += perPass) {
           await setImmediate();
           job.signal?.throwIfAborted();
-          if (take(ids.slice(start, start + perPass)) !== undefined) break;
+          if (take({ tokens: ids.slice(start, start + perPass), cachedTokens: 0 }) !== undefined) break;
         }
-        return { cachedTokens: 0 };
       } finally {
         seen.running--;
       }

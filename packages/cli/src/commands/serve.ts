@@ -1,0 +1,89 @@
+import { createHash } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { cacheFolder } from "@warpfuse/core/kit";
+import type { LanguageModel } from "@warpfuse/llm";
+import type { Communicator } from "@warpfuse/nccl";
+import { expectInstalled, UsageError } from "../installedKernels.ts";
+import { catchInterrupt } from "../interruption.ts";
+import type { LoadFlags } from "../modelFlags.ts";
+import { openModel } from "../openModel.ts";
+
+export interface ServeFlags extends LoadFlags {
+  readonly name?: string;
+  readonly host?: string;
+  readonly port?: number;
+  readonly apiKey?: string;
+  readonly allowOrigin?: string[];
+  readonly maxBodyBytes?: number;
+  readonly maxWaiting?: number;
+  readonly maxRequests?: number;
+  readonly cacheBytes?: number;
+  readonly prefixCache: boolean;
+  readonly idFile?: string;
+}
+
+const STOPPING = ["SIGINT", "SIGTERM"] as const;
+
+/** What tells one job of torchrun, Open MPI or Slurm from another. */
+const JOB = ["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+
+function usualIdFile(): string {
+  const job = createHash("sha256").update(JSON.stringify(JOB.map((it) => process.env[it])));
+  mkdirSync(cacheFolder(), { recursive: true });
+  return join(cacheFolder(), `nccl-${job.digest("hex").slice(0, 16)}`);
+}
+
+/** Nothing, unless a launcher started several ranks. */
+async function joinRanks({ idFile, device }: ServeFlags): Promise<Communicator | undefined> {
+  const { WORLD_SIZE, OMPI_COMM_WORLD_SIZE, SLURM_STEP_NUM_TASKS } = process.env;
+  if (!(Number(WORLD_SIZE ?? OMPI_COMM_WORLD_SIZE ?? SLURM_STEP_NUM_TASKS) > 1)) {
+    if (idFile !== undefined) throw new UsageError("--id-file is for several ranks, under torchrun, mpirun or srun");
+    return undefined;
+  }
+  if (device !== undefined) throw new UsageError("each rank takes its own GPU, so leave out --device");
+  expectInstalled("several ranks", "nccl");
+  const { communicator } = await import("@warpfuse/nccl");
+  return communicator({ idFile: idFile ?? usualIdFile() });
+}
+
+export async function serve(name: string, flags: ServeFlags): Promise<void> {
+  expectInstalled("servers", "server");
+  await using communicator = await joinRanks(flags);
+  const {
+    host,
+    port,
+    apiKey,
+    allowOrigin: allowOrigins,
+    maxBodyBytes,
+    maxWaiting,
+    maxRequests,
+    cacheBytes,
+    prefixCache,
+  } = flags;
+  let model: LanguageModel | undefined;
+  async function load(): Promise<LanguageModel> {
+    model = await openModel(name, flags, { maxRequests, cacheBytes, prefixCache, communicator });
+    return model;
+  }
+  const stopping = new AbortController();
+  try {
+    if (communicator?.rank) {
+      const follower = await load();
+      // A launcher passes its signal to every rank, and this one must last until rank 0 has drained.
+      using _ = catchInterrupt(stopping, STOPPING);
+      return await follower.follow();
+    }
+    const options = { name: flags.name ?? name, host, port, apiKey, allowOrigins, maxBodyBytes, maxWaiting };
+    const server = await (await import("@warpfuse/server")).serve(load, { ...options, log: console.error });
+    using _ = catchInterrupt(stopping, STOPPING);
+    stopping.signal.addEventListener("abort", () => {
+      console.error("Finishing the replies that are under way. Another signal ends them.");
+      void server.close();
+    });
+    console.log(server.url);
+    await server.closed;
+  } finally {
+    model?.dispose();
+  }
+}

@@ -1,0 +1,113 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { WarpfuseError } from "@warpfuse/core";
+import { type Command, InvalidArgumentError } from "commander";
+import { UsageError } from "../installedKernels.ts";
+import { beforeEnding } from "../interruption.ts";
+import { integerFrom, type LoadFlags, withLoadFlags } from "../modelFlags.ts";
+import { printable, printJson, printTable, progress } from "../output.ts";
+import { BusyMeter } from "./BusyMeter.ts";
+import { measureLoad, modelOf, type Target } from "./measureLoad.ts";
+
+export interface BenchModelFlags extends LoadFlags {
+  readonly requests?: number[];
+  readonly rounds?: number;
+  readonly input?: number;
+  readonly output?: number;
+  readonly json?: boolean;
+}
+
+const MOST_REQUESTS = 1024;
+
+function counts(text: string, earlier: number[] = []): number[] {
+  const all = [...earlier, ...text.split(",").map(integerFrom(1))];
+  if (all.every((it) => it <= MOST_REQUESTS)) return all;
+  throw new InvalidArgumentError(`Each must be at most ${MOST_REQUESTS}.`);
+}
+
+export function withBenchModelFlags(command: Command): Command {
+  return withLoadFlags(command)
+    .option("--requests <n,n...>", "for a model: how many requests run at once; 1,2,4,8,16,32,64 by default", counts)
+    .option("--rounds <n>", "how often each of those is sent; once by default", integerFrom(1))
+    .option("--input <n>", "the tokens of a prompt; 256 by default", integerFrom(1))
+    .option("--output <n>", "the tokens of a reply; 1024 by default", integerFrom(2));
+}
+
+const isUrl = (text: string): boolean => /^https?:\/\//.test(text);
+
+/** In a process of its own, so that the clients take no time from the engine. */
+async function startServer(model: string, flags: string[]): Promise<Target & Disposable> {
+  const child = spawn(process.execPath, [process.argv[1], "serve", "--port=0", ...flags, "--", model], {
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const killing = beforeEnding(() => child.kill("SIGKILL"));
+  child.stderr.pipe(process.stderr);
+  const [url] = await Promise.race([once(createInterface(child.stdout), "line"), once(child, "close")]);
+  // Its log of requests would bury the progress.
+  child.stderr.unpipe().resume();
+  if (typeof url !== "string") throw new WarpfuseError("ERR_ARGUMENT", "the server did not start");
+  return { url, apiKey: process.env.WARPFUSE_API_KEY, ...killing };
+}
+
+export async function benchModel(what: string, flags: BenchModelFlags): Promise<void> {
+  const {
+    requests = [1, 2, 4, 8, 16, 32, 64],
+    rounds = 1,
+    input = 256,
+    output = 1024,
+    quantize,
+    drafts,
+    maxContext,
+    device,
+  } = flags;
+  const given = Object.entries({ quantize, drafts, "max-context": maxContext, device }).filter(
+    ([, it]) => it !== undefined,
+  );
+  if (isUrl(what) && given.length > 0) throw new UsageError(`--${given[0][0]} is for a model that bench loads itself`);
+  using own = isUrl(what)
+    ? undefined
+    : await startServer(
+        what,
+        given.map(([name, it]) => `--${name}=${it}`),
+      );
+  const target = own ?? { url: what.replace(/(\/v1)?\/?$/, ""), apiKey: process.env.WARPFUSE_API_KEY };
+  const model = await modelOf(target);
+  using meter = /^https?:\/\/(localhost|127\.0\.0\.1|\[::1\])[:/]/.test(`${target.url}/`) ? new BusyMeter() : undefined;
+  const {
+    failures: [refusal],
+  } = await measureLoad(target, model, { requests: 1, rounds: 1, input, output: Math.min(output, 128) });
+  if (refusal) throw new WarpfuseError("ERR_ARGUMENT", refusal);
+
+  const rows = [];
+  for (const count of requests) {
+    using _ = progress(`${count} at once`);
+    meter?.take();
+    rows.push({
+      ...(await measureLoad(target, model, { requests: count, rounds, input, output })),
+      gpuBusy: meter?.take(),
+    });
+  }
+  if (flags.json) printJson({ model, input, output, rounds, rows });
+  else {
+    console.log(`${printable(model)}, ${input} tokens in and ${output} out. Times are medians / 99th percentiles.\n`);
+    const headings = [
+      "At once",
+      "Tokens/s",
+      "Tokens a step",
+      "First token, ms",
+      "Between tokens, ms",
+      "GPU busy",
+      "Failed",
+    ];
+    const cells = rows.map((it) => [
+      ...[`${it.requests}`, it.tokensPerSecond.toFixed(0), it.tokensPerStep.toFixed(2)],
+      ...[it.firstToken, it.betweenTokens].map(({ median, p99 }) => `${median.toFixed(1)} / ${p99.toFixed(1)}`),
+      ...[it.gpuBusy === undefined ? "" : `${(100 * it.gpuBusy).toFixed(1)}%`, `${it.failures.length}`],
+    ]);
+    printTable(headings, cells);
+  }
+  const failures = rows.flatMap((it) => it.failures);
+  if (failures.length > 0)
+    throw new WarpfuseError("ERR_ARGUMENT", `${failures.length} requests failed; the first: ${failures[0]}`);
+}

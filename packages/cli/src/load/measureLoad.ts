@@ -1,0 +1,122 @@
+// Puts load on a server through /v1/completions, and times it as its clients see it.
+import { randomInt } from "node:crypto";
+import { WarpfuseError } from "@warpfuse/core";
+import { createParser } from "eventsource-parser";
+
+export interface Target {
+  /** Without `/v1`. */
+  readonly url: string;
+  readonly apiKey: string | undefined;
+}
+
+export interface LoadShape {
+  readonly requests: number;
+  /** The requests that each of those sends, one after another. */
+  readonly rounds: number;
+  readonly input: number;
+  readonly output: number;
+}
+
+/** In milliseconds. */
+interface Spread {
+  readonly median: number;
+  readonly p99: number;
+}
+
+export interface LoadResult {
+  readonly requests: number;
+  readonly failures: readonly string[];
+  readonly seconds: number;
+  readonly tokensPerSecond: number;
+  /** 1 without drafts; each that is accepted adds one. */
+  readonly tokensPerStep: number;
+  readonly firstToken: Spread;
+  /** The time between two chunks is shared among the second's tokens. */
+  readonly betweenTokens: Spread;
+}
+
+/** Every vocabulary has these, and few have control tokens among them. */
+const PROMPT_IDS = [64, 256] as const;
+
+const failure = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUMENT", message);
+
+async function call({ url, apiKey }: Target, path: string, body?: object): Promise<Response> {
+  const headers = { "Content-Type": "application/json", ...(apiKey && { Authorization: `Bearer ${apiKey}` }) };
+  const response = await fetch(`${url}${path}`, {
+    method: body ? "POST" : "GET",
+    headers,
+    body: JSON.stringify(body),
+  }).catch(({ cause, message }) => {
+    throw failure(`${url} cannot be reached: ${cause?.message || cause?.code || message}`);
+  });
+  if (response.ok) return response;
+  throw failure(`${path} answered ${response.status}: ${(await response.text()).slice(0, 300)}`);
+}
+
+export async function modelOf(target: Target): Promise<string> {
+  const list = await (await call(target, "/v1/models")).json().catch(() => undefined);
+  const id = (list as { data?: { id?: unknown }[] } | undefined)?.data?.[0]?.id;
+  if (typeof id === "string") return id;
+  throw failure(`${target.url}/v1/models lists no model`);
+}
+
+/** When each chunk with tokens came, counted from the request, and how many it had. */
+async function timeReply(
+  target: Target,
+  model: string,
+  { input, output }: LoadShape,
+): Promise<[milliseconds: number, tokens: number][]> {
+  const prompt = Array.from({ length: input }, () => randomInt(...PROMPT_IDS));
+  const stream_options = { include_usage: true, continuous_usage_stats: true };
+  const [start, chunks] = [performance.now(), [] as [number, number][]];
+  const { body } = await call(target, "/v1/completions", {
+    model,
+    prompt,
+    max_tokens: output,
+    ignore_eos: true,
+    stream: true,
+    stream_options,
+  });
+  let tokens = 0;
+  const parser = createParser({
+    onEvent({ data }) {
+      const { error, usage } = data === "[DONE]" ? { error: undefined, usage: undefined } : JSON.parse(data);
+      if (error) throw failure(String(error.message));
+      if (!(usage?.completion_tokens > tokens)) return;
+      chunks.push([performance.now() - start, usage.completion_tokens - tokens]);
+      tokens = usage.completion_tokens;
+    },
+  });
+  for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) parser.feed(text);
+  if (tokens !== output) throw failure(`a reply had ${tokens} tokens of ${output}`);
+  return chunks;
+}
+
+function spreadOf(values: number[]): Spread {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1] ?? NaN;
+  return { median: at(0.5), p99: at(0.99) };
+}
+
+export async function measureLoad(target: Target, model: string, shape: LoadShape): Promise<LoadResult> {
+  const [replies, failures, start] = [[] as [number, number][][], [] as string[], performance.now()];
+  async function client(): Promise<void> {
+    for (let round = 0; round < shape.rounds; round++) {
+      await timeReply(target, model, shape).then(
+        (it) => replies.push(it),
+        ({ message }) => failures.push(message),
+      );
+    }
+  }
+  await Promise.all(Array.from({ length: shape.requests }, client));
+  const seconds = (performance.now() - start) / 1000;
+  const steps = replies.flatMap((chunks) =>
+    chunks.slice(1).map(([at, tokens], i) => ({ gap: at - chunks[i][0], tokens })),
+  );
+  const gaps = steps.flatMap(({ gap, tokens }) => Array<number>(tokens).fill(gap / tokens));
+  return {
+    ...{ requests: shape.requests, failures, seconds, tokensPerSecond: (replies.length * shape.output) / seconds },
+    ...{ tokensPerStep: gaps.length / steps.length, firstToken: spreadOf(replies.map(([[at]]) => at)) },
+    betweenTokens: spreadOf(gaps),
+  };
+}

@@ -1,0 +1,93 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { COMMAND, warpfuse } from "./warpfuse.ts";
+
+const MODEL = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
+vi.setConfig({ testTimeout: 90_000 });
+
+async function start(flags = [], env = {}, nodeFlags = []) {
+  const args = [...nodeFlags, COMMAND, "serve", MODEL, "--port", "0", "--max-context", "256", ...flags];
+  const child = spawn(process.execPath, args, { env: { ...process.env, WARPFUSE_DEVICE: "cpu", ...env } });
+  onTestFinished(() => child.kill("SIGKILL"));
+  const ended = Promise.all([once(child, "exit"), child.stderr.toArray()]).then(([[status], log]) => ({
+    status,
+    log: log.join(""),
+  }));
+  const [url] = await once(createInterface(child.stdout), "line");
+  function ask(more = {}, headers = {}) {
+    const body = JSON.stringify({
+      messages: [{ role: "user", content: "Count from 3 to 17." }],
+      temperature: 0,
+      ...more,
+    });
+    return fetch(`${url}/v1/chat/completions`, { method: "POST", body, headers });
+  }
+  return { child, ended, url, ask };
+}
+
+test("serve prints its URL, takes its key from the environment, and drains on SIGTERM", async () => {
+  const { child, ended, ask } = await start(["--name", "toy"], { WARPFUSE_API_KEY: "sesame" });
+  expect((await ask()).status).toBe(401);
+  const response = await ask({ model: "toy", stream: true }, { authorization: "Bearer sesame" });
+  child.kill("SIGTERM");
+  expect(await response.text()).toMatch(/"finish_reason":"stop".*\n\ndata: \[DONE\]\n\n$/);
+  const { status, log } = await ended;
+  expect(status).toBe(0);
+  expect(log).toMatch(/Finishing the replies.*\n.* 200 prompt=19 cached=0 generated=63 /);
+});
+
+test("after a GPU's fault, the request gets a 500 and serve exits with 1", async () => {
+  const [runner, core] = ["../../llm/dist/engine/Runner.js", "../../core/dist/index.js"].map(
+    (it) => new URL(it, import.meta.url),
+  );
+  const fault = `import { Runner } from "${runner}"; import { WarpfuseError } from "${core}";
+    Runner.prototype.run = () => { throw new WarpfuseError("ERR_CUDA", "an illegal address"); };`;
+  const { ended, ask } = await start([], {}, ["--import", `data:text/javascript,${encodeURIComponent(fault)}`]);
+  expect((await ask()).status).toBe(500);
+  expect(await ended).toEqual({ status: 1, log: expect.stringMatching(/\nwarpfuse: an illegal address\n$/) });
+});
+
+test("bench puts load on a server, or on a model that it serves itself", async () => {
+  const { url } = await start();
+  for (const what of [`${url}/v1`, MODEL]) {
+    const { status, stdout } = warpfuse([
+      "bench",
+      what,
+      "--requests",
+      "1,2",
+      "--input",
+      "9",
+      "--output",
+      "6",
+      "--json",
+    ]);
+    const { rows, ...shape } = JSON.parse(stdout);
+    expect([status, shape]).toEqual([0, { model: MODEL, input: 9, output: 6, rounds: 1 }]);
+    for (const [
+      i,
+      { requests, failures, seconds, tokensPerSecond, tokensPerStep, firstToken, betweenTokens },
+    ] of rows.entries()) {
+      expect([requests, failures, Math.round(seconds * tokensPerSecond)]).toEqual([i + 1, [], 6 * (i + 1)]);
+      expect(tokensPerStep >= 1 && tokensPerStep <= 4).toBe(true);
+      for (const { median, p99 } of [firstToken, betweenTokens])
+        expect(median > 0 && median <= p99 && p99 < 1000 * seconds).toBe(true);
+    }
+  }
+  expect(warpfuse(["bench", url, "--input", "300"])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("context_length_exceeded"),
+  });
+});
+
+test.each([
+  [["serve", MODEL, "--port", "70000"], 1, "port must be"],
+  [["serve", MODEL, "--id-file", "id"], 2, "is for several ranks"],
+  [["bench", "http://localhost:9", "--drafts", "1"], 2, "--drafts is for a model that bench loads itself"],
+  [["bench", "geluCat", "--requests", "1"], 2, "need a model"],
+  [["bench", MODEL, "--against", "a.json"], 2, "--against is for kernels"],
+])("%j is refused before any load", (args, status, words) => {
+  expect(warpfuse(args)).toMatchObject({ status, stdout: "", stderr: expect.stringMatching(`^warpfuse: .*${words}`) });
+});

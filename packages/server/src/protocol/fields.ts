@@ -1,0 +1,90 @@
+// The fields that both routes take.
+import { isRecord, show } from "@warpfuse/core/kit";
+import type { GenerateRequest } from "@warpfuse/llm";
+import { z } from "zod";
+import { ApiError, refusal } from "../ApiError.ts";
+import type { Call } from "./Call.ts";
+
+export const MOST_CHOICES = 128;
+
+/** A field that we cannot obey, unless it has one of the values that ask for nothing. */
+export function unsupported(why: string, ...harmless: unknown[]): z.ZodType {
+  const allowed = harmless.map((it) => JSON.stringify(it));
+  return z
+    .unknown()
+    .refine((it) => (typeof it !== "object" || isFlat(it)) && allowed.includes(JSON.stringify(it)), why);
+}
+
+const isFlat = (value: object | null): boolean => Object.values(value ?? {}).every((it) => typeof it !== "object");
+const penalty = z.number().min(-2).max(2);
+
+export const SHARED = {
+  model: z.string(),
+  max_tokens: z.int().min(1),
+  temperature: z.number().min(0).max(2),
+  top_p: z.number().min(0).max(1),
+  top_k: z.int().min(-1),
+  min_p: z.number().min(0).max(1),
+  presence_penalty: penalty,
+  frequency_penalty: penalty,
+  repetition_penalty: z.number().gt(0),
+  seed: z.number().refine(Number.isInteger, "expected an integer"),
+  stop: z.custom<string | string[]>(),
+  ignore_eos: z.boolean(),
+  n: z.int().min(1).max(MOST_CHOICES),
+  stream: z.boolean(),
+  stream_options: z.strictObject({
+    include_usage: z.boolean().nullish(),
+    continuous_usage_stats: z.boolean().nullish(),
+    include_obfuscation: unsupported("chunks are not padded", false, null).optional(),
+  }),
+  logit_bias: unsupported("logits cannot be biased yet", {}),
+  user: z.string(),
+};
+
+type Shared = Partial<z.output<z.ZodObject<typeof SHARED>>>;
+
+/** Every field is optional, and null means absent. */
+export function readFields<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  body: unknown,
+): Partial<z.output<z.ZodObject<Shape>>> {
+  if (!isRecord(body)) throw new ApiError(400, "the body must be a JSON object");
+  const given = Object.fromEntries(Object.entries(body).filter(([, it]) => it !== null));
+  const { data, error } = z.strictObject(shape).partial().safeParse(given, { reportInput: true });
+  if (!error) return data as Partial<z.output<z.ZodObject<Shape>>>;
+  const [issue] = error.issues;
+  if (issue.code === "unrecognized_keys") {
+    const param = [...issue.path, issue.keys[0].slice(0, 100)].join(".");
+    throw new ApiError(400, `${show(param)} is not a field that this server knows`, {
+      param,
+      code: "unknown_parameter",
+    });
+  }
+  const problem = issue.message.replace(/^(Invalid \w+|Too \w+): /, "").replace(/, received \w+$/, "");
+  throw refusal(issue.path.join("."), `is ${show(issue.input)}: ${problem}`);
+}
+
+/** A request for each of the `n` choices of each prompt, and what else the shared fields decide. */
+export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]): Omit<Call, "choice" | "choiceStream"> {
+  const { model, n = 1, seed, stream, stream_options: options, top_k, top_p } = fields;
+  if (options && !stream) throw refusal("stream_options", "needs stream: true");
+  if (n * prompts.length > MOST_CHOICES) throw refusal("n", `times the number of prompts is above ${MOST_CHOICES}`);
+  const settings = {
+    ...{ temperature: fields.temperature, minP: fields.min_p, stop: fields.stop, ignoreEos: fields.ignore_eos },
+    // A top_p of 0 keeps the likeliest token alone, and a top_k of -1 keeps all.
+    ...(top_p === 0 ? { topK: 1 } : { topP: top_p, topK: top_k === -1 ? 0 : top_k }),
+    ...{ presencePenalty: fields.presence_penalty, frequencyPenalty: fields.frequency_penalty },
+    repetitionPenalty: fields.repetition_penalty,
+  };
+  const seedOf = (i: number): number | undefined =>
+    seed === undefined ? seed : Number(BigInt.asUintN(53, BigInt(seed) + BigInt(i)));
+  const requests = prompts.flatMap((it) =>
+    Array.from({ length: n }, (_, i) => ({ ...settings, ...it, seed: seedOf(i) })),
+  );
+  const usage = options?.continuous_usage_stats ? "all" : options?.include_usage ? "last" : "none";
+  return { requests, n, model, stream: stream ? { usage } : undefined };
+}
+
+/** JSON has no infinity. OpenAI gives this for a token that cannot occur. */
+export const finite = (logprob: number): number => Math.max(logprob, -9999);

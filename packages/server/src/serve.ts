@@ -1,0 +1,99 @@
+import { once } from "node:events";
+import { createServer, type Server as HttpServer, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { setTimeout } from "node:timers/promises";
+import { getRequestListener } from "@hono/node-server";
+import { WarpfuseError } from "@warpfuse/core";
+import { attempt, expectArguments, unexpected, warn } from "@warpfuse/core/kit";
+import type { LanguageModel } from "@warpfuse/llm";
+import { Admission } from "./Admission.ts";
+import { ApiError } from "./ApiError.ts";
+import { createApp } from "./app.ts";
+import { isLoopback } from "./guards.ts";
+import { type ServeOptions, type Settings, settingsOf } from "./options.ts";
+
+export interface Server extends AsyncDisposable {
+  /** Without `/v1`. */
+  readonly url: string;
+  /** Settles when it has stopped: after `close`, or rejected after the model has failed for good. */
+  readonly closed: Promise<void>;
+  /** Takes no more requests, and lets those under way finish. The model is left to its owner. */
+  close(): Promise<void>;
+}
+
+/** How long a closing server waits for readers, once every reply is generated. */
+const READING_MILLISECONDS = 5000;
+
+/** Longer than proxies and clients keep an idle connection, so that it is they who end it. */
+const KEEP_ALIVE_MILLISECONDS = 95_000;
+
+function expectModel(model: LanguageModel): LanguageModel {
+  if (typeof model?.stream === "function") return model;
+  throw unexpected("serve: model", "one from loadModel, or a function that loads one", model);
+}
+
+function refuseWhileLoading(_: unknown, response: ServerResponse): void {
+  const { status, body } = new ApiError(503, "the model is loading");
+  response.writeHead(status, { "Content-Type": "application/json", Connection: "close" }).end(JSON.stringify(body));
+}
+
+/** Serves a model by OpenAI's protocol. Given a function, it finds any fault in the options or the port before the load. */
+export async function serve(
+  source: LanguageModel | (() => Promise<LanguageModel>),
+  options: ServeOptions = {},
+): Promise<Server> {
+  expectArguments("serve", arguments, 2);
+  const settings = attempt("serve", () => settingsOf(options));
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MILLISECONDS }, refuseWhileLoading);
+  await once(server.listen(settings.port, settings.host), "listening").catch((cause) => {
+    throw new WarpfuseError("ERR_ARGUMENT", `serve: ${cause.message}`, { cause });
+  });
+  try {
+    const model = expectModel(typeof source === "function" ? await source() : source);
+    // Starts the tokenizer's thread, which would otherwise delay the first long prompt.
+    await model.tokenizer.encodeAside("");
+    return begin(server.off("request", refuseWhileLoading), model, settings);
+  } catch (error) {
+    server.close().closeAllConnections();
+    throw error;
+  }
+}
+
+function begin(server: HttpServer, model: LanguageModel, settings: Settings): Server {
+  const { address, family, port } = server.address() as AddressInfo;
+  const url = `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
+  if (!isLoopback(address) && !settings.apiKey) warn(`${url} has no API key, so anyone who can reach it can use it.`);
+  const admission = new Admission(model.maxRequests + settings.maxWaiting);
+  const app = createApp(model, settings, admission, isLoopback(address));
+  server.on(
+    "request",
+    getRequestListener(app.fetch as Parameters<typeof getRequestListener>[0], { overrideGlobalObjects: false }),
+  );
+
+  async function drain(reason: string): Promise<void> {
+    await admission.close(reason);
+    const ended = new Promise((resolve) => server.close(resolve));
+    const sweeper = setInterval(() => server.closeIdleConnections(), 20);
+    await Promise.race([ended, setTimeout(READING_MILLISECONDS, undefined, { ref: false })]);
+    clearInterval(sweeper);
+    server.closeAllConnections();
+    await ended;
+  }
+  let [failure, stop]: [{ error: unknown }?, ((reason: string) => void)?] = [];
+  const closed = new Promise<string>((resolve) => {
+    stop = resolve;
+  })
+    .then(drain)
+    .then(() => (failure ? Promise.reject(failure.error) : undefined));
+  // Its owner need not look at it.
+  closed.catch(() => {});
+  void model.failure.then((error) => {
+    failure = { error };
+    stop?.("the model has failed, and the server is stopping");
+  });
+  function close(): Promise<void> {
+    stop?.("the server is stopping");
+    return closed.catch(() => {});
+  }
+  return { url, closed, close, [Symbol.asyncDispose]: close };
+}

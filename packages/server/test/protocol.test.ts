@@ -1,0 +1,317 @@
+// The official client against qwen-chat.
+import { loadModel } from "@warpfuse/llm";
+import OpenAI from "openai";
+import { afterAll, describe, expect, test, vi } from "vitest";
+import { CHATS, open, QWEN_CHAT, user } from "./servers.ts";
+
+const model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512 });
+afterAll(() => model.dispose());
+vi.setConfig({ testTimeout: 60_000 });
+
+const ASK = { model: "toy/chat", temperature: 0 };
+const [COUNT, REPEAT] = CHATS;
+const BRIEFLY = { ...ASK, messages: REPEAT.messages, chat_template_kwargs: { enable_thinking: false } };
+
+describe("chat completions", () => {
+  test("give the answer, its reasoning and the usage", async () => {
+    const { client, lines, metric } = await open(model);
+    const nulls = { stop: null, seed: null, n: null, tools: null, logprobs: null, max_tokens: null, stream: null };
+    const messages = user([
+      { type: "text", text: "Repeat: star bee " },
+      { type: "text", text: "café white" },
+    ]);
+    expect(await client.chat.completions.create({ ...ASK, ...nulls, messages })).toEqual({
+      ...{
+        id: expect.stringMatching(/^chatcmpl-\w+$/),
+        object: "chat.completion",
+        created: expect.any(Number),
+        model: "toy/chat",
+      },
+      choices: [
+        {
+          index: 0,
+          logprobs: null,
+          finish_reason: "stop",
+          message: { role: "assistant", content: "star bee café white", reasoning_content: "Copy it.", refusal: null },
+        },
+      ],
+      usage: {
+        prompt_tokens: 18,
+        completion_tokens: 15,
+        total_tokens: 33,
+        prompt_tokens_details: { cached_tokens: 0 },
+      },
+    });
+    const names = [
+      "generated_tokens_total",
+      "drafts_proposed_total",
+      "drafts_accepted_total",
+      "time_to_first_token_seconds_count",
+      "requests_running",
+    ];
+    expect(await Promise.all(names.map(metric))).toEqual([15, 3 * REPEAT.steps, 14 - REPEAT.steps, 1, 0]);
+    expect(lines).toEqual([
+      expect.stringMatching(
+        /^\S+Z POST \/v1\/chat\/completions 200 prompt=18 cached=0 generated=15 first=[\d.]+s total=[\d.]+s$/,
+      ),
+    ]);
+  });
+
+  test("stream in chunks that join to the same, with the usage last", async () => {
+    const { client } = await open(model);
+    const stream = await client.chat.completions.create({
+      ...ASK,
+      messages: REPEAT.messages,
+      stream: true,
+      stream_options: { include_usage: true },
+    });
+    const chunks = await Array.fromAsync(stream);
+    const [last, deltas] = [chunks.pop(), chunks.map(({ choices }) => choices[0].delta)];
+    const joined = (key) => deltas.map((it) => it[key] ?? "").join("");
+    expect(["role", "reasoning_content", "content"].map(joined)).toEqual([
+      "assistant",
+      "Copy it.",
+      "star bee café white",
+    ]);
+    expect(chunks.map(({ choices }) => choices[0].finish_reason)).toEqual([
+      ...Array(REPEAT.steps + 2).fill(null),
+      "stop",
+    ]);
+    expect(new Set(chunks.map(({ id, object, usage }) => `${id} ${object} ${usage}`))).toEqual(
+      new Set([`${last.id} chat.completion.chunk null`]),
+    );
+    expect(last).toMatchObject({ choices: [], usage: { total_tokens: 33 } });
+  });
+
+  test.each([false, true])(
+    "carry a tool's round trip, and the second turn is cached (streamed: %s)",
+    async (isStreamed) => {
+      const { client } = await open(model);
+      const { tools, messages } = structuredClone(CHATS[11]);
+      const ask = (more) =>
+        isStreamed
+          ? client.chat.completions
+              .stream({ ...ASK, tools, messages, stream_options: { include_usage: true }, ...more })
+              .finalChatCompletion()
+          : client.chat.completions.create({ ...ASK, tools, messages, ...more });
+      const [{ message, finish_reason }] = (await ask({ tool_choice: "auto", parallel_tool_calls: false })).choices;
+      expect([finish_reason, message.content || null, message.tool_calls.length]).toEqual(["tool_calls", null, 1]);
+      const [{ id, function: called }] = message.tool_calls;
+      expect([called.name, JSON.parse(called.arguments)]).toEqual(["weather", { city: "Tokyo", days: 7 }]);
+      messages.push(
+        { ...message, reasoning_content: "Use the tool." },
+        { role: "tool", tool_call_id: id, content: "21" },
+      );
+      const { choices, usage } = await ask();
+      expect(choices[0].message.content).toBe("21 degrees in Tokyo.");
+      expect(usage.prompt_tokens_details.cached_tokens).toBeGreaterThanOrEqual(64);
+      const [unable] = (await ask({ messages: messages.slice(0, 1), tool_choice: "none", max_tokens: 20 })).choices;
+      expect(unable.message.tool_calls).toBeUndefined();
+    },
+  );
+
+  test("end at a stop string, or at max_completion_tokens", async () => {
+    const { client } = await open(model);
+    const ask = async (more) => (await client.chat.completions.create({ ...BRIEFLY, ...more })).choices[0];
+    expect(await ask({ stop: [" caf"] })).toMatchObject({
+      message: { content: "star bee", reasoning_content: null },
+      finish_reason: "stop",
+    });
+    expect(await ask({ max_completion_tokens: model.tokenizer.encode("star bee").length })).toMatchObject({
+      message: { content: "star bee" },
+      finish_reason: "length",
+    });
+  });
+
+  test("give n different choices, which a seed repeats", async () => {
+    const { client } = await open(model);
+    const request = {
+      ...ASK,
+      messages: user("Hello there"),
+      temperature: 2,
+      top_k: -1,
+      top_p: 1,
+      frequency_penalty: 2,
+      repetition_penalty: 9,
+      max_tokens: 12,
+      ignore_eos: true,
+      n: 3,
+      seed: -5,
+    };
+    const [whole, streamed] = [
+      await client.chat.completions.create(request),
+      await client.chat.completions.create({ ...request, stream: true }),
+    ];
+    const texts = ["", "", ""];
+    for await (const {
+      choices: [{ index, delta }],
+    } of streamed)
+      texts[index] += (delta.reasoning_content ?? "") + (delta.content ?? "");
+    expect(whole.choices.map(({ message }) => (message.reasoning_content ?? "") + message.content)).toEqual(texts);
+    expect(new Set(texts).size).toBeGreaterThan(1);
+    expect(whole.usage).toMatchObject({
+      prompt_tokens: model.tokenizer.encodeChat({ messages: request.messages }).length,
+      completion_tokens: 36,
+    });
+  });
+
+  test("give log probabilities whose bytes spell the answer", async () => {
+    const { client } = await open(model);
+    const request = { ...BRIEFLY, logprobs: true, top_logprobs: 2 };
+    const [whole] = (await client.chat.completions.create(request)).choices;
+    const chunks = await Array.fromAsync(await client.chat.completions.create({ ...request, stream: true }));
+    const { content } = whole.logprobs;
+    expect(chunks.flatMap(({ choices }) => choices[0].logprobs?.content ?? [])).toEqual(content);
+    expect(Buffer.from(content.flatMap(({ bytes }) => bytes)).toString()).toBe("star bee café white");
+    for (const {
+      top_logprobs: [best, second],
+      ...own
+    } of content) {
+      expect([own, own.logprob > -0.1, second.logprob < -2]).toEqual([best, true, true]);
+    }
+  });
+
+  test("pass every setting on to the model", async () => {
+    const [{ client }, spy] = [await open(model), vi.spyOn(model, "stream")];
+    const messages = [{ role: "developer", content: "Be brief." }, ...REPEAT.messages];
+    const settings = {
+      temperature: 0.5,
+      top_p: 0.9,
+      top_k: 7,
+      min_p: 0.1,
+      presence_penalty: 0.2,
+      frequency_penalty: 0.3,
+      repetition_penalty: 1.1,
+    };
+    await client.chat.completions.create({
+      ...ASK,
+      ...settings,
+      messages,
+      seed: 4,
+      stop: "x",
+      ignore_eos: true,
+      max_tokens: 1,
+      reasoning_effort: "none",
+      user: "me",
+    });
+    expect(spy.mock.lastCall[0]).toEqual({
+      ...{
+        temperature: 0.5,
+        topP: 0.9,
+        topK: 7,
+        minP: 0.1,
+        presencePenalty: 0.2,
+        frequencyPenalty: 0.3,
+        repetitionPenalty: 1.1,
+      },
+      ...{
+        messages,
+        seed: 4,
+        stop: "x",
+        ignoreEos: true,
+        maxTokens: 1,
+        thinking: false,
+        signal: expect.any(AbortSignal),
+      },
+    });
+    spy.mockRestore();
+  });
+});
+
+describe("completions", () => {
+  const prompt = model.tokenizer.decode(REPEAT.ids);
+
+  test("leave the markup in, and take several prompts as text or as ids", async () => {
+    const { client } = await open(model);
+    const texts = async (more) =>
+      (await client.completions.create({ ...ASK, ...more })).choices.map(({ text }) => text);
+    const [repeated, counted] = [
+      "Copy it.\n</think>\n\nstar bee café white",
+      model.tokenizer.decode(COUNT.greedy.slice(0, 16)),
+    ];
+    expect(await texts({ prompt })).toEqual([repeated]);
+    expect(await texts({ prompt: [COUNT.ids, REPEAT.ids], n: 2 })).toEqual([counted, counted, repeated, repeated]);
+    expect(await texts({ prompt: REPEAT.ids, echo: true, max_tokens: 2 })).toEqual([
+      prompt + model.tokenizer.decode(REPEAT.greedy.slice(0, 2)),
+    ]);
+  });
+
+  test("stream, with log probabilities in their older form", async () => {
+    const { client } = await open(model);
+    const request = { ...ASK, prompt, logprobs: 2 };
+    const [{ text, logprobs }] = (await client.completions.create(request)).choices;
+    const chunks = (await Array.fromAsync(await client.completions.create({ ...request, stream: true }))).map(
+      (it) => it.choices[0],
+    );
+    expect([chunks.map((it) => it.text).join(""), chunks.at(-1).finish_reason]).toEqual([text, "stop"]);
+    for (const key in logprobs) expect(chunks.flatMap((it) => it.logprobs?.[key] ?? [])).toEqual(logprobs[key]);
+    expect(text.slice(logprobs.text_offset.at(-1))).toBe(logprobs.tokens.at(-1));
+    expect(logprobs.top_logprobs.map((it, t) => it[logprobs.tokens[t]])).toEqual(logprobs.token_logprobs);
+  });
+});
+
+test("the model is listed, and no other is served", async () => {
+  const { client } = await open(model);
+  const { data } = await client.models.list();
+  expect(data).toEqual([await client.models.retrieve("toy/chat")]);
+  expect(data[0]).toMatchObject({ id: "toy/chat", object: "model", max_model_len: 512 });
+  const failure = await client.chat.completions.create({ ...BRIEFLY, model: "gpt" }).catch((it) => it);
+  expect([failure instanceof OpenAI.NotFoundError, failure.code]).toEqual([true, "model_not_found"]);
+});
+
+const TOOL = { type: "function", function: { name: "f" } };
+
+test.each([
+  [
+    { messages: user([{ type: "image_url", image_url: { url: "a.png" } }]) },
+    "messages[0].content[0].type",
+    "only text",
+  ],
+  [{ response_format: { type: "json_schema", json_schema: { name: "a" } } }, "response_format", "cannot be held"],
+  [{ response_format: { type: "json_object" } }, "response_format", "cannot be held"],
+  [{ tools: [TOOL], tool_choice: "required" }, "tool_choice", "cannot be forced"],
+  [{ tools: [TOOL], tool_choice: TOOL }, "tool_choice", "cannot be forced"],
+  [{ tools: [{ ...TOOL, function: { name: "f", strict: true } }] }, "tools[0].function.strict", "not constrained"],
+  [{ logit_bias: { 5: 1 } }, "logit_bias", "cannot be biased"],
+  [{ reasoning_effort: "high" }, "reasoning_effort", "enable_thinking"],
+  [{ chat_template_kwargs: { documents: [] } }, "chat_template_kwargs.documents", "not a field"],
+  [{ maxTokens: 5 }, "maxTokens", "not a field"],
+  [{ max_tokens: 5, max_completion_tokens: 6 }, "max_tokens", "differs"],
+  [{ temperature: "hot" }, "temperature", 'is "hot": expected number'],
+  [{ top_logprobs: 3 }, "top_logprobs", "needs logprobs"],
+  [{ stop: [""] }, "stop[0]", "stop[0] is"],
+  [{ n: 129 }, "n", "128"],
+  [{ messages: undefined }, "messages", "is missing"],
+  [{ messages: [] }, "messages", "messages is []"],
+  [{ messages: [{ role: "robot", content: "" }] }, "messages[0].role", "robot"],
+  [{ messages: user("star ".repeat(600)) }, "messages", "the context (maxContext) holds 512"],
+  [{ prompt: "a", suffix: "b" }, "suffix", "before a suffix"],
+  [{ prompt: "a", echo: true, logprobs: 1 }, "echo", "cannot go with logprobs"],
+  [{ prompt: "a", best_of: 3 }, "best_of", "must equal n"],
+  [{ prompt: ["a", [9999]] }, "prompt", "ids[0] must be"],
+  [{ prompt: { a: 1 } }, "prompt", "must be a string"],
+])("%j is a 400 that names the field, streamed or not", async (change, param, words) => {
+  const { client } = await open(model);
+  for (const stream of [false, true]) {
+    const asking = change.prompt
+      ? client.completions.create({ ...ASK, ...change, stream })
+      : client.chat.completions.create({ ...BRIEFLY, ...change, stream });
+    const failure = await asking.catch((it) => it);
+    expect(failure).toBeInstanceOf(OpenAI.BadRequestError);
+    expect(failure).toMatchObject({ param, type: "invalid_request_error", message: expect.stringContaining(words) });
+  }
+  expect(model.load).toMatchObject({ running: 0, waiting: 0 });
+});
+
+test.each([false, true])("a client that leaves cancels its request (streamed: %s)", async (stream) => {
+  const [{ client, lines }, leaving] = [await open(model), new AbortController()];
+  const asking = client.chat.completions.create(
+    { ...BRIEFLY, ignore_eos: true, n: 2, stream },
+    { signal: leaving.signal },
+  );
+  asking.catch(() => {});
+  await (stream ? asking : vi.waitUntil(() => model.load.running === 2, 30_000));
+  leaving.abort();
+  await vi.waitUntil(() => lines.length > 0, 30_000);
+  expect([lines[0].split(" ")[3], model.load]).toEqual(["499", { running: 0, waiting: 0, pages: 0, slots: 0 }]);
+});
