@@ -9,6 +9,14 @@ import type { Call, Route } from "./protocol/Call.ts";
 /** Replies do not wait for their reader. One that falls this far behind is dropped. */
 const MOST_UNREAD_BYTES = 16 * 2 ** 20;
 
+/** The last three keep caches, nginx and our own adapter from holding chunks back. */
+const EVENT_HEADERS = {
+  "Content-Type": "text/event-stream",
+  "Cache-Control": "no-cache",
+  "X-Accel-Buffering": "no",
+  "Transfer-Encoding": "chunked",
+};
+
 export interface Exchange {
   readonly model: LanguageModel;
   readonly name: string;
@@ -78,11 +86,7 @@ export function answerInEvents(c: Context, exchange: Exchange): Promise<Response
     const running = generation.run(model, call, {
       delta(delta, index) {
         sendChoices(choices[index].delta(delta));
-        response ??= c.body(body, 200, {
-          "Content-Type": "text/event-stream",
-          "Cache-Control": "no-cache",
-          "X-Accel-Buffering": "no",
-        });
+        response ??= c.body(body, 200, EVENT_HEADERS);
         resolve(response);
       },
       end: (reply, index) => sendChoices(choices[index].end(reply)),
