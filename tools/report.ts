@@ -2,6 +2,8 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
 import { type Bar, chart } from "./chart.ts";
+import { table } from "./markdownTable.ts";
+import { modelTables } from "./modelTables.ts";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames, readJson } from "./shell.ts";
 
@@ -12,10 +14,6 @@ const CHART = "docs/speed.svg";
 function resultsOf(name: string): Results[] {
   const folder = `packages/${name}/bench/results`;
   return existsSync(folder) ? readdirSync(folder).map((file) => readJson<Results>(`${folder}/${file}`)) : [];
-}
-
-function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
-  return [headings, headings.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
 function showTime(microseconds: number | undefined): string {
@@ -137,42 +135,13 @@ function formats(): string {
   return table(["Format", "Error", "Worst row", "2048 tokens, µs", "8192 tokens, µs"], rows);
 }
 
-/** What tools/gpu/measureLlm.ts writes, as far as the docs show it. */
-interface ModelResults {
-  readonly commit: string;
-  readonly tokenMilliseconds: { readonly sampled: number };
-  readonly firstTokenMilliseconds: Readonly<Record<string, number>>;
-  readonly layerCalls: Readonly<Record<string, readonly { call: string; microseconds: number }[]>>;
-}
-
-function modelIn(format: string): ModelResults {
-  return readJson<ModelResults>(`packages/llm/bench/llm-${format.toLowerCase()}.json`);
-}
-
-function models(): string {
-  const rows = ["BF16", "FP8", "INT8"].map((format) => {
-    const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = modelIn(format);
-    return [format, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit];
-  });
-  return table(["Weights", "A token, ms", "First token of 1024, ms", "Of 8192, ms", "Commit"], rows);
-}
-
-function layers(): string {
-  const rows = Object.entries(modelIn("FP8").layerCalls).map(([kind, calls]) => [
-    `\`${kind}\``,
-    calls.map(({ call, microseconds }) => `${call}: ${microseconds.toFixed(1)}`).join("<br>"),
-  ]);
-  return table(["Layer", "Calls"], rows);
-}
-
 /** Rewrites the pages and the chart, and gives those that changed. */
 export function report(): string[] {
   const sections = packageNames().flatMap((name) => resultsOf(name).map((it) => packageSection(name, it)));
   const parts: Record<string, string> = {
     summary: summary(),
     formats: formats(),
-    models: models(),
-    layers: layers(),
+    ...modelTables(),
     flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),
     results: sections.join("\n\n"),
   };

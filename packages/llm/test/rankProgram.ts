@@ -14,11 +14,12 @@ export async function chatOnRanks(
   communicator: RankGroup,
   {
     which = [...CHATS.keys()],
+    folder = FOLDER,
     meanwhile,
     ...options
-  }: LoadModelOptions & { which?: number[]; meanwhile?: () => void } = {},
+  }: LoadModelOptions & { which?: number[]; folder?: string; meanwhile?: () => void } = {},
 ): Promise<void> {
-  const model = await loadModel(FOLDER, { communicator, maxContext: 256, maxRequests: which.length, ...options });
+  const model = await loadModel(folder, { communicator, maxContext: 256, maxRequests: which.length, ...options });
   try {
     meanwhile?.();
     if (communicator.rank > 0) {

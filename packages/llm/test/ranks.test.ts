@@ -1,6 +1,8 @@
 import { once } from "node:events";
+import { join } from "node:path";
 import { Worker } from "node:worker_threads";
-import { cpu, expectFailure } from "@warpfuse/testing";
+import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
+import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
 import { QWEN_CHAT } from "./folders.ts";
@@ -32,6 +34,13 @@ test.each([
   },
   120_000,
 );
+
+test("an FP8 checkpoint is shared out by whole blocks of scales, or refused", async () => {
+  const folder = join(temporaryFolder(), "fp8");
+  await quantizeCheckpointFp8(QWEN_CHAT, folder, { device: cpu });
+  expect(await onThreads(2, () => ({ folder }))).toEqual([0, 0]);
+  expect(await onThreads(4, () => ({ folder }))).toEqual(Array(4).fill(expect.stringMatching(/gate_proj.*128/)));
+}, 120_000);
 
 test("ranks with different options are all told so", async () => {
   const message = "loadModel: rank 1 has another config or other options than rank 0";
