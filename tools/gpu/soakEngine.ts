@@ -67,7 +67,8 @@ for (let i = 0; i < SAMPLES; i++) {
 isOver = true;
 await clients;
 model.dispose();
-await gpu.synchronize();
+// The read of a step that was queued ahead holds the graphs' memory until it ends.
+await gpu.synchronize().then(() => setTimeout(100));
 const left = gpu.memory().liveBytes / MEBIBYTE;
 saveReport("soak", gpu, { seconds: Number(flags.seconds), layers: Number(flags.layers), totals, mebibytes, left });
 for (const [name, values] of Object.entries(mebibytes)) {

@@ -11,23 +11,27 @@ export interface Recipe {
 
 export type Answer = Int32Array | { readonly code: ErrorCode; readonly message: string };
 
+interface Caller {
+  readonly input: string | Chat;
+  readonly signal: AbortSignal | undefined;
+  resolve(ids: number[]): void;
+  reject(error: unknown): void;
+}
+
 /** A copy of a tokenizer on a thread of its own, which answers in order. While idle, it keeps no process alive. */
 export class EncodingThread {
   readonly #recipe: Recipe;
-  readonly #waiting: { resolve(ids: number[]): void; reject(error: unknown): void }[] = [];
+  /** The thread has only the first, so that the others can still be given up. */
+  readonly #waiting: Caller[] = [];
   #worker: Worker | undefined;
 
   constructor(recipe: Recipe) {
     this.#recipe = recipe;
   }
 
-  encode(input: string | Chat): Promise<number[]> {
-    this.#worker ??= this.#start();
-    const worker = this.#worker;
+  encode(input: string | Chat, signal?: AbortSignal): Promise<number[]> {
     return new Promise((resolve, reject) => {
-      worker.postMessage(input);
-      worker.ref();
-      this.#waiting.push({ resolve, reject });
+      if (this.#waiting.push({ input, signal, resolve, reject }) === 1) this.#sendNext();
     });
   }
 
@@ -36,6 +40,18 @@ export class EncodingThread {
     void this.#worker?.removeAllListeners("message").terminate();
     this.#worker = undefined;
     for (const { reject } of this.#waiting.splice(0)) reject(error);
+  }
+
+  #sendNext(): void {
+    while (this.#waiting[0]?.signal?.aborted) {
+      const { reject, signal } = this.#waiting.shift() as Caller;
+      reject(signal?.reason);
+    }
+    this.#worker?.unref();
+    if (this.#waiting.length === 0) return;
+    this.#worker ??= this.#start();
+    this.#worker.ref();
+    this.#worker.postMessage(this.#waiting[0].input);
   }
 
   #start(): Worker {
@@ -48,9 +64,8 @@ export class EncodingThread {
       const caller = this.#waiting.shift();
       if (answer instanceof Int32Array) caller?.resolve([...answer]);
       else caller?.reject(new WarpfuseError(answer.code, answer.message));
-      if (this.#waiting.length === 0) worker.unref();
+      this.#sendNext();
     });
-    worker.unref();
     return worker;
   }
 }

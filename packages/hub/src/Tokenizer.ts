@@ -84,9 +84,10 @@ export class Tokenizer {
   }
 
   /** `encode` of a text or `encodeChat` of a chat, on another thread. That starts with the first call. */
-  async encodeAside(input: string | Chat): Promise<number[]> {
+  async encodeAside(input: string | Chat, options: { readonly signal?: AbortSignal } = {}): Promise<number[]> {
+    expectKeys("options", options as unknown, ["signal"]);
     const json = JSON.stringify(input);
-    return this.#threads[json.length > HUGE_CHARACTERS ? 1 : 0].encode(JSON.parse(json));
+    return this.#threads[json.length > HUGE_CHARACTERS ? 1 : 0].encode(JSON.parse(json), options.signal);
   }
 
   /** Ends the threads of `encodeAside`, and fails the calls that wait for them. */
@@ -120,7 +121,7 @@ limitArguments(Tokenizer, {
   idOf: 1,
   encode: 1,
   encodeChat: 1,
-  encodeAside: 1,
+  encodeAside: 2,
   stopThreads: 0,
   bytesOf: 1,
   decode: 1,

@@ -143,6 +143,10 @@ test("encodeAside gives what the calling thread would, errors too, and outlives 
   const all = () => Promise.all([text, chat].map((it) => tokenizer.encodeAside(it)));
   expect(await all()).toEqual([tokenizer.encode(text), tokenizer.encodeChat(chat)]);
   await expectFailure(tokenizer.encodeAside({ ...chat, tools: [{}] }), "ERR_ARGUMENT", "no place for tools");
+  const leaving = new AbortController();
+  const [first, second] = [0, 1].map(() => tokenizer.encodeAside(text, { signal: leaving.signal }));
+  leaving.abort(new Error("left"));
+  await Promise.all([first, expect(second).rejects.toThrow("left")]);
   const waiting = all();
   tokenizer.stopThreads();
   await expectFailure(waiting, "ERR_DISPOSED", "were stopped");

@@ -1,16 +1,18 @@
 import { Readable } from "node:stream";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
-import { limitArguments } from "@warpfuse/core/kit";
+import { expectInteger, limitArguments } from "@warpfuse/core/kit";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
-import { expectIds, prepareRequest } from "./text/prepareRequest.ts";
+import { expectIds, type PreparedRequest, prepareRequest } from "./text/prepareRequest.ts";
 import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
 import { ReplyBuilder } from "./text/ReplyBuilder.ts";
 import { type Defaults, readDefaults, warnOfIgnored } from "./text/readDefaults.ts";
 
 export type { GenerateRequest, Message, MessageToolCall, Tool } from "./text/GenerateRequest.ts";
 export type { Delta, Reply, ReplyStream, ToolCall, Usage } from "./text/Reply.ts";
+
+const MOST_REPLIES = 1024;
 
 interface Parts {
   readonly engine: Engine;
@@ -60,10 +62,27 @@ export class LanguageModel implements Disposable {
 
   /** The reply as it is written: a delta for each pass. */
   stream(request: GenerateRequest): ReplyStream {
+    return this.streamSeveral(request, 1)[0];
+  }
+
+  /** `count` replies to a request that is checked and tokenised once. Reply i is sampled with `seed + i`. */
+  streamSeveral(request: GenerateRequest, count: number): ReplyStream[] {
+    let preparing: Promise<PreparedRequest> | undefined;
+    return Array.from({ length: expectInteger("count", count, 1, MOST_REPLIES) }, (_, i) =>
+      this.#stream(async () => {
+        preparing ??= prepareRequest(request, this.tokenizer, this.#defaults, this);
+        const { job, ...rest } = await preparing;
+        const seed = Number(BigInt.asUintN(53, BigInt(job.sampling.seed) + BigInt(i)));
+        return { ...rest, job: { ...job, sampling: { ...job.sampling, seed } } };
+      }),
+    );
+  }
+
+  #stream(prepare: () => Promise<PreparedRequest>): ReplyStream {
     let deltas!: AsyncGenerator<Delta, Reply, undefined>;
     const made: { builder?: ReplyBuilder } = {};
     const reply = new Promise<Reply>((resolve, reject) => {
-      deltas = this.#run(request, made, resolve, reject);
+      deltas = this.#run(prepare, made, resolve, reject);
     });
     // The loop throws the same error, and its reader need not look at `reply`.
     reply.catch(() => {});
@@ -98,7 +117,7 @@ export class LanguageModel implements Disposable {
   }
 
   async *#run(
-    request: GenerateRequest,
+    prepare: () => Promise<PreparedRequest>,
     made: { builder?: ReplyBuilder },
     resolve: (reply: Reply) => void,
     reject: (error: unknown) => void,
@@ -108,7 +127,7 @@ export class LanguageModel implements Disposable {
     const abort = (): void => leaving.abort(signal?.reason);
     try {
       this.#expectAlive();
-      const prepared = await prepareRequest(request, this.tokenizer, this.#defaults, this);
+      const prepared = await prepare();
       ({ signal } = prepared.job);
       signal?.throwIfAborted();
       signal?.addEventListener("abort", abort);
@@ -155,4 +174,4 @@ export class LanguageModel implements Disposable {
   }
 }
 
-limitArguments(LanguageModel, { generate: 1, stream: 1, logits: 1, follow: 0 });
+limitArguments(LanguageModel, { generate: 1, stream: 1, streamSeveral: 2, logits: 1, follow: 0 });

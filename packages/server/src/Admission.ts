@@ -16,26 +16,23 @@ export class Admission {
     if (this.#closed) throw this.#closed;
   }
 
-  /** Takes a place, and can then take `more`. Only the first `release` counts. */
-  enter(): { more(count: number): void; release(): void } {
-    let own = 0;
-    const more = (count: number): void => {
-      if (own + count > this.#most)
-        throw refusal("n", `asks for more replies than the ${this.#most} that the server holds`);
-      if (this.#held + count > this.#most) {
-        throw new ApiError(429, `the server holds its limit of ${this.#most} replies; try again soon`, {
-          code: "rate_limit_exceeded",
-        });
-      }
-      [own, this.#held] = [own + count, this.#held + count];
-    };
-    const release = (): void => {
-      [own, this.#held] = [0, this.#held - own];
+  expectRoom(count: number): void {
+    this.expectOpen();
+    if (count > this.#most) throw refusal("n", `asks for more replies than the ${this.#most} that the server holds`);
+    if (this.#held + count <= this.#most) return;
+    throw new ApiError(429, `the server holds its limit of ${this.#most} replies; try again soon`, {
+      code: "rate_limit_exceeded",
+    });
+  }
+
+  /** Gives the function that frees the places again. */
+  enter(count: number): () => void {
+    this.expectRoom(count);
+    this.#held += count;
+    return () => {
+      this.#held -= count;
       if (this.#held === 0) this.#events.emit("empty");
     };
-    this.expectOpen();
-    more(1);
-    return { more, release };
   }
 
   /** Refuses every later request, and settles when the earlier ones are done. */

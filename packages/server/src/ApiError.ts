@@ -33,7 +33,7 @@ export function asApiError(error: unknown, promptField?: string): ApiError {
   if (!(error instanceof WarpfuseError)) return new ApiError(500, "the server failed; its log has the cause");
   if (error.code !== "ERR_ARGUMENT") return new ApiError(500, error.message, { code: error.code });
   const [, place] = error.message.match(/(?:^|" is unknown in )request\.(\w[\w.[\]]*)/) ?? [];
-  const message = error.message.replace(/(^|" is unknown in )request\./, "$1");
+  const message = error.message.replace(/(^|" is unknown in )request\./, "$1").replace(/^ids\[/, "prompt[");
   const isTooLong = /^the prompt has .*the context/.test(message);
   return new ApiError(400, message, {
     param: place ?? promptField,

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import type { Delta, LanguageModel, Reply, ReplyStream, Usage } from "@warpfuse/llm";
 import type { Metrics } from "./Metrics.ts";
 import type { Call } from "./protocol/Call.ts";
@@ -15,7 +16,7 @@ export class Generation {
   readonly #arrival = performance.now();
   readonly #stopping = new AbortController();
   readonly #metrics: Metrics;
-  #streams: ReplyStream[] = [];
+  readonly #streams: ReplyStream[] = [];
   #n = 1;
 
   constructor(metrics: Metrics) {
@@ -25,10 +26,6 @@ export class Generation {
 
   get seconds(): number {
     return (performance.now() - this.#arrival) / 1000;
-  }
-
-  get isStopped(): boolean {
-    return this.#stopping.signal.aborted;
   }
 
   /** So far. A prompt counts once, however many choices it has. */
@@ -45,11 +42,22 @@ export class Generation {
 
   async run(model: LanguageModel, { requests, n }: Call, listener?: Listener): Promise<Reply[]> {
     this.#n = n;
-    this.#streams = requests.map((it) => model.stream({ ...it, signal: this.#stopping.signal }));
-    return Promise.all(this.#streams.map((stream, index) => this.#read(stream, index, listener))).catch((error) => {
-      this.stop();
-      throw error;
-    });
+    const replies: Promise<Reply>[] = [];
+    const failure: unknown[] = [];
+    for (const request of requests) {
+      // Other requests get a turn between the prompts of this one.
+      if (replies.length > 0) await setImmediate();
+      if (failure.length > 0) break;
+      for (const stream of model.streamSeveral({ ...request, signal: this.#stopping.signal }, n)) {
+        const reading = this.#read(stream, this.#streams.push(stream) - 1, listener);
+        reading.catch((error) => {
+          failure.push(error);
+          this.stop();
+        });
+        replies.push(reading);
+      }
+    }
+    return Promise.all(replies).catch(() => Promise.reject(failure[0]));
   }
 
   async #read(stream: ReplyStream, index: number, listener?: Listener): Promise<Reply> {

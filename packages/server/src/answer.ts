@@ -9,13 +9,11 @@ import type { Call, Route } from "./protocol/Call.ts";
 /** Replies do not wait for their reader. One that falls this far behind is dropped. */
 const MOST_UNREAD_BYTES = 16 * 2 ** 20;
 
-/** The last three keep caches, nginx and our own adapter from holding chunks back. */
-const EVENT_HEADERS = {
-  "Content-Type": "text/event-stream",
-  "Cache-Control": "no-cache",
-  "X-Accel-Buffering": "no",
-  "Transfer-Encoding": "chunked",
-};
+/** These keep caches, nginx and our own adapter from holding events back. HTTP/1.0 has no chunks. */
+function eventHeaders({ env }: Context): Record<string, string> {
+  const headers = { "Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no" };
+  return env.incoming.httpVersion === "1.0" ? headers : { ...headers, "Transfer-Encoding": "chunked" };
+}
 
 export interface Exchange {
   readonly model: LanguageModel;
@@ -59,7 +57,10 @@ export async function answerWhole(c: Context, exchange: Exchange): Promise<Respo
 /** The status waits for the first token, so that whatever is refused before it is a plain error. */
 export function answerInEvents(c: Context, exchange: Exchange): Promise<Response> {
   const { model, route, call, generation, onDone } = exchange;
-  const [head, choices] = [headOf(exchange, route.objects.chunk), call.requests.map((_, i) => call.choiceStream(i))];
+  const [head, choices] = [
+    headOf(exchange, route.objects.chunk),
+    Array.from({ length: call.requests.length * call.n }, (_, i) => call.choiceStream(i)),
+  ];
   const { usage } = call.stream ?? {};
   let events: ReadableStreamDefaultController<Uint8Array> | undefined;
   const body = new ReadableStream<Uint8Array>(
@@ -86,7 +87,7 @@ export function answerInEvents(c: Context, exchange: Exchange): Promise<Response
     const running = generation.run(model, call, {
       delta(delta, index) {
         sendChoices(choices[index].delta(delta));
-        response ??= c.body(body, 200, EVENT_HEADERS);
+        response ??= c.body(body, 200, eventHeaders(c));
         resolve(response);
       },
       end: (reply, index) => sendChoices(choices[index].end(reply)),

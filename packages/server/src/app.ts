@@ -18,7 +18,6 @@ interface Env {
   Bindings: HttpBindings;
   Variables: {
     generation: Generation;
-    place: ReturnType<Admission["enter"]>;
     failure: { status: number; cause?: unknown };
   };
 }
@@ -46,7 +45,6 @@ function bookkeeping(metrics: Metrics, log: Settings["log"]): MiddlewareHandler<
     c.set("generation", generation);
     outgoing.once("close", () => {
       generation.stop();
-      c.var.place?.release();
       const route = KNOWN_PATHS.find((it) => it === c.req.path) ?? "other";
       const status = outgoing.writableFinished ? (c.var.failure?.status ?? outgoing.statusCode) : CLIENT_LEFT;
       metrics.responses.inc({ route, status });
@@ -126,8 +124,9 @@ export function createApp(model: LanguageModel, settings: Settings, admission: A
     return c.json(card);
   });
 
-  const admit: MiddlewareHandler<Env> = (c, next) => {
-    c.set("place", admission.enter());
+  // Before the body is read; but an upload takes no place, so one that stalls holds up nobody.
+  const admit: MiddlewareHandler<Env> = (_, next) => {
+    admission.expectRoom(1);
     return next();
   };
   const onError = (): never => {
@@ -135,11 +134,11 @@ export function createApp(model: LanguageModel, settings: Settings, admission: A
   };
   for (const [route, read] of CALLS) {
     app.post(route.path, admit, bodyLimit({ maxSize: maxBodyBytes, onError }), async (c) => {
-      const [call, { generation, place }] = [read(await bodyOf(c), model), c.var];
+      const [call, { generation }] = [read(await bodyOf(c), model), c.var];
       expectOurs(call.model);
-      if (!generation.isStopped) place.more(call.requests.length - 1);
+      const onDone = admission.enter(call.requests.length * call.n);
       return (call.stream ? answerInEvents : answerWhole)(c, {
-        ...{ model, name, route, call, generation, onDone: place.release },
+        ...{ model, name, route, call, generation, onDone },
         onLateError: (error) => noted(c, error),
         hangUp: () => c.env.outgoing.destroy(),
       });

@@ -1,4 +1,5 @@
 // Guards, limits and the ways of ending, on a model whose every step the test decides.
+import { connect } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { WarpfuseError } from "@warpfuse/core";
 import { LanguageModel, loadModel } from "@warpfuse/llm";
@@ -157,6 +158,27 @@ test("a huge prompt is tokenised aside, while others are answered", async () => 
   expect(await huge).toMatchObject({ status: 200 });
   expect(jobs.map(({ prompt }) => prompt.length > 600_000)).toEqual([false, true]);
 }, 90_000);
+
+test("the choices of a request share its tokenising, and a body of too many values is refused", async () => {
+  const [{ call }, encode] = [await open(freeModel()), vi.spyOn(real.tokenizer, "encodeChat")];
+  onTestFinished(() => encode.mockRestore());
+  expect(JSON.parse((await call(CHAT, { ...HI, n: 128 })).text).choices).toHaveLength(128);
+  expect(encode).toHaveBeenCalledOnce();
+  expect(await call(CHAT, { ...HI, stop: Array(50_000).fill(0) })).toMatchObject({ status: 413 });
+});
+
+test("an upload that stalls takes no place, and an HTTP/1.0 client gets no chunks", async () => {
+  const { server, call } = await open(freeModel(), { maxWaiting: 0 });
+  const body = JSON.stringify({ ...HI, stream: true });
+  const sockets = [0, 1].map(() => connect(new URL(server.url).port, "127.0.0.1"));
+  for (const it of sockets)
+    it.write(`POST ${CHAT} HTTP/1.0\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n{`);
+  for (let i = 0; i < 3; i++) expect(await call(CHAT, { ...HI, n: 2 })).toMatchObject({ status: 200 });
+  for (const it of sockets) {
+    it.write(body.slice(1));
+    expect((await it.toArray()).join("")).toMatch(/\r\n\r\n(data: .*\n\n)+$/);
+  }
+});
 
 test("closing lets replies finish, and refuses new ones", async () => {
   const { model, release } = heldModel();

@@ -172,7 +172,7 @@ describe("chat completions", () => {
   });
 
   test("pass every setting on to the model", async () => {
-    const [{ client }, spy] = [await open(model), vi.spyOn(model, "stream")];
+    const [{ client }, spy] = [await open(model), vi.spyOn(model, "streamSeveral")];
     const messages = [{ role: "developer", content: "Be brief." }, ...REPEAT.messages];
     const settings = {
       temperature: 0.5,
@@ -278,6 +278,8 @@ test.each([
   [{ maxTokens: 5 }, "maxTokens", "not a field"],
   [{ max_tokens: 5, max_completion_tokens: 6 }, "max_tokens", "differs"],
   [{ temperature: "hot" }, "temperature", 'is "hot": expected number'],
+  [{ repetition_penalty: 2e6 }, "repetition_penalty", "1000000"],
+  [{ tools: 5, tool_choice: "none" }, "tools", "expected array"],
   [{ top_logprobs: 3 }, "top_logprobs", "needs logprobs"],
   [{ stop: [""] }, "stop[0]", "stop[0] is"],
   [{ n: 129 }, "n", "128"],
@@ -288,7 +290,7 @@ test.each([
   [{ prompt: "a", suffix: "b" }, "suffix", "before a suffix"],
   [{ prompt: "a", echo: true, logprobs: 1 }, "echo", "cannot go with logprobs"],
   [{ prompt: "a", best_of: 3 }, "best_of", "must equal n"],
-  [{ prompt: ["a", [9999]] }, "prompt", "ids[0] must be"],
+  [{ prompt: ["a", [9999]] }, "prompt", "prompt[0] must be"],
   [{ prompt: { a: 1 } }, "prompt", "must be a string"],
 ])("%j is a 400 that names the field, streamed or not", async (change, param, words) => {
   const { client } = await open(model);

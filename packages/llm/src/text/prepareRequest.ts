@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
 import type { Tokenizer } from "@warpfuse/hub";
+import { samplingSettings } from "@warpfuse/ops";
 import { z } from "zod";
 import type { Engine, Job } from "../engine/Engine.ts";
 import type { Tool } from "./GenerateRequest.ts";
@@ -111,9 +112,12 @@ export async function prepareRequest(
   if (chat) expectSmall(chat, limits);
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
-  const prompt = expectIds(input && isLong ? await tokenizer.encodeAside(input) : inLine(), limits, 1);
+  const prompt = expectIds(input && isLong ? await tokenizer.encodeAside(input, { signal }) : inLine(), limits, 1);
 
   const { maxTokens, stop, endTokens, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
+  // What a pass would refuse must not get there, where it would fail every request.
+  const { seed: _, ...settings } = sampling;
+  samplingSettings(settings);
   const job = {
     prompt,
     maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),

@@ -84,6 +84,8 @@ test.each([
   [{ messages, max_tokens: 1 }, '"max_tokens" is unknown'],
   [{ messages, maxTokens: 0 }, "request.maxTokens is 0"],
   [{ messages, temperature: Number.NaN }, "request.temperature is NaN"],
+  [{ messages, temperature: 2e6 }, "request.temperature is 2000000"],
+  [{ messages, repetitionPenalty: 1e-50 }, "request.repetitionPenalty is 1e-50"],
   [{ messages, topP: 0 }, "request.topP is 0"],
   [{ messages, seed: 1.5 }, "request.seed is 1.5"],
   [{ messages, stop: [""] }, "request.stop[0]"],

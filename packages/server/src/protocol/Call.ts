@@ -8,7 +8,7 @@ export interface ChoiceStream {
 
 /** A checked request to one of the routes, and how to write its answer. */
 export interface Call {
-  /** One for each choice, `n` of them for each prompt. */
+  /** One for each prompt, which has `n` choices. */
   readonly requests: readonly GenerateRequest[];
   readonly n: number;
   readonly model: string | undefined;

@@ -17,7 +17,7 @@ const FIELDS = {
   ...SHARED,
   // The model checks these two.
   messages: z.custom<Message[]>(),
-  tools: z.custom<Tool[]>(),
+  tools: z.array(z.custom<Tool>()),
   tool_choice: unsupported('a call cannot be forced yet; give "auto" or "none"', "auto", "none"),
   parallel_tool_calls: z.boolean(),
   max_completion_tokens: SHARED.max_tokens,

@@ -6,6 +6,7 @@ import { ApiError, refusal } from "../ApiError.ts";
 import type { Call } from "./Call.ts";
 
 export const MOST_CHOICES = 128;
+const MOST_VALUES = 50_000;
 
 /** A field that we cannot obey, unless it has one of the values that ask for nothing. */
 export function unsupported(why: string, ...harmless: unknown[]): z.ZodType {
@@ -27,7 +28,7 @@ export const SHARED = {
   min_p: z.number().min(0).max(1),
   presence_penalty: penalty,
   frequency_penalty: penalty,
-  repetition_penalty: z.number().gt(0),
+  repetition_penalty: z.number().min(1e-6).max(1e6),
   seed: z.number().refine(Number.isInteger, "expected an integer"),
   stop: z.custom<string | string[]>(),
   ignore_eos: z.boolean(),
@@ -44,12 +45,23 @@ export const SHARED = {
 
 type Shared = Partial<z.output<z.ZodObject<typeof SHARED>>>;
 
+/** Checking them all would hold up every reply. A prompt's token ids are quick to check, and do not count. */
+function expectFewValues({ prompt, ...rest }: Record<string, unknown>): void {
+  const all: unknown[] = [rest];
+  for (const value of all) {
+    for (const part of typeof value === "object" ? Object.values(value ?? {}) : []) {
+      if (all.push(part) > MOST_VALUES) throw new ApiError(413, `the body has over ${MOST_VALUES} values`);
+    }
+  }
+}
+
 /** Every field is optional, and null means absent. */
 export function readFields<Shape extends z.ZodRawShape>(
   shape: Shape,
   body: unknown,
 ): Partial<z.output<z.ZodObject<Shape>>> {
   if (!isRecord(body)) throw new ApiError(400, "the body must be a JSON object");
+  expectFewValues(body);
   const given = Object.fromEntries(Object.entries(body).filter(([, it]) => it !== null));
   const { data, error } = z.strictObject(shape).partial().safeParse(given, { reportInput: true });
   if (!error) return data as Partial<z.output<z.ZodObject<Shape>>>;
@@ -65,7 +77,7 @@ export function readFields<Shape extends z.ZodRawShape>(
   throw refusal(issue.path.join("."), `is ${show(issue.input)}: ${problem}`);
 }
 
-/** A request for each of the `n` choices of each prompt, and what else the shared fields decide. */
+/** A request for each prompt, and what else the shared fields decide. */
 export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]): Omit<Call, "choice" | "choiceStream"> {
   const { model, n = 1, seed, stream, stream_options: options, top_k, top_p } = fields;
   if (options && !stream) throw refusal("stream_options", "needs stream: true");
@@ -76,12 +88,9 @@ export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]):
     ...(top_p === 0 ? { topK: 1 } : { topP: top_p, topK: top_k === -1 ? 0 : top_k }),
     ...{ presencePenalty: fields.presence_penalty, frequencyPenalty: fields.frequency_penalty },
     repetitionPenalty: fields.repetition_penalty,
+    seed: seed === undefined ? seed : Number(BigInt.asUintN(53, BigInt(seed))),
   };
-  const seedOf = (i: number): number | undefined =>
-    seed === undefined ? seed : Number(BigInt.asUintN(53, BigInt(seed) + BigInt(i)));
-  const requests = prompts.flatMap((it) =>
-    Array.from({ length: n }, (_, i) => ({ ...settings, ...it, seed: seedOf(i) })),
-  );
+  const requests = prompts.map((it) => ({ ...settings, ...it }));
   const usage = options?.continuous_usage_stats ? "all" : options?.include_usage ? "last" : "none";
   return { requests, n, model, stream: stream ? { usage } : undefined };
 }
