@@ -162,8 +162,9 @@ struct Block {
   }
 
   __device__ bool combine(typename Loop::Sums& sums, int sharedTile) const {
-    return p.partials.combine<std::is_same_v<typename Loop::Element, e4m3>>(sums, p.schedule.workersOf(sharedTile), worker, sharedTile, rank * kConsumerWarps + warp,
-                              p.clusterSize * kConsumerWarps);
+    return p.partials.combine<std::is_same_v<typename Loop::Element, e4m3>>(
+        sums, p.schedule.workersOf(sharedTile), worker, sharedTile, rank * kConsumerWarps + warp,
+        p.clusterSize * kConsumerWarps);
   }
 
   template <bool GivesCodes>
