@@ -66,7 +66,7 @@ test("generate names the package that it needs", () => {
   const project = temporaryFolder();
   for (const it of ["package.json", "bin", "dist"]) cpSync(pathOf(`../${it}`), join(project, it), { recursive: true });
   mkdirSync(join(project, "node_modules/@warpfuse"), { recursive: true });
-  for (const it of ["@warpfuse/core", "commander", "table"]) {
+  for (const it of ["@warpfuse/core", "commander", "eventsource-parser", "table"]) {
     symlinkSync(pathOf(`../node_modules/${it}`), join(project, "node_modules", it));
   }
   const options = { env: { ...process.env, NODE_PATH: "" }, encoding: "utf8" } as const;
