@@ -13,6 +13,7 @@ export {
 export { type Embedding, type EmbeddingInputs, type EmbeddingOptions, embedding } from "./embedding.ts";
 export type { HalfDType } from "./floats.ts";
 export { normGate, sigmoidGate, swiglu } from "./gates.ts";
+export { type GroupNorm, type GroupNormInputs, type GroupNormOptions, groupNorm } from "./groupNorm.ts";
 export type { NormOptions, OffsetNormOptions } from "./norms.ts";
 export type { Formatted, OutputFormat } from "./outputFormat.ts";
 export { type RopeScaling, type RopeStretch, readRopeScaling } from "./readRopeScaling.ts";
@@ -30,3 +31,4 @@ export {
 export { type ResetCounts, type ResetCountsInputs, resetCounts } from "./sampling/resetCounts.ts";
 export { type Sample, type SampleInputs, sample } from "./sampling/sample.ts";
 export { type SamplingSettings, samplingSettings } from "./sampling/samplingSettings.ts";
+export { type Softmax, type SoftmaxOptions, softmax } from "./softmax.ts";

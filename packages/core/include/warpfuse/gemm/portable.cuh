@@ -69,7 +69,7 @@ class Loader {
     ptx::commitCopies();
   }
 
- private:
+ protected:
   static __device__ int row() { return threadIdx.x / 4; }
   static __device__ int piece() { return threadIdx.x % 4; }
 
@@ -190,14 +190,15 @@ __device__ void storeEight(const TileParams<F>& p, int row, int column, float (&
   }
 }
 
-template <class F>
-__global__ void __launch_bounds__(kThreads) portableGemm(const __grid_constant__ TileParams<F> p) {
+// A block's whole work. `more` goes to the loader.
+template <class F, class AnyLoader, class... More>
+__device__ __forceinline__ void multiplyTile(const TileParams<F>& p, const More&... more) {
   extern __shared__ uint4 memory[];
   auto& shared = *reinterpret_cast<Shared<F>*>(memory);
   const int2 place = p.order.placeOf(blockIdx.x);
   const int2 origin{place.x * p.epilogue.tileColumns(kHalf), place.y * kTileRows<F>};
   const int ownHalf = threadIdx.x / kHalf, own = threadIdx.x % kHalf;
-  const Loader<F> loader(p, origin);
+  const AnyLoader loader(p, origin, more...);
   RunScales<F> scales;
   auto loadScales = [&](int step) {
     if (!F::kWidensWeights || !loader.has(step)) return;
@@ -241,6 +242,11 @@ __global__ void __launch_bounds__(kThreads) portableGemm(const __grid_constant__
     }
     storeEight(p, row, origin.x + column, y[0]);
   }
+}
+
+template <class F>
+__global__ void __launch_bounds__(kThreads) portableGemm(const __grid_constant__ TileParams<F> p) {
+  multiplyTile<F, Loader<F>>(p);
 }
 
 template <class F>

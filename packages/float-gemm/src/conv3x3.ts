@@ -1,0 +1,107 @@
+import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
+import { describeProduct, expectDims, FLOATS, oneOf, portableTilesLaunch, shapeError } from "@warpfuse/core/kit";
+import { kernels } from "./kernels.ts";
+
+type Half = Tensor<"bfloat16">;
+
+export interface Conv3x3Inputs {
+  /** `[H, W, C]`, with C a multiple of 8. */
+  readonly x: Half;
+  /** `[N, 3, 3, C]` */
+  readonly weight: Half;
+  /** `[N]` */
+  readonly bias?: Tensor<FloatDType> | undefined;
+  /** Of the result's shape. */
+  readonly residual?: Half | undefined;
+}
+
+export interface Conv3x3Options extends CommonOptions<Half> {
+  /** `"up"` first repeats each pixel 2 x 2. `"down"` has a stride of 2, and zeros only right and below. */
+  readonly resample?: "none" | "up" | "down" | undefined;
+}
+
+export interface Conv3x3 extends OpMembers<Conv3x3Inputs, Conv3x3Options> {
+  (inputs: Conv3x3Inputs, options?: Conv3x3Options): Half;
+}
+
+const HALF = { dtypes: ["bfloat16"] } as const;
+const GEOMETRY = {
+  none: { stride: 1, padding: 1, doubles: 0 },
+  up: { stride: 1, padding: 1, doubles: 1 },
+  down: { stride: 2, padding: 0, doubles: 0 },
+};
+const [BAND, MOST_PIXELS] = [8, 2 ** 30];
+
+/** `residual + conv(x) + bias` on an image with its channels last, with FP32 sums. */
+export const conv3x3: Conv3x3 = defineOp({
+  name: "conv3x3",
+  inputs: { x: HALF, weight: HALF, bias: { dtypes: FLOATS, optional: true }, residual: { ...HALF, optional: true } },
+  options: { resample: oneOf<keyof typeof GEOMETRY>("none", "up", "down") },
+  knobs: {},
+  kernels,
+
+  check({ x, weight, bias, residual }, { resample }) {
+    expectDims("x", x, ["H", "W", "C"]);
+    const [{ stride, doubles }, channels] = [GEOMETRY[resample], x.shape[2]];
+    if (channels === 0 || channels % 8 !== 0)
+      throw shapeError(`x must have a positive multiple of 8 channels, but has ${channels}`);
+    expectDims("weight", weight, ["N", 3, 3, channels]);
+    expectDims("bias", bias, [weight.shape[0]]);
+    const shape = [...x.shape.slice(0, 2).map((it) => Math.floor((it * 2 ** doubles) / stride)), weight.shape[0]];
+    if (shape[0] * shape[1] > MOST_PIXELS) throw shapeError(`the result must have at most ${MOST_PIXELS} pixels`);
+    expectDims("residual", residual, shape);
+    return { out: { dtype: "bfloat16", shape } };
+  },
+
+  plan({ inputs: { x, weight, bias, residual }, results: { out }, options: { resample } }, planner) {
+    const [[height, width, channels], geometry] = [x.shape, GEOMETRY[resample]];
+    const filters = planner.require(
+      weight,
+      "dense, aligned filters",
+      (it) => it.hasAlignedRows() && it.reshaped([it.shape[0], 9 * channels]),
+    );
+    // The filters stand in for the patches, which have their depth and are never read as a matrix.
+    const gemm = describeProduct(
+      { a: filters, weights: [{ weight: filters, bias }], out, residual, activation: "none" },
+      planner,
+    );
+    const { params: product, ...launch } = portableTilesLaunch("conv3x3.portable", gemm, BAND, planner);
+    const sizes = {
+      height: height << geometry.doubles,
+      width: width << geometry.doubles,
+      channels,
+      outWidth: out.shape[1],
+    };
+    const image = { pixels: planner.alignedRows(x), ...sizes, ...geometry };
+    return {
+      name: "portable",
+      reason: "it is the only program",
+      config: {},
+      launches: [{ ...launch, params: { product, image } }],
+    };
+  },
+
+  reference({ inputs, results: { out }, options: { resample } }) {
+    const [[height, width, channels], [, outWidth, outputs], { stride, padding, doubles }] = [
+      inputs.x.shape,
+      out.shape,
+      GEOMETRY[resample],
+    ];
+    const [x, weights, bias] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
+    const sums = inputs.residual?.read() ?? new Float64Array(out.shape[0] * outWidth * outputs);
+    for (let pixel = 0; pixel < sums.length / outputs; pixel++) {
+      for (let n = 0; n < outputs; n++) sums[pixel * outputs + n] += bias?.[n] ?? 0;
+      for (let tap = 0; tap < 9; tap++) {
+        const row = (Math.floor(pixel / outWidth) * stride - padding + Math.floor(tap / 3)) >> doubles;
+        const column = ((pixel % outWidth) * stride - padding + (tap % 3)) >> doubles;
+        if (row < 0 || row >= height || column < 0 || column >= width) continue;
+        for (let n = 0, at = (row * width + column) * channels; n < outputs; n++) {
+          let sum = 0;
+          for (let c = 0, of = (9 * n + tap) * channels; c < channels; c++) sum += x[at + c] * weights[of + c];
+          sums[pixel * outputs + n] += sum;
+        }
+      }
+    }
+    out.write(sums);
+  },
+});

@@ -1,0 +1,47 @@
+import { cpu, describeDevices, expectFailure, runGuarded, testRandomCalls } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { conv3x3 } from "../dist/index.js";
+
+describeDevices("conv3x3", (device) => {
+  test.each([
+    ["none", [20, 0, 40, 1]],
+    ["up", [10, 20, 20, 0, 10, 21, 21, 2, 30, 41, 41, 2, 30, 43, 43, 4]],
+    ["down", [41]],
+  ])("takes the pixel above left and ten times the one on the right (%s)", async (resample, want) => {
+    const [x, weight] = [
+      [2, 2, 8],
+      [1, 3, 3, 8],
+    ].map((shape) => cpu.zeros(shape, "bfloat16"));
+    x.select(2, 5).write([1, 2, 3, 4]);
+    // With a stride of 2 the filter's corner lies on the first pixel, so its middle is what sees the last.
+    weight.select(3, 5).write(resample === "down" ? [1, 0, 0, 0, 10, 0, 0, 0, 7] : [1, 0, 0, 0, 0, 10, 0, 0, 0]);
+    const { out } = await runGuarded(device, conv3x3, { inputs: { x, weight }, options: { resample } });
+    expect([...(await out.toArray())]).toEqual(want);
+  });
+});
+
+testRandomCalls(
+  conv3x3,
+  (choose) => {
+    const [height, width, channels, outputs] = [
+      choose.integer(2, 14),
+      choose.integer(2, 14),
+      choose.oneOf(8, 24, 64),
+      choose.oneOf(3, 32, 136),
+    ];
+    const resample = choose.oneOf("none", "up", "down");
+    const sizes = [height, width].map((it) => Math.floor(it * { none: 1, up: 2, down: 0.5 }[resample]));
+    const shapes = [[height, width, channels], [outputs, 3, 3, channels], [outputs], [...sizes, outputs]];
+    const [x, weight, bias, residual] = shapes.map((shape, seed) => cpu.randn(shape, "bfloat16", { seed }));
+    return { inputs: { x, weight, ...choose.oneOf({}, { bias, residual }) }, options: { resample } };
+  },
+  { out: { rowError: 8e-3 } },
+);
+
+test("conv3x3 refuses channels that are not whole vectors", () => {
+  const [x, weight] = [
+    [2, 2, 3],
+    [1, 3, 3, 3],
+  ].map((shape) => cpu.zeros(shape, "bfloat16"));
+  expectFailure(() => conv3x3({ x, weight }), "ERR_SHAPE", "multiple of 8 channels");
+});

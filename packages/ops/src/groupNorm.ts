@@ -1,0 +1,82 @@
+import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
+import { ceilDiv, expectDims, expectInteger, normEps, oneOf, product, shapeError } from "@warpfuse/core/kit";
+import { expectEights, FLOAT } from "./floats.ts";
+import { kernels } from "./kernels.ts";
+import { soleProgram } from "./soleProgram.ts";
+
+export interface GroupNormInputs {
+  /** `[..., C]`: one image, with its channels last. */
+  readonly x: Tensor<"bfloat16">;
+  /** `[C]` */
+  readonly weight: Tensor<FloatDType>;
+  readonly bias: Tensor<FloatDType>;
+}
+
+export interface GroupNormOptions extends CommonOptions<Tensor<"bfloat16">> {
+  readonly groups: number;
+  /** Default: 1e-6. */
+  readonly eps?: number;
+  readonly activation?: "none" | "silu";
+}
+
+export interface GroupNorm extends OpMembers<GroupNormInputs, GroupNormOptions> {
+  (inputs: GroupNormInputs, options: GroupNormOptions): Tensor<"bfloat16">;
+}
+
+/** A block holds this many values at once. The number of blocks is no device's, so every GPU gives the same bits. */
+const [MOST_CHANNELS, MOST_BLOCKS, MOST_PIXELS] = [2048, 1024, 2 ** 30];
+
+/** Normalises each group of neighbouring channels over all pixels. */
+export const groupNorm: GroupNorm = defineOp({
+  name: "groupNorm",
+  inputs: { x: { dtypes: ["bfloat16"] }, weight: FLOAT, bias: FLOAT },
+  options: {
+    groups: (value: unknown, name: string) => expectInteger(name, value, 1, MOST_CHANNELS),
+    eps: normEps,
+    activation: oneOf("none", "silu"),
+  },
+  knobs: {},
+  kernels,
+
+  check({ x, weight, bias }, { groups }) {
+    expectEights("x", x);
+    const channels = x.shape.at(-1) as number;
+    for (const [name, it] of Object.entries({ weight, bias })) expectDims(name, it, [channels]);
+    if (channels % groups !== 0) throw shapeError(`${groups} groups cannot share ${channels} channels equally`);
+    if (channels > MOST_CHANNELS || product(x.shape) / channels > MOST_PIXELS) {
+      throw shapeError(`x must have at most ${MOST_CHANNELS} channels and ${MOST_PIXELS} pixels`);
+    }
+    return { out: { dtype: x.dtype, shape: x.shape } };
+  },
+
+  plan({ inputs: { x, weight, bias }, results: { out }, options: { groups, eps, activation } }, planner) {
+    const rows = planner.matrix(x);
+    const [pixels, channels] = rows.shape;
+    const blocks = Math.min(ceilDiv(pixels * channels, 8 * MOST_CHANNELS), MOST_BLOCKS);
+    const params = {
+      ...{ x: rows, out: planner.matrix(out), weight, bias, pixels, channels, blocks, eps },
+      ...{ groupSize: channels / groups, hasSilu: Number(activation === "silu") },
+      partials: planner.scratch("partial sums", [blocks, channels, 2], "float32"),
+      factors: planner.scratch("factors", [channels, 2], "float32"),
+    };
+    const grids = { sum: blocks, finish: groups, normalise: blocks };
+    return soleProgram(
+      "pixels",
+      ...Object.entries(grids).map(([name, it]) => ({ kernel: `groupNorm.${name}`, grid: [it] as const, params })),
+    );
+  },
+
+  reference({ inputs, results: { out }, options: { groups, eps, activation } }) {
+    const [x, weight, bias] = [inputs.x.read(), inputs.weight.read(), inputs.bias.read()];
+    const groupOf = (i: number): number => Math.floor(((i % weight.length) * groups) / weight.length);
+    const [means, variances, count] = [new Float64Array(groups), new Float64Array(groups), x.length / groups];
+    for (let i = 0; i < x.length; i++) means[groupOf(i)] += x[i] / count;
+    for (let i = 0; i < x.length; i++) variances[groupOf(i)] += (x[i] - means[groupOf(i)]) ** 2 / count;
+    const normed = x.map(
+      (it, i) =>
+        ((it - means[groupOf(i)]) / Math.sqrt(variances[groupOf(i)] + eps)) * weight[i % weight.length] +
+        bias[i % weight.length],
+    );
+    out.write(activation === "silu" ? normed.map((it) => it / (1 + Math.exp(-it))) : normed);
+  },
+});

@@ -1,0 +1,54 @@
+import { cpu, describeDevices, expectFailure, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
+import { test } from "vitest";
+import { groupNorm, softmax } from "../dist/index.js";
+
+describeDevices("a VAE's operations", (device) => {
+  test("groupNorm gives known values, far from zero too", async () => {
+    const pixel = (by) => [0, 0, 0, 0, 1000, 1000, 1008, 1008].map((it, c) => it + (c < 4 ? by : 0));
+    const [weight, bias] = [2, 0.5].map((it) => cpu.empty([8], "float32").fill(it));
+    const x = cpu.tensor([...pixel(1), ...pixel(7)], [2, 8], "bfloat16");
+    const { out } = await runGuarded(device, groupNorm, { inputs: { x, weight, bias }, options: { groups: 2 } });
+    const want = [-1, -1, -1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1, -1, 1, 1].map((it) => 2 * it + 0.5);
+    await expectMatch(out, cpu.tensor(want, [2, 8], "bfloat16"));
+  });
+
+  test("softmax gives known values of large scores", async () => {
+    const x = cpu.tensor(
+      [4, 2, 2, 0].map((it) => 2 * Math.log(it) + 400),
+      [1, 4],
+      "float32",
+    );
+    const { out } = await runGuarded(device, softmax, { inputs: { x }, options: { scale: 0.5 } });
+    await expectMatch(out, cpu.tensor([0.5, 0.25, 0.25, 0], [1, 4], "bfloat16"));
+  });
+});
+
+const TOLERANCES = { out: { rowError: 6e-3 } };
+
+testRandomCalls(
+  groupNorm,
+  (choose) => {
+    const channels = choose.oneOf(8, 24, 128, 520);
+    const shapes = [[choose.integer(2, 20), choose.integer(2, 20), channels], [channels], [channels]];
+    const [x, weight, bias] = shapes.map((shape, seed) => cpu.randn(shape, "bfloat16", { seed }));
+    return {
+      inputs: { x, weight, bias },
+      options: { groups: choose.oneOf(1, 4, 8), activation: choose.oneOf("none", "silu") },
+    };
+  },
+  TOLERANCES,
+);
+
+testRandomCalls(
+  softmax,
+  (choose) => {
+    const x = cpu.randn([choose.integer(1, 5), 4 * choose.integer(1, 1500)], "float32", { seed: 1, std: 9 });
+    return { inputs: { x }, options: { scale: 0.2 } };
+  },
+  TOLERANCES,
+);
+
+test("groups that do not divide the channels are refused", () => {
+  const [x, weight] = [[2, 8], [8]].map((shape) => cpu.zeros(shape, "bfloat16"));
+  expectFailure(() => groupNorm({ x, weight, bias: weight }, { groups: 3 }), "ERR_SHAPE", "3 groups cannot share 8");
+});
