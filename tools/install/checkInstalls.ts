@@ -17,7 +17,7 @@ const env = {
 };
 const NODES = ["node", process.execPath];
 /** These have third-party dependencies. Every other package must install with no network. */
-const USE_REGISTRY = ["hub", "llm", "server"];
+const USE_REGISTRY = ["diffusion", "hub", "llm", "server"];
 
 function output(cwd: string, program: string, ...args: string[]): string {
   return execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });

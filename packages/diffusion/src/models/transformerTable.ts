@@ -1,0 +1,123 @@
+import { type Loaded, ProjectionRule, TensorRule } from "@warpfuse/layers";
+import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
+
+function diffusersNames({ family }: TransformerConfig) {
+  const embedders = family === "flux" ? "time_text_embed" : "time_embed";
+  const embedder = (name: string): string[] => [1, 2].map((i) => `${embedders}.${name}_embedder.linear_${i}`);
+  return {
+    ...{ image: "x_embedder", text: "context_embedder", finalModulation: "norm_out.linear", output: "proj_out" },
+    ...{ time: embedder("timestep"), guidance: embedder("guidance"), pooled: embedder("text") },
+    ...{ joint: "transformer_blocks", single: "single_transformer_blocks", isShiftFirst: false },
+    ofImage: {
+      ...{ modulation: "norm1.linear", qkv: ["attn.to_q", "attn.to_k", "attn.to_v"], output: "attn.to_out.0" },
+      ...{ norms: ["attn.norm_q", "attn.norm_k"], mlp: ["ff.net.0.proj", "ff.net.2"] },
+    },
+    ofText: {
+      ...{ modulation: "norm1_context.linear", qkv: ["attn.add_q_proj", "attn.add_k_proj", "attn.add_v_proj"] },
+      ...{ output: "attn.to_add_out", norms: ["attn.norm_added_q", "attn.norm_added_k"] },
+      mlp: ["ff_context.net.0.proj", "ff_context.net.2"],
+    },
+    ofSingle: {
+      ...{ modulation: "norm.linear", input: ["attn.to_q", "attn.to_k", "attn.to_v", "proj_mlp"], output: "proj_out" },
+      norms: ["attn.norm_q", "attn.norm_k"],
+    },
+  };
+}
+
+type Names = ReturnType<typeof diffusersNames>;
+
+/** Black Forest Labs' and ComfyUI's. */
+function singleFileNames(): Names {
+  const embedder = (name: string): string[] => [`${name}_in.in_layer`, `${name}_in.out_layer`];
+  const stream = (it: string): Names["ofImage"] => ({
+    ...{ modulation: `${it}_mod.lin`, qkv: [`${it}_attn.qkv`], output: `${it}_attn.proj` },
+    ...{ norms: [`${it}_attn.norm.query_norm`, `${it}_attn.norm.key_norm`], mlp: [`${it}_mlp.0`, `${it}_mlp.2`] },
+  });
+  return {
+    ...{
+      image: "img_in",
+      text: "txt_in",
+      finalModulation: "final_layer.adaLN_modulation.1",
+      output: "final_layer.linear",
+    },
+    ...{ time: embedder("time"), guidance: embedder("guidance"), pooled: embedder("vector") },
+    ...{
+      joint: "double_blocks",
+      single: "single_blocks",
+      isShiftFirst: true,
+      ofImage: stream("img"),
+      ofText: stream("txt"),
+    },
+    ofSingle: {
+      modulation: "modulation.lin",
+      input: ["linear1"],
+      output: "linear2",
+      norms: ["norm.query_norm", "norm.key_norm"],
+    },
+  };
+}
+
+const COMFY_PREFIX = "model.diffusion_model.";
+
+/** In the naming that the `stored` tensors show. Quantising `floats` would double the error, so that is for `blocks`. */
+export function transformerTable(config: TransformerConfig, stored: readonly string[]) {
+  const { width, textWidth, pooledWidth } = config;
+  const root = stored.some((it) => it.startsWith(COMFY_PREFIX)) ? COMFY_PREFIX : "";
+  const names = stored.includes(`${root}img_in.weight`) ? singleFileNames() : diffusersNames(config);
+  const normEnding = stored.some((it) => it.endsWith("_norm.scale")) ? "scale" : "weight";
+
+  /** One name stands for all of `outputs` together. */
+  function linear(
+    at: string,
+    layers: string | readonly string[],
+    inputs: number,
+    ...outputs: number[]
+  ): ProjectionRule {
+    const all = [layers].flat();
+    const sizes = all.length > 1 ? outputs : [outputs.reduce((sum, it) => sum + it)];
+    return new ProjectionRule(root + at, Object.fromEntries(all.map((it, i) => [it, sizes[i]])), inputs, {
+      hasBias: true,
+    });
+  }
+  const norms = (at: string, pair: readonly string[]): TensorRule[] =>
+    pair.map((it) => new TensorRule(`${root}${at}${it}.${normEnding}`, [HEAD_SIZE]));
+  const embedder = ([first, second]: readonly string[], inputs: number): ProjectionRule[] => [
+    linear("", first, inputs, width),
+    linear("", second, width, width),
+  ];
+  const places = (name: string, length: number): string[] => Array.from({ length }, (_, i) => `${name}.${i}.`);
+  const [joint, single] = [places(names.joint, config.jointBlocks), places(names.single, config.singleBlocks)];
+  const streams = [names.ofText, names.ofImage];
+
+  const blocks = {
+    /** The text's stream, then the image's. */
+    joint: joint.map((at) =>
+      streams.map((it) => ({
+        ...{ qkv: linear(at, it.qkv, width, width, width, width), norms: norms(at, it.norms) },
+        output: linear(at, it.output, width, width),
+        ...{ up: linear(at, it.mlp[0], width, 4 * width), down: linear(at, it.mlp[1], 4 * width, width) },
+      })),
+    ),
+    single: single.map((at) => ({
+      input: linear(at, names.ofSingle.input, width, width, width, width, 4 * width),
+      ...{ norms: norms(at, names.ofSingle.norms), output: linear(at, names.ofSingle.output, 5 * width, width) },
+    })),
+  };
+  const floats = {
+    ...{ image: linear("", names.image, CHANNELS, width), text: linear("", names.text, textWidth, width) },
+    time: embedder(names.time, TIME_WIDTH),
+    guidance: config.embedsGuidance ? embedder(names.guidance, TIME_WIDTH) : undefined,
+    pooled: pooledWidth ? embedder(names.pooled, pooledWidth) : undefined,
+    /** In the order in which the forward pass uses them. */
+    modulations: [
+      ...joint.flatMap((at) => streams.map((it) => linear(at, it.modulation, width, 6 * width))),
+      ...single.map((at) => linear(at, names.ofSingle.modulation, width, 3 * width)),
+      linear("", names.finalModulation, width, 2 * width),
+    ],
+    output: linear("", names.output, width, CHANNELS),
+  };
+  return { blocks, floats, isShiftFirst: names.isShiftFirst };
+}
+
+type Table = ReturnType<typeof transformerTable>;
+export type TransformerWeights = Loaded<Table["blocks"]> & Loaded<Table["floats"]> & Pick<Table, "isShiftFirst">;

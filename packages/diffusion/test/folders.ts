@@ -1,0 +1,101 @@
+// Folders as diffusers saves them, for the cases of tools/oracle/make_diffusion_cases.py.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { crc32 } from "node:zlib";
+import { loadTensors, saveTensors } from "@warpfuse/core";
+import { cpu, temporaryFolder } from "@warpfuse/testing";
+import sharp from "sharp";
+
+async function seeded(name, shape) {
+  if (shape.length > 1)
+    return cpu.randn(shape, "bfloat16", { seed: crc32(name), std: shape.slice(1).reduce((a, b) => a * b) ** -0.5 });
+  const noise = await cpu.randn(shape, "float32", { seed: crc32(name), std: 0.2 }).toArray();
+  return cpu.tensor(
+    noise.map((it) => it + Number(name.endsWith("weight"))),
+    shape,
+    "bfloat16",
+  );
+}
+
+/** `changes` go into the configs, by file. The folder lasts until the test ends. */
+export async function openCase(name, changes = {}) {
+  const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
+    device: cpu,
+  });
+  const [{ files, shapes, request }, { latents, pixels, source, ...inputs }, folder] = [
+    JSON.parse(metadata.case),
+    tensors,
+    temporaryFolder(),
+  ];
+  for (const [file, json] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, file)), { recursive: true });
+    writeFileSync(join(folder, file), JSON.stringify({ ...json, ...changes[file] }));
+  }
+  const weights = { transformer: {}, vae: {} };
+  for (const [part, own] of Object.entries(weights)) {
+    for (const [key, shape] of Object.entries(shapes[part])) own[key] = await seeded(key, shape);
+    await saveTensors(join(folder, part, "diffusion_pytorch_model.safetensors"), own);
+  }
+  const raw = { width: request.width, height: request.height, channels: 3 };
+  const image =
+    source &&
+    (await sharp(await source.toBytes(), { raw })
+      .png()
+      .toBuffer());
+  return { folder, weights: weights.transformer, latents, pixels, request: { ...request, ...inputs, image } };
+}
+
+const RENAMINGS = [
+  [/^x_embedder/, "img_in"],
+  [/^context_embedder/, "txt_in"],
+  [
+    /^time\w+\.(time|guidance|text)\w+\.linear_(.)/,
+    (_, kind, i) => `${kind.replace("text", "vector")}_in.${i === "1" ? "in" : "out"}_layer`,
+  ],
+  [/^norm_out.linear/, "final_layer.adaLN_modulation.1"],
+  [/^proj_out/, "final_layer.linear"],
+  [/^(single.*)(attn.to_.|proj_mlp)/, "$1linear1"],
+  [/^(single.*)proj_out/, "$1linear2"],
+  [/^(single.*)norm.linear/, "$1modulation.lin"],
+  [/^(single.*)attn.norm_/, "$1norm."],
+  [/norm1(_context)?.linear/, (_, text) => `${text ? "txt" : "img"}_mod.lin`],
+  [/ff(_context)?.net.(.)(.proj)?/, (_, text, i) => `${text ? "txt" : "img"}_mlp.${i}`],
+  [/attn.to_add_out/, "txt_attn.proj"],
+  [/attn.to_out.0/, "img_attn.proj"],
+  [/attn.add_._proj/, "txt_attn.qkv"],
+  [/attn.to_./, "img_attn.qkv"],
+  [/attn.norm_(added_)?/, (_, text) => `${text ? "txt" : "img"}_attn.norm.`],
+  [/norm.q\./, "norm.query_norm."],
+  [/norm.k\./, "norm.key_norm."],
+  [/^single_transformer_/, "single_"],
+  [/^transformer_/, "double_"],
+];
+
+/** In Black Forest Labs' naming, where q, k, v and the MLP are joined, and the last modulation's halves swapped. */
+export function asSingleFile(weights, prefix, normEnding) {
+  const parts = {};
+  const rankOf = (name) => ["q", "k", "v", "mlp"].indexOf(name.match(/(?:to|add|proj)_(q|k|v|mlp)[._]/)?.[1]);
+  for (const [name, it] of Object.entries(weights).sort(([a], [b]) => rankOf(a) - rankOf(b))) {
+    const renamed = RENAMINGS.reduce((text, [from, to]) => text.replace(from, to), name).replace(
+      "_norm.weight",
+      `_norm.${normEnding}`,
+    );
+    const half = it.shape[0] / 2;
+    parts[renamed] = [
+      ...(parts[renamed] ?? []),
+      ...(name.startsWith("norm_out") ? [it.narrow(0, half, half), it.narrow(0, 0, half)] : [it]),
+    ];
+  }
+  const stacked = Object.entries(parts).map(([name, all]) => {
+    const whole = cpu.empty(
+      all[0].shape.with(
+        0,
+        all.reduce((sum, { shape }) => sum + shape[0], 0),
+      ),
+      "bfloat16",
+    );
+    all.reduce((first, it) => first + whole.narrow(0, first, it.shape[0]).copyFrom(it).shape[0], 0);
+    return [prefix + name, whole];
+  });
+  return Object.fromEntries(stacked);
+}

@@ -1,0 +1,139 @@
+import { join } from "node:path";
+import { saveTensors } from "@warpfuse/core";
+import { relativeError } from "@warpfuse/core/kit";
+import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
+import sharp from "sharp";
+import { expect, test, vi } from "vitest";
+import { loadPipeline } from "../dist/index.js";
+import { sizeForEditing } from "../dist/pipeline/ImageRequest.js";
+import { asSingleFile, openCase } from "./folders.ts";
+
+vi.setConfig({ testTimeout: 120_000 });
+
+async function pictureOf({ folder, request }, options) {
+  using pipeline = await loadPipeline(folder, options);
+  return await pipeline.generate(request);
+}
+
+const tensorOf = ({ latents }) => cpu.tensor(latents, [1, latents.length / 64, 64], "float32");
+const latentsOf = async (...args) => tensorOf(await pictureOf(...args));
+
+describeDevices("the pipeline", (device) => {
+  test.each(["flux-dev", "flux-schnell", "longcat", "longcat-edit", "longcat-edit-turbo"])(
+    "gives diffusers' last latents and picture for %s",
+    async (name) => {
+      const found = await openCase(name);
+      const [picture, want] = [await pictureOf(found, { device }), await found.pixels.toBytes()];
+      const meanDistance = picture.pixels.reduce((sum, it, i) => sum + Math.abs(it - want[i]), 0) / want.length;
+      expect(await relativeError(tensorOf(picture), found.latents)).toBeLessThan(0.01);
+      expect([picture.pixels.length, meanDistance < 1.5]).toEqual([want.length, true]);
+    },
+  );
+
+  test.each([
+    ["int8", 0.02],
+    ["fp8", 0.05],
+  ])("stays close in %s", async (quantize, allowed) => {
+    const found = await openCase("flux-dev");
+    const error = await relativeError(await latentsOf(found, { device, quantize }), found.latents);
+    expect(error).toBeLessThan(allowed);
+  });
+
+  test.each([
+    ["flux-dev", "", "scale"],
+    ["longcat-edit-turbo", "model.diffusion_model.", "weight"],
+  ])("a single file of %s gives the folder's bits", async (name, prefix, normEnding) => {
+    const found = await openCase(name);
+    const transformer = join(found.folder, "single.safetensors");
+    await saveTensors(transformer, asSingleFile(found.weights, prefix, normEnding));
+    await expectMatch(await latentsOf(found, { device, transformer }), await latentsOf(found, { device }));
+  });
+
+  test("a seed repeats its latents after another size, a signal stops the steps, and nothing leaks", async () => {
+    const {
+      folder,
+      request: { noise, ...request },
+    } = await openCase("flux-schnell");
+    const { liveBytes } = device.memory();
+    const pipeline = await loadPipeline(folder, { device });
+    async function values(more) {
+      return (await pipeline.generate({ ...request, steps: 1, ...more })).latents;
+    }
+    const first = await values({ seed: 1 });
+    // As many tokens, so the graph is the same one.
+    expect(await values({ seed: 1, width: request.height, height: request.width })).not.toEqual(first);
+    expect(await values({ seed: 2 })).not.toEqual(first);
+    expect(await values({ seed: 1 })).toEqual(first);
+    const [stopping, seen] = [new AbortController(), []];
+    const onStep = (it) => seen.push(it) === 2 && stopping.abort(new Error("enough"));
+    await expect(values({ steps: 9, onStep, signal: stopping.signal })).rejects.toThrow("enough");
+    expect(seen).toEqual([1, 2].map((done) => ({ done, total: 9 })));
+    pipeline.dispose();
+    await expectFailure(values({}), "ERR_DISPOSED", "disposed");
+    expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);
+  });
+});
+
+test.each([
+  ["model_index.json", { _class_name: "FluxFillPipeline" }, 'names the pipeline "FluxFillPipeline"'],
+  ["model_index.json", { _class_name: "LongCatImagePipeline" }, "but the transformer flux's"],
+  ["transformer/config.json", { in_channels: 384 }, "in_channels is 384"],
+  ["transformer/config.json", { mlp_ratio: 3 }, '"mlp_ratio" is not supported'],
+  ["transformer/config.json", { guidance_embeds: true }, "lacks"],
+  ["vae/config.json", { use_quant_conv: true }, "use_quant_conv is true"],
+  ["scheduler/scheduler_config.json", { use_karras_sigmas: true }, "use_karras_sigmas is true"],
+])("%s with %j is refused", async (file, change, message) => {
+  const { folder } = await openCase("flux-schnell", { [file]: change });
+  await expectFailure(loadPipeline(folder, { device: cpu }), "ERR_FORMAT", message);
+});
+
+test("a request that the model cannot take is refused before a step", async () => {
+  const { folder, request } = await openCase("flux-schnell");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  for (const [change, code, message] of [
+    [{ width: 72 }, "ERR_ARGUMENT", "width must be a multiple of 16"],
+    [{ width: 80 }, "ERR_SHAPE", "noise"],
+    [{ guidance: 3.5 }, "ERR_ARGUMENT", "takes no guidance"],
+    [{ seed: 1 }, "ERR_ARGUMENT", "either seed or noise"],
+    [{ pooledEmbeds: undefined }, "ERR_ARGUMENT", "pooledEmbeds"],
+    [{ negativeEmbeds: request.promptEmbeds }, "ERR_ARGUMENT", "negativeEmbeds has no place"],
+    [{ noise: request.noise.cast("int32") }, "ERR_DTYPE", "noise must be"],
+    [{ image: "dog.jpg" }, "ERR_ARGUMENT", "takes no image"],
+    [{ prompt: "A cat" }, "ERR_ARGUMENT", '"prompt" is unknown'],
+  ]) {
+    await expectFailure(pipeline.generate({ ...request, ...change, onStep: () => expect.fail("ran") }), code, message);
+  }
+});
+
+test("an edit takes its proportions from an upright picture of any kind, and refuses what is none", async () => {
+  const {
+    folder,
+    request: { promptEmbeds },
+  } = await openCase("longcat-edit-turbo");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  const edit = (image) => pipeline.generate({ promptEmbeds, image, height: 32, steps: 1, guidance: 1, seed: 1 });
+  const grey = (width, height, background = "#808080") => sharp({ create: { width, height, channels: 4, background } });
+  const plain = await edit(await grey(10, 20).png().toBuffer());
+  expect([plain.width, plain.height]).toEqual([16, 32]);
+  for (const it of [
+    grey(20, 10).withMetadata({ orientation: 6 }).jpeg(),
+    grey(10, 20).toColourspace("b-w").png(),
+    grey(10, 20).toColourspace("rgb16").png(),
+  ]) {
+    expect(await edit(await it.toBuffer())).toEqual(plain);
+  }
+  const [clear, white] = await Promise.all(["#00000000", "white"].map((it) => grey(10, 20, it).png().toBuffer()));
+  expect(await edit(clear)).toEqual(await edit(white));
+  await expectFailure(edit(Buffer.from("no picture")), "ERR_FORMAT", "the image cannot be read");
+  await expectFailure(edit(undefined), "ERR_ARGUMENT", "needs an image");
+
+  const path = join(folder, "out.png");
+  await plain.save(path);
+  expect(new Uint8Array(await sharp(path).raw().toBuffer())).toEqual(plain.pixels);
+  await expectFailure(plain.save(join(folder, "out.txt")), "ERR_ARGUMENT", "ends in .png");
+  await expectFailure(plain.save(join(folder, "missing/out.png")), "ERR_FILE", "missing");
+});
+
+test("an edit of 3 by 2 is made at 1264 x 848", () => {
+  expect(sizeForEditing({}, { width: 3000, height: 2000 })).toEqual({ width: 1264, height: 848 });
+});
