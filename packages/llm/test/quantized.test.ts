@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { loadTensors } from "@warpfuse/core";
+import { listTensors, loadTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
 import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
 import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
-import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { CHATS, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 
 /** From `tools/oracle/make_qwen.py --fp8 --layers LF --heads 2 1 1 2`. Its logits are of unquantised activations. */
 const QWEN_FP8 = fileURLToPath(new URL("fixtures/qwen-fp8", import.meta.url));
@@ -76,6 +76,16 @@ describeDevices("quantised checkpoints", (device) => {
       model.dispose();
     }
   }, 300_000);
+
+  test("a BF16 draft head in an FP8 folder loads whole, and so saves its steps", async () => {
+    const [folder, { ids, greedy, steps }] = [join(temporaryFolder(), "fp8"), CHATS[0]];
+    await quantizeCheckpointFp8(QWEN_CHAT, folder, { device, exclude: /^mtp\./ });
+    const { entries } = await listTensors(folder);
+    expect(entries.filter(({ name, dtype }) => name.startsWith("mtp.") && dtype === "bfloat16")).toHaveLength(15);
+    using model = await loadModel(folder, { device, maxContext: 512 });
+    const reply = await model.generate({ ids, temperature: 0 });
+    expect([reply.ids, Math.abs(reply.usage.steps - steps) <= 2]).toEqual([greedy, true]);
+  }, 120_000);
 
   test("a folder of odd widths, with biases and a float layer among its FP8 ones, stays close", async () => {
     const [seeded, folder] = [await seededCase("llama-biases"), join(temporaryFolder(), "fp8")];

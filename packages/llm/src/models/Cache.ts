@@ -6,7 +6,7 @@ import type { DecoderConfig } from "./DecoderConfig.ts";
 
 export const PAGE_SIZE = 64;
 
-/** So a state is stored in about every second step. A longer log costs as much to read as it saves. */
+/** So a state is stored in about every second step. */
 const LOG_STEPS = 2;
 
 /** One attention layer's keys and values, each `[pages, PAGE_SIZE, kvHeads, headSize]`. */

@@ -138,3 +138,8 @@ describe("a request ends", () => {
     expect(seen.disposals).toBe(1);
   });
 });
+
+test("one pass may hold reasoning, its end, text and a tool call", async () => {
+  const reply = await replyTo(`a\n</think>\n\nb\n\n${call({ i: 1 })}<|im_end|>`, { tools });
+  expect(reply).toMatchObject({ reasoning: "a", text: "b", toolCalls: called({ i: 1 }) });
+});
