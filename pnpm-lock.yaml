@@ -178,6 +178,9 @@ importers:
       '@warpfuse/gelu-cat':
         specifier: workspace:^
         version: link:../gelu-cat
+      '@warpfuse/hub':
+        specifier: workspace:^
+        version: link:../hub
       '@warpfuse/layers':
         specifier: workspace:^
         version: link:../layers

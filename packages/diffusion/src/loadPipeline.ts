@@ -1,17 +1,6 @@
-import { join } from "node:path";
 import { Device, device as deviceNamed, listTensors } from "@warpfuse/core";
-import {
-  attributed,
-  expectArguments,
-  expectKeys,
-  formatError,
-  isRecord,
-  listed,
-  oneOf,
-  readJsonFile,
-  show,
-  unexpected,
-} from "@warpfuse/core/kit";
+import { attributed, expectArguments, expectKeys, formatError, listed, oneOf, show } from "@warpfuse/core/kit";
+import { type DownloadProgress, openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
 import { loadModels } from "./models/loadModels.ts";
 import { readTransformerConfig } from "./models/transformerConfig.ts";
@@ -27,6 +16,8 @@ export interface LoadPipelineOptions {
   readonly quantize?: "int8" | "fp8";
   /** A single file in Black Forest Labs' or ComfyUI's naming, in place of the folder's weights. */
   readonly transformer?: string;
+  /** Told of downloads. */
+  readonly onProgress?: (progress: DownloadProgress) => void;
   readonly signal?: AbortSignal;
 }
 
@@ -36,8 +27,7 @@ const KINDS = new Map<unknown, Kind>([
   ["LongCatImageEditPipeline", "longcat-edit"],
 ]);
 
-function kindOf(index: unknown): Kind {
-  const name = isRecord(index) ? index._class_name : undefined;
+function kindOf({ _class_name: name }: Readonly<Record<string, unknown>>): Kind {
   const kind = KINDS.get(name);
   if (kind) return kind;
   throw formatError(
@@ -45,26 +35,27 @@ function kindOf(index: unknown): Kind {
   );
 }
 
-/** Loads Flux or LongCat from a folder that diffusers saved. */
-export async function loadPipeline(folder: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
+/** Loads Flux or LongCat from a folder that diffusers saved, or by its id on the Hugging Face Hub. */
+export async function loadPipeline(model: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
   expectArguments("loadPipeline", arguments, 2);
   try {
-    expectKeys("options", options as unknown, ["device", "quantize", "transformer", "signal"]);
-    if (typeof folder !== "string") throw unexpected("folder", "a path", folder);
-    const { transformer = join(folder, "transformer"), signal } = options;
+    expectKeys("options", options as unknown, ["device", "quantize", "transformer", "onProgress", "signal"]);
+    const { transformer, onProgress, signal } = options;
     const quantize = oneOf(undefined, "int8", "fp8")(options.quantize, "quantize");
     const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
-    const read = (path: string): Promise<unknown> => readJsonFile(join(folder, path));
-    const kind = kindOf(await read("model_index.json"));
-    const config = readTransformerConfig(await read("transformer/config.json"));
+    const folder = await openPipelineFolder(model, { onProgress, signal });
+    const kind = kindOf(folder.index);
+    const config = readTransformerConfig(await folder.config("transformer"));
     if (!kind.startsWith(config.family))
       throw formatError(`the pipeline is ${kind}'s, but the transformer ${config.family}'s`);
-    const schedule = readSchedule(await read("scheduler/scheduler_config.json"));
-    const vae = {
-      config: readVaeConfig(await read("vae/config.json")),
-      source: fileWeights(await listTensors(join(folder, "vae"))),
-    };
-    const source = fileWeights(await listTensors(transformer));
+    const [schedule, vaeConfig] = [
+      readSchedule(await folder.config("scheduler")),
+      readVaeConfig(await folder.config("vae")),
+    ];
+    const source = fileWeights(
+      await (transformer === undefined ? folder.weights("transformer") : listTensors(transformer)),
+    );
+    const vae = { config: vaeConfig, source: fileWeights(await folder.weights("vae")) };
     return new Pipeline(
       device,
       kind,

@@ -22,7 +22,8 @@ export async function mockHub(files: Record<string, unknown>) {
     hub.tokens.push(headers.authorization);
     const [, name] = url.split(`/resolve/${COMMIT}/`);
     if (hub.status !== 200) return response.writeHead(hub.status).end();
-    if (!name) return response.end(asBytes(url.includes("/tree/") ? Object.keys(files).map(entry) : { sha: COMMIT }));
+    const listed = Object.keys(files).filter((it) => url.includes("recursive=true") || !it.includes("/"));
+    if (!name) return response.end(asBytes(url.includes("/tree/") ? listed.map(entry) : { sha: COMMIT }));
     hub.downloads.push(name);
     if (hub.fileStatus !== 200) return response.writeHead(hub.fileStatus).end();
     const bytes = asBytes(files[name]);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expectFailure } from "@warpfuse/testing";
 import { describe, expect, test, vi } from "vitest";
-import { openModelFolder } from "../dist/index.js";
+import { openModelFolder, openPipelineFolder } from "../dist/index.js";
 import { BYTE_LEVEL, folderOf, safetensors } from "./folders.ts";
 import { COMMIT, mockHub } from "./mockHub.ts";
 
@@ -132,4 +132,24 @@ describe("a Hub id", () => {
     vi.stubEnv("HF_TOKEN", "hf_a\nb");
     await expectFailure(openWhole("org/model"), "ERR_ARGUMENT", /^org\/model: HF_TOKEN is not .* hf_$/);
   });
+});
+
+test("a pipeline's parts are downloaded as they are asked for", async () => {
+  const stem = "vae/diffusion_pytorch_model";
+  const hub = await mockHub({
+    ...{ "model_index.json": { a: 1 }, "scheduler/scheduler_config.json": { b: 2 }, "transformer/config.json": {} },
+    [`${stem}.safetensors.index.json`]: { weight_map: { w: "one.safetensors" } },
+    "vae/one.safetensors": safetensors("w", 10),
+  });
+  const folder = await openPipelineFolder("some/pipeline");
+  expect([folder.index, await folder.config("scheduler")]).toEqual([{ a: 1 }, { b: 2 }]);
+  expect((await folder.weights("vae")).entries.map(({ name }) => name)).toEqual(["w"]);
+  expect(hub.downloads).toEqual([
+    "model_index.json",
+    "scheduler/scheduler_config.json",
+    `${stem}.safetensors.index.json`,
+    "vae/one.safetensors",
+  ]);
+  await expectFailure(folder.config("vae"), "ERR_FILE", "has no vae/config.json");
+  await expectFailure(folder.weights("../a"), "ERR_ARGUMENT", "part must be");
 });

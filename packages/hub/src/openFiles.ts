@@ -1,0 +1,71 @@
+// What a transformers folder and a diffusers one share: where their files come from.
+import { existsSync, statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { type TensorListing, WarpfuseError } from "@warpfuse/core";
+import { attributed, Checkpoint, isRecord, unexpected } from "@warpfuse/core/kit";
+import type { DownloadOptions, FileSource } from "./FileSource.ts";
+import { readObject } from "./folderFiles.ts";
+import { HubSource } from "./HubSource.ts";
+
+const HUB_ID = /^(?!.*(\.\.|--))(\w[\w.-]*\/)?\w[\w.-]*$/;
+
+async function openSource(model: string, options: DownloadOptions): Promise<FileSource> {
+  if (!existsSync(model)) {
+    if (HUB_ID.test(model)) return HubSource.open(model, options);
+    throw new WarpfuseError("ERR_FILE", "there is no such folder, and it is not a Hub id such as Qwen/Qwen3-0.6B");
+  }
+  if (!statSync(model).isDirectory()) {
+    throw new WarpfuseError("ERR_FILE", "this is a file; give the folder that holds the configs and the safetensors");
+  }
+  const path = resolve(model);
+  return { path, fetch: async () => {}, list: () => readdir(path) };
+}
+
+export async function lacking(source: FileSource, what: string): Promise<WarpfuseError> {
+  const names = await source.list();
+  const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
+  let hint = "";
+  if (!has(/\.safetensors$/)) {
+    if (has(/\.gguf$/)) hint = "; GGUF files are not supported, so use the model's safetensors release";
+    else if (has(/\.(bin|pth?)$/)) hint = "; PyTorch .bin files are never opened, so convert with save_pretrained";
+  }
+  return new WarpfuseError("ERR_FILE", `the model has no ${what}${hint}`);
+}
+
+/** The tensors of `STEM.safetensors`, or of the shards that its index names. */
+export async function listWeights(source: FileSource, stem: string): Promise<TensorListing> {
+  const [single, index] = [`${stem}.safetensors`, `${stem}.safetensors.index.json`];
+  const present = () => [single, index].find((name) => existsSync(join(source.path, name)));
+  for (const name of [single, index]) if (!present()) await source.fetch([name], "required");
+  const name = present();
+  if (!name) throw await lacking(source, `${single} or ${index}`);
+  const map = name === index && (await readObject(source.path, index))?.weight_map;
+  if (isRecord(map)) {
+    // Reading the index refuses a name that leaves the folder; until then none may be written.
+    const shards = [...new Set(Object.values(map))].map(String).filter((shard) => !/\.\.|\0/.test(shard));
+    await source.fetch(shards, "required");
+  }
+  return (await Checkpoint.open(join(source.path, name))).list();
+}
+
+export interface Opened {
+  readonly source: FileSource;
+  /** Runs a step, and puts the model's name in its errors. */
+  named<T>(step: () => Promise<T>): Promise<T>;
+}
+
+export async function openFiles(model: string | URL, options: DownloadOptions): Promise<Opened> {
+  const name = model instanceof URL && model.protocol === "file:" ? fileURLToPath(model) : model;
+  if (typeof name !== "string" || name === "") throw unexpected("model", "a folder or a Hub id", model);
+  const named = <T>(step: () => Promise<T>): Promise<T> => {
+    return step().catch((error) => {
+      if (error?.syscall) throw new WarpfuseError("ERR_FILE", `${name}: ${error.message}`, { cause: error });
+      throw error?.message?.startsWith(resolve(name)) ? error : attributed(name, error);
+    });
+  };
+  options.signal?.throwIfAborted();
+  const source = await named(() => openSource(name, options));
+  return { source, named };
+}

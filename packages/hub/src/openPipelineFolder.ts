@@ -1,0 +1,56 @@
+import { join } from "node:path";
+import type { TensorListing } from "@warpfuse/core";
+import { expectArguments, expectKeys, unexpected } from "@warpfuse/core/kit";
+import type { DownloadOptions, FileSource } from "./FileSource.ts";
+import { type JsonObject, readObject } from "./folderFiles.ts";
+import { lacking, listWeights, openFiles } from "./openFiles.ts";
+
+/** A pipeline in diffusers' layout, with a folder for each part. */
+export interface PipelineFolder {
+  /** model_index.json */
+  readonly index: JsonObject;
+  /** A part's config.json, or the scheduler's scheduler_config.json. */
+  config(part: string): Promise<JsonObject>;
+  /** Lists a part's tensors. A Hub model's safetensors files are downloaded now. */
+  weights(part: string): Promise<TensorListing>;
+}
+
+function prefixOf(part: string): string {
+  if (typeof part === "string" && /^\w+$/.test(part)) return `${part}/`;
+  throw unexpected("part", "a folder's name", part);
+}
+
+function partOf(source: FileSource, part: string): FileSource {
+  const prefix = prefixOf(part);
+  return {
+    path: join(source.path, part),
+    fetch: (names, need) =>
+      source.fetch(
+        names.map((it) => prefix + it),
+        need,
+      ),
+    list: async () => (await source.list()).filter((it) => it.startsWith(prefix)),
+  };
+}
+
+async function required(source: FileSource, name: string): Promise<JsonObject> {
+  await source.fetch([name], "required");
+  const json = await readObject(source.path, name);
+  if (json) return json;
+  throw await lacking(source, name);
+}
+
+/** Opens a folder, or else a Hub id, whose parts are downloaded as they are needed. */
+export async function openPipelineFolder(model: string | URL, options: DownloadOptions = {}): Promise<PipelineFolder> {
+  expectArguments("openPipelineFolder", arguments, 2);
+  expectKeys("options", options as unknown, ["onProgress", "signal"]);
+  const { source, named } = await openFiles(model, options);
+  return {
+    index: await named(() => required(source, "model_index.json")),
+    config: (part) =>
+      named(async () =>
+        required(source, `${prefixOf(part)}${part === "scheduler" ? "scheduler_config" : "config"}.json`),
+      ),
+    weights: (part) => named(async () => listWeights(partOf(source, part), "diffusion_pytorch_model")),
+  };
+}
