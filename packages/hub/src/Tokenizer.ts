@@ -97,11 +97,11 @@ export class Tokenizer {
 
   /** The UTF-8 that a token stands for inside a text, which may be part of a character. */
   bytesOf(id: number): Uint8Array {
-    const text = this.decode([id, id]).slice(this.decode([id]).length);
-    if (!this.decode([id]).includes("\uFFFD")) return new TextEncoder().encode(text);
-    const spelling = this.#steps.model.vocab[id] as string;
+    const [alone, spelling] = [this.decode([id]), this.#steps.model.vocab[id] as string];
+    if (!alone.includes("\uFFFD") || spelling.includes("\uFFFD")) {
+      return new TextEncoder().encode(this.decode([id, id]).slice(alone.length));
+    }
     if (/^<0x\w\w>$/.test(spelling)) return Uint8Array.of(Number(spelling.slice(1, -1)));
-    if (spelling.includes("\uFFFD")) return new TextEncoder().encode(text);
     return Uint8Array.from(spelling, (it) => UNPRINTABLE[it.charCodeAt(0) - 256] ?? it.charCodeAt(0));
   }
 

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { type TensorListing, WarpfuseError } from "@warpfuse/core";
 import { attributed, Checkpoint, isRecord, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { readObject } from "./folderFiles.ts";
+import { type JsonObject, readObject } from "./folderFiles.ts";
 import { HubSource } from "./HubSource.ts";
 
 const HUB_ID = /^(?!.*(\.\.|--))(\w[\w.-]*\/)?\w[\w.-]*$/;
@@ -23,7 +23,7 @@ async function openSource(model: string, options: DownloadOptions): Promise<File
   return { path, fetch: async () => {}, list: () => readdir(path) };
 }
 
-export async function lacking(source: FileSource, what: string): Promise<WarpfuseError> {
+async function lacking(source: FileSource, what: string): Promise<WarpfuseError> {
   const names = await source.list();
   const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
   let hint = "";
@@ -32,6 +32,13 @@ export async function lacking(source: FileSource, what: string): Promise<Warpfus
     else if (has(/\.(bin|pth?)$/)) hint = "; PyTorch .bin files are never opened, so convert with save_pretrained";
   }
   return new WarpfuseError("ERR_FILE", `the model has no ${what}${hint}`);
+}
+
+export async function requiredObject(source: FileSource, name: string): Promise<JsonObject> {
+  await source.fetch([name], "required");
+  const json = await readObject(source.path, name);
+  if (json) return json;
+  throw await lacking(source, name);
 }
 
 /** The tensors of `STEM.safetensors`, or of the shards that its index names. */

@@ -1,9 +1,9 @@
 import type { TensorListing } from "@warpfuse/core";
 import { expectArguments, expectKeys } from "@warpfuse/core/kit";
-import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { type JsonObject, readObject } from "./folderFiles.ts";
+import type { DownloadOptions } from "./FileSource.ts";
+import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
-import { lacking, listWeights, openFiles } from "./openFiles.ts";
+import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
 import type { Tokenizer } from "./Tokenizer.ts";
 
 export interface FolderOptions extends DownloadOptions {
@@ -23,19 +23,12 @@ export interface ModelFolder {
   tokenizer(): Promise<Tokenizer>;
 }
 
-async function readConfig(source: FileSource): Promise<JsonObject> {
-  await source.fetch(["config.json"], "required");
-  const config = await readObject(source.path, "config.json");
-  if (!config) throw await lacking(source, "config.json");
-  return config;
-}
-
 /** Opens a folder, or else a Hub id such as "Qwen/Qwen3-0.6B", whose files are downloaded as they are needed. */
 export async function openModelFolder(model: string | URL, options: FolderOptions = {}): Promise<ModelFolder> {
   expectArguments("openModelFolder", arguments, 2);
   expectKeys("options", options as unknown, ["onProgress", "signal", "checkConfig"]);
   const { source, named } = await openFiles(model, options);
-  const config = await named(() => readConfig(source));
+  const config = await named(() => requiredObject(source, "config.json"));
   await options.checkConfig?.(config);
   await named(() => source.fetch(["generation_config.json"], "optional"));
   return {

@@ -2,8 +2,8 @@ import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
 import { expectArguments, expectKeys, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { type JsonObject, readObject } from "./folderFiles.ts";
-import { lacking, listWeights, openFiles } from "./openFiles.ts";
+import type { JsonObject } from "./folderFiles.ts";
+import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
 
 /** A pipeline in diffusers' layout, with a folder for each part. */
 export interface PipelineFolder {
@@ -33,23 +33,16 @@ function partOf(source: FileSource, part: string): FileSource {
   };
 }
 
-async function required(source: FileSource, name: string): Promise<JsonObject> {
-  await source.fetch([name], "required");
-  const json = await readObject(source.path, name);
-  if (json) return json;
-  throw await lacking(source, name);
-}
-
 /** Opens a folder, or else a Hub id, whose parts are downloaded as they are needed. */
 export async function openPipelineFolder(model: string | URL, options: DownloadOptions = {}): Promise<PipelineFolder> {
   expectArguments("openPipelineFolder", arguments, 2);
   expectKeys("options", options as unknown, ["onProgress", "signal"]);
   const { source, named } = await openFiles(model, options);
   return {
-    index: await named(() => required(source, "model_index.json")),
+    index: await named(() => requiredObject(source, "model_index.json")),
     config: (part) =>
       named(async () =>
-        required(source, `${prefixOf(part)}${part === "scheduler" ? "scheduler_config" : "config"}.json`),
+        requiredObject(source, `${prefixOf(part)}${part === "scheduler" ? "scheduler_config" : "config"}.json`),
       ),
     weights: (part) => named(async () => listWeights(partOf(source, part), "diffusion_pytorch_model")),
   };
