@@ -33,10 +33,14 @@ def layer_time(name: str, layers: int, quantize: bool) -> dict[str, float]:
     return importlib.import_module("layers").time_at_real_size(name, layers, quantize)
 
 
+def images(call: str, **arguments: object) -> object:
+    return getattr(importlib.import_module("images"), call)(**arguments)
+
+
 if __name__ == "__main__":
     torch._dynamo.config.recompile_limit = 64
     replies, sys.stdout = sys.stdout, sys.stderr
-    requests = {fn.__name__: fn for fn in (versions, time, host_call, load, layer, layer_time)}
+    requests = {fn.__name__: fn for fn in (versions, time, host_call, load, layer, layer_time, images)}
     for line in sys.stdin:
         arguments = json.loads(line)
         reply = requests[arguments.pop("request")](**arguments)

@@ -3,6 +3,7 @@ export { Conversion, type ConversionOptions, checkConversion, type Part } from "
 export type { Patterns, SkippedLayer } from "./convert/chooseLayers.ts";
 export { writeModelFolder } from "./convert/writeModelFolder.ts";
 export type { HostTensor } from "./cpu/HostTensor.ts";
+export { tanhGelu } from "./cpu/tanhGelu.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
 export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
 export { loadAddon } from "./cuda/loadAddon.ts";
@@ -26,6 +27,7 @@ export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
 export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
+export { checkGateAndResidual } from "./gemm/checkGateAndResidual.ts";
 export { hopperKnobs } from "./gemm/hopperKnobs.ts";
 export {
   ACTIVATIONS,
@@ -34,6 +36,7 @@ export {
   type ProductOperands,
   type ProductWeight,
   SCALE_BLOCK,
+  wholeVectors,
 } from "./gemm/Product.ts";
 export { isStreamed, planStreamed } from "./gemm/planStreamed.ts";
 export { planTiles } from "./gemm/planTiles.ts";
@@ -63,6 +66,7 @@ export type {
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
+export { isHopper } from "./op/targets.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
 export { encodeFp8, writeFp8Rows } from "./quantize/writeFp8Rows.ts";
 export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";

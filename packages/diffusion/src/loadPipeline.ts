@@ -1,5 +1,15 @@
 import { Device, device as deviceNamed, listTensors } from "@warpfuse/core";
-import { attributed, expectArguments, expectKeys, formatError, listed, oneOf, show } from "@warpfuse/core/kit";
+import {
+  attributed,
+  expectArguments,
+  expectKeys,
+  formatError,
+  isHopper,
+  listed,
+  oneOf,
+  show,
+  warn,
+} from "@warpfuse/core/kit";
 import { type DownloadProgress, openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
 import { loadModels } from "./models/loadModels.ts";
@@ -14,6 +24,8 @@ export interface LoadPipelineOptions {
   readonly device?: Device | string;
   /** Quantises the blocks' linear layers. Embedders, modulation and the final layer stay float. */
   readonly quantize?: "int8" | "fp8";
+  /** Attention in 8 bits, on Hopper. */
+  readonly attention?: "fp8";
   /** A single file in Black Forest Labs' or ComfyUI's naming, in place of the folder's weights. */
   readonly transformer?: string;
   /** Told of downloads. */
@@ -39,10 +51,20 @@ function kindOf({ _class_name: name }: Readonly<Record<string, unknown>>): Kind 
 export async function loadPipeline(model: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
   expectArguments("loadPipeline", arguments, 2);
   try {
-    expectKeys("options", options as unknown, ["device", "quantize", "transformer", "onProgress", "signal"]);
+    expectKeys("options", options as unknown, [
+      "device",
+      "quantize",
+      "attention",
+      "transformer",
+      "onProgress",
+      "signal",
+    ]);
     const { transformer, onProgress, signal } = options;
     const quantize = oneOf(undefined, "int8", "fp8")(options.quantize, "quantize");
     const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
+    const attention = oneOf(undefined, "fp8")(options.attention, "attention");
+    if (attention && !isHopper(device.info))
+      warn(`attention: "fp8" needs a Hopper GPU, so ${device.info.name} computes it in BF16.`);
     const folder = await openPipelineFolder(model, { onProgress, signal });
     const kind = kindOf(folder.index);
     const config = readTransformerConfig(await folder.config("transformer"));
@@ -60,7 +82,7 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       device,
       kind,
       schedule,
-      await loadModels({ config, source }, vae, { device, quantize, signal }),
+      await loadModels({ config, source }, vae, { device, quantize, attention, signal }),
     );
   } catch (error) {
     throw attributed("loadPipeline", error);

@@ -3,6 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { crc32 } from "node:zlib";
 import { loadTensors, saveTensors } from "@warpfuse/core";
+import { convRot } from "@warpfuse/core/kit";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
 import sharp from "sharp";
 
@@ -98,4 +99,33 @@ export function asSingleFile(weights, prefix, normEnding) {
     return [prefix + name, whole];
   });
   return Object.fromEntries(stacked);
+}
+
+/** A single file's tensors as quantised files hold them. Plain FP8 casts every tensor; the others, the blocks' matrices. */
+export async function storedAs(format, tensors) {
+  const stored = {};
+  for (const [name, it] of Object.entries(tensors)) {
+    stored[name] = format === "plain FP8" ? it.cast("float8_e4m3fn") : it;
+    if (format === "plain FP8" || it.shape.length < 2 || !name.includes("_blocks.")) continue;
+    const [layer, rotate] = [name.slice(0, -"weight".length), format === "scaled FP8" ? undefined : 64];
+    const values = convRot(await it.toArray(), rotate);
+    const step =
+      values.reduce((most, x) => Math.max(most, Math.abs(x)), 0) / { "scaled FP8": 448, INT8: 127, INT4: 7 }[format];
+    const codes = values.map((x) => (rotate ? Math.round(x / step) : x / step));
+    const nibbles = () =>
+      Uint8Array.from({ length: codes.length / 2 }, (_, i) => (codes[2 * i] & 15) | (codes[2 * i + 1] << 4));
+    stored[name] =
+      format === "INT4"
+        ? cpu.fromBytes(nibbles(), [it.shape[0], it.shape[1] / 2], "int8")
+        : cpu.tensor(codes, it.shape, rotate ? "int8" : "float8_e4m3fn");
+    stored[`${layer}${rotate ? "weight_scale" : "scale_weight"}`] = cpu.tensor([step], [], "float32");
+    const description = {
+      format: format === "INT4" ? "convrot_w4a4" : "int8_tensorwise",
+      convrot: true,
+      convrot_groupsize: rotate,
+    };
+    const bytes = Buffer.from(JSON.stringify(description));
+    if (rotate) stored[`${layer}comfy_quant`] = cpu.fromBytes(bytes, [bytes.length], "uint8");
+  }
+  return { ...stored, ...(format === "scaled FP8" && { scaled_fp8: cpu.zeros([0], "float8_e4m3fn") }) };
 }

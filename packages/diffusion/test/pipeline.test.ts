@@ -1,12 +1,12 @@
 import { join } from "node:path";
-import { saveTensors } from "@warpfuse/core";
-import { relativeError } from "@warpfuse/core/kit";
+import { RTX_4090, saveTensors } from "@warpfuse/core";
+import { isHopper, relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import sharp from "sharp";
 import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
 import { sizeForEditing } from "../dist/pipeline/ImageRequest.js";
-import { asSingleFile, openCase } from "./folders.ts";
+import { asSingleFile, openCase, storedAs } from "./folders.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
 
@@ -49,6 +49,24 @@ describeDevices("the pipeline", (device) => {
     await expectMatch(await latentsOf(found, { device, transformer }), await latentsOf(found, { device }));
   });
 
+  test.each([
+    ["plain FP8", 0.07],
+    ["scaled FP8", 0.07],
+    ["INT8", 0.03],
+    ["INT4", 0.2],
+  ])("a single file in %s stays close", async (format, allowed) => {
+    const found = await openCase("flux-schnell");
+    const transformer = join(found.folder, "single.safetensors");
+    await saveTensors(transformer, await storedAs(format, asSingleFile(found.weights, "", "scale")));
+    const error = await relativeError(await latentsOf(found, { device, transformer }), found.latents);
+    expect(error).toSatisfy((it) => it > allowed / 10 && it < allowed);
+  });
+
+  test.skipIf(!isHopper(device?.info ?? RTX_4090))("stays close with attention in 8 bits", async () => {
+    const found = await openCase("longcat-edit-turbo");
+    expect(await relativeError(await latentsOf(found, { device, attention: "fp8" }), found.latents)).toBeLessThan(0.02);
+  });
+
   test("a seed repeats its latents after another size, a signal stops the steps, and nothing leaks", async () => {
     const {
       folder,
@@ -85,6 +103,21 @@ test.each([
 ])("%s with %j is refused", async (file, change, message) => {
   const { folder } = await openCase("flux-schnell", { [file]: change });
   await expectFailure(loadPipeline(folder, { device: cpu }), "ERR_FORMAT", message);
+});
+
+test("weights or a picture that cannot fit are refused before the long work", async () => {
+  const {
+    folder,
+    request: { noise, ...request },
+  } = await openCase("flux-schnell");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  using _ = vi.spyOn(cpu, "memory").mockReturnValue({ freeBytes: 2 ** 20, reservedBytes: 0, liveBytes: 0 });
+  await expectFailure(loadPipeline(folder, { device: cpu }), "ERR_OUT_OF_MEMORY", 'try quantize: "int8"');
+  await expectFailure(
+    pipeline.generate({ ...request, width: 2048 }),
+    "ERR_OUT_OF_MEMORY",
+    "a picture of 2048 x 48 needs",
+  );
 });
 
 test("a request that the model cannot take is refused before a step", async () => {

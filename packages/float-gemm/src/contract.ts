@@ -2,6 +2,7 @@ import { type CommonOptions, type FloatDType, type OpMembers, type Tensor, Warpf
 import {
   ACTIVATIONS,
   ceilDiv,
+  checkGateAndResidual,
   expectDims,
   expectSameDType,
   FLOATS,
@@ -116,7 +117,7 @@ function checkScales(specs: Specs, { activation }: Options): void {
 }
 
 export function check(specs: Specs, options: Options): { out: TensorSpec } {
-  const { a, weight, bias, gate, residual } = specs;
+  const { a, weight, bias } = specs;
   const { activation, outDtype = a.dtype === FP8 ? "bfloat16" : a.dtype } = options;
   if (a.shape.length === 0) throw shapeError("a must have shape [..., K], but is a scalar");
   expectDims("weight", weight, ["N", a.shape.at(-1) as number]);
@@ -126,13 +127,8 @@ export function check(specs: Specs, options: Options): { out: TensorSpec } {
   if (activation === "swiglu" && rows % 2 !== 0) {
     throw shapeError(`with SwiGLU, weight must have as many gate rows as up rows, but has ${rows}`);
   }
-  if ((gate || residual) && activation !== "none") {
-    throw new WarpfuseError("ERR_ARGUMENT", `gate and residual cannot be used with activation "${activation}"`);
-  }
   const out = { dtype: outDtype, shape: a.shape.with(-1, activation === "swiglu" ? rows / 2 : rows) };
   expectDims("bias", bias, [rows]);
-  expectDims("gate", gate, [rows]);
-  expectDims("residual", residual, out.shape);
-  expectSameDType({ "the result": out, residual });
+  checkGateAndResidual(specs, out, activation);
   return { out };
 }

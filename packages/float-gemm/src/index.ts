@@ -4,7 +4,7 @@ export {
   quantizeCheckpointFp8,
 } from "./checkpoint/quantizeCheckpointFp8.ts";
 export type { FloatGemm, FloatGemmInputs, FloatGemmOptions, OperandDType } from "./contract.ts";
-export { type Conv3x3, type Conv3x3Inputs, type Conv3x3Options, conv3x3 } from "./conv3x3.ts";
+export { type Conv3x3, type Conv3x3Inputs, type Conv3x3Options, conv3x3 } from "./conv/conv3x3.ts";
 export { floatGemm } from "./floatGemm.ts";
 export {
   type QuantizedFp8,

@@ -1,4 +1,12 @@
-import { type Call, type HostTensor, type Inputs, MINIFLOATS, product, SCALE_BLOCK } from "@warpfuse/core/kit";
+import {
+  type Call,
+  type HostTensor,
+  type Inputs,
+  MINIFLOATS,
+  product,
+  SCALE_BLOCK,
+  tanhGelu,
+} from "@warpfuse/core/kit";
 import { FP8, hasBlockScales, type OperandDType, type Options, type inputs as rules } from "./contract.ts";
 
 /** Weight rows that one pass over a row of `a` serves. */
@@ -51,7 +59,6 @@ function multiply(readA: RowReader, readWeight: RowReader, rows: number, columns
 }
 
 const silu = (x: number): number => x / (1 + Math.exp(-x));
-const gelu = (x: number): number => x / (1 + Math.exp(-Math.sqrt(8 / Math.PI) * (x + 0.044715 * x ** 3)));
 
 /** The result, before it is rounded to its dtype. */
 export function productValues(
@@ -78,7 +85,7 @@ export function productValues(
     const [row, n] = [Math.floor(i / columns), i % columns];
     const y = linear(row, n);
     if (activation === "swiglu") return silu(y) * linear(row, columns + n);
-    return activation === "gelu" ? gelu(y) : (residual?.[i] ?? 0) + (gate?.[n] ?? 1) * y;
+    return activation === "gelu" ? tanhGelu(y) : (residual?.[i] ?? 0) + (gate?.[n] ?? 1) * y;
   });
 }
 

@@ -24,16 +24,16 @@ testRandomCalls(
   conv3x3,
   (choose) => {
     const [height, width, channels, outputs] = [
-      choose.integer(2, 14),
-      choose.integer(2, 14),
-      choose.oneOf(8, 24, 64),
+      choose.integer(2, 20),
+      choose.integer(2, 36),
+      choose.oneOf(8, 24, 72),
       choose.oneOf(3, 32, 136),
     ];
     const resample = choose.oneOf("none", "up", "down");
     const sizes = [height, width].map((it) => Math.floor(it * { none: 1, up: 2, down: 0.5 }[resample]));
     const shapes = [[height, width, channels], [outputs, 3, 3, channels], [outputs], [...sizes, outputs]];
     const [x, weight, bias, residual] = shapes.map((shape, seed) => cpu.randn(shape, "bfloat16", { seed }));
-    return { inputs: { x, weight, ...choose.oneOf({}, { bias, residual }) }, options: { resample } };
+    return { inputs: { x, weight, ...choose.oneOf({}, { bias }, { bias, residual }) }, options: { resample } };
   },
   { out: { rowError: 8e-3 } },
 );

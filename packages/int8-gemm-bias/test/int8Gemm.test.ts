@@ -39,6 +39,15 @@ const CONFIGS = [{ tile: "few-rows" }, { tile: "few-rows", warps: 2 }, ...TILED,
 const configsFor = (inputs, options = {}) => runnableConfigs(int8Gemm, { inputs, options }, CONFIGS);
 
 describeDevices("int8Gemm", (device) => {
+  test("the gate multiplies the sum and the bias, and the result may replace the residual", async () => {
+    const floats = (...values) => device.tensor(values, [values.length], "float32");
+    const [a, weight] = [device.tensor([1, 2], [2], "int8"), device.tensor([1, 1, 3, -1], [2, 2], "int8")];
+    const [aScale, residual] = [floats(2).reshape([]), floats(100, 200)];
+    const inputs = { a, aScale, weight, weightScale: floats(1, 4), bias: floats(1, 2), gate: floats(-1, 3), residual };
+    int8Gemm(inputs, { outDtype: "float32", out: residual });
+    expect([...(await residual.toArray())]).toEqual([93, 230]);
+  });
+
   test.each(["int8", "int4"])("K = 0 gives the bias, as %s", async (weightFormat) => {
     const bias = cpu.tensor([1, -2, 3], [3], "float16");
     const { out } = await runGuarded(device, int8Gemm, {
@@ -82,6 +91,11 @@ describeGpu("int8Gemm", (gpu) => {
           upWeightScale: cpu.tensor([0.001], [], "bfloat16"),
         });
       const outDtype = choose.oneOf("bfloat16", "float16", "float32");
+      if (form === "plain" && seed % 3 > 0)
+        Object.assign(inputs, {
+          gate: cpu.randn([n], "bfloat16", { seed }),
+          residual: cpu.randn([m, n], outDtype, { seed }),
+        });
       const options = { weightFormat, outDtype, activation: form === "plain" ? "none" : "swiglu" };
 
       const results = [];

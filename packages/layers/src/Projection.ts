@@ -14,11 +14,12 @@ import {
   shapeError,
   unexpected,
 } from "@warpfuse/core/kit";
+import { geluCat } from "@warpfuse/gelu-cat";
 import { ROTATE_GROUPS } from "@warpfuse/int8-gemm-bias";
-import { type OutputFormat, swiglu } from "@warpfuse/ops";
+import { gelu, type HalfDType, type OutputFormat, swiglu } from "@warpfuse/ops";
 import { split } from "./concat.ts";
 import { canStack, hasBlockScales, inputsOf, runsOf, stacked, type Weights } from "./linearWeights.ts";
-import { type Activations, type Product, productOf, type WeightQuantization } from "./products.ts";
+import { type Activations, type Epilogue, type Product, productOf, type WeightQuantization } from "./products.ts";
 
 export interface QuantizeOptions {
   /**
@@ -28,6 +29,15 @@ export interface QuantizeOptions {
   readonly quantize?: boolean | WeightQuantization;
   /** With INT8: the ConvRot group, for the layers whose width it divides. */
   readonly rotate?: number;
+}
+
+export interface ForwardOptions<D extends FloatDType> {
+  readonly outDtype?: D;
+  readonly out?: Tensor<D>;
+  /** `[outputs]`: multiplies the result. */
+  readonly gate?: Tensor<FloatDType>;
+  /** Added last. `out` may be this tensor. */
+  readonly residual?: Tensor<D>;
 }
 
 /** Checks the options, and gives the format that they ask for. */
@@ -136,21 +146,56 @@ export class Projection implements Disposable {
     return x;
   }
 
-  /** Without `outDtype`, the result has the dtype of the input's floats, and is BF16 for codes alone. */
+  /** Fills `out`, with each product's own columns of what the epilogue reads. Use it in a scope. */
+  #multiply(x: Activations, out: Tensor<FloatDType>, { activation, gate, residual }: Epilogue): void {
+    const sizes = this.#products.map(({ outputs }) => outputs);
+    const [outs, gates, residuals] = [out, gate, residual].map((it) => (it ? split(it, -1, sizes) : []));
+    for (const [i, it] of this.#products.entries())
+      it.multiply(x, outs[i], { activation, gate: gates[i], residual: residuals[i] });
+  }
+
+  /** Without `outDtype` or `out`, the result has the dtype of the input's floats, and is BF16 for codes alone. */
   forward<X extends FloatDType = "bfloat16", D extends FloatDType = X>(
     input: Tensor<X> | Activations,
-    options: { readonly outDtype?: D } = {},
+    options: ForwardOptions<D> = {},
   ): Tensor<NoInfer<D>> {
     return attempt("forward", () => {
-      expectKeys("options", options as unknown, ["outDtype"]);
-      const outDtype = oneOf(undefined, ...FLOATS)(options.outDtype, "outDtype");
+      expectKeys("options", options as unknown, ["outDtype", "out", "gate", "residual"]);
+      const { outDtype: asked, ...tensors } = options;
+      const outDtype = oneOf(undefined, ...FLOATS)(asked, "outDtype");
       const x = this.#activationsOf(input);
+      for (const [name, it] of Object.entries(tensors).filter(([, it]) => it !== undefined)) {
+        expectTensor(name, it);
+        expectDims(name, it, name === "gate" ? [this.outputs] : x.data.shape.with(-1, this.outputs));
+      }
+      if (tensors.out && outDtype && outDtype !== tensors.out.dtype)
+        throw unexpected("outDtype", "that of out", outDtype);
       return scope(() => {
-        const out = resultFor(x, this.outputs, outDtype);
-        const sizes = this.#products.map(({ outputs }) => outputs);
-        for (const [i, part] of split(out, -1, sizes).entries()) this.#products[i].multiply(x, part);
+        const out = tensors.out ?? resultFor(x, this.outputs, outDtype);
+        this.#multiply(x, out, tensors);
         return out as Tensor<D>;
       });
+    });
+  }
+
+  /**
+   * GELU of the outputs, as an input for the projection whose format is `next`. It goes in the last columns of `rows`,
+   * `[T, columns]`, whose others are passed on as they are.
+   */
+  gelu(input: Tensor<FloatDType> | Activations, rows: Tensor<HalfDType>, next: OutputFormat = {}): Activations {
+    const x = this.#activationsOf(input);
+    const from = rows.shape[1] - this.outputs;
+    return scope(() => {
+      // A quantiser reads the rows anyway, and has the time for it; a product's epilogue holds up the tensor cores.
+      if (next.quantize && from % 8 === 0 && this.outputs % 8 === 0) {
+        this.#multiply(x, rows.narrow(1, from, this.outputs), {});
+        return gelu({ x: rows }, { from, ...next });
+      }
+      if (this.#products.every(({ hasGelu }) => hasGelu))
+        this.#multiply(x, rows.narrow(1, from, this.outputs), { activation: "gelu" });
+      else
+        geluCat({ attention: rows.narrow(1, 0, from), mlp: this.forward(x, { outDtype: rows.dtype }) }, { out: rows });
+      return { data: rows };
     });
   }
 
@@ -167,7 +212,7 @@ export class Projection implements Disposable {
       // Other FP8 codes cost a launch either way, and ops' swiglu makes them from the plain product.
       if (product.hasSwiglu && others.length === 0 && next.quantize !== "fp8") {
         const data = resultFor(x, half);
-        product.multiply(x, data, "swiglu");
+        product.multiply(x, data, { activation: "swiglu" });
         return { data };
       }
       const [gate, up] = split(this.forward(x), -1, [half, half]);
@@ -184,4 +229,4 @@ export class Projection implements Disposable {
   }
 }
 
-limitArguments(Projection, { forward: 2, swiglu: 2 });
+limitArguments(Projection, { forward: 2, gelu: 3, swiglu: 2 });

@@ -1,10 +1,9 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
 import { attempt, expectArguments, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
-import { geluCat } from "@warpfuse/gelu-cat";
-import { modulatedLayerNorm, type RopeTable, rope, scaledAdd, silu } from "@warpfuse/ops";
-import { sdpa } from "@warpfuse/sdpa-d192";
+import { type RopeTable, silu } from "@warpfuse/ops";
 import { split } from "./concat.ts";
-import { inputsOf } from "./linearWeights.ts";
+import { HEAD_SIZE, singleBlock } from "./fluxBlocks.ts";
+import { inputsOf, rowsOf } from "./linearWeights.ts";
 import { type Layer, type LayerOptions, loadLayer, type Parts } from "./loadLayer.ts";
 
 export type HalfDType = "bfloat16" | "float16";
@@ -20,9 +19,6 @@ export interface FluxSingleBlock extends Layer {
   readonly width: number;
   forward<D extends HalfDType>(inputs: FluxInputs<D>): Tensor<D>;
 }
-
-const HEAD_SIZE = 128;
-const LARGEST_FLOAT16 = 65504;
 
 const DIFFUSERS = {
   modulation: "norm.linear",
@@ -41,31 +37,38 @@ function build(parts: Parts, { eps }: LayerOptions): Omit<FluxSingleBlock, keyof
   const names = parts.has("linear1.weight") || parts.has("linear2.weight") ? COMFY : DIFFUSERS;
   const last = parts.linear(names.narrowing, ["width", "width + MLP width"]);
   const [width, hidden] = [last.weight.shape[0], inputsOf(last) - last.weight.shape[0]];
-  const [, heads] = parts.share("heads", width / HEAD_SIZE)(1);
+  parts.share("heads", width / HEAD_SIZE);
   const sizes = [width, width, width, hidden];
   const modulation = parts.project([parts.linear(names.modulation, [3 * width, width])]);
-  const widening = parts.project(
-    names.widening.map((name, i) => parts.linear(name, [names === COMFY ? 3 * width + hidden : sizes[i], width])),
+  const stored = names.widening.map((name, i) =>
+    parts.linear(name, [names === COMFY ? 3 * width + hidden : sizes[i], width]),
   );
-  const narrowing = parts.project([last]);
-  const norms = names.norms.map((name) =>
-    parts.keep(parts.tensor(parts.has(`${name}.scale`) ? `${name}.scale` : `${name}.weight`, [HEAD_SIZE])),
-  );
+  const widening =
+    names === COMFY ? [rowsOf(stored[0], [0, 3 * width]), rowsOf(stored[0], [3 * width, hidden])] : stored;
+  const block = {
+    ...{
+      qkv: parts.project(widening.slice(0, -1)),
+      up: parts.project(widening.slice(-1)),
+      output: parts.project([last]),
+    },
+    norms: names.norms.map((name) =>
+      parts.keep(
+        parts.tensor(parts.has(`${name}.scale`) ? `${name}.scale` : `${name}.weight`, [HEAD_SIZE]).cast("float32"),
+      ),
+    ),
+  };
 
   function forward<D extends HalfDType>({ x, condition, cos, sin }: FluxInputs<D>): Tensor<D> {
-    const [batch, tokens] = x.shape;
-    const byHead = (tensor: Tensor<D>): Tensor<D> => tensor.reshape([batch, tokens, heads, HEAD_SIZE]);
-    const [shift, scale, gate] = split(modulation.forward(silu({ x: condition })), 1, [width, width, width]);
-    const [q, k, v, mlp] = split(widening.forward(modulatedLayerNorm({ x, scale, shift }, { eps })), 2, sizes);
-    for (const [i, it] of [q, k].map(byHead).entries()) rope({ x: it, cos, sin, weight: norms[i] }, { eps, out: it });
-
-    // Attention writes straight into the concatenation, so geluCat has only the MLP's half to do.
-    const joined = x.device.empty([batch, tokens, width + hidden], x.dtype);
-    const attention = joined.narrow(2, 0, width);
-    sdpa<HalfDType>({ q: byHead(q), k: byHead(k), v: byHead(v) }, { out: { out: byHead(attention) } });
-    const y = narrowing.forward(geluCat({ attention, mlp }, { out: joined }));
-    // Flux's residual outgrows FP16, and one infinity would make the next block's norm NaN.
-    return scaledAdd({ x, y, scale: gate }, { clip: x.dtype === "float16" ? LARGEST_FLOAT16 : undefined });
+    const [out, modulations] = [x.clone(), modulation.forward(silu({ x: condition }), { outDtype: x.dtype })];
+    for (let i = 0; i < x.shape[0]; i++)
+      scope(() =>
+        singleBlock(block, out.select(0, i), split(modulations.select(0, i), 0, [width, width, width]), {
+          cos,
+          sin,
+          eps,
+        }),
+      );
+    return out;
   }
 
   return {

@@ -2,7 +2,7 @@
 import { type FloatDType, scope, type Tensor } from "@warpfuse/core";
 import { retain, SCALE_BLOCK } from "@warpfuse/core/kit";
 import { floatGemm, quantizeFp8, quantizeFp8Weight, type SwigluFp8Inputs, swigluFp8 } from "@warpfuse/float-gemm";
-import { Int8Linear, type Int8Weights, int8Gemm, quantizeLinear } from "@warpfuse/int8-gemm-bias";
+import { Int8Linear, type Int8Weights, int8Gemm, quantizeInt8, quantizeLinear } from "@warpfuse/int8-gemm-bias";
 import type { HalfDType, OutputFormat } from "@warpfuse/ops";
 import { fp8BlockFor, hasBlockScales, inputsOf, type Weights } from "./linearWeights.ts";
 
@@ -20,13 +20,21 @@ export interface Activations {
 /** What float weights are quantised to. */
 export type WeightQuantization = "int8" | "fp8";
 
+/** What a product does to its sums: `activation`, or `residual + gate * y`. */
+export interface Epilogue {
+  readonly activation?: "swiglu" | "gelu";
+  readonly gate?: Float;
+  readonly residual?: Float;
+}
+
 /** One matrix, and the kernel for its format. */
 export interface Product extends Disposable {
   readonly outputs: number;
   readonly format: OutputFormat;
   /** Whether the epilogue can give `silu(gate) * up` of the outputs' halves. */
   readonly hasSwiglu: boolean;
-  multiply(x: Activations, out: Float, activation?: "swiglu"): void;
+  readonly hasGelu: boolean;
+  multiply(x: Activations, out: Float, epilogue?: Epilogue): void;
   /** Where the epilogue can also quantise that to FP8 in blocks. */
   swigluFp8?(x: Activations): Activations;
 }
@@ -43,8 +51,12 @@ function floatProduct(weights: Weights): Product {
     outputs: weight.shape[0],
     format: {},
     hasSwiglu: true,
-    multiply({ data, float }, out, activation) {
-      floatGemm({ a: float ?? (data as Tensor<HalfDType>), weight, bias }, { out, outDtype: out.dtype, activation });
+    hasGelu: true,
+    multiply({ data, float }, out, { activation, ...more } = {}) {
+      floatGemm(
+        { a: float ?? (data as Tensor<HalfDType>), weight, bias, ...more },
+        { out, outDtype: out.dtype, activation },
+      );
     },
     [Symbol.dispose]() {
       for (const it of [weight, bias]) it?.dispose();
@@ -70,8 +82,9 @@ function fp8Product(weights: Weights): Product {
     outputs: weight.shape[0],
     format: weights.weightOnly ? {} : { quantize: "fp8", block },
     hasSwiglu,
-    multiply: (x, out, activation) =>
-      scope(() => void floatGemm(inputsFor(x), { out, outDtype: out.dtype, activation })),
+    hasGelu: true,
+    multiply: (x, out, { activation, ...more } = {}) =>
+      scope(() => void floatGemm({ ...inputsFor(x), ...more }, { out, outDtype: out.dtype, activation })),
     ...(hasSwiglu && block && !weights.weightOnly && { swigluFp8: (x) => scope(() => swigluFp8(inputsFor(x))) }),
     [Symbol.dispose]() {
       for (const it of [weight, weightScale, bias]) it?.dispose();
@@ -85,12 +98,20 @@ function int8Product(layer: Int8Linear): Product {
     outputs: layer.outFeatures,
     format: { quantize: "int8", rotate },
     hasSwiglu: true,
-    multiply({ data, scale }, out, activation) {
-      if (scale) {
-        const inputs = { a: data as Tensor<"int8">, aScale: scale, weight, weightScale, bias };
-        int8Gemm(inputs, { out, outDtype: out.dtype, activation, weightFormat });
-      } else layer.forward(data as Float, { out, activation });
-    },
+    hasGelu: false,
+    multiply: (x, out, { activation, ...more } = {}) =>
+      scope(() => {
+        const { data, scale } = x.scale ? x : quantizeInt8({ x: x.data as Float }, { rotate });
+        const inputs = {
+          a: data as Tensor<"int8">,
+          aScale: scale as Tensor<"float32">,
+          weight,
+          weightScale,
+          bias,
+          ...more,
+        };
+        int8Gemm(inputs, { out, outDtype: out.dtype, activation: activation as "swiglu" | undefined, weightFormat });
+      }),
     [Symbol.dispose]: () => layer.dispose(),
   };
 }

@@ -1,9 +1,9 @@
 import { Device, device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectArguments, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
-import { fileWeights, loadedBytes } from "@warpfuse/layers";
+import { fileWeights, loadedBytes, roomOn } from "@warpfuse/layers";
 import { BatchingEngine } from "./engine/BatchingEngine.ts";
-import { type CapacityOptions, fitCapacity, roomOn } from "./engine/fitCapacity.ts";
+import { type CapacityOptions, fitCapacity } from "./engine/fitCapacity.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";

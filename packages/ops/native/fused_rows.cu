@@ -1,4 +1,4 @@
-// The operations between a decoder's products. A functor fills `out` from its thread's share of a row.
+// The operations between a transformer's products. A functor fills `out` from its thread's share of a row.
 #include <warpfuse/ptx/math.cuh>
 
 #include "fused_rows.cuh"
@@ -25,6 +25,39 @@ struct AddRmsNorm : RowFunctor {
     auto normed = [&](float sum, float weight) { return sum * factor * (p.weightOffset + weight); };
 #pragma unroll
     for (int k = 0; k < Share::kEights; ++k) out[k] = each(normed, Eight::unpack<T>(sums[k]), in.weight(k));
+  }
+};
+
+// `y` is the shift, and `weight` the scale.
+struct AdaLayerNorm : RowFunctor {
+  static constexpr bool kHasWeight = true, kSumsRow = true, kTakesLongRows = false;
+
+  template <class Share>
+  __device__ void operator()(const Share& in, Eight* out) const {
+    float sum = 0, squares = 0;
+#pragma unroll
+    for (int k = 0; k < Share::kEights; ++k) {
+      for (float it : in.x(k).x) sum += it;
+    }
+    const float mean = __fdividef(blockSum(sum), in.p.columns);
+#pragma unroll
+    for (int k = 0; k < Share::kEights; ++k) {
+      if (in.has(k)) squares += each([&](float x) { return x - mean; }, in.x(k)).squares();
+    }
+    __syncthreads();
+    const float factor = rsqrtf(__fdividef(blockSum(squares), in.p.columns) + in.p.eps);
+    auto normed = [&](float x, float scale, float shift) { return fmaf((x - mean) * factor, 1 + scale, shift); };
+#pragma unroll
+    for (int k = 0; k < Share::kEights; ++k) out[k] = each(normed, in.x(k), in.weight(k), in.y(k));
+  }
+};
+
+struct Gelu : RowFunctor {
+  template <class Share>
+  __device__ void operator()(const Share& in, Eight* out) const {
+#pragma unroll
+    for (int k = 0; k < Share::kEights; ++k)
+      out[k] = in.first[k] < in.p.from ? in.x(k) : each([](float x) { return ptx::gelu(x); }, in.x(k));
   }
 };
 
@@ -70,6 +103,8 @@ struct NormGate : RowFunctor {
 
 WARPFUSE_KERNELS() {
   addFusedOp<AddRmsNorm>("addRmsNorm");
+  addFusedOp<AdaLayerNorm>("adaLayerNorm");
+  addFusedOp<Gelu>("gelu");
   addFusedOp<Swiglu>("swiglu");
   addFusedOp<SigmoidGate>("sigmoidGate");
   addFusedOp<NormGate>("normGate");

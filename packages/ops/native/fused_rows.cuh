@@ -19,12 +19,13 @@ struct RowParams {
   int32_t rows, columns, parts, weightBytes;
   int32_t ahead;  // A block prefetches the row this far on, unless that is 0.
   float eps, weightOffset;
-  WARPFUSE_FIELDS(x, y, weight, sum, output, size, rows, columns, parts, weightBytes, ahead, eps, weightOffset)
+  int32_t from;  // The first column that an activation applies to.
+  WARPFUSE_FIELDS(x, y, weight, sum, output, size, rows, columns, parts, weightBytes, ahead, eps, weightOffset, from)
 };
 
 // What a functor may say of itself, with the usual answers.
 struct RowFunctor {
-  static constexpr bool kHasWeight = false;
+  static constexpr bool kHasWeight = false, kTakesLongRows = true;
   static constexpr bool kSumsRow = false;  // As in its plan. One block then holds the row, and x and y have one head.
 };
 
@@ -89,7 +90,7 @@ __global__ void __launch_bounds__(kMostRowThreads) fusedRows(const __grid_consta
   share.load();
   if (threadIdx.x == 0 && p.ahead > 0 && share.row + p.ahead < p.rows) {
     ptx::prefetchToL2(p.x.at(share.row + p.ahead), sizeof(T) * p.columns);
-    if (p.y.data) ptx::prefetchToL2(p.y.at(share.row + p.ahead), sizeof(T) * p.columns);
+    if (p.y.strides[0] != 0) ptx::prefetchToL2(p.y.at(share.row + p.ahead), sizeof(T) * p.columns);
   }
   Eight values[kEights];
   Functor{}(share, values);
@@ -112,7 +113,7 @@ void addFusedFormat(const std::string& stem) {
   const std::string name = stem + Format::kName;
   addKernel(name + ".16", fusedRows<Functor, T, Format, 2>, {kMostRowThreads});
   // A row that needs no reduction is cut into more parts instead.
-  if constexpr (Functor::kSumsRow || Format::kScalesRow) {
+  if constexpr (Functor::kTakesLongRows && (Functor::kSumsRow || Format::kScalesRow)) {
     addKernel(name + ".32", fusedRows<Functor, T, Format, 4>, {kMostRowThreads});
   }
 }

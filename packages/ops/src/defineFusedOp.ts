@@ -35,13 +35,13 @@ export interface FusedOp<Names extends string, More = object, Options = object>
 }
 
 interface FusedParts<Rules extends InputRules, Options> extends RowKernel {
-  /** The two operands, and perhaps a `weight` as long as their last axis. */
+  /** The operands, and perhaps a `weight` as long as their last axis. */
   readonly inputs: Rules;
   readonly axes: readonly string[];
   readonly options: OptionRules<Options>;
   readonly inPlace?: Readonly<Record<string, string>>;
   /** Further checks. Gives any results besides the formatted one. */
-  check?(inputs: Inputs<Rules, TensorSpec>): Record<string, TensorSpec>;
+  check?(inputs: Inputs<Rules, TensorSpec>, options: Options): Record<string, TensorSpec>;
   /** The CPU reference: every value of the result, before it is formatted. */
   compute(call: Call<Rules, Options, HostTensor>): Float64Array;
 }
@@ -51,7 +51,11 @@ export function defineFusedOp<const Rules extends InputRules, Options extends ob
   typedParts: FusedParts<Rules, Options>,
 ): Typed {
   const parts = typedParts as unknown as FusedParts<InputRules, object>;
-  const [xName, yName] = parts.operands;
+  const {
+    operands: [xName, yName = ""],
+    sharesY,
+    weightName = "weight",
+  } = parts;
   return defineOp<InputRules, OutputFormat, typeof fusedKnobs, Typed>({
     name: parts.name,
     inputs: parts.inputs,
@@ -61,18 +65,18 @@ export function defineFusedOp<const Rules extends InputRules, Options extends ob
     kernels,
 
     check(inputs, format) {
-      const { [xName]: x, [yName]: y, weight } = inputs;
+      const { [xName]: x, [yName]: y, [weightName]: weight } = inputs;
       expectSameDType({ [xName]: x, [yName]: y });
       expectDims(xName, x, parts.axes);
       expectEights(xName, x);
-      expectDims(yName, y, x.shape);
-      expectDims("weight", weight, x.shape.slice(-1));
+      expectDims(yName, y, x.shape.slice(sharesY ? -1 : 0));
+      expectDims(weightName, weight, x.shape.slice(-1));
       const columns = product(x.shape.slice(1));
       if (columns === 0) throw shapeError(`${xName} must have at least one head`);
       if (columns > MOST_COLUMNS && (parts.sumsRow || scalesRows(format))) {
         throw shapeError(`a row of ${xName} must hold at most ${MOST_COLUMNS} values, but holds ${columns}`);
       }
-      return { ...formattedSpecs(x.dtype, [x.shape[0], columns], format), ...parts.check?.(inputs) };
+      return { ...formattedSpecs(x.dtype, [x.shape[0], columns], format), ...parts.check?.(inputs, format) };
     },
 
     plan: (call, planner) => planFusedRows(parts, call, planner),

@@ -1,6 +1,7 @@
 export type { FloatDType } from "@warpfuse/core";
 export { type AddRmsNorm, type AddRmsNormInputs, type AddRmsNormOptions, addRmsNorm } from "./addRmsNorm.ts";
 export type { FusedOp, FusedOptions } from "./defineFusedOp.ts";
+export { adaLayerNorm, type GeluOptions, gelu } from "./diffusionOps.ts";
 export { type Acceptance, type AcceptDrafts, type AcceptDraftsInputs, acceptDrafts } from "./drafts/acceptDrafts.ts";
 export { type CopyRows, type CopyRowsInputs, copyRows } from "./drafts/copyRows.ts";
 export {
@@ -11,6 +12,7 @@ export {
   placeTokens,
 } from "./drafts/placeTokens.ts";
 export { type Embedding, type EmbeddingInputs, type EmbeddingOptions, embedding } from "./embedding.ts";
+export { type EulerStep, type EulerStepInputs, type EulerStepOptions, eulerStep } from "./eulerStep.ts";
 export type { HalfDType } from "./floats.ts";
 export { normGate, sigmoidGate, swiglu } from "./gates.ts";
 export { type GroupNorm, type GroupNormInputs, type GroupNormOptions, groupNorm } from "./groupNorm.ts";

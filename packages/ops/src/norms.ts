@@ -12,13 +12,22 @@ export interface OffsetNormOptions extends NormOptions {
 
 export const offsetNormRules = { eps: normEps, weightOffset: oneOf(0, 1) };
 
-export function meanOf(values: Float64Array): number {
+function meanOf(values: Float64Array): number {
   return values.reduce((sum, it) => sum + it, 0) / values.length;
 }
 
 export function normalised(x: Float64Array, eps: number): Float64Array {
   const factor = (meanOf(x.map((it) => it * it)) + eps) ** -0.5;
   return x.map((it) => it * factor);
+}
+
+/** `layerNorm(x) * (1 + scale) + shift` */
+export function modulated(x: Float64Array, scale: Float64Array, shift: Float64Array, eps: number): Float64Array {
+  const mean = meanOf(x);
+  return normalised(
+    x.map((it) => it - mean),
+    eps,
+  ).map((it, i) => it * (1 + scale[i]) + shift[i]);
 }
 
 /** An RMS norm of each run of `x` that is as long as `weight`. */

@@ -21,7 +21,11 @@ export const fusedKnobs = {
 export interface RowKernel {
   readonly name: string;
   /** The names of the inputs that the functor sees as `x` and `y`. Both are `[T, size]` or `[T, heads, size]`. */
-  readonly operands: readonly [x: string, y: string];
+  readonly operands: readonly [x: string, y?: string];
+  /** Whether `y` is one row, `[size]`, that serves all. */
+  readonly sharesY?: boolean;
+  /** The input that the functor sees as `weight`, if it has another name. */
+  readonly weightName?: string;
   /** Whether the functor sums over a whole row, which one block must then hold. */
   readonly sumsRow?: boolean;
 }
@@ -39,8 +43,13 @@ function clusterSizeFor(rows: number, columns: number, smCount: number): 1 | 2 |
 }
 
 export function planFusedRows(
-  { name, operands, sumsRow }: RowKernel,
-  { inputs, results, options, config }: PlannedCall<InputRules, OutputFormat & OffsetNormOptions, typeof fusedKnobs>,
+  { name, operands, sumsRow, sharesY, weightName = "weight" }: RowKernel,
+  {
+    inputs,
+    results,
+    options,
+    config,
+  }: PlannedCall<InputRules, OutputFormat & OffsetNormOptions & { readonly from?: number }, typeof fusedKnobs>,
   planner: Planner,
 ): Program<typeof fusedKnobs> {
   const [rows, columns] = results.data.shape;
@@ -57,8 +66,9 @@ export function planFusedRows(
   const held = columns > 16 * MOST_THREADS * parts ? 32 : 16;
   const { threads, sharedBytes, rotation } = rotatingBlock(ceilDiv(columns, held * parts), options.rotate);
 
-  const [x, y] = operands.map((it) => inHeads(inputs[it]));
-  const [{ weight }, format] = [inputs, options.quantize ?? ("float" as const)];
+  const [x, given] = [inHeads(inputs[operands[0]]), inputs[operands[1] ?? ""]];
+  const y = inHeads(sharesY ? planner.alignedRows(given).expanded(rows).permute(1, 0) : given);
+  const [weight, format] = [inputs[weightName], options.quantize ?? ("float" as const)];
   const isDense = [x, y].every((it) => !it || size === columns || it.strides[1] === size);
   const params = {
     ...{
@@ -74,6 +84,7 @@ export function planFusedRows(
       rotation,
     },
     ...{ size: divisor(size), rows, columns, parts, eps: options.eps ?? 0, weightOffset: options.weightOffset ?? 0 },
+    from: options.from ?? 0,
     weightBytes: weight ? size * itemBytes(weight.dtype) : 0,
     // Half of the blocks that fit at once, which is quantizeInt8's default.
     ahead: parts === 1 && isDense ? Math.floor((Math.floor(MOST_THREADS / threads) * smCount) / 2) : 0,

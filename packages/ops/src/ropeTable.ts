@@ -46,6 +46,8 @@ function fill(
   frequencies: Float64Array[],
   gain: number,
 ): void {
+  // An image repeats each coordinate along a whole row or column.
+  const firstPlaces = frequencies.map(() => new Map<number, number>());
   let at = 0;
   for (const position of positions) {
     const coordinates = Array.isArray(position) ? position : [position];
@@ -53,10 +55,15 @@ function fill(
       throw unexpected("each position", `${frequencies.length} numbers`, position);
     for (let axis = 0; axis < frequencies.length; axis++) {
       const [coordinate, ofAxis] = [coordinates[axis], frequencies[axis]];
-      for (let i = 0; i < ofAxis.length; i++, at++) {
-        cos[at] = gain * Math.cos(coordinate * ofAxis[i]);
-        sin[at] = gain * Math.sin(coordinate * ofAxis[i]);
-      }
+      const first = firstPlaces[axis].get(coordinate);
+      if (first === undefined) {
+        if (frequencies.length > 1) firstPlaces[axis].set(coordinate, at);
+        for (let i = 0; i < ofAxis.length; i++) {
+          cos[at + i] = gain * Math.cos(coordinate * ofAxis[i]);
+          sin[at + i] = gain * Math.sin(coordinate * ofAxis[i]);
+        }
+      } else for (const table of [cos, sin]) table.copyWithin(at, first, first + ofAxis.length);
+      at += ofAxis.length;
     }
   }
 }

@@ -16,7 +16,7 @@ import {
 } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
 import { kernels } from "./kernels.ts";
-import { meanOf, type NormOptions, normalised } from "./norms.ts";
+import { modulated, type NormOptions, normalised } from "./norms.ts";
 import { soleProgram } from "./soleProgram.ts";
 
 type Float = Tensor<FloatDType>;
@@ -130,13 +130,7 @@ export const modulatedLayerNorm: RowOp<{ readonly scale: Float; readonly shift: 
   "modulatedLayerNorm",
   { scale: "scale", shift: "shift" },
   { eps: normEps },
-  ({ x, scale, shift }, { eps }) => {
-    const mean = meanOf(x);
-    return normalised(
-      x.map((it) => it - mean),
-      eps,
-    ).map((it, i) => it * (1 + scale[i]) + shift[i]);
-  },
+  ({ x, scale, shift }, { eps }) => modulated(x, scale, shift, eps),
 );
 
 /** `x * sigmoid(x)` */

@@ -12,7 +12,7 @@ import {
   testRandomCalls,
 } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { addRmsNorm, normGate, sigmoidGate, swiglu } from "../dist/index.js";
+import { adaLayerNorm, addRmsNorm, gelu, normGate, sigmoidGate, swiglu } from "../dist/index.js";
 
 const random = (seed, shape, dtype = "bfloat16") => cpu.randn(shape, dtype, { seed });
 const numbers = async (tensor) => Array.from(await tensor.toArray());
@@ -62,6 +62,31 @@ const CASES = {
     }),
     formula: ({ x, weight }) => rmsAround(x, weight.length).map((rms, i) => (x[i] / rms) * weight[i % weight.length]),
   },
+  adaLayerNorm: {
+    op: adaLayerNorm,
+    mostColumns: 16_384,
+    inputs: ([rows, heads, size], dtype) => ({
+      x: random(1, [rows, heads * size], dtype),
+      shift: random(2, [heads * size], dtype),
+      scale: random(3, [heads * size], "float32"),
+    }),
+    formula({ x, shift, scale }) {
+      const size = scale.length;
+      const means = Array.from(
+        { length: x.length / size },
+        (_, row) => x.slice(row * size, (row + 1) * size).reduce((a, b) => a + b) / size,
+      );
+      const centred = x.map((it, i) => it - means[Math.floor(i / size)]);
+      return rmsAround(centred, size).map((rms, i) => (centred[i] / rms) * (1 + scale[i % size]) + shift[i % size]);
+    },
+  },
+  gelu: {
+    op: gelu,
+    options: { from: 8 },
+    inputs: ([rows, heads, size], dtype) => ({ x: random(1, [rows, heads * size], dtype) }),
+    formula: ({ x }, _, columns) =>
+      x.map((it, i) => (i % columns < 8 ? it : it * logistic(Math.sqrt(8 / Math.PI) * (it + 0.044715 * it ** 3)))),
+  },
   swiglu: {
     op: swiglu,
     inputs: ([rows, heads, size], dtype) => ({
@@ -93,7 +118,7 @@ async function expectFormula(device, { op, options, inputs: make, formula }, sha
   const inputs = make(shape, dtype);
   const values = {};
   for (const [name, tensor] of Object.entries(inputs)) values[name] = await numbers(tensor);
-  const plain = Float32Array.from(await formula(values, dtype));
+  const plain = Float32Array.from(await formula(values, dtype, shape[1] * shape[2]));
   const call = { inputs, options: { ...options, ...format } };
   const { data, scale, float } = await runGuarded(device, op, call, placement);
   expect(data.dtype).toBe({ int8: "int8", fp8: "float8_e4m3fn" }[format.quantize] ?? dtype);
@@ -118,7 +143,8 @@ async function expectFormula(device, { op, options, inputs: make, formula }, sha
 }
 
 for (const [name, testCase] of Object.entries(CASES)) {
-  const { op, inputs } = testCase;
+  const { op, inputs, mostColumns = Infinity } = testCase;
+  const fitted = (shape) => shape.with(1, Math.min(shape[1], mostColumns / shape[2]));
   describeDevices(name, (device) => {
     test.each(FORMATS)("follows its formula with %o", async (format) => {
       await expectFormula(device, testCase, [3, 9, 64], "bfloat16", format, "padded");
@@ -148,14 +174,14 @@ for (const [name, testCase] of Object.entries(CASES)) {
         [1, 24, 256],
         [3, 136, 128],
         [2, 128, 256],
-      ])
+      ].map(fitted))
         await expectFormula(gpu, testCase, shape, "bfloat16", format);
     });
 
     test.each([...FORMATS, BLOCKS])("gives a row the same bits among few rows and many with %o", async (format) => {
       const few = mapTensors(inputs([2, 48, 128], "bfloat16"), (it) => it.to(gpu));
-      const many = mapTensors(few, (it, input) => {
-        if (input === "weight") return it;
+      const many = mapTensors(few, (it) => {
+        if (it.shape.length === 1) return it;
         const tiled = gpu.empty(it.shape.with(0, 600), it.dtype);
         for (let row = 0; row < 600; row += 2) tiled.narrow(0, row, 2).copyFrom(it);
         return tiled;
@@ -170,7 +196,7 @@ for (const [name, testCase] of Object.entries(CASES)) {
       "gives the same bits for every size of cluster with %o",
       async (options) => {
         const call = {
-          inputs: mapTensors(inputs([2, 136, 128], "float16"), (it) => it.to(gpu)),
+          inputs: mapTensors(inputs(fitted([2, 136, 128]), "float16"), (it) => it.to(gpu)),
           options,
         };
         const want = await runGuarded(gpu, op, call);
@@ -199,7 +225,7 @@ for (const [name, testCase] of Object.entries(CASES)) {
 
   test.skipIf(!op.definition.kernels.isBuilt)(`${name} has a kernel for every size and format`, () => {
     for (const heads of [1, 40, 136, 256]) {
-      const one = inputs([1, heads, 128], "float16");
+      const one = inputs(fitted([1, heads, 128]), "float16");
       for (const [rows, target] of [
         [1, H100],
         [64, H100],

@@ -1,6 +1,6 @@
 import { cpu, describeDevices, expectFailure, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
 import { test } from "vitest";
-import { groupNorm, softmax } from "../dist/index.js";
+import { eulerStep, groupNorm, softmax } from "../dist/index.js";
 
 describeDevices("a VAE's operations", (device) => {
   test("groupNorm gives known values, far from zero too", async () => {
@@ -20,6 +20,24 @@ describeDevices("a VAE's operations", (device) => {
     );
     const { out } = await runGuarded(device, softmax, { inputs: { x }, options: { scale: 0.5 } });
     await expectMatch(out, cpu.tensor([0.5, 0.25, 0.25, 0], [1, 4], "bfloat16"));
+  });
+});
+
+describeDevices("eulerStep", (device) => {
+  test.each([
+    [{}, [7, 9]],
+    [{ guidance: 2 }, [19, 25]],
+    [{ guidance: 2, isBounded: true }, [7, 9]],
+    [{ guidance: 0.5, isBounded: true }, [1, 1]],
+  ])("gives known values with %j", async (options, want) => {
+    const [x, velocity, negative] = [
+      [1, 1],
+      [3, 4],
+      [-3, -4],
+    ].map((it) => cpu.tensor(it, [1, 2], "float32"));
+    const inputs = { x, velocity, ...(options.guidance && { negative }) };
+    const { out } = await runGuarded(device, eulerStep, { inputs, options: { size: 2, ...options } }, "permuted");
+    await expectMatch(out, cpu.tensor(want, [1, 2], "float32"), { absError: 1e-5 });
   });
 });
 

@@ -10,10 +10,13 @@ namespace {
 
 constexpr int kThreads = 32 * kConsumerWarps + 128;
 
-template <class T, int HeadSize>
+template <class Shared>
 class Consumer {
+  using T = typename Shared::Element;
+  static constexpr int kTileKeys = Shared::kTileKeys;
+
  public:
-  __device__ Consumer(const HopperParams& p, Stages<T, HeadSize>& stages, int warp)
+  __device__ Consumer(const HopperParams& p, Shared& stages, int warp)
       : p_(p), stages_(stages), pipeline_(stages, warp / 4, p.clusterSize), warp_(warp) {}
 
   __device__ void run() {
@@ -43,14 +46,19 @@ class Consumer {
     const Mask visible;
 
     __device__ void waitForQueries() { consumer.stages_.queryRing.waitUntilFull(consumer.queries_); }
-    __device__ void afterLastScores() { consumer.stages_.queryRing.release(consumer.queries_++); }
+    __device__ void releaseQueries() { consumer.stages_.queryRing.release(consumer.queries_++); }
     __device__ void duringLastValues() {}
+
+    __device__ void afterLastScores() {
+      if constexpr (!Shared::kHoldsQueries) releaseQueries();
+    }
 
     __device__ void mask(float (&scores)[kTileKeys / 2], int firstKey) {
       if (uniform(visible.hidesAny(firstKey, kTileKeys))) visible.apply(scores, firstKey);
     }
 
     __device__ void beforeFirstValues(int firstKey) {
+      if constexpr (Shared::kHoldsQueries) releaseQueries();
       if constexpr (sizeof(T) == 2) consumer.clearValueTail(work, work.keys.length - firstKey);
     }
   };
@@ -69,16 +77,16 @@ class Consumer {
   }
 
   const HopperParams& p_;
-  Stages<T, HeadSize>& stages_;
-  AttentionPipeline<Stages<T, HeadSize>> pipeline_;
+  Shared& stages_;
+  AttentionPipeline<Shared> pipeline_;
   const int warp_;
   uint32_t queries_ = 0;
 };
 
-template <class T, int HeadSize>
+template <class Shared>
 __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_constant__ HopperParams p) {
   extern __shared__ __align__(1024) uint8_t memory[];
-  auto& stages = *reinterpret_cast<Stages<T, HeadSize>*>(memory);
+  auto& stages = *reinterpret_cast<Shared*>(memory);
   const int warp = warpIndex();
   if (threadIdx.x == 0) {
     stages.initialize(p.clusterSize);
@@ -89,26 +97,39 @@ __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_cons
 
   if (warp >= kConsumerWarps) {
     ptx::shrinkRegistersTo<40>();
-    if (threadIdx.x == 32 * kConsumerWarps) Producer<T, HeadSize>(p, stages).run();
+    if (threadIdx.x == 32 * kConsumerWarps) Producer<Shared>(p, stages).run();
   } else {
     ptx::growRegistersTo<232>();
-    Consumer<T, HeadSize>(p, stages, warp).run();
+    Consumer<Shared>(p, stages, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
   if (p.clusterSize > 1) ptx::meetCluster();
 }
 
+template <class T, Form kForm>
+void addForm(const std::string& dtype, const std::string& trial = "") {
+  using Shared = Stages<T, kForm>;
+  addKernel("hopper." + dtype + "." + std::to_string(kForm.headSize) + trial, hopperAttention<Shared>,
+            {kThreads, sizeof(Shared)});
+}
+
 template <class T>
 void addDType(const std::string& name) {
-  addKernel("hopper." + name + ".192", hopperAttention<T, 192>, {kThreads, sizeof(Stages<T, 192>)});
-  addKernel("hopper." + name + ".128", hopperAttention<T, 128>, {kThreads, sizeof(Stages<T, 128>)});
+  addForm<T, Form{192, 128, false}>(name);
+  addForm<T, Form{128, 128, false}>(name);
 }
 
 WARPFUSE_KERNELS() {
   addDType<bfloat16>("bfloat16");
   addDType<float16>("float16");
   addDType<__nv_fp8_e4m3>("float8_e4m3fn");
+  addForm<bfloat16, Form{128, 128, true}>("bfloat16", "128q");
+  addForm<bfloat16, Form{128, 144, true}>("bfloat16", "144q");
+  addForm<bfloat16, Form{128, 160, false}>("bfloat16", "160");
+  addForm<bfloat16, Form{128, 176, false}>("bfloat16", "176");
+  addForm<bfloat16, Form{192, 96, true}>("bfloat16", "96q");
+  addForm<bfloat16, Form{192, 112, true}>("bfloat16", "112q");
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 
 namespace warpfuse {
 
-constexpr int kTileKeys = 128;
 constexpr int kConsumerWarps = 8;
 
 struct HopperParams {
@@ -22,18 +21,26 @@ struct HopperParams {
   WARPFUSE_FIELDS(q, k, kTail, v, problem, nextTile, clusterSize, isTailShared)
 };
 
-// 128 rows of 128 bytes. An operand is one to three of them, side by side.
-using Panel = uint8_t[128 * 128];
+struct Form {
+  int headSize, tileKeys;
+  bool holdsQueries;
+};
 
-template <class T, int HeadSize>
+template <class T, Form kForm>
 struct Stages {
   using Element = T;
-  static constexpr int kHeadSize = HeadSize, kValueSize = warpfuse::kValueSize, kTileKeys = warpfuse::kTileKeys;
+  static constexpr int kHeadSize = kForm.headSize, kValueSize = warpfuse::kValueSize, kTileKeys = kForm.tileKeys;
+  static constexpr bool kHoldsQueries = kForm.holdsQueries;
   static constexpr int kGroups = kConsumerWarps / 4;
   static constexpr int kPanelColumns = 128 / sizeof(T), kDepth = sizeof(T) == 1 ? 3 : 2;
-  static constexpr int kKeyPanels = (HeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
+  static constexpr int kKeyPanels = (kHeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
 
-  Panel queries[kKeyPanels], keys[kDepth][kKeyPanels], values[kDepth][kValuePanels];
+  // Rows of 128 bytes. An operand is one to three of them, side by side.
+  using QueryPanel = uint8_t[kTileRows * 128];
+  using Panel = uint8_t[kTileKeys * 128];
+
+  QueryPanel queries[kKeyPanels];
+  Panel keys[kDepth][kKeyPanels], values[kDepth][kValuePanels];
   uint8_t staging[kConsumerWarps][2048];
   Work works[2];
   Ring<2> workRing;
@@ -47,14 +54,18 @@ struct Stages {
     valueRing.initialize(1, kConsumerWarps * clusterSize);
   }
 
-  static __device__ uint32_t offsetOfStep(int step) { return step / 4 * sizeof(Panel) + step % 4 * 32; }
+  __device__ void readQueries(uint32_t* four, int step) const {
+    const int lane = threadIdx.x % 32;
+    ptx::loadMatrices(four, queries[step / 4] + swizzled(threadIdx.x / 32 * 16 + lane % 16, step % 4 * 2 + lane / 16));
+  }
 
   __device__ ptx::SharedMatrix queryOperand(int group, int step) const {
-    return ptx::SharedMatrix(queries[0] + group * sizeof(Panel) / 2) + offsetOfStep(step);
+    return ptx::SharedMatrix(queries[0] + group * sizeof(QueryPanel) / 2) +
+           (step / 4 * sizeof(QueryPanel) + step % 4 * 32);
   }
 
   __device__ ptx::SharedMatrix keyOperand(uint32_t stage, int step) const {
-    return ptx::SharedMatrix(keys[stage]) + offsetOfStep(step);
+    return ptx::SharedMatrix(keys[stage]) + (step / 4 * sizeof(Panel) + step % 4 * 32);
   }
 
   // A step is 32 columns of FP8's transposed tile, or 16 rows of a 16-bit one.
@@ -64,10 +75,10 @@ struct Stages {
 };
 
 // One thread. It runs ahead of the consumers, into the next row tile while they finish this one.
-template <class T, int HeadSize>
+template <class Shared>
 class Producer {
  public:
-  __device__ Producer(const HopperParams& p, Stages<T, HeadSize>& stages) : p_(p), stages_(stages) {}
+  __device__ Producer(const HopperParams& p, Shared& stages) : p_(p), stages_(stages) {}
 
   __device__ void run() {
     const uint32_t workers = gridDim.x / p_.clusterSize;
@@ -91,7 +102,7 @@ class Producer {
   }
 
  private:
-  using Shared = Stages<T, HeadSize>;
+  static constexpr int kTileKeys = Shared::kTileKeys;
 
   __device__ void announce(const Work& work) {
     ptx::Barrier& written = stages_.workRing.waitUntilEmpty(works_);
@@ -108,10 +119,10 @@ class Producer {
   }
 
   // In a cluster, each block fetches half of the rows for both.
-  __device__ void loadPanel(Panel& panel, const CUtensorMap& map, int column, int head, int row, int batch,
+  __device__ void loadPanel(uint8_t* panel, const CUtensorMap& map, int column, int head, int row, int batch,
                             ptx::Barrier& landed) {
     if (p_.clusterSize == 1) return ptx::loadBox(panel, map, {column, head, row, batch}, landed);
-    const int top = 64 * ptx::clusterRank();
+    const int top = kTileKeys / 2 * ptx::clusterRank();
     ptx::loadBoxToPair(panel + 128 * top, map, {column, head, row + top, batch}, landed);
   }
 
@@ -130,7 +141,8 @@ class Producer {
     ptx::Barrier& landed = stages_.valueRing.waitUntilEmpty(values_);
     auto& stage = stages_.values[stages_.valueRing.stageOf(values_++)];
     landed.arriveExpecting(sizeof stage);
-    const int row = tile * kTileKeys + (sizeof(T) == 1 ? work.firstValueTile * kTileKeys : work.keys.first);
+    const int row =
+        tile * kTileKeys + (sizeof(typename Shared::Element) == 1 ? work.firstValueTile * kTileKeys : work.keys.first);
     for (int i = 0; i < Shared::kValuePanels; ++i) {
       loadPanel(stage[i], p_.v, i * Shared::kPanelColumns, work.keyHead, row, work.batch, landed);
     }

@@ -6,6 +6,8 @@ import { plan, tuning } from "./plan.ts";
 import { reference } from "./reference.ts";
 
 export type { Attention, Sdpa, SdpaDType, SdpaInputs, SdpaOptions, Window } from "./contract.ts";
+export type { JointAttention, JointAttentionInputs, JointAttentionOptions } from "./joint/contract.ts";
+export { jointAttention } from "./joint/jointAttention.ts";
 export { type MergeAttention, type MergeInputs, mergeAttention } from "./merge.ts";
 
 /** `softmax(q @ k.T * scale) @ v` over the keys that each query may see, with each row's log-sum-exp. */

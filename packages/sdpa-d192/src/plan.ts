@@ -140,10 +140,11 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   };
   const tiles = order.columns * order.rowTiles;
   const workers = Math.min(tiles, Math.floor(target.smCount / cluster));
-  const mapOf = (operand: Operand): TensorMap => new TensorMap(operand, [1, TILE / cluster, 1]);
+  const mapOf = (operand: Operand): TensorMap =>
+    new TensorMap(operand, [1, (parseInt(process.env.WF_FORM ?? "") || TILE) / cluster, 1]);
   const attention: Launch = isHopper
     ? {
-        kernel: `hopper.${q.dtype}.${size}`,
+        kernel: `hopper.${q.dtype}.${size}${process.env.WF_FORM ?? ""}`,
         grid: [workers * cluster],
         clusterSize: cluster,
         params: {

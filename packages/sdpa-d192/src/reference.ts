@@ -65,5 +65,5 @@ export function reference({ inputs, results, options }: Call<typeof rules, Optio
     }
   }
   results.out.write(out);
-  results.lse.write(lse);
+  results.lse?.write(lse);
 }

@@ -25,12 +25,14 @@ export interface TileKernels<Width extends Tile> {
   readonly kernel: string;
   readonly tiles: readonly Width[];
   readonly outScales?: Operand;
+  /** Where rows are not a matrix's. */
+  readonly maps?: Readonly<Record<"a" | "out", TensorMap>>;
 }
 
 /** The weights' rows are aligned. */
 export function planTiles<Width extends Tile>(
   gemm: Product,
-  { kernel, tiles, outScales }: TileKernels<Width>,
+  { kernel, tiles, outScales, maps }: TileKernels<Width>,
   asked: HopperConfig,
   planner: Planner,
 ): HopperProgram<Width> {
@@ -46,9 +48,9 @@ export function planTiles<Width extends Tile>(
         }
       : null;
   const params = {
-    a: new TensorMap(gemm.a, [TILE_ROWS]),
+    a: maps?.a ?? new TensorMap(gemm.a, [TILE_ROWS]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
-    out: new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
+    out: maps?.out ?? new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
     ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, order: { ...order, band }, schedule, partials },
     ...{ clusterSize: cluster, lead, outScales: outScales ?? null },
   };

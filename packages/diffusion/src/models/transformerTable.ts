@@ -1,4 +1,4 @@
-import { type Loaded, ProjectionRule, TensorRule } from "@warpfuse/layers";
+import { type Loaded, ProjectionRule, type Stretch, TensorRule } from "@warpfuse/layers";
 import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
 
 function diffusersNames({ family }: TransformerConfig) {
@@ -85,6 +85,21 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
     linear("", first, inputs, width),
     linear("", second, width, width),
   ];
+  /** Where one layer holds both, each takes its rows. */
+  function widening(at: string): Record<"qkv" | "up", ProjectionRule> {
+    const { input } = names.ofSingle;
+    if (input.length > 1)
+      return {
+        qkv: linear(at, input.slice(0, 3), width, width, width, width),
+        up: linear(at, input[3], width, 4 * width),
+      };
+    const rows = (...stretch: Stretch): ProjectionRule =>
+      new ProjectionRule(root + at, { [input[0]]: 7 * width }, width, {
+        hasBias: true,
+        shares: { [input[0]]: { dim: 0, stretches: [stretch] } },
+      });
+    return { qkv: rows(0, 3 * width), up: rows(3 * width, 4 * width) };
+  }
   const places = (name: string, length: number): string[] => Array.from({ length }, (_, i) => `${name}.${i}.`);
   const [joint, single] = [places(names.joint, config.jointBlocks), places(names.single, config.singleBlocks)];
   const streams = [names.ofText, names.ofImage];
@@ -99,7 +114,7 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
       })),
     ),
     single: single.map((at) => ({
-      input: linear(at, names.ofSingle.input, width, width, width, width, 4 * width),
+      ...widening(at),
       ...{ norms: norms(at, names.ofSingle.norms), output: linear(at, names.ofSingle.output, 5 * width, width) },
     })),
   };

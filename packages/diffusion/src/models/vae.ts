@@ -86,6 +86,11 @@ function affine(x: Tensor<"float32">, factor: number, offset: number): Tensor<"f
   return scaledAdd({ x: filled(x.shape, offset), y: x, scale: filled(x.shape.slice(-1), factor) });
 }
 
+/** The last level's first resnet holds its input, that normed, and a result. */
+export function decodingBytes({ channels }: VaeConfig, pixels: number): number {
+  return 2 * pixels * (2 * channels[1] + channels[0]);
+}
+
 /** From packed latents `[1, rows * columns, 64]` to `[H, W, 3]`, from -1 to 1. */
 export function decode({ decoder, config }: Vae, latents: Tensor<"float32">, rows: number): Half {
   return scope(() => {

@@ -1,8 +1,17 @@
 import { randomInt } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import { type Arena, type Device, type Graphed, graphed, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import {
+  type Arena,
+  type Device,
+  type Graphed,
+  graphed,
+  type StreamEvent,
+  scope,
+  type Tensor,
+  WarpfuseError,
+} from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
-import { ropeTable, scaledAdd } from "@warpfuse/ops";
+import { eulerStep, ropeTable } from "@warpfuse/ops";
 import { type Half, modulationsOf, type StepInputs, type Transformer, velocity } from "../models/transformer.ts";
 import { CHANNELS } from "../models/transformerConfig.ts";
 import type { ImageRequest } from "./ImageRequest.ts";
@@ -28,23 +37,6 @@ interface Parts {
 
 /** With graphs for this many geometries, all are dropped. They share one arena, so each costs little. */
 const MOST_GRAPHS = 32;
-
-/** Classifier-free guidance. With `isBounded`, no token's velocity becomes longer than the prompt's own. */
-function guided(
-  own: ArrayLike<number>,
-  negative: ArrayLike<number>,
-  guidance: number,
-  isBounded: boolean,
-): Float32Array {
-  const all = Float32Array.from(own, (it, i) => negative[i] + guidance * (it - negative[i]));
-  for (let first = 0; isBounded && first < all.length; first += CHANNELS) {
-    let [before, after] = [0, 0];
-    for (let i = first; i < first + CHANNELS; i++) [before, after] = [before + own[i] ** 2, after + all[i] ** 2];
-    const factor = Math.min(Math.sqrt(before) / (Math.sqrt(after) + 1e-8), 1);
-    for (let i = first; i < first + CHANNELS; i++) all[i] *= factor;
-  }
-  return all;
-}
 
 /** Turns noise into an image's packed latents. */
 export class Denoiser implements Disposable {
@@ -85,31 +77,30 @@ export class Denoiser implements Disposable {
     signal?.throwIfAborted();
   }
 
+  async #report(end: StreamEvent, progress: { done: number; total: number }, { onStep, signal }: Job): Promise<void> {
+    await end.synchronize();
+    // On the CPU nothing has waited, and a signal could not have been heard.
+    await setImmediate();
+    this.expectRunning(signal);
+    onStep?.(progress);
+  }
+
   /** `[1, tokens, 64]` */
   async denoise(request: Job): Promise<Latents> {
     const { device, kind, model, schedule } = this.#parts;
     const { grid, steps, guidance } = request;
-    const {
-      promptEmbeds,
-      pooledEmbeds,
-      negativeEmbeds,
-      reference,
-      noise,
-      seed = randomInt(2 ** 47),
-      onStep,
-      signal,
-    } = request;
+    const { promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed = randomInt(2 ** 47), signal } = request;
     this.expectRunning(signal);
     const noisy = grid.rows * grid.columns;
     const sigmas = schedule(steps, noisy);
     const { prompts, ...own } = scope(() => {
-      const half = (it: Tensor): Half => it.to(device).cast("bfloat16");
-      const shape = [1, noisy, CHANNELS];
-      const image = device.empty([1, reference ? 2 * noisy : noisy, CHANNELS], "bfloat16");
-      if (reference) image.narrow(1, noisy, noisy).copyFrom(half(reference));
+      const half = (it: Tensor): Half => it.to(device).cast("bfloat16").select(0, 0);
+      const image = device.empty([reference ? 2 * noisy : noisy, CHANNELS], "bfloat16");
+      if (reference) image.narrow(0, noisy, noisy).copyFrom(half(reference));
+      const shape = [noisy, CHANNELS];
       return {
-        ...{ image, front: image.narrow(1, 0, noisy), scale: device.empty([CHANNELS], "float32") },
-        x: noise ? noise.to(device).cast("float32").clone() : device.randn(shape, "float32", { seed }),
+        ...{ image, front: image.narrow(0, 0, noisy) },
+        x: noise ? noise.to(device).cast("float32").clone().reshape(shape) : device.randn(shape, "float32", { seed }),
         modulations: modulationsOf(model, device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
         prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => ({
           text: model.text.forward(half(it)),
@@ -117,24 +108,24 @@ export class Denoiser implements Disposable {
         })),
       };
     });
-    const { image, front, scale, x, modulations } = own;
+    const { image, front, x, modulations } = own;
+    const guiding = negativeEmbeds && { guidance, isBounded: kind === "longcat" };
     try {
-      for (let step = 0; step < steps; step++) {
-        scope(() => void front.copyFrom(x.cast("bfloat16")));
-        using modulation = modulations.select(0, step);
-        using y = await this.#velocity({ ...prompts[0], image, modulation }, noisy);
-        if (negativeEmbeds) {
-          using other = await this.#velocity({ ...prompts[1], image, modulation }, noisy);
-          y.write(guided(await y.toArray(), await other.toArray(), guidance, kind === "longcat"));
+      // One step is always queued behind the one that is waited for, so the device never idles.
+      let earlier: StreamEvent | undefined;
+      for (let step = 0; step <= steps; step++) {
+        if (step < steps) {
+          scope(() => void front.copyFrom(x.cast("bfloat16")));
+          using modulation = modulations.select(0, step);
+          using velocity = await this.#velocity({ ...prompts[0], image, modulation }, noisy);
+          using negative = guiding && (await this.#velocity({ ...prompts[1], image, modulation }, noisy));
+          eulerStep({ x, velocity, negative }, { size: sigmas[step + 1] - sigmas[step], ...guiding, out: x }).dispose();
         }
-        scope(() => void scaledAdd({ x, y, scale: scale.fill(sigmas[step + 1] - sigmas[step]) }, { out: x }));
-        await device.currentStream.synchronize();
-        // On the CPU nothing above has waited, and a signal could not have been heard.
-        await setImmediate();
-        this.expectRunning(signal);
-        onStep?.({ done: step + 1, total: steps });
+        const latest = device.currentStream.record();
+        if (earlier) await this.#report(earlier, { done: step, total: steps }, request);
+        earlier = latest;
       }
-      return x.contiguous();
+      return x.reshape([1, noisy, CHANNELS]);
     } finally {
       for (const it of [own, ...prompts]) disposeAll(it);
     }

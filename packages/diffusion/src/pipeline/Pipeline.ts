@@ -1,7 +1,8 @@
-import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { attributed, limitArguments } from "@warpfuse/core/kit";
+import { type Device, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
+import { attributed, limitArguments, showBytes } from "@warpfuse/core/kit";
+import { roomOn } from "@warpfuse/layers";
 import type { Models } from "../models/loadModels.ts";
-import { decode, encode } from "../models/vae.ts";
+import { decode, decodingBytes, encode } from "../models/vae.ts";
 import { Denoiser } from "./Denoiser.ts";
 import { checkRequest, gridOf, type ImageRequest, sizeForEditing } from "./ImageRequest.ts";
 import { Picture, readPicture, type Size } from "./pictures.ts";
@@ -33,6 +34,7 @@ export class Pipeline implements Disposable {
       const { width = 1024, height = 1024 } = source ?? request;
       const grid = gridOf({ width, height }, request);
       this.#denoiser.expectRunning(request.signal);
+      this.#expectRoom({ width, height });
       using reference = source && this.#encode(source);
       using latents = await this.#denoiser.denoise({ ...request, ...settings, grid, reference });
       using image = decode(this.#models.vae, latents, grid.rows);
@@ -48,6 +50,14 @@ export class Pipeline implements Disposable {
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  /** Decoding takes the most memory, and comes last. */
+  #expectRoom(size: Size): void {
+    const [bytes, room] = [decodingBytes(this.#models.vae.config, size.width * size.height), roomOn(this.#device)];
+    if (bytes <= room.bytes) return;
+    const need = `a picture of ${size.width} x ${size.height} needs ${showBytes(bytes)} beside the weights`;
+    throw new WarpfuseError("ERR_OUT_OF_MEMORY", `${need}, and ${room.name} has room for ${showBytes(room.bytes)}`);
   }
 
   #encode({ width, height, pixels }: Size & { pixels: Uint8Array }): Tensor<"float32"> {

@@ -7,6 +7,7 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import {
+  checkGateAndResidual,
   expectDims,
   FLOATS,
   hopperKnobs,
@@ -35,6 +36,10 @@ export interface Int8GemmInputs {
   readonly upWeight?: Tensor<"int8" | "uint8">;
   readonly upWeightScale?: Tensor<FloatDType>;
   readonly upBias?: Tensor<FloatDType>;
+  /** `[N]`: multiplies the result. Only without an activation. */
+  readonly gate?: Tensor<FloatDType>;
+  /** Added last. Of the result's shape and dtype, and `out` may be this tensor. Only without an activation. */
+  readonly residual?: Tensor<FloatDType>;
 }
 
 export interface Int8GemmOptions<D extends FloatDType = FloatDType>
@@ -65,6 +70,8 @@ export const inputs = {
   upWeight: { dtypes: ["int8", "uint8"], optional: true },
   upWeightScale: { dtypes: FLOATS, optional: true },
   upBias: { dtypes: FLOATS, optional: true },
+  gate: { dtypes: FLOATS, optional: true },
+  residual: { dtypes: FLOATS, optional: true },
 } as const satisfies InputRules;
 
 export const options: OptionRules<Options> = {
@@ -155,5 +162,7 @@ export function check(specs: Specs, options: Options): { out: TensorSpec } {
   if (depth > MOST_DEPTH)
     throw shapeError(`K must be at most ${MOST_DEPTH}, or sums could overflow INT32, but is ${depth}`);
   const columns = weight.shape[0] / (options.activation === "swiglu" && !upWeight ? 2 : 1);
-  return { out: { dtype: options.outDtype, shape: [...leading, columns] } };
+  const out = { dtype: options.outDtype, shape: [...leading, columns] };
+  checkGateAndResidual(specs, out, options.activation);
+  return { out };
 }

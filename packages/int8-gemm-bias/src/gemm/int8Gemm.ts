@@ -10,6 +10,7 @@ export const int8Gemm: Int8Gemm = defineOp({
   inputs,
   options,
   knobs,
+  inPlace: { out: "residual" },
   kernels,
   tuning,
   check,

@@ -76,7 +76,15 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
   const { inputs, results, config } = call;
   const { weightFormat, activation } = call.options;
   const gemm = describeProduct(
-    { a: inputs.a, rowScales: inputs.aScale, weights: projectionsOf(inputs), out: results.out, activation },
+    {
+      a: inputs.a,
+      rowScales: inputs.aScale,
+      weights: projectionsOf(inputs),
+      out: results.out,
+      activation,
+      gate: inputs.gate,
+      residual: inputs.residual,
+    },
     planner,
   );
   const streamsBetter =

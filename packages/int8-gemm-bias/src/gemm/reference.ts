@@ -16,11 +16,15 @@ function dot(a: Int8Array, aFirst: number, b: Int8Array, bFirst: number, depth: 
 
 export function reference({ inputs, results: { out }, options }: Call<typeof rules, Options, HostTensor>): void {
   const [a, rowScales, depth] = [codesOf(inputs.a), inputs.aScale.read(), inputs.a.shape.at(-1) as number];
+  const [gates, residual] = [inputs.gate?.read(), inputs.residual?.read()];
   const projector = ({ weight, scale, bias }: Projection<HostTensor>) => {
     const [codes, scales, biases] = [codesOf(weight, options.weightFormat === "int4"), scale.read(), bias?.read()];
     return (row: number, n: number): number => {
       const sum = f32(dot(a, row * depth, codes, n * depth, depth));
-      return f32(f32(f32(sum * rowScales[row]) * scales[n % scales.length]) + (biases?.[n] ?? -0));
+      const gate = gates?.[n] ?? 1;
+      return f32(
+        f32(f32(sum * rowScales[row]) * f32(scales[n % scales.length] * gate)) + (biases ? f32(biases[n] * gate) : -0),
+      );
     };
   };
   const columns = out.shape.at(-1) as number;
@@ -29,7 +33,9 @@ export function reference({ inputs, results: { out }, options }: Call<typeof rul
     new Float32Array(rowScales.length * columns).map((_, i) => {
       const [row, n] = [Math.floor(i / columns), i % columns];
       const y = first(row, n);
-      return options.activation === "swiglu" ? f32(y / f32(1 + f32(Math.exp(-y)))) * up(row, n) : y;
+      return options.activation === "swiglu"
+        ? f32(y / f32(1 + f32(Math.exp(-y)))) * up(row, n)
+        : y + (residual?.[i] ?? -0);
     }),
   );
 }

@@ -1,5 +1,15 @@
 import { type Device, type DType, type FloatDType, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { ceilDiv, expectArguments, itemBytes, product, roundUp, SCALE_BLOCK, show } from "@warpfuse/core/kit";
+import {
+  ceilDiv,
+  expectArguments,
+  expectKeys,
+  itemBytes,
+  oneOf,
+  product,
+  roundUp,
+  SCALE_BLOCK,
+  show,
+} from "@warpfuse/core/kit";
 import { quantizeFp8Weight } from "@warpfuse/float-gemm";
 import { quantizeInt8 } from "@warpfuse/int8-gemm-bias";
 import { concat } from "../concat.ts";
@@ -26,6 +36,8 @@ export interface LoadWeightsOptions {
   readonly quantize?: WeightQuantization;
   /** Whether INT8 layers use ConvRot, in the largest group of 256, 64 and 16 that divides their width. Default: true. */
   readonly rotate?: boolean;
+  /** With `quantize: "fp8"`: scales for 128 x 128 blocks where 128 divides the width, or for rows, which is faster. Default: `"blocks"`. */
+  readonly fp8Scales?: "blocks" | "rows";
   /** Told after each tensor how many of the source's bytes have been read, of how many. */
   readonly onProgress?: (done: number, total: number) => void;
   readonly signal?: AbortSignal;
@@ -42,12 +54,15 @@ interface Run {
   readonly shape: readonly [outputs: number, inputs: number];
 }
 
-function runsIn({ weights, biases, floatInFp8 }: ProjectionRule, quantize?: WeightQuantization): Run[] {
+function runsIn(
+  { weights, biases, floatInFp8 }: ProjectionRule,
+  { quantize, fp8Scales }: Partial<LoadWeightsOptions>,
+): Run[] {
   const [, inputs] = weights[0].keptShape;
   function formatOf(weight: TensorRule): Run["format"] {
     if (quantize !== "fp8") return quantize ?? "float";
     if (floatInFp8.includes(weight)) return "float";
-    return fp8BlockFor(inputs) ? "fp8 blocks" : "fp8 rows";
+    return fp8Scales !== "rows" && fp8BlockFor(inputs) ? "fp8 blocks" : "fp8 rows";
   }
   // Nothing can follow a partial block, whose scale it would have to share.
   const joins = (upper: TensorRule, lower: TensorRule): boolean =>
@@ -73,7 +88,7 @@ export function loadedBytes(table: WeightTable, quantize?: WeightQuantization, s
   return rulesOf(table)
     .flatMap((rule) => {
       if (rule instanceof TensorRule) return asStored(rule);
-      return stored?.size ? rule.weights.map(asStored) : runsIn(rule, quantize).map(bytesOf);
+      return stored?.size ? rule.weights.map(asStored) : runsIn(rule, { quantize }).map(bytesOf);
     })
     .reduce((sum, bytes) => sum + bytes, 0);
 }
@@ -139,7 +154,7 @@ async function fill(room: Weights, { format, weights, biases }: Run, read: Read)
 }
 
 async function loadProjection(rule: ProjectionRule, read: Read, options: LoadWeightsOptions): Promise<Projection> {
-  const runs = runsIn(rule, options.quantize);
+  const runs = runsIn(rule, options);
   const rooms = scope(() => runs.map((run) => roomFor(run, options)));
   try {
     for (const [i, run] of runs.entries()) await fill(rooms[i], run, read);
@@ -197,6 +212,8 @@ export async function loadWeights<Table extends WeightTable>(
   options: LoadWeightsOptions,
 ): Promise<{ readonly weights: Loaded<Table> } & Disposable> {
   expectArguments("loadWeights", arguments, 3);
+  expectKeys("options", options as unknown, ["device", "quantize", "rotate", "fp8Scales", "onProgress", "signal"]);
+  oneOf("blocks", "rows")(options.fp8Scales, "fp8Scales");
   const { device, onProgress, signal } = options;
   const formats = await storedFormats(table, source);
   refuseRequantizing(formats, options);

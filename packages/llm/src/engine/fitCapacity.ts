@@ -1,5 +1,6 @@
-import { type Device, WarpfuseError } from "@warpfuse/core";
+import { WarpfuseError } from "@warpfuse/core";
 import { ceilDiv, showBytes } from "@warpfuse/core/kit";
+import type { Room } from "@warpfuse/layers";
 import { cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import type { Capacity } from "./Scheduler.ts";
@@ -15,26 +16,11 @@ export interface CapacityOptions {
   readonly prefixCache?: boolean;
 }
 
-/** A device's name and kind, and the bytes that a model may take on it. */
-export interface Room {
-  readonly name: string;
-  readonly kind: Device["kind"];
-  readonly bytes: number;
-}
-
-/** The rest is left for kernels, graphs and the gaps between tensors. */
-const USABLE_SHARE = 0.95;
-
 /** Longer prefills are 4% faster, but hold up the replies that are under way, and need more room for activations. */
 const ROWS = { shared: 2048, alone: 8192, scored: 512 };
 
 /** Slots take at most this share of the cache. Without a budget, it has no more pages than this many tokens a slot. */
 const [SLOTS_SHARE, USUAL_TOKENS] = [0.4, 8192];
-
-export function roomOn(device: Device): Room {
-  const { freeBytes, reservedBytes, liveBytes } = device.memory();
-  return { name: device.info.name, kind: device.kind, bytes: USABLE_SHARE * (freeBytes + reservedBytes - liveBytes) };
-}
 
 /** Generously, the activations of one layer. */
 function activationBytes({ width, mlpWidth }: DecoderConfig, rows: number): number {

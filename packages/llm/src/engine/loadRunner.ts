@@ -6,16 +6,18 @@ import {
   loadedBytes,
   loadWeights,
   Projection,
+  type Room,
+  roomOn,
   type WeightSource,
 } from "@warpfuse/layers";
 import { Cache } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
-import { type CapacityOptions, fitCapacity, type Room, roomOn } from "./fitCapacity.ts";
+import { type CapacityOptions, fitCapacity } from "./fitCapacity.ts";
 import { Runner } from "./Runner.ts";
 
-export interface RunnerOptions extends LoadWeightsOptions, CapacityOptions {
+export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions {
   readonly drafts?: number;
   readonly communicator?: RankGroup;
   /** Drafts read `lm_head` itself, and not an INT8 copy. It shows what the copy costs in acceptance. */
@@ -47,6 +49,7 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
 export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
   const { device, quantize, rotate, communicator, draftsInFloat, maxContext, maxRequests, cacheBytes, prefixCache } =
     options;
+  const { onProgress, signal } = options;
   const ranks = communicator && communicator.size > 1 ? communicator : undefined;
   const [shard, drafts] = [shardOf(whole, ranks), draftsFor(whole, source, options.drafts)];
   const config = shardedConfig(whole, shard);
@@ -60,7 +63,9 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
   const owned: Disposable[] = [];
   const own = <T extends Disposable>(it: T): T => owned[owned.push(it) - 1] as T;
   try {
-    const { draft, ...weights } = own(await loadWeights(table, source, options)).weights;
+    const { draft, ...weights } = own(
+      await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }),
+    ).weights;
     const weight = weights.head ?? weights.embeddings;
     const head = own(new Projection({ weight }));
     const cheapHead = (): Projection =>

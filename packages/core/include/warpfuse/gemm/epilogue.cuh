@@ -67,10 +67,7 @@ __device__ inline float4 swiglu(float4 gate, float4 up) {
   return {swiglu(gate.x, up.x), swiglu(gate.y, up.y), swiglu(gate.z, up.z), swiglu(gate.w, up.w)};
 }
 
-// The tanh approximation, written with (1 + tanh u) / 2 = sigmoid(2 u), which does not cancel for negative x.
-__device__ inline float gelu(float x) {
-  return __fmul_rn(x, ptx::sigmoid(__fmul_rn(x, __fmaf_rn(__fmul_rn(x, x), 0.07135481627f, 1.595769122f))));
-}
+using ptx::gelu;
 
 __device__ inline float4 gelu(float4 x) { return {gelu(x.x), gelu(x.y), gelu(x.z), gelu(x.w)}; }
 

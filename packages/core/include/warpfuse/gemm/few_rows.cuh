@@ -162,10 +162,8 @@ __global__ void __launch_bounds__(kMostThreads, 1)
     float y = dequantize(ThisChunk::finish(total), __shfl_sync(~0u, rowScales, row), factors);
     if (epilogue.isSwiglu()) y = swiglu(y, __shfl_down_sync(~0u, y, kHalf));
     if (lane >= columns || firstColumn + lane >= epilogue.columns) continue;
-    if constexpr (!F::kIsInteger) {
-      if (epilogue.activation == Activation::Gelu) y = gelu(y);
-      if (epilogue.residual.data) y = __fadd_rn(y, epilogue.residual(row, firstColumn + lane));
-    }
+    if (!F::kIsInteger && epilogue.activation == Activation::Gelu) y = gelu(y);
+    if (epilogue.residual.data) y = __fadd_rn(y, epilogue.residual(row, firstColumn + lane));
     p.out.store(y, row, firstColumn + lane);
   }
 }

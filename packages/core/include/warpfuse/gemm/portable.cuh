@@ -160,14 +160,14 @@ struct Quarter {
   }
 };
 
-// Integer products have no GELU and no residual.
+// Integer products have no GELU.
 template <class F>
 __device__ void storeEight(const TileParams<F>& p, int row, int column, float (&y)[8]) {
   if (row >= p.epilogue.rows) return;
   if (!F::kIsInteger && p.epilogue.activation == Activation::Gelu) {
     for (float& it : y) it = gelu(it);
   }
-  const bool hasResidual = !F::kIsInteger && p.epilogue.residual.data;
+  const bool hasResidual = p.epilogue.residual.data;
   if (column + 8 > p.epilogue.columns) {
 #pragma unroll 1
     for (int i = column; i < p.epilogue.columns; ++i) {

@@ -216,10 +216,8 @@ struct Block {
       const int row = firstRow + 2 * pair + i;
       if (row >= p.epilogue.rows) return;
       float4 four{y[i][0], y[i][1], y[i][2], y[i][3]};
-      if constexpr (std::is_same_v<Sum, float>) {
-        if (p.epilogue.activation == Activation::Gelu) four = gelu(four);
-        if (p.epilogue.residual.data) four = added(four, p.epilogue.residual.loadFour(row, column));
-      }
+      if (std::is_same_v<Sum, float> && p.epilogue.activation == Activation::Gelu) four = gelu(four);
+      if (p.epilogue.residual.data) four = added(four, p.epilogue.residual.loadFour(row, column));
       p.out.storeFour(four, row, column);
     }
   }

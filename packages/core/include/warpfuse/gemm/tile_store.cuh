@@ -11,12 +11,14 @@ namespace warpfuse {
 
 constexpr int kBoxBytes = 16 * 128;  // One store: a warp's rows, 128 bytes wide.
 
-template <int Columns, int Boxes>
+// `Rows` is as in tiles.cuh.
+template <int Columns, int Boxes, class Rows>
 class TileStore {
  public:
   // `factors` has the scale and the bias of each of the tile's weight rows.
-  __device__ TileStore(const Epilogue& epilogue, const CUtensorMap& out, const float2* factors, uint8_t* boxes)
-      : epilogue_(epilogue), out_(out), factors_(factors), boxes_(boxes) {}
+  __device__ TileStore(const Epilogue& epilogue, const Rows& rows, const CUtensorMap& out, const float2* factors,
+                       uint8_t* boxes)
+      : epilogue_(epilogue), rows_(rows), out_(out), factors_(factors), boxes_(boxes) {}
 
   // `origin` is the first result column, and the warp's first row.
   __device__ void prefetchResidual(int2 origin) const {
@@ -42,13 +44,11 @@ class TileStore {
           y[i] = swiglu(y[i], dequantized(sums, (first + Columns / 2) % Columns / 8 + i, rowScales));
       }
       const int2 corner{origin.x + first, origin.y};
-      if constexpr (std::is_same_v<Sum, float>) {
-        if (epilogue_.activation == Activation::Gelu) {
+      if (std::is_same_v<Sum, float> && epilogue_.activation == Activation::Gelu) {
 #pragma unroll
-          for (float4& it : y) it = gelu(it);
-        }
-        if (epilogue_.residual.data) addResidual(y, corner);
+        for (float4& it : y) it = gelu(it);
       }
+      if (epilogue_.residual.data) addResidual(y, corner);
       switch (epilogue_.dtype) {
         case DType::Bfloat16: storeHalves<bfloat16>(y, corner); break;
         case DType::Float16: storeHalves<float16>(y, corner); break;
@@ -154,10 +154,11 @@ class TileStore {
   __device__ void send(const uint8_t* box, int2 corner) const {
     ptx::fenceForAsyncReads();
     __syncwarp();
-    if (lane() == 0) ptx::storeBox(out_, {corner.x, corner.y}, box);
+    if (lane() == 0) rows_.store(out_, corner, box);
   }
 
   const Epilogue& epilogue_;
+  const Rows& rows_;
   const CUtensorMap& out_;
   const float2* factors_;
   uint8_t* boxes_;

@@ -27,6 +27,23 @@ struct Params {
   WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead, outScales)
 };
 
+// Where a product's rows lie. These are a matrix's; a convolution has the same methods for patches of an image.
+struct MatrixRows {
+  // The `kRows` rows from `top`, at `depth`.
+  __device__ void load(void* box, const CUtensorMap& a, int depth, int top, ptx::Barrier& landed) const {
+    ptx::loadBox(box, a, {depth, top}, landed);
+  }
+
+  __device__ int weightDepthOf(int depth) const { return depth; }
+
+  // The result's row for a warp's first.
+  __device__ int resultRowOf(int row) const { return row; }
+
+  __device__ void store(const CUtensorMap& out, int2 corner, const void* box) const {
+    ptx::storeBox(out, {corner.x, corner.y}, box);
+  }
+};
+
 template <class Loop>
 struct Shared {
   static constexpr int kHalf = Loop::kColumns / 2, kStages = 192 * 1024 / ((kRows + 2 * kHalf) * kStepBytes);
@@ -82,13 +99,20 @@ struct Feed {
     const uint32_t lane = threadIdx.x % 32;
     shared.operands.empty[shared.operands.stageOf(released++)].arriveAt(lane & (clusterSize - 1), lane < clusterSize);
   }
+
+  // For a warpgroup below the last row, which leaves the tensor cores and their power to the others.
+  __device__ void pass(int steps) {
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) acquire(), issued(), __syncwarp(), release();
+  }
 };
 
-template <class Loop>
+template <class Loop, class Rows>
 struct Block {
   static constexpr int kHalf = Shared<Loop>::kHalf, kStepDepth = kStepBytes / sizeof(typename Loop::Element);
 
   const Params& p;
+  const Rows& rows;
   Shared<Loop>& shared;
   const int worker, rank, warp, lane;
 
@@ -108,7 +132,7 @@ struct Block {
     const int2 origin = originOf(piece);
     for (int step = piece.firstStep; step < end; ++step) {
       for (int half = rank; half < 2; half += p.clusterSize)
-        ptx::prefetchBox(p.weights[half], {step * kStepDepth, firstColumnOf(origin, half)});
+        ptx::prefetchBox(p.weights[half], {rows.weightDepthOf(step * kStepDepth), firstColumnOf(origin, half)});
     }
   }
 
@@ -116,9 +140,9 @@ struct Block {
     ptx::Barrier& landed = shared.operands.waitUntilEmpty(position);
     auto& stage = shared.stages[shared.operands.stageOf(position)];
     landed.arriveExpecting(sizeof stage);
-    ptx::loadBox(stage.a, p.a, {step * kStepDepth, origin.y}, landed);
+    rows.load(stage.a, p.a, step * kStepDepth, origin.y, landed);
     for (int half = rank; half < 2; half += p.clusterSize) {
-      const int32_t at[] = {step * kStepDepth, firstColumnOf(origin, half)};
+      const int32_t at[] = {rows.weightDepthOf(step * kStepDepth), firstColumnOf(origin, half)};
       if (p.clusterSize == 2) {
         ptx::loadBoxToPair(stage.weights[half], p.weights[half], at, landed);
       } else {
@@ -170,17 +194,26 @@ struct Block {
   template <bool GivesCodes>
   __device__ void consume() const {
     Feed<Loop> feed{shared, warp, p.clusterSize};
-    TileStore<Loop::kColumns, Shared<Loop>::kBoxes> results(p.epilogue, p.out, shared.factors[0], shared.boxes[warp]);
+    TileStore<Loop::kColumns, Shared<Loop>::kBoxes, Rows> results(p.epilogue, rows, p.out, shared.factors[0],
+                                                                  shared.boxes[warp]);
     uint32_t done = 0;
     Piece piece;
     for (Pieces pieces(p.schedule, worker); pieces.next(piece); ++done) {
       int2 origin = originOf(piece);
-      origin.y += 16 * warp;
+      const bool hasRows = Loop::kHasBlockScales || rows.resultRowOf(origin.y + warp / 4 * 64) < p.epilogue.rows;
+      origin.y = rows.resultRowOf(origin.y + 16 * warp);
       const int row = origin.y + lane / 4, steps = piece.endStep - piece.firstStep;
       const float2 rowScales{p.epilogue.rowScale(row), p.epilogue.rowScale(row + 8)};
       results.prefetchResidual(origin);
       typename Loop::Sums sums;
       feed.startPiece(steps, p.lead);
+      if (!uniform(hasRows)) {
+        feed.pass(steps);
+        shared.factorRing.waitUntilFull(done);
+        __syncwarp();
+        shared.factorRing.release(done);
+        continue;
+      }
       Loop::run(sums, feed, steps);
 
       shared.factorRing.waitUntilFull(done);
@@ -199,12 +232,13 @@ struct Block {
   }
 };
 
-template <class Loop, bool GivesCodes>
-__global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Params p) {
+// A block's whole work.
+template <class Loop, bool GivesCodes = false, class Rows>
+__device__ __forceinline__ void multiplyTiles(const Params& p, const Rows& rows) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared<Loop>*>(memory);
   const int warp = warpIndex(), lane = threadIdx.x % 32, role = warp - kConsumerWarps;
-  const Block<Loop> block{p, shared, int(blockIdx.x / p.clusterSize), int(ptx::clusterRank()), warp, lane};
+  const Block<Loop, Rows> block{p, rows, shared, int(blockIdx.x / p.clusterSize), int(ptx::clusterRank()), warp, lane};
   if (threadIdx.x == 0) {
     shared.operands.initialize(1, kConsumerWarps * p.clusterSize);
     if (Loop::kHasBlockScales) shared.scales.initialize(kConsumerWarps);
@@ -231,6 +265,11 @@ __global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Para
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
   if (p.clusterSize > 1) ptx::meetCluster();
+}
+
+template <class Loop, bool GivesCodes>
+__global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Params p) {
+  multiplyTiles<Loop, GivesCodes>(p, MatrixRows{});
 }
 
 // Registers `prefix`.128xCOLUMNS.

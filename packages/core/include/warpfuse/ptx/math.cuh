@@ -20,4 +20,9 @@ __device__ inline float sigmoid(float gate) {
 
 __device__ inline float silu(float gate) { return __fmul_rn(gate, sigmoid(gate)); }
 
+// The tanh approximation, written with (1 + tanh u) / 2 = sigmoid(2 u), which does not cancel for negative x.
+__device__ inline float gelu(float x) {
+  return __fmul_rn(x, sigmoid(__fmul_rn(x, __fmaf_rn(__fmul_rn(x, x), 0.07135481627f, 1.595769122f))));
+}
+
 }  // namespace warpfuse::ptx

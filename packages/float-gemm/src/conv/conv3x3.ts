@@ -1,6 +1,7 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
-import { describeProduct, expectDims, FLOATS, oneOf, portableTilesLaunch, shapeError } from "@warpfuse/core/kit";
-import { kernels } from "./kernels.ts";
+import { expectDims, FLOATS, oneOf, shapeError } from "@warpfuse/core/kit";
+import { kernels } from "../kernels.ts";
+import { GEOMETRY, planConv } from "./planConv.ts";
 
 type Half = Tensor<"bfloat16">;
 
@@ -25,12 +26,7 @@ export interface Conv3x3 extends OpMembers<Conv3x3Inputs, Conv3x3Options> {
 }
 
 const HALF = { dtypes: ["bfloat16"] } as const;
-const GEOMETRY = {
-  none: { stride: 1, padding: 1, doubles: 0 },
-  up: { stride: 1, padding: 1, doubles: 1 },
-  down: { stride: 2, padding: 0, doubles: 0 },
-};
-const [BAND, MOST_PIXELS] = [8, 2 ** 30];
+const MOST_PIXELS = 2 ** 30;
 
 /** `residual + conv(x) + bias` on an image with its channels last, with FP32 sums. */
 export const conv3x3: Conv3x3 = defineOp({
@@ -53,33 +49,8 @@ export const conv3x3: Conv3x3 = defineOp({
     return { out: { dtype: "bfloat16", shape } };
   },
 
-  plan({ inputs: { x, weight, bias, residual }, results: { out }, options: { resample } }, planner) {
-    const [[height, width, channels], geometry] = [x.shape, GEOMETRY[resample]];
-    const filters = planner.require(
-      weight,
-      "dense, aligned filters",
-      (it) => it.hasAlignedRows() && it.reshaped([it.shape[0], 9 * channels]),
-    );
-    // The filters stand in for the patches, which have their depth and are never read as a matrix.
-    const gemm = describeProduct(
-      { a: filters, weights: [{ weight: filters, bias }], out, residual, activation: "none" },
-      planner,
-    );
-    const { params: product, ...launch } = portableTilesLaunch("conv3x3.portable", gemm, BAND, planner);
-    const sizes = {
-      height: height << geometry.doubles,
-      width: width << geometry.doubles,
-      channels,
-      outWidth: out.shape[1],
-    };
-    const image = { pixels: planner.alignedRows(x), ...sizes, ...geometry };
-    return {
-      name: "portable",
-      reason: "it is the only program",
-      config: {},
-      launches: [{ ...launch, params: { product, image } }],
-    };
-  },
+  plan: ({ inputs, results: { out }, options: { resample } }, planner) =>
+    planConv({ ...inputs, out }, resample, planner),
 
   reference({ inputs, results: { out }, options: { resample } }) {
     const [[height, width, channels], [, outWidth, outputs], { stride, padding, doubles }] = [

@@ -1,0 +1,64 @@
+// Flux and LongCat at their real sizes, on weights made on the device.
+import { crc32 } from "node:zlib";
+import { product } from "../../packages/core/dist/kit.js";
+import { loadModels, type ModelOptions, type Models } from "../../packages/diffusion/dist/models/loadModels.js";
+import { readTransformerConfig } from "../../packages/diffusion/dist/models/transformerConfig.js";
+import { transformerTable } from "../../packages/diffusion/dist/models/transformerTable.js";
+import { readVaeConfig } from "../../packages/diffusion/dist/models/vaeConfig.js";
+import { vaeTable } from "../../packages/diffusion/dist/models/vaeTable.js";
+import { tensorsOf, type WeightSource, type WeightTable } from "../../packages/layers/dist/index.js";
+
+export type Configs = Record<"flux" | "longcat" | "vae", object>;
+
+/** As in the folders' config.json. Tiny ones try a tool out on the CPU. */
+export function imageConfigs(isTiny: boolean): Configs {
+  const tiny = isTiny && { num_layers: 1, num_single_layers: 1, num_attention_heads: 1 };
+  return {
+    flux: { _class_name: "FluxTransformer2DModel", guidance_embeds: true, ...tiny },
+    longcat: { _class_name: "LongCatImageTransformer2DModel", num_layers: 10, num_single_layers: 20, ...tiny },
+    vae: {
+      ...{
+        _class_name: "AutoencoderKL",
+        latent_channels: 16,
+        layers_per_block: 2,
+        scaling_factor: 0.3611,
+        shift_factor: 0.1159,
+      },
+      ...{ down_block_types: Array(4).fill("DownEncoderBlock2D"), up_block_types: Array(4).fill("UpDecoderBlock2D") },
+      ...{
+        block_out_channels: isTiny ? [32, 32, 32, 32] : [128, 256, 512, 512],
+        use_quant_conv: false,
+        use_post_quant_conv: false,
+      },
+    },
+  };
+}
+
+/** Products keep their inputs' size, no norm is neutral and no bias zero. */
+export function seededSource(table: WeightTable): WeightSource {
+  const headers = new Map(tensorsOf(table).map(({ name, shape }) => [name, { dtype: "bfloat16", shape }]));
+  return {
+    headers,
+    async read(name, device) {
+      const [shape, seed] = [headers.get(name)?.shape ?? [], crc32(name)];
+      if (shape.length > 1) return device.randn(shape, "bfloat16", { seed, std: product(shape.slice(1)) ** -0.5 });
+      using noise = device.randn(shape, "float32", { seed, std: 0.2 });
+      if (!name.endsWith("weight")) return noise.cast("bfloat16");
+      return device.tensor(
+        (await noise.toArray()).map((it) => it + 1),
+        shape,
+        "bfloat16",
+      );
+    },
+  };
+}
+
+export function seededImageModels(transformer: object, vae: object, options: ModelOptions): Promise<Models> {
+  const [config, vaeConfig] = [readTransformerConfig(transformer), readVaeConfig(vae)];
+  const { blocks, floats } = transformerTable(config, []);
+  return loadModels(
+    { config, source: seededSource({ blocks, floats }) },
+    { config: vaeConfig, source: seededSource(vaeTable(vaeConfig)) },
+    options,
+  );
+}
