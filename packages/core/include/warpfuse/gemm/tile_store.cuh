@@ -30,6 +30,9 @@ class TileStore {
 
   template <class Sum>
   __device__ void store(const Sum (&sums)[Columns / 2], int2 origin, float2 rowScales) {
+    Residual residual;
+    const bool addsHalves = epilogue_.residual.data && epilogue_.dtype != DType::Float32;
+    if (addsHalves) loadResidual(residual, origin);
 #pragma unroll
     for (int first = 0; first < Columns; first += 64) {
       // The narrowest tile has too few SwiGLU results to fill a box, and is never planned for them.
@@ -48,12 +51,17 @@ class TileStore {
 #pragma unroll
         for (float4& it : y) it = gelu(it);
       }
-      if (epilogue_.residual.data) addResidual(y, corner);
-      switch (epilogue_.dtype) {
-        case DType::Bfloat16: storeHalves<bfloat16>(y, corner); break;
-        case DType::Float16: storeHalves<float16>(y, corner); break;
-        default: storeFloats(y, corner);
+      if (epilogue_.dtype == DType::Float32) {
+        storeFloats(y, corner);
+        continue;
       }
+      uint8_t* box = freeBox();
+      if (addsHalves) {
+        placeResidual(residual, box);
+        if (first + 64 < Columns) loadResidual(residual, {corner.x + 64, corner.y});
+      }
+      epilogue_.dtype == DType::Bfloat16 ? placeHalves<bfloat16>(y, box, addsHalves) : placeHalves<float16>(y, box, addsHalves);
+      send(box, corner);
     }
   }
 
@@ -87,6 +95,7 @@ class TileStore {
  private:
   // Of each 8 columns, the lane has two values of the upper row, then two of the lower.
   using Chunk = float4[8];
+  using Residual = uint4[4];
 
   static __device__ int lane() { return threadIdx.x % 32; }
 
@@ -98,40 +107,58 @@ class TileStore {
             dequantize(sums[4 * group + 2], rowScales.y, left), dequantize(sums[4 * group + 3], rowScales.y, right)};
   }
 
-  // Its rows are whole vectors, so a pair never crosses a row's end.
-  __device__ void addResidual(Chunk& y, int2 corner) const {
-    const int row = corner.y + lane() / 4, last = epilogue_.rows - 1, column = corner.x + 2 * (lane() % 4);
-    const uint16_t* upper = epilogue_.residual.at(min(row, last), column);
-    const uint16_t* lower = epilogue_.residual.at(min(row + 8, last), column);
-    auto load = [&]<class Pair>(const uint16_t* pairs, int i, Pair none) {
-      return column + 8 * i < epilogue_.columns ? reinterpret_cast<const Pair*>(pairs)[4 * i] : none;
-    };
-    if (epilogue_.dtype == DType::Float32) {
+  // In whole lines, and a chunk ahead. Loads in the accumulator's layout would each touch eight lines for 16 bytes.
+  __device__ void loadResidual(Residual& residual, int2 corner) const {
+    const int column = corner.x + lane() % 8 * 8;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float2 first = load(upper, i, float2{}), second = load(lower, i, float2{});
-        y[i] = added(y[i], {first.x, first.y, second.x, second.y});
-      }
-    } else {
-#pragma unroll
-      for (int i = 0; i < 8; ++i)
-        y[i] = added(y[i], unpackFour(epilogue_.dtype, {load(upper, i, 0u), load(lower, i, 0u)}));
+    for (int i = 0; i < 4; ++i) {
+      const uint16_t* address = epilogue_.residual.at(min(corner.y + 4 * i + lane() / 8, epilogue_.rows - 1), column);
+      residual[i] = column < epilogue_.columns ? *reinterpret_cast<const uint4*>(address) : uint4{};
     }
   }
 
-  template <class Out>
-  __device__ void storeHalves(const Chunk& y, int2 corner) {
-    uint32_t pairs[16];
+  static __device__ void placeResidual(const Residual& residual, uint8_t* box) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i)
-      pairs[2 * i] = packPair<Out>(y[i].x, y[i].y), pairs[2 * i + 1] = packPair<Out>(y[i].z, y[i].w);
-    uint8_t* box = freeBox();
-#pragma unroll
-    for (int i = 0; i < 8; i += 2) ptx::storeMatrices(box + swizzled(lane() % 16, i + lane() / 16), pairs + 2 * i);
-    send(box, corner);
+    for (int i = 0; i < 4; ++i) *reinterpret_cast<uint4*>(box + swizzled(4 * i + lane() / 8, lane() % 8)) = residual[i];
+    __syncwarp();
   }
 
-  __device__ void storeFloats(const Chunk& y, int2 corner) {
+  // If `adds`, the box holds the residual.
+  template <class Out>
+  static __device__ void placeHalves(Chunk& y, uint8_t* box, bool adds) {
+    auto rowOf = [&](int i) { return box + swizzled(lane() % 16, i + lane() / 16); };
+    if (adds) {
+#pragma unroll
+      for (int i = 0; i < 8; i += 2) {
+        uint32_t pairs[4];
+        ptx::loadMatrices(pairs, rowOf(i));
+        for (int j = 0; j < 2; ++j) {
+          const float2 upper = unpackPair<Out>(pairs[2 * j]), lower = unpackPair<Out>(pairs[2 * j + 1]);
+          y[i + j] = added(y[i + j], {upper.x, upper.y, lower.x, lower.y});
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 8; i += 2) {
+      const uint32_t pairs[] = {packPair<Out>(y[i].x, y[i].y), packPair<Out>(y[i].z, y[i].w),
+                                packPair<Out>(y[i + 1].x, y[i + 1].y), packPair<Out>(y[i + 1].z, y[i + 1].w)};
+      ptx::storeMatrices(rowOf(i), pairs);
+    }
+  }
+
+  // The residual's rows are whole vectors, so a pair never crosses a row's end.
+  __device__ void addFloatResidual(Chunk& y, int2 corner) const {
+    const int row = corner.y + lane() / 4, last = epilogue_.rows - 1, column = corner.x + 2 * (lane() % 4);
+    const auto* upper = reinterpret_cast<const float2*>(epilogue_.residual.at(min(row, last), column));
+    const auto* lower = reinterpret_cast<const float2*>(epilogue_.residual.at(min(row + 8, last), column));
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (column + 8 * i < epilogue_.columns) y[i] = added(y[i], {upper[4 * i].x, upper[4 * i].y, lower[4 * i].x, lower[4 * i].y});
+    }
+  }
+
+  __device__ void storeFloats(Chunk& y, int2 corner) {
+    if (epilogue_.residual.data) addFloatResidual(y, corner);
 #pragma unroll
     for (int first = 0; first < 8; first += 4) {
       uint8_t* box = freeBox();
