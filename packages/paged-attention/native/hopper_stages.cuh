@@ -42,7 +42,7 @@ struct Stages {
   // At 256, 80 keys are the most that fit, and with 64 the scores would use all of shared memory's bandwidth.
   static constexpr int kTileKeys = HeadSize < 256 ? 128 : Groups == 2 ? 80 : 64;
   static constexpr int kDepth = HeadSize == 256 && Groups == 2 ? 2 : 3, kWorks = 4;
-  static constexpr bool kSplitsKeys = Groups == 1, kHoldsQueries = false;
+  static constexpr bool kSplitsKeys = Groups == 1;
   using KeyTile = Tile<kTileKeys, HeadSize>;
 
   Tile<kTileRows, HeadSize> queries;

@@ -31,7 +31,9 @@ class Consumer {
         Rows rows{*this, work, Mask(p_.problem, work, 16 * warp_)};
         pipeline_.attend(rows, uniform(work.firstTile), uniform(work.endTile), scale, softmax, outputs);
       }
-      storeRows(p_.problem, work, 16 * warp_, softmax, outputs, stages_.staging[warp_]);
+      const int warp = ptx::clusterRank() * kConsumerWarps + warp_, warps = p_.clusterSize * kConsumerWarps;
+      if (p_.lastWave.join(work.piece, warp, warps, outputs, softmax.sum, softmax.base))
+        storeRows(p_.problem, work, 16 * warp_, softmax, outputs, stages_.staging[warp_]);
       __syncwarp();
       stages_.workRing.release(position);
     }
@@ -46,19 +48,14 @@ class Consumer {
     const Mask visible;
 
     __device__ void waitForQueries() { consumer.stages_.queryRing.waitUntilFull(consumer.queries_); }
-    __device__ void releaseQueries() { consumer.stages_.queryRing.release(consumer.queries_++); }
+    __device__ void afterLastScores() { consumer.stages_.queryRing.release(consumer.queries_++); }
     __device__ void duringLastValues() {}
-
-    __device__ void afterLastScores() {
-      if constexpr (!Shared::kHoldsQueries) releaseQueries();
-    }
 
     __device__ void mask(float (&scores)[kTileKeys / 2], int firstKey) {
       if (uniform(visible.hidesAny(firstKey, kTileKeys))) visible.apply(scores, firstKey);
     }
 
     __device__ void beforeFirstValues(int firstKey) {
-      if constexpr (Shared::kHoldsQueries) releaseQueries();
       if constexpr (sizeof(T) == 2) consumer.clearValueTail(work, work.keys.length - firstKey);
     }
   };
@@ -107,29 +104,22 @@ __global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_cons
   if (p.clusterSize > 1) ptx::meetCluster();
 }
 
-template <class T, Form kForm>
-void addForm(const std::string& dtype, const std::string& trial = "") {
-  using Shared = Stages<T, kForm>;
-  addKernel("hopper." + dtype + "." + std::to_string(kForm.headSize) + trial, hopperAttention<Shared>,
+template <class Shared>
+void addForm(const std::string& dtype) {
+  addKernel("hopper." + dtype + "." + std::to_string(Shared::kHeadSize), hopperAttention<Shared>,
             {kThreads, sizeof(Shared)});
 }
 
 template <class T>
 void addDType(const std::string& name) {
-  addForm<T, Form{192, 128, false}>(name);
-  addForm<T, Form{128, 128, false}>(name);
+  addForm<Stages<T, 192>>(name);
+  addForm<Stages<T, 128>>(name);
 }
 
 WARPFUSE_KERNELS() {
   addDType<bfloat16>("bfloat16");
   addDType<float16>("float16");
   addDType<__nv_fp8_e4m3>("float8_e4m3fn");
-  addForm<bfloat16, Form{128, 128, true}>("bfloat16", "128q");
-  addForm<bfloat16, Form{128, 144, true}>("bfloat16", "144q");
-  addForm<bfloat16, Form{128, 160, false}>("bfloat16", "160");
-  addForm<bfloat16, Form{128, 176, false}>("bfloat16", "176");
-  addForm<bfloat16, Form{192, 96, true}>("bfloat16", "96q");
-  addForm<bfloat16, Form{192, 112, true}>("bfloat16", "112q");
 }
 
 }  // namespace

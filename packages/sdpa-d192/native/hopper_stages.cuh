@@ -15,22 +15,19 @@ struct HopperParams {
   // FP8 values come as transposed tiles.
   CUtensorMap q, k, kTail, v;
   Problem problem;
+  LastWave lastWave;
   uint32_t* nextTile;  // Zero at the start and the end. If null, tiles are dealt out in turn.
   uint32_t clusterSize;
   bool isTailShared;
-  WARPFUSE_FIELDS(q, k, kTail, v, problem, nextTile, clusterSize, isTailShared)
+  WARPFUSE_FIELDS(q, k, kTail, v, problem, lastWave, nextTile, clusterSize, isTailShared)
 };
 
-struct Form {
-  int headSize, tileKeys;
-  bool holdsQueries;
-};
-
-template <class T, Form kForm>
+template <class T, int HeadSize>
 struct Stages {
   using Element = T;
-  static constexpr int kHeadSize = kForm.headSize, kValueSize = warpfuse::kValueSize, kTileKeys = kForm.tileKeys;
-  static constexpr bool kHoldsQueries = kForm.holdsQueries;
+  static constexpr int kHeadSize = HeadSize, kValueSize = warpfuse::kValueSize;
+  // Wide heads have no room for more keys, and FP8's transposed values fill one panel. As in plan.ts.
+  static constexpr int kTileKeys = HeadSize == 128 && sizeof(T) == 2 ? 160 : 128;
   static constexpr int kGroups = kConsumerWarps / 4;
   static constexpr int kPanelColumns = 128 / sizeof(T), kDepth = sizeof(T) == 1 ? 3 : 2;
   static constexpr int kKeyPanels = (kHeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
@@ -52,11 +49,6 @@ struct Stages {
     queryRing.initialize(1, kConsumerWarps);
     keyRing.initialize(1, kConsumerWarps * clusterSize);
     valueRing.initialize(1, kConsumerWarps * clusterSize);
-  }
-
-  __device__ void readQueries(uint32_t* four, int step) const {
-    const int lane = threadIdx.x % 32;
-    ptx::loadMatrices(four, queries[step / 4] + swizzled(threadIdx.x / 32 * 16 + lane % 16, step % 4 * 2 + lane / 16));
   }
 
   __device__ ptx::SharedMatrix queryOperand(int group, int step) const {
@@ -82,8 +74,8 @@ class Producer {
 
   __device__ void run() {
     const uint32_t workers = gridDim.x / p_.clusterSize;
-    for (uint32_t index = blockIdx.x / p_.clusterSize; index < p_.problem.order.count();) {
-      const Work work = p_.problem.workAt<kTileKeys>(index, ptx::clusterRank(), p_.clusterSize);
+    for (uint32_t index = blockIdx.x / p_.clusterSize; index < p_.lastWave.indicesFor(p_.problem.order.count());) {
+      const Work work = workAt(index);
       const bool hasKeys = work.firstTile < work.endTile;
       if (work.rows > 0 || hasKeys) announce(work);
       if (hasKeys) {
@@ -103,6 +95,15 @@ class Producer {
 
  private:
   static constexpr int kTileKeys = Shared::kTileKeys;
+
+  // Only a work that sees all keys is ever cut.
+  __device__ Work workAt(uint32_t index) const {
+    const LastWave::Piece piece = p_.lastWave.pieceAt(index);
+    Work work = p_.problem.workAt<kTileKeys>(piece.work, ptx::clusterRank(), p_.clusterSize);
+    if (piece.count > 1) work.firstTile = piece.firstOf(work.endTile), work.endTile = piece.endOf(work.endTile);
+    work.piece = piece;
+    return work;
+  }
 
   __device__ void announce(const Work& work) {
     ptx::Barrier& written = stages_.workRing.waitUntilEmpty(works_);

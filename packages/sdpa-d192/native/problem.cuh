@@ -1,6 +1,6 @@
 // What both attention kernels are given, and the work that one row tile stands for.
 #pragma once
-#include "sequences.cuh"
+#include "last_wave.cuh"
 #include "tile_order.h"
 
 namespace warpfuse {
@@ -22,6 +22,7 @@ struct Work {
   int firstValueTile;      // Of the sequence, among the transposed tiles of FP8 values.
   int diagonal;            // The key that row 0 is aligned with.
   int firstTile, endTile;  // Of keys.
+  LastWave::Piece piece;
 };
 
 struct Problem {

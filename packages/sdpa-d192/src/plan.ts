@@ -12,6 +12,7 @@ import {
 } from "@warpfuse/core/kit";
 import { isMasked, type knobs, type Options, reachOf, type rules, VALUE_SIZE } from "./contract.ts";
 import { type Prepared, tileCount, transposed, widened } from "./fp8.ts";
+import { lastWave } from "./lastWave.ts";
 import { batched, mergeLaunch } from "./merge.ts";
 import { chooseScheduler, chooseSplits, groupOf, TILE } from "./schedule.ts";
 
@@ -19,6 +20,9 @@ type SdpaCall = PlannedCall<typeof rules, Options, typeof knobs>;
 
 /** Beyond any length, and far enough from 2^31 that sums with lengths fit. */
 const NO_BOUND = 2 ** 29;
+
+/** As in hopper_stages.cuh: 16-bit heads of 128 leave room for this many keys in a tile. */
+const WIDE_KEY_TILE = 160;
 
 interface Operands {
   readonly q: Operand;
@@ -102,7 +106,8 @@ function resultsOf(
   return { out, lse, launches: [mergeLaunch([{ out, lse, parts: splits }, null], final)] };
 }
 
-export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
+/** `cutsLastWave` changes low bits with the order of row tiles, so it is for a caller that has no knobs and no mask. */
+export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Program<typeof knobs> {
   const { inputs, options, config } = call;
   const { target } = planner;
   const keyRows = inputs.k.shape.at(-3) as number;
@@ -116,8 +121,9 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const [rowTiles, sequences] = [tilesOf(call, rows), Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1)];
   const likelyTiles = batch * heads * Math.max(ceilDiv(rows, TILE), sequences);
   const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + TILE), target) } = config;
-  // Sharing K and V in a cluster was no faster on an H100, so it is left to the autotuner.
-  const cluster = isHopper && !isUneven ? (config.cluster ?? 1) : 1;
+  // Sharing K and V saves power, which counts in long 16-bit calls (H100; `warpfuse bench sdpa`).
+  const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32 && itemBytes(q.dtype) === 2;
+  const cluster = isHopper && !isUneven ? (config.cluster ?? (isLong ? 2 : 1)) : 1;
   const columns = {
     count: batch * splits * heads,
     headsPerKey: heads / k.shape[2],
@@ -140,11 +146,12 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   };
   const tiles = order.columns * order.rowTiles;
   const workers = Math.min(tiles, Math.floor(target.smCount / cluster));
-  const mapOf = (operand: Operand): TensorMap =>
-    new TensorMap(operand, [1, (parseInt(process.env.WF_FORM ?? "") || TILE) / cluster, 1]);
+  const tileKeys = size === VALUE_SIZE && itemBytes(q.dtype) === 2 ? WIDE_KEY_TILE : TILE;
+  const keyTiles = cutsLastWave && splits === 1 ? ceilDiv(keyRows, tileKeys) : 0;
+  const mapOf = (operand: Operand): TensorMap => new TensorMap(operand, [1, tileKeys / cluster, 1]);
   const attention: Launch = isHopper
     ? {
-        kernel: `hopper.${q.dtype}.${size}${process.env.WF_FORM ?? ""}`,
+        kernel: `hopper.${q.dtype}.${size}`,
         grid: [workers * cluster],
         clusterSize: cluster,
         params: {
@@ -156,6 +163,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
             v: mapOf(v),
             clusterSize: cluster,
           },
+          lastWave: lastWave({ count: tiles, workers, cluster, keyTiles }, planner),
           nextTile: isUneven && tiles > workers ? planner.restoredCounters("next tile", 1) : null,
         },
       }

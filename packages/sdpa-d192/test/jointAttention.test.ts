@@ -1,4 +1,4 @@
-import { relativeError } from "@warpfuse/core/kit";
+import { mapTensors, relativeError } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -94,6 +94,14 @@ describeGpu("jointAttention in 8 bits", (gpu) => {
 
   test("serves more row tiles than there are blocks [large]", async () => {
     expect(await errorOf(randomInputs([2, 1100, 20]))).toBeLessThan(0.05);
+  });
+
+  test.each(["float", "fp8"])("a last wave that is cut into pieces agrees with whole ones (%s)", async (precision) => {
+    const inputs = randomInputs([1, 1300, 13]);
+    const { out } = await runGuarded(gpu, jointAttention, { inputs, options: { precision } });
+    const last = { ...inputs, ...mapTensors({ q: inputs.q, k: inputs.k, v: inputs.v }, (it) => it.narrow(2, 12, 1)) };
+    const alone = await runGuarded(gpu, jointAttention, { inputs: last, options: { precision } });
+    await expectMatch(out.narrow(2, 12, 1), alone.out, { rowError: 6e-3 });
   });
 
   test("a channel that all keys share costs no precision", async () => {

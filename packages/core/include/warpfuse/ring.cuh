@@ -22,18 +22,24 @@ struct Ring {
     return full[stageOf(position)];
   }
 
+  __device__ ptx::Barrier& sleepUntilEmpty(uint32_t position) {
+    empty[stageOf(position)].sleepUntil(position / Stages % 2 ^ 1);
+    return full[stageOf(position)];
+  }
+
   __device__ uint32_t waitUntilFull(uint32_t position) {
     full[stageOf(position)].wait(position / Stages % 2);
     return stageOf(position);
   }
 
-  // One arrival for the calling warp, at each block of the cluster: a stage that is multicast must be free in all.
-  __device__ void release(uint32_t position, uint32_t clusterSize = 1) {
-    if (clusterSize == 1) {
-      if (threadIdx.x % 32 == 0) empty[stageOf(position)].arrive();
-    } else if (threadIdx.x % 32 < clusterSize) {
-      empty[stageOf(position)].arriveAt(threadIdx.x % 32);
-    }
+  // One arrival for the calling warp.
+  __device__ void release(uint32_t position) {
+    if (threadIdx.x % 32 == 0) empty[stageOf(position)].arrive();
+  }
+
+  // The same at each block of a cluster of one or two: a stage that is multicast must be free in all.
+  __device__ void release(uint32_t position, uint32_t clusterSize) {
+    empty[stageOf(position)].arriveAt(threadIdx.x & (clusterSize - 1), threadIdx.x % 32 < clusterSize);
   }
 };
 

@@ -6,12 +6,20 @@
 #include <warpfuse/ptx/wgmma.cuh>
 #include <warpfuse/ring.cuh>
 
+#include "../last_wave.cuh"
 #include "integer_softmax.cuh"
 
 namespace warpfuse::joint {
 namespace {
 
 constexpr int kConsumerWarps = 8, kThreads = 32 * kConsumerWarps + 128, kCluster = 2, kDepth = 5;
+
+// `column` runs over batch entries and heads.
+struct Work {
+  uint32_t wave;
+  int column, firstRow, firstTile, endTile;
+  LastWave::Piece piece;
+};
 
 struct Params {
   CUtensorMap queries, keys, values;  // Of `codes`.
@@ -20,14 +28,18 @@ struct Params {
   int32_t heads, queryCount, tileCount;
   int32_t pairs, works;  // Pairs of row tiles: in a head, and in all.
   DType dtype;
-  int32_t turns;
-  WARPFUSE_FIELDS(queries, keys, values, out, codes, heads, queryCount, tileCount, pairs, works, dtype, turns)
+  LastWave lastWave;
+  WARPFUSE_FIELDS(queries, keys, values, out, codes, heads, queryCount, tileCount, pairs, works, dtype, lastWave)
 
-  // Calls `visit(column, firstRow)` for each of this block's row tiles.
   template <class Visit>
   __device__ void forEachWork(Visit visit) const {
-    for (int work = blockIdx.x / kCluster; work < works; work += gridDim.x / kCluster)
-      visit(work / pairs, (work % pairs * kCluster + int(blockIdx.x % kCluster)) * kTileRows);
+    for (uint32_t wave = 0;; ++wave) {
+      const uint32_t index = (wave * gridDim.x + blockIdx.x) / kCluster;
+      if (index >= lastWave.indicesFor(works)) return;
+      const LastWave::Piece piece = lastWave.pieceAt(index);
+      const int firstRow = (piece.work % pairs * kCluster + blockIdx.x % kCluster) * kTileRows;
+      visit(Work{wave, piece.work / pairs, firstRow, piece.firstOf(tileCount), piece.endOf(tileCount), piece});
+    }
   }
 };
 
@@ -41,48 +53,48 @@ struct Shared {
 };
 
 __device__ void produce(const Params& p, Shared& shared) {
-  uint32_t works = 0, tiles = 0;
-  p.forEachWork([&](int column, int firstRow) {
-    for (int tile = 0; tile < p.tileCount; ++tile, ++tiles) {
+  uint32_t tiles = 0;
+  p.forEachWork([&](const Work& work) {
+    for (int tile = work.firstTile; tile < work.endTile; ++tile, ++tiles) {
       ptx::Barrier& landed = shared.tileRing.waitUntilEmpty(tiles);
       auto& stage = shared.stages[shared.tileRing.stageOf(tiles)];
       landed.arriveExpecting(sizeof stage);
       const int top = tile * (kTileKeys + kValueRows);
       if (blockIdx.x % kCluster == 0) {
-        ptx::loadBoxToPair(stage.keys, p.keys, {0, top, column}, landed);
+        ptx::loadBoxToPair(stage.keys, p.keys, {0, top, work.column}, landed);
       } else {
-        ptx::loadBoxToPair(stage.values, p.values, {0, top + kTileKeys, column}, landed);
+        ptx::loadBoxToPair(stage.values, p.values, {0, top + kTileKeys, work.column}, landed);
       }
       // The queries' place is free last, so the first tiles go ahead of them.
-      if (tile != min(kDepth - 3, p.tileCount - 1)) continue;
-      ptx::Barrier& queriesLanded = shared.queryRing.waitUntilEmpty(works++);
+      if (tile != min(work.firstTile + kDepth - 3, work.endTile - 1)) continue;
+      ptx::Barrier& queriesLanded = shared.queryRing.waitUntilEmpty(work.wave);
       queriesLanded.arriveExpecting(sizeof shared.queries);
-      ptx::loadBox(shared.queries, p.queries, {0, firstRow, column}, queriesLanded);
+      ptx::loadBox(shared.queries, p.queries, {0, work.firstRow, work.column}, queriesLanded);
     }
   });
 }
 
-template <bool kHoldsQueries>
 class Consumer {
  public:
   __device__ Consumer(const Params& p, Shared& shared, int warp) : p_(p), shared_(shared), warp_(warp) {}
 
   __device__ void run() {
-    if (warp_ / 4 == 1) passTurn();
-    p_.forEachWork([&](int column, int firstRow) {
+    p_.forEachWork([&](const Work& work) {
       Total total;
-      attend(total, column, firstRow + 16 * warp_);
-      store(total, column, firstRow + 16 * warp_);
+      attend(total, work);
+      const int warp = blockIdx.x % kCluster * kConsumerWarps + warp_;
+      if (p_.lastWave.join(work.piece, warp, kCluster * kConsumerWarps, total.outputs, total.sums, total.bases))
+        store(total, work.column, work.firstRow + 16 * warp_);
     });
-    if (warp_ / 4 == 0) takeTurn();
     ptx::waitForStoresToRead<0>();
   }
 
  private:
   static __device__ int lane() { return threadIdx.x % 32; }
 
-  // A tile's scores are computed and encoded while the tile before it multiplies its values.
-  __device__ void attend(Total& total, int column, int top) {
+  // A tile's scores are searched while the tile before it multiplies its values.
+  __device__ void attend(Total& total, const Work& work) {
+    const int column = work.column, top = work.firstRow + 16 * warp_;
     const auto* tileScales = reinterpret_cast<const float2*>(p_.codes.tileScales.at(column));
     auto scaleOf = [&](int row) {
       return p_.codes.queryScales.at(column)[min(top + lane() / 4 + row, p_.queryCount - 1)];
@@ -90,78 +102,72 @@ class Consumer {
     const float queryScales[] = {scaleOf(0), scaleOf(8)};
     Scores scores;
     Probabilities probabilities;
-    Product product;
-    float tops[2], nextTops[2];
-    float2 scales = tileScales[0];
-    auto encode = [&] {
-      ptx::pin(scores);
-      for (int half = 0; half < 2; ++half) nextTops[half] = encodeRow(scores, half, queryScales[half] * scales.x);
-    };
-    auto advance = [&] {
-      gatherCodes(probabilities, scores);
-      tops[0] = nextTops[0], tops[1] = nextTops[1];
-    };
-    auto addProduct = [&](float valueScale) {
-      ptx::waitForProducts<0>();
-      ptx::pin(product);
-      shared_.tileRing.empty[shared_.tileRing.stageOf(tiles_++)].arriveAt(lane() % kCluster, lane() < kCluster);
-      total.add(product, tops, valueScale);
-    };
+    Product product = {};
+    float tops[2];
+    float2 scales = tileScales[work.firstTile];
 
-    shared_.queryRing.waitUntilFull(works_);
-    if constexpr (kHoldsQueries) {
-      for (int i = 0; i < 4; ++i)
-        ptx::loadMatrices(queries_[i], shared_.queries[0] + swizzled(16 * warp_ + lane() % 16, 2 * i + lane() / 16));
-    }
-    takeTurn();
-    scoreAsync(scores, tiles_);
-    passTurn();
+    shared_.queryRing.waitUntilFull(work.wave);
+    shared_.tileRing.waitUntilFull(position_);
+    scoreAsync(scores, position_);
+    Encoder first(queryScales, scales.x);
     ptx::waitForProducts<0>();
-    encode();
-    advance();
-    for (int tile = 1; tile < p_.tileCount; ++tile) {
+    ptx::pin(scores);
+    first.findTops(scores, tops);
+    first.encode(scores, probabilities);
+    shared_.tileRing.waitUntilFull(position_ + (work.firstTile + 1 < work.endTile));
+    for (int tile = work.firstTile + 1; tile < work.endTile; ++tile) {
+      scoreAsync(scores, position_ + 1);
       const float valueScale = scales.y;
       scales = tileScales[tile];
-      takeTurn();
-      scoreAsync(scores, tiles_ + 1);
-      multiplyValuesAsync(product, probabilities);
-      passTurn();
+      keepOrder(position_);
+      accumulateAsync(total, product, probabilities);
+      total.weigh(tops, valueScale);
+      Encoder encoder(queryScales, scales.x);
       ptx::waitForProducts<1>();
-      encode();
-      // ptxas lifts the next wait above the encoding unless a loop lies between them. This one ends at once.
       ptx::pin(scores);
-      shared_.tileRing.waitUntilFull(tiles_);
-      addProduct(valueScale);
-      advance();
+      encoder.findTops(scores, tops);
+      ptx::pin(tops);
+      keepOrder(position_ + 1 + (tile + 1 < work.endTile));
+      finishAccumulating(product);
+      encoder.encode(scores, probabilities);
     }
-    shared_.queryRing.release(works_++);
-    takeTurn();
-    multiplyValuesAsync(product, probabilities);
-    passTurn();
-    addProduct(scales.y);
+    shared_.queryRing.release(work.wave);
+    accumulateAsync(total, product, probabilities);
+    total.weigh(tops, scales.y);
+    finishAccumulating(product);
+    total.add(product);
   }
 
+  // Waits for a stage. That is a loop, across which ptxas moves neither products nor the waits for them.
+  __device__ void keepOrder(uint32_t position) { shared_.tileRing.waitUntilFull(position); }
+
   __device__ void scoreAsync(Scores& scores, uint32_t position) {
-    const ptx::SharedMatrix keys(shared_.stages[shared_.tileRing.waitUntilFull(position)].keys);
+    const ptx::SharedMatrix queries(shared_.queries[warp_ / 4 * 64]),
+        keys(shared_.stages[shared_.tileRing.stageOf(position)].keys);
     ptx::beginProducts();
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if constexpr (kHoldsQueries) {
-        ptx::multiplyAsync(scores, queries_[i], keys + 32 * i, i > 0);
-      } else {
-        ptx::multiplyAsync(scores, ptx::SharedMatrix(shared_.queries[warp_ / 4 * 64]) + 32 * i, keys + 32 * i, i > 0);
-      }
-    }
+    for (int i = 0; i < 4; ++i) ptx::multiplyAsync(scores, queries + 32 * i, keys + 32 * i, i > 0);
     ptx::commitProducts();
   }
 
-  __device__ void multiplyValuesAsync(Product& product, const Probabilities& probabilities) {
-    const ptx::SharedMatrix values(shared_.stages[shared_.tileRing.stageOf(tiles_)].values);
+  // The FP8 accumulator drops small terms, so each tile's product stands alone, and the last one is first added in
+  // FP32.
+  __device__ void accumulateAsync(Total& total, Product& product, const Probabilities& probabilities) {
+    const ptx::SharedMatrix values(shared_.stages[shared_.tileRing.stageOf(position_)].values);
+    ptx::pin(product);
+    total.add(product);
+    ptx::pin(total.outputs), ptx::pin(total.sums);
     ptx::beginProducts();
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       ptx::multiplyAsync<__nv_fp8_e4m3>(product, probabilities + 4 * i, values + 32 * i, i > 0);
     ptx::commitProducts();
+  }
+
+  __device__ void finishAccumulating(Product& product) {
+    ptx::waitForProducts<0>();
+    ptx::pin(product);
+    shared_.tileRing.release(position_++, kCluster);
   }
 
   __device__ void store(const Total& total, int column, int top) {
@@ -184,20 +190,12 @@ class Consumer {
       ptx::storeBox(p_.out, {64 * half, column % p_.heads, top, column / p_.heads}, boxes[half]);
   }
 
-  __device__ void takeTurn() const {
-    if (p_.turns) ptx::syncNamed(1 + warp_ / 4, 256);
-  }
-  __device__ void passTurn() const {
-    if (p_.turns) ptx::arriveNamed(2 - warp_ / 4, 256);
-  }
-
   const Params& p_;
   Shared& shared_;
   const int warp_;
-  uint32_t works_ = 0, tiles_ = 0, queries_[4][4];
+  uint32_t position_ = 0;
 };
 
-template <bool kHoldsQueries>
 __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared*>(memory);
@@ -215,17 +213,14 @@ __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Pa
     if (threadIdx.x == 32 * kConsumerWarps) produce(p, shared);
   } else {
     ptx::growRegistersTo<240>();
-    Consumer<kHoldsQueries>(p, shared, warp).run();
+    Consumer(p, shared, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
   ptx::meetCluster();
 }
 
-WARPFUSE_KERNELS() {
-  addKernel("joint.hopper", attend<false>, {kThreads, sizeof(Shared)});
-  addKernel("joint.hopperq", attend<true>, {kThreads, sizeof(Shared)});
-}
+WARPFUSE_KERNELS() { addKernel("joint.hopper", attend, {kThreads, sizeof(Shared)}); }
 
 }  // namespace
 }  // namespace warpfuse::joint

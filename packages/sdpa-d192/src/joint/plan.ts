@@ -10,6 +10,7 @@ import {
   type Program,
   TensorMap,
 } from "@warpfuse/core/kit";
+import { lastWave } from "../lastWave.ts";
 import { plan as planSdpa } from "../plan.ts";
 import { TILE } from "../schedule.ts";
 import { HEAD_SIZE, type Options, type rules } from "./contract.ts";
@@ -49,7 +50,7 @@ function planFloats(call: JointCall, planner: Planner): Program<NoKnobs> {
     ...{ ...call, inputs: { q, k, v: inputs.v }, options: { causal: false, window: {} } },
     results: { ...results, lse: planner.scratch("lse", [batch, heads, q.shape[1]], "float32") },
   };
-  const { name, launches } = planSdpa(plain as unknown as Parameters<typeof planSdpa>[0], planner);
+  const { name, launches } = planSdpa(plain as unknown as Parameters<typeof planSdpa>[0], planner, true);
   const reason =
     call.options.precision === "fp8" ? "8-bit attention needs Hopper" : "sdpa's kernel takes the turned heads";
   return { name, reason, config: {}, launches: [turning, ...launches] };
@@ -69,19 +70,19 @@ function planCodes(call: JointCall, planner: Planner): Program<NoKnobs> {
     ...{ heads: headsOf(call, planner), v: planner.alignedRows(v), codes, scale: Math.LOG2E * HEAD_SIZE ** -0.5 },
     means: planner.scratch("key means", [columns, HEAD_SIZE], "float32"),
   };
+  const [works, workers] = [columns * pairs, Math.min(columns * pairs, Math.floor(planner.target.smCount / CLUSTER))];
   const params = {
     queries: new TensorMap(codes.queries, [1, TILE], true),
     keys: new TensorMap(codes.tiles, [1, TILE], true),
     values: new TensorMap(codes.tiles, [1, VALUE_ROWS], true),
     out: new TensorMap(planner.alignedRows(call.results.out), [1, WARP_ROWS, 1]),
-    ...{ codes, heads, queryCount, tileCount, pairs, works: columns * pairs, dtype: DTYPES.indexOf(q.dtype) },
-    turns: Number(process.env.WF_TURNS ?? 1),
+    ...{ codes, heads, queryCount, tileCount, pairs, works, dtype: DTYPES.indexOf(q.dtype) },
+    lastWave: lastWave({ count: works, workers, cluster: CLUSTER, keyTiles: tileCount }, planner),
   };
-  const workers = Math.min(params.works, Math.floor(planner.target.smCount / CLUSTER));
   const launches: Launch[] = [
     { kernel: `joint.sample.${q.dtype}`, grid: [heads, batch], params: preparing },
     { kernel: `joint.codes.${q.dtype}`, grid: [heads, tileCount, 2 * batch], params: preparing },
-    { kernel: `joint.hopper${process.env.WF_Q ?? ""}`, grid: [workers * CLUSTER], clusterSize: CLUSTER, params },
+    { kernel: "joint.hopper", grid: [workers * CLUSTER], clusterSize: CLUSTER, params },
   ];
   return { name: "8-bit", reason: "INT8 scores, and FP8 probabilities and values", config: {}, launches };
 }

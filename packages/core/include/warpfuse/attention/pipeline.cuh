@@ -9,8 +9,7 @@ namespace warpfuse {
 
 // `Stages` is the block's shared memory. It has a `keyRing` and a `valueRing`, names its Element, kHeadSize,
 // kValueSize, kTileKeys and kGroups, and gives the operands of each 32-byte step: `queryOperand(group, step)`,
-// `keyOperand(stage, step)` and `valueOperand(stage, step)`. If `kHoldsQueries`, `readQueries(four, step)` brings a
-// warp's part of them into registers instead, which spares shared memory a third of the scores' traffic.
+// `keyOperand(stage, step)` and `valueOperand(stage, step)`.
 template <class Stages>
 class AttentionPipeline {
  public:
@@ -51,10 +50,6 @@ class AttentionPipeline {
     };
 
     rows.waitForQueries();
-    if constexpr (Stages::kHoldsQueries) {
-#pragma unroll
-      for (int i = 0; i < kScoreSteps; ++i) stages_.readQueries(r.queries[i], i);
-    }
     takeTurn();
     scoreAsync(r, position_);
     passTurn();
@@ -93,7 +88,6 @@ class AttentionPipeline {
   static constexpr int kTurnBarrier = 1, kGroupBarrier = 3;
 
   struct Registers {
-    uint32_t queries[kScoreSteps][4];
     float scores[Stages::kTileKeys / 2];
     uint32_t weights[4 * kValueSteps];
     // The FP8 accumulator drops small terms, so each tile's product stands alone and is added in FP32.
@@ -108,11 +102,7 @@ class AttentionPipeline {
     ptx::beginProducts();
 #pragma unroll
     for (int i = 0; i < kScoreSteps; ++i) {
-      if constexpr (Stages::kHoldsQueries) {
-        ptx::multiplyAsync<T>(r.scores, r.queries[i], stages_.keyOperand(stage, i), i > 0);
-      } else {
-        ptx::multiplyAsync<T>(r.scores, stages_.queryOperand(group, i), stages_.keyOperand(stage, i), i > 0);
-      }
+      ptx::multiplyAsync<T>(r.scores, stages_.queryOperand(group, i), stages_.keyOperand(stage, i), i > 0);
     }
     ptx::commitProducts();
   }

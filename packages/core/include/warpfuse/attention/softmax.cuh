@@ -25,17 +25,10 @@ struct Softmax {
   // Turns scores into weights. What was accumulated before must then be multiplied by `correction`.
   template <int Count>
   __device__ void update(float (&scores)[Count], float scale) {
+    moveBases(scores, scale);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       auto score = [&](int i) -> float& { return scores[i / 2 * 4 + 2 * half + i % 2]; };
-      float most[2] = {score(0), score(1)};
-#pragma unroll
-      for (int i = 2; i < Count / 2; ++i) most[i % 2] = fmaxf(most[i % 2], score(i));
-      const float wanted = fmaf(warpMax<4>(fmaxf(most[0], most[1])), scale, -kLift);
-      const bool moves = wanted > base[half] + kSlack;
-      correction[half] = moves ? ptx::exp2Approximate(base[half] - wanted) : 1.0f;
-      base[half] = moves ? wanted : base[half];
-
       const float offset = base[half] == -INFINITY ? 0.0f : -base[half];
       float sums[2] = {sum[half] * correction[half], 0};
 #pragma unroll
@@ -65,6 +58,35 @@ struct Softmax {
       } else {
         weights[i] = packPair<T>(w[2 * i], w[2 * i + 1]);
       }
+    }
+  }
+
+ private:
+  // Positive floats order as their bits do, and Hopper takes the largest of three integers in one instruction. That
+  // bound usually shows that no base moves, and then no lane needs another's scores.
+  template <int Count>
+  __device__ void moveBases(const float (&scores)[Count], float scale) {
+    int bounds[4] = {};
+#pragma unroll
+    for (int i = 0; i < Count / 2; ++i)
+      bounds[i % 4] = __vimax3_s32(bounds[i % 4], __float_as_int(scores[2 * i]), __float_as_int(scores[2 * i + 1]));
+    int bits[] = {max(bounds[0], bounds[2]), max(bounds[1], bounds[3])};
+    float most[] = {__int_as_float(bits[0]), __int_as_float(bits[1])};
+    auto wanted = [&](int half) { return fmaf(most[half], scale, -kLift); };
+    auto moves = [&](int half) { return wanted(half) > base[half] + kSlack; };
+    correction[0] = correction[1] = 1;
+    if (!uniform(moves(0) || moves(1))) return;
+
+    for (int half = 0; half < 2; ++half) most[half] = __int_as_float(warpMax<4>(bits[half]));
+    if (uniform(!(most[0] > 0 && most[1] > 0))) {
+      most[0] = most[1] = -INFINITY;
+#pragma unroll
+      for (int i = 0; i < Count; ++i) most[i / 2 % 2] = fmaxf(most[i / 2 % 2], scores[i]);
+      for (float& it : most) it = warpMax<4>(it);
+    }
+    for (int half = 0; half < 2; ++half) {
+      correction[half] = moves(half) ? ptx::exp2Approximate(base[half] - wanted(half)) : 1.0f;
+      base[half] = moves(half) ? wanted(half) : base[half];
     }
   }
 };

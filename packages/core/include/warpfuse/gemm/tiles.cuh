@@ -95,10 +95,7 @@ struct Feed {
     if (acquired == leadEnd) ptx::arriveNamed(kLeadBarrier, 32 * kConsumerWarps);
   }
 
-  __device__ void release() {
-    const uint32_t lane = threadIdx.x % 32;
-    shared.operands.empty[shared.operands.stageOf(released++)].arriveAt(lane & (clusterSize - 1), lane < clusterSize);
-  }
+  __device__ void release() { shared.operands.release(released++, clusterSize); }
 
   // For a warpgroup below the last row, which leaves the tensor cores and their power to the others.
   __device__ void pass(int steps) {
@@ -178,7 +175,7 @@ struct Block {
     Piece piece;
     for (Pieces pieces(p.schedule, worker); pieces.next(piece); ++position) {
       const int first = firstColumnOf(originOf(piece), half);
-      ptx::Barrier& written = shared.factorRing.waitUntilEmpty(position);
+      ptx::Barrier& written = shared.factorRing.sleepUntilEmpty(position);
 #pragma unroll 1
       for (int i = lane; i < kHalf; i += 32) shared.factors[half][i] = p.epilogue.columnFactors(half, first + i);
       written.arrive();

@@ -18,16 +18,8 @@ class Barrier {
     mbarrier_arrive_expect_tx(sem_release, scope_cta, space_shared, &word_, bytes);
   }
 
-  // At the same barrier of another block of the cluster. CCCL's form would add a GPU-wide fence.
-  __device__ void arriveAt(uint32_t rank) {
-    asm volatile(
-        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-        "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(sharedAddress(&word_)),
-        "r"(rank)
-        : "memory");
-  }
-
-  // The same for the threads that are `chosen`, with no branch.
+  // At the same barrier of a block of the cluster, by the threads that are `chosen`. CCCL's form would add a GPU-wide
+  // fence.
   __device__ void arriveAt(uint32_t rank, bool chosen) {
     asm volatile(
         "{ .reg .b32 remote; .reg .pred p; setp.ne.b32 p, %2, 0; mapa.shared::cluster.u32 remote, %0, %1;"
@@ -52,6 +44,12 @@ class Barrier {
     while (!cuda::ptx::mbarrier_try_wait_parity(&word_, parity)) {
     }
 #endif
+  }
+
+  // The same for a long wait, in which polling would take power from the tensor cores.
+  __device__ void sleepUntil(uint32_t parity) {
+    constexpr uint32_t kNanoseconds = 1'000'000;
+    if (!cuda::ptx::mbarrier_try_wait_parity(&word_, parity, kNanoseconds)) wait(parity);
   }
 
   __device__ uint64_t* word() { return &word_; }

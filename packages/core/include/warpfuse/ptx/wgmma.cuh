@@ -69,14 +69,10 @@ __device__ void growRegistersTo() {
 #define WF_NUMBERS_30 WF_TEN() "," WF_TEN(1) "," WF_TEN(2)
 #define WF_NUMBERS_32 WF_NUMBERS_30 ",%30,%31"
 #define WF_NUMBERS_40 WF_NUMBERS_30 "," WF_TEN(3)
-#define WF_NUMBERS_48 WF_NUMBERS_40 ",%40,%41,%42,%43,%44,%45,%46,%47"
-#define WF_NUMBERS_56 WF_NUMBERS_40 "," WF_TEN(4) ",%50,%51,%52,%53,%54,%55"
 #define WF_NUMBERS_60 WF_NUMBERS_40 "," WF_TEN(4) "," WF_TEN(5)
 #define WF_NUMBERS_64 WF_NUMBERS_60 ",%60,%61,%62,%63"
 #define WF_NUMBERS_68 WF_NUMBERS_64 ",%64,%65,%66,%67"
-#define WF_NUMBERS_72 WF_NUMBERS_68 ",%68,%69,%70,%71"
 #define WF_NUMBERS_80 WF_NUMBERS_60 "," WF_TEN(6) "," WF_TEN(7)
-#define WF_NUMBERS_88 WF_NUMBERS_80 ",%80,%81,%82,%83,%84,%85,%86,%87"
 #define WF_NUMBERS_90 WF_NUMBERS_60 "," WF_TEN(6) "," WF_TEN(7) "," WF_TEN(8)
 #define WF_NUMBERS_120 WF_NUMBERS_90 "," WF_TEN(9) "," WF_TEN(10) "," WF_TEN(11)
 #define WF_NUMBERS_128 WF_NUMBERS_120 ",%120,%121,%122,%123,%124,%125,%126,%127"
@@ -85,13 +81,9 @@ __device__ void growRegistersTo() {
 #define WF_16(kind, i) WF_8(kind, i), WF_8(kind, i + 8)
 #define WF_32(kind, i) WF_16(kind, i), WF_16(kind, i + 16)
 #define WF_40(kind, i) WF_32(kind, i), WF_8(kind, i + 32)
-#define WF_48(kind, i) WF_32(kind, i), WF_16(kind, i + 32)
-#define WF_56(kind, i) WF_48(kind, i), WF_8(kind, i + 48)
 #define WF_64(kind, i) WF_32(kind, i), WF_32(kind, i + 32)
 #define WF_68(kind, i) WF_64(kind, i), WF_4(kind, i + 64)
-#define WF_72(kind, i) WF_64(kind, i), WF_8(kind, i + 64)
 #define WF_80(kind, i) WF_64(kind, i), WF_16(kind, i + 64)
-#define WF_88(kind, i) WF_80(kind, i), WF_8(kind, i + 80)
 #define WF_128(kind, i) WF_64(kind, i), WF_64(kind, i + 64)
 
 #define WF_WGMMA(n, count, kind, types, operands, adds, flags, ...)                                     \
@@ -110,20 +102,14 @@ __device__ void growRegistersTo() {
     WF_WGMMA(n, count, "+f", "k32.f32.e4m3.e4m3", operands, adds, ",1,1", __VA_ARGS__);       \
   }
 
-// Defines the four forms of multiplyAsync for N columns. The accumulator has `count` registers, so the instruction's
-// other operands are numbered from there. Each gives d = a * b^T, plus d if `adds`: of INT8 or of floats, with `a` in
-// shared memory or in four registers. If `kIsPlain`, the last is d = a * b: the rows of a 16-bit `b` run along the
-// depth.
+// Defines the three forms of multiplyAsync for N columns. The accumulator has `count` registers, so the instruction's
+// other operands are numbered from there. Each gives d = a * b^T, plus d if `adds`: of INT8; of floats; and of floats
+// with `a` in four registers. If `kIsPlain`, that last is d = a * b: the rows of a 16-bit `b` run along the depth.
 #define WF_PRODUCTS(n, count, i1, i2, i3, i4, i5, i6)                                                              \
   template <class T = int8_t>                                                                                      \
   __device__ void multiplyAsync(int32_t (&d)[count], SharedMatrix a, SharedMatrix b, bool adds) {                  \
     WF_WGMMA(n, count, "+r", "k32.s32.s8.s8", "%" #count ",%" #i1, "%" #i2, "", "l"(a.descriptor()),               \
              "l"(b.descriptor()), "r"(int(adds)));                                                                 \
-  }                                                                                                                \
-  template <class T = int8_t>                                                                                      \
-  __device__ void multiplyAsync(int32_t (&d)[count], const uint32_t* a, SharedMatrix b, bool adds) {               \
-    WF_WGMMA(n, count, "+r", "k32.s32.s8.s8", "{%" #count ",%" #i1 ",%" #i2 ",%" #i3 "},%" #i4, "%" #i5, "",       \
-             "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)));                     \
   }                                                                                                                \
   template <class T>                                                                                               \
   __device__ void multiplyAsync(float (&d)[count], SharedMatrix a, SharedMatrix b, bool adds) {                    \
@@ -140,13 +126,9 @@ __device__ void growRegistersTo() {
 WF_PRODUCTS(16, 8, 9, 10, 11, 12, 13, 14)
 WF_PRODUCTS(64, 32, 33, 34, 35, 36, 37, 38)
 WF_PRODUCTS(80, 40, 41, 42, 43, 44, 45, 46)
-WF_PRODUCTS(96, 48, 49, 50, 51, 52, 53, 54)
-WF_PRODUCTS(112, 56, 57, 58, 59, 60, 61, 62)
 WF_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)
 WF_PRODUCTS(136, 68, 69, 70, 71, 72, 73, 74)
-WF_PRODUCTS(144, 72, 73, 74, 75, 76, 77, 78)
 WF_PRODUCTS(160, 80, 81, 82, 83, 84, 85, 86)
-WF_PRODUCTS(176, 88, 89, 90, 91, 92, 93, 94)
 WF_PRODUCTS(256, 128, 129, 130, 131, 132, 133, 134)
 
 }  // namespace warpfuse::ptx
