@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import diffusers as D
@@ -13,8 +14,8 @@ from torch import Tensor, nn
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TRANSFORMERS = {"flux": D.FluxTransformer2DModel, "longcat": D.LongCatImageTransformer2DModel}
 
-# What `prepare` made ready.
-prepared: list[Callable[[], Tensor]] = []
+# Builds the work that `prepare` compiled.
+prepared: list[Callable[[], Callable[[], Tensor]]] = []
 
 
 def seeded(kind: type, config: dict[str, object]) -> nn.Module:
@@ -88,18 +89,27 @@ def decoding(config: dict, side: int) -> Callable:
 
 @torch.no_grad()
 def prepare(work: str, sizes: dict[str, object]) -> None:
+    """Blocks are compiled on a shallow model, so that several peers fit on the card while they compile."""
     torch.backends.cudnn.benchmark = True
-    prepared.append({"denoising": denoising, "decoding": decoding}[work](**sizes))
-    assert prepared[-1]().isfinite().all()
+    if work == "decoding":
+        if DEVICE == "cuda":  # cuDNN's search would take all free memory.
+            torch.cuda.set_per_process_memory_fraction(0.3)
+        run = decoding(**sizes)
+        prepared.append(lambda: run)
+    else:
+        run = denoising(**sizes | {"config": sizes["config"] | {"num_layers": 2, "num_single_layers": 2}, "steps": 2})
+        prepared.append(partial(denoising, **sizes))
+    assert run().isfinite().all()
 
 
 @torch.no_grad()
 def milliseconds(runs: int) -> float:
     """By the wall clock, after as many runs again to reach the power limit."""
+    run = prepared[-1]()
     for _ in range(2):
         start = time.perf_counter()
         for _ in range(runs):
-            prepared[-1]().sum().item()
+            assert run().sum().isfinite()
     return 1000 * (time.perf_counter() - start) / runs
 
 

@@ -1,5 +1,6 @@
 """Answers tools/gpu/benchmark.ts: one JSON request a line in, one JSON reply a line out."""
 
+import gc
 import importlib
 import json
 import subprocess
@@ -44,5 +45,6 @@ if __name__ == "__main__":
     for line in sys.stdin:
         arguments = json.loads(line)
         reply = requests[arguments.pop("request")](**arguments)
+        gc.collect()
         torch.cuda.empty_cache()
         print(json.dumps(reply), file=replies, flush=True)
