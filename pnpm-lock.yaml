@@ -118,6 +118,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/diffusion':
+        specifier: workspace:^
+        version: link:../diffusion
       '@warpfuse/float-gemm':
         specifier: workspace:^
         version: link:../float-gemm
@@ -175,9 +178,6 @@ importers:
       '@warpfuse/float-gemm':
         specifier: workspace:^
         version: link:../float-gemm
-      '@warpfuse/gelu-cat':
-        specifier: workspace:^
-        version: link:../gelu-cat
       '@warpfuse/hub':
         specifier: workspace:^
         version: link:../hub

@@ -10,12 +10,21 @@ import { loadPipeline } from "../packages/diffusion/dist/index.js";
 const { values: flags, positionals } = parseArgs({ allowPositionals: true, options: { device: { type: "string" } } });
 
 for (const folder of positionals) {
-  const { tensors } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
-  const { noise, promptEmbeds, pooledEmbeds, latents, image } = tensors as Record<string, Tensor<"float32">>;
+  const { tensors, metadata } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
+  const { noise, promptEmbeds, latents, image } = tensors as Record<string, Tensor<"float32">>;
   const [[height, width], [steps], source] = [image.shape, latents.shape, join(folder, "source.png")];
   using pipeline = await loadPipeline(folder, flags);
-  const editing = existsSync(source) && { image: source, guidance: 1 };
-  const picture = await pipeline.generate({ noise, promptEmbeds, pooledEmbeds, width, height, steps, ...editing });
+  const editing = existsSync(source) && { image: source };
+  const request = JSON.parse(metadata.request);
+  const picture = await pipeline.generate({
+    noise,
+    width,
+    height,
+    steps,
+    ...editing,
+    ...request,
+    ...(!request.prompt && { promptEmbeds }),
+  });
   const error = await relativeError(
     noise.device.tensor(picture.latents, noise.shape, "float32"),
     latents.select(0, steps - 1),

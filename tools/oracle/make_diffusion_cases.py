@@ -5,10 +5,12 @@ Needs diffusers 0.40.
 """
 
 import json
+import tempfile
 import zlib
 from pathlib import Path
 
 import diffusers as D
+import tiny_encoders
 import torch
 from diffusers.pipelines.longcat_image import pipeline_longcat_image_edit
 from PIL import Image
@@ -31,6 +33,8 @@ def seeded(model: nn.Module) -> nn.Module:
     for name, weight in model.named_parameters():
         noise = normals(weight.numel(), zlib.crc32(name.encode())).view(weight.shape)
         std = weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.2
+        if name.endswith("SelfAttention.q.weight"):  # T5 does not scale its scores.
+            std /= 8
         weight.copy_((noise * std + int(weight.ndim == 1 and name.endswith("weight"))).bfloat16())
     return model.eval()
 
@@ -46,10 +50,28 @@ def randn(*shape: int) -> Tensor:
     return torch.randn(shape).bfloat16().float()
 
 
+def config_of(model: nn.Module) -> dict[str, object]:
+    return json.loads((model if isinstance(model, D.ModelMixin) else model.config).to_json_string())
+
+
+def tokenizer_files(pipeline: D.DiffusionPipeline) -> dict[str, object]:
+    """With the processor's. JSON is parsed."""
+    if not pipeline.tokenizer:
+        return {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for key in pipeline.components.keys() & {"tokenizer", "tokenizer_2", "text_processor"}:
+            pipeline.components[key].save_pretrained(folder / key)
+        tiny_encoders.as_published(pipeline, folder)
+        texts = {str(it.relative_to(folder)): it.read_text() for it in sorted(folder.glob("*/*"))}
+    return {file: json.loads(text) if file.endswith(".json") else text for file, text in texts.items()}
+
+
 def write(
     name: str, pipeline: D.DiffusionPipeline, guidance: float, tensors: dict[str, Tensor], **call: object
 ) -> None:
-    transformer, steps, step = pipeline.transformer, [], pipeline.scheduler.step
+    seen, steps, step = [], [], pipeline.scheduler.step
+    pipeline.transformer.register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs), with_kwargs=True)
     pipeline.scheduler.step = lambda *args, **named: steps.append(step(*args, **named)) or steps[-1]
     pipeline.set_progress_bar_config(disable=True)
     pipeline.check_inputs = lambda *_, **__: None
@@ -64,17 +86,24 @@ def write(
     results = {"latents": steps[-1][0], "pixels": (255 * made[0].permute(1, 2, 0)).round().byte().contiguous()}
     if "image" in call:
         results["source"] = torch.tensor(list(call["image"].tobytes()), dtype=torch.uint8).view(HEIGHT, WIDTH, 3)
-    parts = {"transformer": transformer, "vae": pipeline.vae}
+    parts = {key: it for key, it in pipeline.components.items() if isinstance(it, nn.Module)}
+    request = {"width": WIDTH, "height": HEIGHT, "steps": STEPS, "guidance": guidance}
+    if pipeline.tokenizer:
+        names = {"prompt": "prompt", "negative_prompt": "negativePrompt", "max_sequence_length": "maxTextTokens"}
+        request |= {ours: call[theirs] for theirs, ours in names.items() if theirs in call}
+        for key, ours in (("encoder_hidden_states", "text"), ("pooled_projections", "pooled")):
+            results |= {ours: seen[0][key].half().contiguous()} if key in seen[0] else {}
     case = {
         "files": {
             "model_index.json": {"_class_name": type(pipeline).__name__},
-            **{f"{part}/config.json": json.loads(model.to_json_string()) for part, model in parts.items()},
+            **{f"{part}/config.json": config_of(model) for part, model in parts.items()},
             "scheduler/scheduler_config.json": json.loads(pipeline.scheduler.to_json_string()),
+            **tokenizer_files(pipeline),
         },
         "shapes": {
             part: {key: list(it.shape) for key, it in model.named_parameters()} for part, model in parts.items()
         },
-        "request": {"width": WIDTH, "height": HEIGHT, "steps": STEPS, "guidance": guidance},
+        "request": request,
     }
     save_file(tensors | results | {"noise": noise}, OUT / f"{name}.safetensors", {"case": json.dumps(case)})
 
@@ -127,8 +156,36 @@ def longcat() -> None:
     write("longcat-edit-turbo", D.LongCatImageEditPipeline(*parts()), 1, {"promptEmbeds": randn(1, 5, 32)}, **edit)
 
 
+def from_prompts() -> None:
+    def pipeline_of(kind: type, model: nn.Module, encoders: dict[str, object]) -> D.DiffusionPipeline:
+        parts = {key: seeded(it) if isinstance(it, nn.Module) else it for key, it in encoders.items()}
+        return kind(D.FlowMatchEulerDiscreteScheduler(**DYNAMIC), vae(), transformer=seeded(model), **parts)
+
+    small, size = (
+        {"num_layers": 1, "num_single_layers": 1, "num_attention_heads": 1},
+        {"height": HEIGHT, "width": WIDTH},
+    )
+    model = D.FluxTransformer2DModel(**small, joint_attention_dim=32, pooled_projection_dim=64, guidance_embeds=True)
+    pipeline = pipeline_of(D.FluxPipeline, model, tiny_encoders.for_flux())
+    write("flux-prompt", pipeline, 3.5, {}, prompt="A red cat, on Mars!", max_sequence_length=140, **size)
+    for name, kind, guidance, call in [
+        (
+            "longcat-prompt",
+            D.LongCatImagePipeline,
+            2,
+            size | {"enable_prompt_rewrite": False, "negative_prompt": "blue"},
+        ),
+        ("longcat-edit-prompt", D.LongCatImageEditPipeline, 1, {"image": tiny_encoders.smooth_picture(WIDTH, HEIGHT)}),
+    ]:
+        pipeline = pipeline_of(
+            kind, D.LongCatImageTransformer2DModel(**small, joint_attention_dim=128), tiny_encoders.for_longcat()
+        )
+        write(name, pipeline, guidance, {}, prompt="The dog's sign says 'the Mars 火'", **call)
+
+
 torch.set_grad_enabled(False)
 torch.manual_seed(0)
 flux("flux-dev", 3.5, **DYNAMIC)
 flux("flux-schnell", 0, shift=1.5)
 longcat()
+from_prompts()

@@ -6,6 +6,7 @@ import { chat } from "./commands/chat.ts";
 import { demo } from "./commands/demo.ts";
 import { doctor } from "./commands/doctor.ts";
 import { generate } from "./commands/generate.ts";
+import { image } from "./commands/image.ts";
 import { inspect } from "./commands/inspect.ts";
 import { quantize } from "./commands/quantize.ts";
 import { run } from "./commands/run.ts";
@@ -14,7 +15,7 @@ import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
 import { exitOnSignals } from "./interruption.ts";
 import { withBenchModelFlags } from "./load/benchModel.ts";
-import { integerFrom, MODEL, withLoadFlags, withModelFlags } from "./modelFlags.ts";
+import { integerFrom, MODEL, withImageFlags, withLoadFlags, withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
 import { refuseRepeatedFlags } from "./refuseRepeatedFlags.ts";
 
@@ -60,6 +61,10 @@ withLoadFlags(program.command("serve"))
   .option("--id-file <path>", "for ranks on several machines: a path in a folder that they share")
   .option(...DEVICE)
   .action(serve);
+withImageFlags(program.command("image"))
+  .description("make or edit a picture")
+  .option(...DEVICE)
+  .action(image);
 program
   .command("demo")
   .description("run every installed kernel on the default device: checked and timed")

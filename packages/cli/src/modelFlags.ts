@@ -41,6 +41,25 @@ export function withLoadFlags(command: Command): Command {
     .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
 }
 
+const side = numberFlag("a multiple of 16, up to 4096", (value) => value > 0 && value <= 4096 && value % 16 === 0);
+
+export function withImageFlags(command: Command): Command {
+  return command
+    .argument("<model>", "a folder of Flux or LongCat in diffusers' layout, or its Hub id")
+    .argument("<text>", "what to show, or how to edit")
+    .requiredOption("-o, --output <file>", "where to save it: PNG, JPEG or WebP")
+    .option("--image <file>", "the picture to edit")
+    .option("--width <n>", "1024 by default; an edit keeps its image's proportions", side)
+    .option("--height <n>", "likewise", side)
+    .option("--steps <n>", "this and the guidance default to the model's", integerFrom(1))
+    .option("--guidance <g>", "how closely to follow the text", nonNegative)
+    .option("--negative-prompt <text>", "what to avoid, for LongCat with a guidance above 1")
+    .option("--seed <n>", "random by default", integerFrom(0))
+    .option("--quantize <format>", "quantise the transformer's blocks on load: int8 or fp8")
+    .option("--attention <format>", "fp8 runs attention in 8 bits, on Hopper")
+    .option("--transformer <file>", "a single file in BFL's or ComfyUI's naming, in place of the folder's");
+}
+
 export function withModelFlags(command: Command): Command {
   return withLoadFlags(command)
     .argument(...MODEL)

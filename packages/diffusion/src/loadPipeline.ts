@@ -1,3 +1,5 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename } from "node:path";
 import { Device, device as deviceNamed, listTensors } from "@warpfuse/core";
 import {
   attributed,
@@ -8,16 +10,28 @@ import {
   listed,
   oneOf,
   show,
+  unexpected,
   warn,
 } from "@warpfuse/core/kit";
-import { type DownloadProgress, openPipelineFolder } from "@warpfuse/hub";
+import { openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
+import { fluxEncoder } from "./encoders/fluxEncoder.ts";
+import { longCatEncoder } from "./encoders/longCatEncoder.ts";
+import type { PromptEncoder } from "./encoders/PromptEncoder.ts";
 import { loadModels } from "./models/loadModels.ts";
 import { readTransformerConfig } from "./models/transformerConfig.ts";
 import { readVaeConfig } from "./models/vaeConfig.ts";
+import { defaultsOf } from "./pipeline/ImageRequest.ts";
 import { Pipeline } from "./pipeline/Pipeline.ts";
 import type { Kind } from "./pipeline/positions.ts";
 import { readSchedule } from "./pipeline/schedule.ts";
+
+export interface PipelineProgress {
+  readonly phase: "download" | "load";
+  /** In bytes. */
+  readonly done: number;
+  readonly total: number;
+}
 
 export interface LoadPipelineOptions {
   /** Default: `device()`. */
@@ -28,8 +42,8 @@ export interface LoadPipelineOptions {
   readonly attention?: "fp8";
   /** A single file in Black Forest Labs' or ComfyUI's naming, in place of the folder's weights. */
   readonly transformer?: string;
-  /** Told of downloads. */
-  readonly onProgress?: (progress: DownloadProgress) => void;
+  /** Told of downloads and loads, also of those that the first prompt brings. */
+  readonly onProgress?: (progress: PipelineProgress) => void;
   readonly signal?: AbortSignal;
 }
 
@@ -46,6 +60,9 @@ function kindOf({ _class_name: name }: Readonly<Record<string, unknown>>): Kind 
     `model_index.json names the pipeline ${show(name)}; expected ${listed([...KINDS.keys()] as string[])}`,
   );
 }
+
+/** A folder in the Hub's cache is named by its commit, below the model's name. */
+const nameOf = (path: string): string => basename(path.replace(/\/snapshots\/\w+$/, ""));
 
 /** Loads Flux or LongCat from a folder that diffusers saved, or by its id on the Hugging Face Hub. */
 export async function loadPipeline(model: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
@@ -65,7 +82,11 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
     if (attention && !isHopper(device.info))
       warn(`attention: "fp8" needs a Hopper GPU, so ${device.info.name} computes it in BF16.`);
+    if (onProgress !== undefined && typeof onProgress !== "function")
+      throw unexpected("onProgress", "a function", onProgress);
     const folder = await openPipelineFolder(model, { onProgress, signal });
+    // The encoders are opened later, perhaps from another working folder.
+    const place = existsSync(model) ? realpathSync(model) : model;
     const kind = kindOf(folder.index);
     const config = readTransformerConfig(await folder.config("transformer"));
     if (!kind.startsWith(config.family))
@@ -78,12 +99,25 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       await (transformer === undefined ? folder.weights("transformer") : listTensors(transformer)),
     );
     const vae = { config: vaeConfig, source: fileWeights(await folder.weights("vae")) };
-    return new Pipeline(
+    const onLoad = (done: number, total: number): void => onProgress?.({ phase: "load", done, total });
+    const models = await loadModels({ config, source }, vae, {
       device,
-      kind,
-      schedule,
-      await loadModels({ config, source }, vae, { device, quantize, attention, signal }),
+      quantize,
+      attention,
+      onProgress: onLoad,
+      signal,
+    });
+
+    async function openEncoder(ofRequest: AbortSignal | undefined): Promise<PromptEncoder> {
+      const own = await openPipelineFolder(place, { onProgress, signal: ofRequest });
+      const files = { ...own, source: async (part: string) => fileWeights(await own.weights(part)) };
+      return kind === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, kind === "longcat-edit");
+    }
+    const defaults = defaultsOf(
+      config,
+      [transformer ?? "", place].some((it) => /turbo/i.test(nameOf(it))),
     );
+    return new Pipeline({ device, kind, defaults, schedule, models, openEncoder, onLoad });
   } catch (error) {
     throw attributed("loadPipeline", error);
   }

@@ -9,7 +9,10 @@ import sharp from "sharp";
 
 async function seeded(name, shape) {
   if (shape.length > 1)
-    return cpu.randn(shape, "bfloat16", { seed: crc32(name), std: shape.slice(1).reduce((a, b) => a * b) ** -0.5 });
+    return cpu.randn(shape, "bfloat16", {
+      seed: crc32(name),
+      std: shape.slice(1).reduce((a, b) => a * b) ** -0.5 / (name.endsWith("SelfAttention.q.weight") ? 8 : 1),
+    });
   const noise = await cpu.randn(shape, "float32", { seed: crc32(name), std: 0.2 }).toArray();
   return cpu.tensor(
     noise.map((it) => it + Number(name.endsWith("weight"))),
@@ -23,19 +26,22 @@ export async function openCase(name, changes = {}) {
   const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
     device: cpu,
   });
-  const [{ files, shapes, request }, { latents, pixels, source, ...inputs }, folder] = [
+  const [{ files, shapes, request }, { latents, pixels, source, text, pooled, ...inputs }, folder] = [
     JSON.parse(metadata.case),
     tensors,
     temporaryFolder(),
   ];
   for (const [file, json] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, file)), { recursive: true });
-    writeFileSync(join(folder, file), JSON.stringify({ ...json, ...changes[file] }));
+    writeFileSync(join(folder, file), typeof json === "string" ? json : JSON.stringify({ ...json, ...changes[file] }));
   }
-  const weights = { transformer: {}, vae: {} };
+  const weights = Object.fromEntries(Object.keys(shapes).map((part) => [part, {}]));
   for (const [part, own] of Object.entries(weights)) {
     for (const [key, shape] of Object.entries(shapes[part])) own[key] = await seeded(key, shape);
-    await saveTensors(join(folder, part, "diffusion_pytorch_model.safetensors"), own);
+    await saveTensors(
+      join(folder, part, part.startsWith("text") ? "model.safetensors" : "diffusion_pytorch_model.safetensors"),
+      own,
+    );
   }
   const raw = { width: request.width, height: request.height, channels: 3 };
   const image =
@@ -43,7 +49,16 @@ export async function openCase(name, changes = {}) {
     (await sharp(await source.toBytes(), { raw })
       .png()
       .toBuffer());
-  return { folder, weights: weights.transformer, latents, pixels, request: { ...request, ...inputs, image } };
+  return {
+    folder,
+    weights: weights.transformer,
+    parts: weights,
+    latents,
+    pixels,
+    text,
+    pooled,
+    request: { ...request, ...inputs, image },
+  };
 }
 
 const RENAMINGS = [

@@ -19,16 +19,22 @@ const tensorOf = ({ latents }) => cpu.tensor(latents, [1, latents.length / 64, 6
 const latentsOf = async (...args) => tensorOf(await pictureOf(...args));
 
 describeDevices("the pipeline", (device) => {
-  test.each(["flux-dev", "flux-schnell", "longcat", "longcat-edit", "longcat-edit-turbo"])(
-    "gives diffusers' last latents and picture for %s",
-    async (name) => {
-      const found = await openCase(name);
-      const [picture, want] = [await pictureOf(found, { device }), await found.pixels.toBytes()];
-      const meanDistance = picture.pixels.reduce((sum, it, i) => sum + Math.abs(it - want[i]), 0) / want.length;
-      expect(await relativeError(tensorOf(picture), found.latents)).toBeLessThan(0.01);
-      expect([picture.pixels.length, meanDistance < 1.5]).toEqual([want.length, true]);
-    },
-  );
+  test.each([
+    "flux-dev",
+    "flux-schnell",
+    "longcat",
+    "longcat-edit",
+    "longcat-edit-turbo",
+    "flux-prompt",
+    "longcat-prompt",
+    "longcat-edit-prompt",
+  ])("gives diffusers' last latents and picture for %s", async (name) => {
+    const found = await openCase(name);
+    const [picture, want] = [await pictureOf(found, { device }), await found.pixels.toBytes()];
+    const meanDistance = picture.pixels.reduce((sum, it, i) => sum + Math.abs(it - want[i]), 0) / want.length;
+    expect(await relativeError(tensorOf(picture), found.latents)).toBeLessThan(0.01);
+    expect([picture.pixels.length, meanDistance < 1.5]).toEqual([want.length, true]);
+  });
 
   test.each([
     ["int8", 0.02],
@@ -132,7 +138,13 @@ test("a request that the model cannot take is refused before a step", async () =
     [{ negativeEmbeds: request.promptEmbeds }, "ERR_ARGUMENT", "negativeEmbeds has no place"],
     [{ noise: request.noise.cast("int32") }, "ERR_DTYPE", "noise must be"],
     [{ image: "dog.jpg" }, "ERR_ARGUMENT", "takes no image"],
-    [{ prompt: "A cat" }, "ERR_ARGUMENT", '"prompt" is unknown'],
+    [{ prompt: "A cat" }, "ERR_ARGUMENT", "either prompt or promptEmbeds"],
+    [{ prompt: "A cat", promptEmbeds: undefined }, "ERR_ARGUMENT", "pooledEmbeds has no place"],
+    [{ prompt: "a".repeat(20_001) }, "ERR_ARGUMENT", "20001 characters"],
+    [{ negativePrompt: "A dog" }, "ERR_ARGUMENT", "negativePrompt needs LongCat"],
+    [{ maxTextTokens: 9 }, "ERR_ARGUMENT", "maxTextTokens needs a prompt"],
+    [{ prompt: "A cat", promptEmbeds: undefined, pooledEmbeds: undefined }, "ERR_FILE", "text_encoder/config.json"],
+    [{ strength: 1 }, "ERR_ARGUMENT", '"strength" is unknown'],
   ]) {
     await expectFailure(pipeline.generate({ ...request, ...change, onStep: () => expect.fail("ran") }), code, message);
   }

@@ -35,6 +35,12 @@ export class ControlTokens {
     return { ...chat, messages, tools: this.#hideInJson(chat.tools) };
   }
 
+  /** `word` in parts, none of which holds a whole added token. */
+  cut(word: string): string[] {
+    const ends = [...word.matchAll(this.#starts)].map((it) => it.index + it[0].length);
+    return [0, ...ends].map((start, i) => word.slice(start, ends[i]));
+  }
+
   /** Undoes `hide` in a rendered text. */
   static restore(text: string): string {
     return text.replace(/\uFDD0|\uFDD1[\uFDD1\uFDD2]/g, (found) => {
@@ -49,18 +55,18 @@ export class ControlTokens {
     // A turn that is sent back as the model wrote it keeps the tags at which templates cut off its reasoning.
     const [, opening = "", reasoning, answer] = /^(\s*<think>)?(.*?)<\/think>(.*)$/s.exec(message.content) ?? [];
     if (reasoning === undefined) return hidden;
-    return { ...hidden, content: `${opening}${this.#hideInText(reasoning)}</think>${this.#hideInText(answer)}` };
+    return { ...hidden, content: `${opening}${this.hideInText(reasoning)}</think>${this.hideInText(answer)}` };
   }
 
   #hideInJson<T>(value: T): T {
-    if (typeof value === "string") return this.#hideInText(value) as T;
+    if (typeof value === "string") return this.hideInText(value) as T;
     if (Array.isArray(value)) return value.map((item) => this.#hideInJson(item)) as T;
     if (!isRecord(value)) return value;
     const entries = Object.entries(value).filter(([, item]) => item !== undefined);
     return Object.fromEntries(this.#hideInJson(entries)) as T;
   }
 
-  #hideInText(text: string): string {
+  hideInText(text: string): string {
     const hidden = text
       .replace(/[\uFDD0\uFDD1]/g, (found) => QUOTE + (found === BREAK ? QUOTED_BREAK : QUOTE))
       .replace(this.#starts, `$&${BREAK}`)

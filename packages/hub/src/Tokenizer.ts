@@ -29,6 +29,11 @@ const UNPRINTABLE = BYTES.filter((it) => !isPrintable(it));
 export class Tokenizer {
   /** The id of tokenizer_config.json's `eos_token`. */
   readonly endToken: number | undefined;
+  /** Likewise of its `bos_token` and `pad_token`. */
+  readonly startToken: number | undefined;
+  readonly padToken: number | undefined;
+  /** Whether its `padding_side` is the left. */
+  readonly padsLeft: boolean;
   /** The ids that are marked special: they stand for no text of a reply. */
   readonly specialTokens: ReadonlySet<number>;
   readonly #steps: Steps;
@@ -37,7 +42,7 @@ export class Tokenizer {
   readonly #threads: readonly [usual: EncodingThread, huge: EncodingThread];
 
   /** @internal */
-  constructor(definition: object, tokens: Readonly<Record<string, string>>, template: unknown) {
+  constructor(definition: object, tokens: Readonly<Record<string, string>>, template: unknown, padsLeft = false) {
     let steps: Steps;
     try {
       steps = new Pipeline(definition, {}) as Steps;
@@ -45,7 +50,10 @@ export class Tokenizer {
       throw formatError(`tokenizer.json cannot be used: ${(cause as Error).message}`);
     }
     const added = [...steps.get_added_tokens_decoder()];
-    this.endToken = tokens.eos_token === undefined ? undefined : steps.token_to_id(tokens.eos_token);
+    [this.startToken, this.endToken, this.padToken] = [tokens.bos_token, tokens.eos_token, tokens.pad_token].map(
+      (it) => (it === undefined ? undefined : steps.token_to_id(it)),
+    );
+    this.padsLeft = padsLeft;
     this.specialTokens = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
     this.#steps = steps;
     this.#template = template ? new ChatTemplate(template, tokens) : undefined;
@@ -69,12 +77,21 @@ export class Tokenizer {
   encodeChat(chat: Chat): number[] {
     expectKeys("the chat", chat as unknown, ["messages", "tools", "thinking"]);
     if (!this.#template) throw new WarpfuseError("ERR_ARGUMENT", "the model has no chat template; give a raw prompt");
-    const text = this.#template.render(this.#controlTokens.hide(chat));
+    return this.#encodeHidden(this.#template.render(this.#controlTokens.hide(chat)), (word) => [word]);
+  }
+
+  /** A user's text alone: what spells a control token stays text, and none is added. */
+  encodeText(text: string): number[] {
+    // A unigram vocabulary has its control tokens among its pieces, so a word that holds one is cut there.
+    return this.#encodeHidden(this.#controlTokens.hideInText(text), (word) => this.#controlTokens.cut(word));
+  }
+
+  #encodeHidden(text: string, cut: (word: string) => string[]): number[] {
     const steps = this.#steps;
     const intoWords = steps.pre_tokenizer;
     steps.pre_tokenizer = (section, options) => {
       const restored = ControlTokens.restore(section);
-      return intoWords?.(restored, options) ?? [restored];
+      return (intoWords?.(restored, options) ?? [restored]).flatMap(cut);
     };
     try {
       return steps.encode(text, { add_special_tokens: false }).ids;
@@ -121,6 +138,7 @@ limitArguments(Tokenizer, {
   idOf: 1,
   encode: 1,
   encodeChat: 1,
+  encodeText: 1,
   encodeAside: 2,
   stopThreads: 0,
   bytesOf: 1,

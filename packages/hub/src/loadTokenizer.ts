@@ -1,5 +1,6 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { isRecord } from "@warpfuse/core/kit";
+import { definitionFromVocabulary, isVocabularyEnough } from "./definitionFromVocabulary.ts";
 import type { FileSource } from "./FileSource.ts";
 import { type JsonObject, readObject, readText } from "./folderFiles.ts";
 import { Tokenizer } from "./Tokenizer.ts";
@@ -10,18 +11,27 @@ function namedTokens(config: JsonObject): Record<string, string> {
   return Object.fromEntries(entries.filter(([key, text]) => /_token$/.test(key as string) && typeof text === "string"));
 }
 
+async function readDefinition(source: FileSource, config: JsonObject): Promise<JsonObject> {
+  await source.fetch(["tokenizer.json"], "required");
+  const definition = await readObject(source.path, "tokenizer.json");
+  if (definition) return definition;
+  if (isVocabularyEnough(config)) {
+    await source.fetch(["vocab.json", "merges.txt"], "required");
+    const [vocab, merges] = [await readObject(source.path, "vocab.json"), await readText(source.path, "merges.txt")];
+    if (vocab && merges !== undefined) return definitionFromVocabulary(config, vocab, merges);
+  }
+  throw new WarpfuseError("ERR_FILE", "the model has no tokenizer.json; AutoTokenizer's save_pretrained writes one");
+}
+
 export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {
   const optional = async (name: string) => {
     await source.fetch([name], "optional");
     return readObject(source.path, name);
   };
-  await source.fetch(["tokenizer.json"], "required");
-  const definition = await readObject(source.path, "tokenizer.json");
-  if (!definition) {
-    throw new WarpfuseError("ERR_FILE", "the model has no tokenizer.json; AutoTokenizer's save_pretrained writes one");
-  }
-  await source.fetch(["tokenizer_config.json", "chat_template.jinja"], "optional");
+  await source.fetch(["tokenizer_config.json"], "optional");
   const config = (await readObject(source.path, "tokenizer_config.json")) ?? {};
+  const definition = await readDefinition(source, config);
+  await source.fetch(["chat_template.jinja"], "optional");
   const tokens = namedTokens(
     "eos_token" in config ? config : { ...(await optional("special_tokens_map.json")), ...config },
   );
@@ -29,5 +39,5 @@ export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {
     (await readText(source.path, "chat_template.jinja")) ??
     config.chat_template ??
     (await optional("chat_template.json"))?.chat_template;
-  return new Tokenizer(definition, tokens, template);
+  return new Tokenizer(definition, tokens, template, config.padding_side === "left");
 }

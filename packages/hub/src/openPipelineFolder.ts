@@ -1,9 +1,11 @@
 import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
-import { expectArguments, expectKeys, unexpected } from "@warpfuse/core/kit";
+import { expectArguments, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import type { JsonObject } from "./folderFiles.ts";
+import { type JsonObject, readObject } from "./folderFiles.ts";
+import { loadTokenizer } from "./loadTokenizer.ts";
 import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
+import type { Tokenizer } from "./Tokenizer.ts";
 
 /** A pipeline in diffusers' layout, with a folder for each part. */
 export interface PipelineFolder {
@@ -13,6 +15,9 @@ export interface PipelineFolder {
   config(part: string): Promise<JsonObject>;
   /** Lists a part's tensors. A Hub model's safetensors files are downloaded now. */
   weights(part: string): Promise<TensorListing>;
+  tokenizer(part: string): Promise<Tokenizer>;
+  /** The settings of a processor's image processor. */
+  imageProcessor(part: string): Promise<JsonObject>;
 }
 
 function prefixOf(part: string): string {
@@ -44,6 +49,18 @@ export async function openPipelineFolder(model: string | URL, options: DownloadO
       named(async () =>
         requiredObject(source, `${prefixOf(part)}${part === "scheduler" ? "scheduler_config" : "config"}.json`),
       ),
-    weights: (part) => named(async () => listWeights(partOf(source, part), "diffusion_pytorch_model")),
+    // Text encoders are transformers' models, and are named its way.
+    weights: (part) =>
+      named(async () =>
+        listWeights(partOf(source, part), /^text_encoder/.test(part) ? "model" : "diffusion_pytorch_model"),
+      ),
+    tokenizer: (part) => named(async () => loadTokenizer(partOf(source, part))),
+    imageProcessor: (part) =>
+      named(async () => {
+        const name = `${prefixOf(part)}processor_config.json`;
+        await source.fetch([name], "optional");
+        const nested = (await readObject(source.path, name))?.image_processor;
+        return isRecord(nested) ? nested : requiredObject(source, `${part}/preprocessor_config.json`);
+      }),
   };
 }

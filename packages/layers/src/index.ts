@@ -13,6 +13,16 @@ export {
   silu,
 } from "@warpfuse/ops";
 export { split } from "./concat.ts";
+export {
+  type AttentionSizes,
+  attentionRules,
+  type GatedMlp,
+  layerRules,
+  type MlpSizes,
+  normedBranch,
+  type ResidualStream,
+  swigluBranch,
+} from "./decoderLayer.ts";
 export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
 export { type FluxInputs, type FluxSingleBlock, type HalfDType, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
 export { type CommitInputs, createGdnPool, GdnPool, type GdnPoolOptions, type GdnPoolSizes } from "./GdnPool.ts";

@@ -17,7 +17,8 @@ struct Params {
   int64_t batch;
   int32_t size;
   float eps, clip;
-  WARPFUSE_FIELDS(x, y, out, scale, shift, rows, quads, batch, size, eps, clip)
+  float scaleOffset;  // Of a layer norm.
+  WARPFUSE_FIELDS(x, y, out, scale, shift, rows, quads, batch, size, eps, clip, scaleOffset)
 };
 
 template <class Function, class... Fours>
@@ -29,10 +30,10 @@ __device__ float sumOf(float4 terms) { return (terms.x + terms.y) + (terms.z + t
 
 template <bool kIsLayerNorm>
 struct Normed {
-  float mean, factor;
+  float mean, factor, offset;
 
   __device__ float operator()(float x, float scale, float shift) const {
-    return kIsLayerNorm ? (x - mean) * factor * (1 + scale) + shift : x * factor * scale;
+    return kIsLayerNorm ? (x - mean) * factor * (offset + scale) + shift : x * factor * scale;
   }
 };
 
@@ -86,7 +87,7 @@ __global__ void __launch_bounds__(kMostThreads) normaliseInBlock(const __grid_co
   if (kIsLayerNorm) __syncthreads();
   const float factor = rsqrtf(meanOf([&](float it) { return (it - mean) * (it - mean); }) + p.eps);
   forEachFour([&](int i, float4 values, float4 scales, float4 shifts) {
-    p.out.storeFour(each(Normed<kIsLayerNorm>{mean, factor}, values, scales, shifts), batch, row, i);
+    p.out.storeFour(each(Normed<kIsLayerNorm>{mean, factor, p.scaleOffset}, values, scales, shifts), batch, row, i);
   });
 }
 
@@ -108,25 +109,36 @@ __global__ void normalise(const __grid_constant__ Params p) {
 #pragma unroll 2
   for (int i = first; i < p.size; i += 128) {
     const float4 shift = kIsLayerNorm ? p.shift.loadFour(batch, i) : float4{};
-    p.out.storeFour(
-        each(Normed<kIsLayerNorm>{mean, factor}, p.x.loadFour(batch, row, i), p.scale.loadFour(batch, i), shift), batch,
-        row, i);
+    p.out.storeFour(each(Normed<kIsLayerNorm>{mean, factor, p.scaleOffset}, p.x.loadFour(batch, row, i),
+                         p.scale.loadFour(batch, i), shift),
+                    batch, row, i);
   }
 }
 
-template <bool kIsScaledAdd, bool kIsClipped = false>
+enum Elementwise { kSilu, kQuickGelu, kErfGelu, kGeglu, kScaledAdd };
+
+template <Elementwise kKind>
+__device__ float activated(float x) {
+  if (kKind == kQuickGelu) return x * ptx::sigmoid(1.702f * x);
+  if (kKind == kErfGelu) return 0.5f * x * erfcf(-0.70710678f * x);
+  return kKind == kGeglu ? ptx::gelu(x) : ptx::silu(x);
+}
+
+template <Elementwise kKind, bool kIsClipped = false>
 __global__ void elementwise(const __grid_constant__ Params p) {
   const auto [line, quad] = p.quads.divide(int64_t(blockIdx.x) * kThreads + threadIdx.x);
   const auto [batch, row] = p.rows.divide(line);
   ptx::enterGrid();
   if (batch >= p.batch) return;
   float4 result = p.x.loadFour(batch, row, 4 * quad);
-  if constexpr (kIsScaledAdd) {
+  if constexpr (kKind == kScaledAdd) {
     auto add = [](float x, float y, float scale) { return fmaf(y, scale, x); };
     result = each(add, result, p.y.loadFour(batch, row, 4 * quad), p.scale.loadFour(batch, 4 * quad));
   } else {
-    result = each([](float x) { return ptx::silu(x); }, result);
+    result = each(activated<kKind>, result);
   }
+  if constexpr (kKind == kGeglu)
+    result = each([](float x, float y) { return x * y; }, result, p.y.loadFour(batch, row, 4 * quad));
   if constexpr (kIsClipped)
     result = each([&](float x) { return fabsf(x) > p.clip ? copysignf(p.clip, x) : x; }, result);
   p.out.storeFour(result, batch, row, 4 * quad);
@@ -134,12 +146,17 @@ __global__ void elementwise(const __grid_constant__ Params p) {
 
 WARPFUSE_KERNELS() {
   addKernel("rmsNorm", normalise<false>, {kThreads});
-  addKernel("modulatedLayerNorm", normalise<true>, {kThreads});
   addKernel("rmsNorm.block", normaliseInBlock<false>, {kMostThreads});
-  addKernel("modulatedLayerNorm.block", normaliseInBlock<true>, {kMostThreads});
-  addKernel("silu", elementwise<false>, {kThreads});
-  addKernel("scaledAdd", elementwise<true>, {kThreads});
-  addKernel("scaledAdd.clipped", elementwise<true, true>, {kThreads});
+  for (const std::string name : {"layerNorm", "modulatedLayerNorm"}) {
+    addKernel(name, normalise<true>, {kThreads});
+    addKernel(name + ".block", normaliseInBlock<true>, {kMostThreads});
+  }
+  addKernel("silu", elementwise<kSilu>, {kThreads});
+  addKernel("quickGelu", elementwise<kQuickGelu>, {kThreads});
+  addKernel("erfGelu", elementwise<kErfGelu>, {kThreads});
+  addKernel("geglu", elementwise<kGeglu>, {kThreads});
+  addKernel("scaledAdd", elementwise<kScaledAdd>, {kThreads});
+  addKernel("scaledAdd.clipped", elementwise<kScaledAdd, true>, {kThreads});
 }
 
 }  // namespace

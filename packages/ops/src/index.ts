@@ -19,10 +19,21 @@ export { type GroupNorm, type GroupNormInputs, type GroupNormOptions, groupNorm 
 export type { NormOptions, OffsetNormOptions } from "./norms.ts";
 export type { Formatted, OutputFormat } from "./outputFormat.ts";
 export { type RopeScaling, type RopeStretch, readRopeScaling } from "./readRopeScaling.ts";
-export { rope } from "./rope.ts";
+export { type RopeOptions, rope } from "./rope.ts";
 export { type RopeAppend, type RopeAppendInputs, type RopeAppendOptions, ropeAppend } from "./ropeAppend.ts";
 export { type RopeTable, type RopeTableOptions, ropeTable } from "./ropeTable.ts";
-export { modulatedLayerNorm, type RowOp, rmsNorm, type ScaledAddOptions, scaledAdd, silu } from "./rowOps.ts";
+export {
+  erfGelu,
+  geglu,
+  layerNorm,
+  modulatedLayerNorm,
+  quickGelu,
+  type RowOp,
+  rmsNorm,
+  type ScaledAddOptions,
+  scaledAdd,
+  silu,
+} from "./rowOps.ts";
 export {
   type Likelihoods,
   type LogProbabilities,

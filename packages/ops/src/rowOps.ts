@@ -12,6 +12,7 @@ import {
   type OptionRules,
   product,
   roundUp,
+  tanhGelu,
   unexpected,
 } from "@warpfuse/core/kit";
 import { FLOAT, inFours, sizeOf } from "./floats.ts";
@@ -44,6 +45,7 @@ function defineRowOp<Typed>(
   roles: Readonly<Record<string, Role>>,
   rules: Partial<OptionRules<RowOptions>>,
   compute: (row: Row, options: RowOptions) => Float64Array,
+  scaleOffset = 0,
 ): Typed {
   const isNorm = "eps" in rules;
   return defineOp({
@@ -91,6 +93,7 @@ function defineRowOp<Typed>(
           size,
           eps: options.eps ?? 0,
           clip: options.clip ?? 0,
+          scaleOffset,
         },
       };
       if (isNorm && batch * rows <= FEW_ROWS_PER_SM * planner.target.smCount) {
@@ -131,10 +134,49 @@ export const modulatedLayerNorm: RowOp<{ readonly scale: Float; readonly shift: 
   { scale: "scale", shift: "shift" },
   { eps: normEps },
   ({ x, scale, shift }, { eps }) => modulated(x, scale, shift, eps),
+  1,
+);
+
+/** `layerNorm(x) * weight + bias` */
+export const layerNorm: RowOp<{ readonly weight: Float; readonly bias: Float }, NormOptions> = defineRowOp(
+  "layerNorm",
+  { weight: "scale", bias: "shift" },
+  { eps: normEps },
+  ({ x, scale, shift }, { eps }) =>
+    modulated(
+      x,
+      scale.map((it) => it - 1),
+      shift,
+      eps,
+    ),
 );
 
 /** `x * sigmoid(x)` */
 export const silu: RowOp<object> = defineRowOp("silu", {}, {}, ({ x }) => x.map((it) => it / (1 + Math.exp(-it))));
+
+/** `x * sigmoid(1.702 x)` */
+export const quickGelu: RowOp<object> = defineRowOp("quickGelu", {}, {}, ({ x }) =>
+  x.map((it) => it / (1 + Math.exp(-1.702 * it))),
+);
+
+/** The normal distribution's, by its Taylor series, whose terms all have one sign. */
+function shareBelow(x: number): number {
+  if (!(Math.abs(x) < 8)) return Number(x > 0);
+  let [term, sum] = [x, x];
+  for (let n = 3; Math.abs(term) > 1e-17 * Math.abs(sum); n += 2) {
+    term *= (x * x) / n;
+    sum += term;
+  }
+  return 0.5 + (sum * Math.exp((-x * x) / 2)) / Math.sqrt(2 * Math.PI);
+}
+
+/** GELU in its exact form. */
+export const erfGelu: RowOp<object> = defineRowOp("erfGelu", {}, {}, ({ x }) => x.map((it) => it * shareBelow(it)));
+
+/** `gelu(x) * y`, with GELU in its tanh form. */
+export const geglu: RowOp<{ readonly y: Float }> = defineRowOp("geglu", { y: "y" }, {}, ({ x, y }) =>
+  x.map((it, i) => tanhGelu(it) * y[i]),
+);
 
 export interface ScaledAddOptions {
   /** Limits the result's magnitude before it is rounded: 65504 keeps FP16 finite. NaN stays NaN. Default: no limit. */

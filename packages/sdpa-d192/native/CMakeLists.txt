@@ -3,5 +3,5 @@ project(warpfuse-sdpa-d192 LANGUAGES CXX CUDA)
 include(../../core/cmake/Warpfuse.cmake)
 
 warpfuse_kernels(
-  PORTABLE portable.cu merge.cu widen.cu transpose_values.cu joint/turn.cu
+  PORTABLE portable.cu encoder.cu merge.cu widen.cu transpose_values.cu joint/turn.cu
   HOPPER hopper.cu joint/prepare.cu joint/hopper.cu)

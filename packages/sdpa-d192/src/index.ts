@@ -6,6 +6,12 @@ import { plan, tuning } from "./plan.ts";
 import { reference } from "./reference.ts";
 
 export type { Attention, Sdpa, SdpaDType, SdpaInputs, SdpaOptions, Window } from "./contract.ts";
+export {
+  type EncoderAttention,
+  type EncoderAttentionInputs,
+  type EncoderAttentionOptions,
+  encoderAttention,
+} from "./encoderAttention.ts";
 export type { JointAttention, JointAttentionInputs, JointAttentionOptions } from "./joint/contract.ts";
 export { jointAttention } from "./joint/jointAttention.ts";
 export { type MergeAttention, type MergeInputs, mergeAttention } from "./merge.ts";

@@ -23,7 +23,7 @@ function spansOf({ shape }: HostTensor, lengths: HostTensor | undefined, bounds:
   return Array.from(clamped.subarray(1), (end, n) => [clamped[n], Math.max(end - clamped[n], 0)]);
 }
 
-function dot(a: Float64Array, aFirst: number, b: Float64Array, bFirst: number, size: number): number {
+export function dot(a: Float64Array, aFirst: number, b: Float64Array, bFirst: number, size: number): number {
   let sum = 0;
   for (let i = 0; i < size; i++) sum += a[aFirst + i] * b[bFirst + i];
   return sum;

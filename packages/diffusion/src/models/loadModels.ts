@@ -8,6 +8,7 @@ import {
   roomOn,
   type WeightHeader,
   type WeightSource,
+  type WeightTable,
 } from "@warpfuse/layers";
 import type { Transformer } from "./transformer.ts";
 import { HEAD_SIZE, type TransformerConfig } from "./transformerConfig.ts";
@@ -22,7 +23,7 @@ export interface Models {
   readonly owned: readonly Disposable[];
 }
 
-export interface ModelOptions extends Pick<LoadWeightsOptions, "device" | "quantize" | "signal"> {
+export interface ModelOptions extends Pick<LoadWeightsOptions, "device" | "quantize" | "onProgress" | "signal"> {
   readonly attention?: "fp8" | undefined;
 }
 
@@ -75,7 +76,7 @@ function withFloatInputs(source: WeightSource): WeightSource {
 export async function loadModels(
   transformer: { readonly config: TransformerConfig; readonly source: WeightSource },
   vae: { readonly config: VaeConfig; readonly source: WeightSource },
-  { device, quantize, attention, signal }: ModelOptions,
+  { device, quantize, attention, onProgress, signal }: ModelOptions,
 ): Promise<Models> {
   const source = withFloatVectors(transformer.source);
   const { blocks, floats, isShiftFirst } = transformerTable(transformer.config, [...source.headers.keys()]);
@@ -97,12 +98,24 @@ export async function loadModels(
     owned.push(it);
     return it.weights;
   };
+  const all = loadedBytes({ blocks, floats, halves });
+  /** Tells of a table's load as its share of all three. */
+  const optionsFor = (table: WeightTable, before: WeightTable): LoadWeightsOptions => {
+    const [first, own] = [loadedBytes(before), loadedBytes(table)];
+    return { device, signal, onProgress: (done, total) => onProgress?.(first + Math.round((own * done) / total), all) };
+  };
   try {
     const large = own(
-      await loadWeights(blocks, changed(source, withWideNorms), { device, signal, quantize, fp8Scales: "rows" }),
+      await loadWeights(blocks, changed(source, withWideNorms), {
+        ...optionsFor(blocks, undefined),
+        quantize,
+        fp8Scales: "rows",
+      }),
     );
-    const small = own(await loadWeights(floats, withFloatInputs(source), { device, signal }));
-    const autoencoder = own(await loadWeights(halves, changed(vae.source, withChannelsLast), { device, signal }));
+    const small = own(await loadWeights(floats, withFloatInputs(source), optionsFor(floats, blocks)));
+    const autoencoder = own(
+      await loadWeights(halves, changed(vae.source, withChannelsLast), optionsFor(halves, { blocks, floats })),
+    );
     return {
       transformer: { config: transformer.config, precision: attention ?? "float", isShiftFirst, ...large, ...small },
       vae: { config: vae.config, ...autoencoder },

@@ -58,6 +58,11 @@ export function modulationsOf(
   });
 }
 
+/** About the activations of a step, with a text of the longest kind: a joint block's are the most. */
+export function stepBytes({ config }: Transformer, imageTokens: number): number {
+  return 2 * 14 * config.width * (imageTokens + 1024);
+}
+
 /** The velocity of the image's first `noisy` tokens, `[noisy, 64]`. */
 export function velocity(
   model: Transformer,

@@ -104,9 +104,17 @@ export function decode({ decoder, config }: Vae, latents: Tensor<"float32">, row
   });
 }
 
-/** From `[H, W, 8]`, of which three channels count, to the packed mode of its latents. */
-export function encode({ encoder, config }: Vae, image: Half): Tensor<"float32"> {
+/** What `decode` gave, as RGB bytes. The cast clamps, and rounds down. */
+export function bytesOf(image: Half): Tensor<"uint8"> {
+  return scope(() => affine(image.cast("float32").reshape([-1, 4]), 127.5, 128).cast("uint8"));
+}
+
+/** From RGB bytes `[H, W, 3]` to the packed mode of their latents. */
+export function encode({ encoder, config }: Vae, bytes: Tensor<"uint8">): Tensor<"float32"> {
   return scope(() => {
+    const image = bytes.device.zeros(bytes.shape.with(2, 8), "bfloat16");
+    const values = affine(bytes.cast("float32").reshape([-1, 4]), 1 / 127.5, -1);
+    image.narrow(2, 0, 3).copyFrom(values.cast("bfloat16").reshape(bytes.shape));
     const means = run(encoder, "down", config.groups, image).narrow(2, 0, LATENT_CHANNELS).cast("float32").contiguous();
     const patches = means
       .reshape([means.shape[0] / 2, 2, -1, 2, LATENT_CHANNELS])

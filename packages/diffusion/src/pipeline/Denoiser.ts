@@ -1,4 +1,3 @@
-import { randomInt } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import {
   type Arena,
@@ -22,6 +21,7 @@ type Latents = Tensor<"float32">;
 
 /** A checked request, with the packed latents of any image to edit. */
 interface Job extends ImageRequest {
+  readonly promptEmbeds: NonNullable<ImageRequest["promptEmbeds"]>;
   readonly grid: Grid;
   readonly steps: number;
   readonly guidance: number;
@@ -89,7 +89,7 @@ export class Denoiser implements Disposable {
   async denoise(request: Job): Promise<Latents> {
     const { device, kind, model, schedule } = this.#parts;
     const { grid, steps, guidance } = request;
-    const { promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed = randomInt(2 ** 47), signal } = request;
+    const { promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed, signal } = request;
     this.expectRunning(signal);
     const noisy = grid.rows * grid.columns;
     const sigmas = schedule(steps, noisy);

@@ -1,76 +1,128 @@
+import { randomInt } from "node:crypto";
 import { type Device, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { attributed, limitArguments, showBytes } from "@warpfuse/core/kit";
 import { roomOn } from "@warpfuse/layers";
+import { EncoderMemory } from "../encoders/EncoderMemory.ts";
+import type { PromptEncoder, PromptJob } from "../encoders/PromptEncoder.ts";
 import type { Models } from "../models/loadModels.ts";
-import { decode, decodingBytes, encode } from "../models/vae.ts";
+import { type Half, stepBytes } from "../models/transformer.ts";
+import { bytesOf, decode, decodingBytes, encode } from "../models/vae.ts";
 import { Denoiser } from "./Denoiser.ts";
-import { checkRequest, gridOf, type ImageRequest, sizeForEditing } from "./ImageRequest.ts";
-import { Picture, readPicture, type Size } from "./pictures.ts";
-import type { Kind } from "./positions.ts";
+import {
+  checkRequest,
+  type Defaults,
+  gridOf,
+  type ImageRequest,
+  type Settings,
+  sizeForEditing,
+} from "./ImageRequest.ts";
+import { Picture, type Pixels, readPicture, type Size } from "./pictures.ts";
+import type { Grid, Kind } from "./positions.ts";
 import type { Schedule } from "./schedule.ts";
+
+export interface PipelineParts {
+  readonly device: Device;
+  readonly kind: Kind;
+  readonly defaults: Defaults;
+  readonly schedule: Schedule;
+  readonly models: Models;
+  /** Called for the first prompt. */
+  openEncoder(signal: AbortSignal | undefined): Promise<PromptEncoder>;
+  onLoad?(done: number, total: number): void;
+}
+
+type Embeddings = Pick<ImageRequest, "promptEmbeds" | "pooledEmbeds" | "negativeEmbeds">;
 
 /** A loaded model of images, from `loadPipeline`. Calls that overlap take turns step by step. */
 export class Pipeline implements Disposable {
-  readonly #device: Device;
-  readonly #kind: Kind;
-  readonly #models: Models;
+  readonly #parts: PipelineParts;
   readonly #denoiser: Denoiser;
+  readonly #memory: EncoderMemory;
+  #encoder: PromptEncoder | undefined;
 
-  /** @internal */
-  constructor(device: Device, kind: Kind, schedule: Schedule, models: Models) {
-    this.#device = device;
-    this.#kind = kind;
-    this.#models = models;
-    this.#denoiser = new Denoiser({ device, kind, schedule, model: models.transformer });
+  constructor(parts: PipelineParts) {
+    this.#parts = parts;
+    this.#denoiser = new Denoiser({ ...parts, model: parts.models.transformer });
+    this.#memory = new EncoderMemory(parts.device);
   }
 
   async generate(request: ImageRequest): Promise<Picture> {
+    const owned: Tensor[] = [];
+    const own = (tensor: Half): Half => owned[owned.push(tensor) - 1] as Half;
     try {
-      const settings = checkRequest(request, this.#kind, this.#models.transformer.config);
-      const source =
-        request.image === undefined
-          ? undefined
-          : await readPicture(request.image, (own) => sizeForEditing(request, own));
-      const { width = 1024, height = 1024 } = source ?? request;
+      const { kind, defaults, models } = this.#parts;
+      const settings = checkRequest(request, kind, models.transformer.config, defaults);
+      const image =
+        request.image === undefined ? undefined : await readPicture(request.image, (it) => sizeForEditing(request, it));
+      const { width = 1024, height = 1024 } = image ?? request;
       const grid = gridOf({ width, height }, request);
       this.#denoiser.expectRunning(request.signal);
-      this.#expectRoom({ width, height });
-      using reference = source && this.#encode(source);
-      using latents = await this.#denoiser.denoise({ ...request, ...settings, grid, reference });
-      using image = decode(this.#models.vae, latents, grid.rows);
-      return new Picture({ width, height }, ...(await Promise.all([image.toArray(), latents.toArray()])));
+      const reserve = this.#makeRoom({ width, height }, grid);
+      using reference = image && this.#encode(image);
+      const embeddings = await this.#embed(request, settings, { image, reserve, own });
+      const { seed = request.noise ? undefined : randomInt(2 ** 47) } = request;
+      using latents = await this.#denoiser.denoise({ ...request, ...settings, ...embeddings, seed, grid, reference });
+      using bytes = scope(() => bytesOf(decode(models.vae, latents, grid.rows)));
+      const [pixels, values] = await Promise.all([bytes.toBytes(), latents.toArray()]);
+      return new Picture({ width, height, pixels }, values, seed);
     } catch (error) {
       throw attributed("generate", error);
+    } finally {
+      for (const tensor of owned) tensor.dispose();
     }
   }
 
   dispose(): void {
-    for (const it of [this.#denoiser, ...this.#models.owned]) it[Symbol.dispose]();
+    for (const it of [this.#denoiser, this.#memory, ...this.#parts.models.owned]) it[Symbol.dispose]();
   }
 
   [Symbol.dispose](): void {
     this.dispose();
   }
 
-  /** Decoding takes the most memory, and comes last. */
-  #expectRoom(size: Size): void {
-    const [bytes, room] = [decodingBytes(this.#models.vae.config, size.width * size.height), roomOn(this.#device)];
-    if (bytes <= room.bytes) return;
+  /** Gives what the steps and the decoder take together, since graphs keep their memory. */
+  #makeRoom(size: Size, { rows, columns }: Grid): number {
+    const {
+      device,
+      kind,
+      models: { transformer, vae },
+    } = this.#parts;
+    const bytes =
+      stepBytes(transformer, (kind === "longcat-edit" ? 2 : 1) * rows * columns) +
+      decodingBytes(vae.config, size.width * size.height);
+    this.#memory.makeRoom(bytes);
+    const room = roomOn(device);
+    if (bytes <= room.bytes) return bytes;
     const need = `a picture of ${size.width} x ${size.height} needs ${showBytes(bytes)} beside the weights`;
     throw new WarpfuseError("ERR_OUT_OF_MEMORY", `${need}, and ${room.name} has room for ${showBytes(room.bytes)}`);
   }
 
-  #encode({ width, height, pixels }: Size & { pixels: Uint8Array }): Tensor<"float32"> {
-    return scope(() => {
-      const values = this.#device.tensor(
-        new Float32Array(pixels).map((it) => it / 127.5 - 1),
-        [height, width, 3],
-        "float32",
-      );
-      const image = this.#device.zeros([height, width, 8], "bfloat16");
-      image.narrow(2, 0, 3).copyFrom(values.cast("bfloat16"));
-      return encode(this.#models.vae, image);
+  #encode({ width, height, pixels }: Pixels): Tensor<"float32"> {
+    const { device, models } = this.#parts;
+    return scope(() => encode(models.vae, device.fromBytes(pixels, [height, width, 3], "uint8")));
+  }
+
+  async #embed(
+    { promptEmbeds, signal }: ImageRequest,
+    { texts, maxTextTokens: tokens }: Settings,
+    job: Pick<PromptJob, "image" | "reserve" | "own">,
+  ): Promise<Embeddings & Required<Pick<Embeddings, "promptEmbeds">>> {
+    const prompts = Object.values(texts);
+    if (promptEmbeds && prompts.length === 0) return { promptEmbeds };
+    const opened = this.#encoder ?? (await this.#parts.openEncoder(signal));
+    this.#encoder ??= opened;
+    const { onLoad = () => {} } = this.#parts;
+    const expectRunning = (): void => this.#denoiser.expectRunning(signal);
+    const { texts: rows, pooled } = await this.#encoder({
+      ...job,
+      prompts,
+      tokens,
+      memory: this.#memory,
+      expectRunning,
+      onLoad,
     });
+    const named = Object.fromEntries(Object.keys(texts).map((name, i) => [name, rows[i]]));
+    return { ...named, promptEmbeds: promptEmbeds ?? rows[0], ...(pooled && { pooledEmbeds: pooled }) };
   }
 }
 

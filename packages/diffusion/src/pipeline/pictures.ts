@@ -1,14 +1,47 @@
 import { extname } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError, limitArguments, listed, show, unexpected, writeAtomically } from "@warpfuse/core/kit";
-import sharp from "sharp";
+import sharp, { type Sharp } from "sharp";
 
 export interface Size {
   readonly width: number;
   readonly height: number;
 }
 
+export interface Pixels extends Size {
+  /** RGB, row by row. */
+  readonly pixels: Uint8Array;
+}
+
 const FORMATS = { ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp" } as const;
+
+/** Refuses a path whose ending names no format that a picture can be saved in. */
+export function formatOf(path: string): "png" | "jpeg" | "webp" {
+  const format = typeof path === "string" && FORMATS[extname(path).toLowerCase() as keyof typeof FORMATS];
+  if (format) return format;
+  throw unexpected("save: path", `one that ends in ${listed(Object.keys(FORMATS))}`, path);
+}
+
+const opened = ({ width, height, pixels }: Pixels): Sharp => sharp(pixels, { raw: { width, height, channels: 3 } });
+
+async function pixelsOf(picture: Sharp): Promise<Pixels> {
+  const { data, info } = await picture.raw().toBuffer({ resolveWithObject: true });
+  return { width: info.width, height: info.height, pixels: data };
+}
+
+/** As Pillow resizes. sharp's own enlargement would move the picture by half a pixel, which a vision tower notices. */
+export async function resized(picture: Pixels, { width, height }: Size, kernel: "cubic" | "lanczos3"): Promise<Pixels> {
+  const least = { width: Math.min(width, picture.width), height: Math.min(height, picture.height) };
+  const reduced = opened(picture).resize({ ...least, fit: "fill", kernel });
+  if (least.width === width && least.height === height) return pixelsOf(reduced);
+  const margin = 2;
+  const framed = await pixelsOf(
+    reduced.extend({ top: margin, bottom: margin, left: margin, right: margin, extendWith: "copy" }),
+  );
+  const centres = { idx: 0.5 - margin, idy: 0.5 - margin, odx: -0.5, ody: -0.5, interpolator: "bicubic" } as const;
+  const enlarged = await pixelsOf(opened(framed).affine([width / least.width, 0, 0, height / least.height], centres));
+  return pixelsOf(opened(enlarged).extract({ left: 0, top: 0, width, height }));
+}
 
 /** What a pipeline made. */
 export class Picture implements Size {
@@ -19,23 +52,21 @@ export class Picture implements Size {
   /** The last packed latents. */
   readonly latents: Float32Array;
 
+  /** What its noise came from, unless the request gave that. */
+  readonly seed: number | undefined;
+
   /** @internal */
-  constructor({ width, height }: Size, values: ArrayLike<number>, latents: Float32Array) {
-    const bytes = new Uint8ClampedArray(values.length);
-    for (let i = 0; i < bytes.length; i++) bytes[i] = 127.5 * (values[i] + 1);
+  constructor({ width, height, pixels }: Pixels, latents: Float32Array, seed: number | undefined) {
     this.width = width;
     this.height = height;
-    this.pixels = new Uint8Array(bytes.buffer);
+    this.pixels = pixels;
     this.latents = latents;
+    this.seed = seed;
   }
 
   /** As PNG, JPEG or WebP, by the path's ending. If it fails, a file that was there stays. */
   async save(path: string): Promise<void> {
-    const format = typeof path === "string" && FORMATS[extname(path).toLowerCase() as keyof typeof FORMATS];
-    if (!format) throw unexpected("save: path", `one that ends in ${listed(Object.keys(FORMATS))}`, path);
-    const bytes = await sharp(this.pixels, { raw: { width: this.width, height: this.height, channels: 3 } })
-      .toFormat(format)
-      .toBuffer();
+    const bytes = await opened(this).toFormat(formatOf(path)).toBuffer();
     await writeAtomically(path, (file) => file.writeFile(bytes));
   }
 }
@@ -43,20 +74,17 @@ export class Picture implements Size {
 limitArguments(Picture, { save: 1 });
 
 /** A picture's RGB bytes at the size that `sizeFor` gives for its own: upright, and on white where it is transparent. */
-export async function readPicture(
-  source: string | Uint8Array,
-  sizeFor: (own: Size) => Size,
-): Promise<Size & { pixels: Uint8Array }> {
+export async function readPicture(source: string | Uint8Array, sizeFor: (own: Size) => Size): Promise<Pixels> {
   if (typeof source !== "string" && !(source instanceof Uint8Array))
     throw unexpected("image", "a path or bytes", source);
   try {
     const picture = sharp(source, { autoOrient: true });
     const size = sizeFor((await picture.metadata()).autoOrient);
-    const resized = picture
+    const upright = picture
       .flatten({ background: "white" })
       .resize({ ...size, fit: "fill" })
       .toColourspace("srgb");
-    return { ...size, pixels: await resized.raw().toBuffer() };
+    return await pixelsOf(upright);
   } catch (error) {
     if (error instanceof WarpfuseError) throw error;
     throw formatError(

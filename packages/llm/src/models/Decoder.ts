@@ -1,7 +1,14 @@
 import { scope, type Tensor } from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
 import { convPrefill, convVerify, gdnChunked, gdnVerifyDeferred } from "@warpfuse/gdn-verify";
-import { type Activations, type Projection, split } from "@warpfuse/layers";
+import {
+  type Activations,
+  normedBranch,
+  type Projection,
+  type ResidualStream as Stream,
+  split,
+  swigluBranch,
+} from "@warpfuse/layers";
 import { addRmsNorm, embedding, normGate, ropeAppend, sigmoidGate } from "@warpfuse/ops";
 import { pagedAttention } from "@warpfuse/paged-attention";
 import type { Batch } from "./Batch.ts";
@@ -22,9 +29,6 @@ export interface Decoder extends Omit<DecoderWeights, "head" | "draft"> {
   readonly frequencies: Tensor<"float32">;
   readonly head: Projection;
 }
-
-/** The residual stream is `x + residual`. The addition waits for the next norm, which does it on the way. */
-type Stream = { readonly x: Half; readonly residual?: Half };
 
 function inHeads(x: Half, heads: number): Half {
   return x.reshape([x.shape[0], heads, x.shape[1] / heads]);
@@ -86,17 +90,19 @@ export function mix(
   batch: Batch,
   past: KvPages | States,
 ): Required<Stream> {
-  const normed = addRmsNorm({ ...stream, weight: mixerNorm }, { ...model.config.norm, ...mixer.input.format });
-  const mixed =
-    "filters" in mixer
-      ? deltaNet(model, mixer, normed, batch, past as States)
-      : attention(model, mixer, normed, batch, past as KvPages);
-  return { x: summed(model, mixed), residual: normed.sum ?? stream.x };
+  return normedBranch(stream, mixerNorm, model.config.norm, mixer.input, (x) =>
+    summed(
+      model,
+      "filters" in mixer
+        ? deltaNet(model, mixer, x, batch, past as States)
+        : attention(model, mixer, x, batch, past as KvPages),
+    ),
+  );
 }
 
-export function mlp(model: Decoder, { mlpNorm, gateUp, down }: LayerWeights, stream: Required<Stream>): Stream {
-  const normed = addRmsNorm({ ...stream, weight: mlpNorm }, { ...model.config.norm, ...gateUp.format });
-  return { x: summed(model, down.forward(gateUp.swiglu(normed, down.format))), residual: normed.sum };
+export function mlp(model: Decoder, weights: LayerWeights, stream: Required<Stream>): Stream {
+  const { x, residual } = swigluBranch(stream, weights, model.config.norm);
+  return { x: summed(model, x), residual };
 }
 
 export function embed(model: Decoder, ids: Tensor<"int32">): Half {

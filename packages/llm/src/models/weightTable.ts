@@ -1,4 +1,12 @@
-import { type Loaded, ProjectionRule, type Share, type Stretch, TensorRule } from "@warpfuse/layers";
+import {
+  attentionRules,
+  type Loaded,
+  layerRules,
+  ProjectionRule,
+  type Share,
+  type Stretch,
+  TensorRule,
+} from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 import { type Shard, shardOf } from "./shard.ts";
 
@@ -15,20 +23,20 @@ const columns = (stretch: Stretch): Share => ({ dim: 1, stretches: [stretch] });
 const ofHeads = ([first, count]: Stretch, size: number, offset = 0): Stretch => [offset + first * size, count * size];
 
 function attentionTable(at: string, { width, attention }: DecoderConfig, shard: Shard) {
-  const { heads, kvHeads, headSize, hasGate, hasHeadNorms, hasInputBias, hasOutputBias } = attention;
-  const [querySize, keys] = [hasGate ? 2 * headSize : headSize, kvHeads * headSize];
-  const ofKeys = rows(ofHeads(shard.kvHeads, headSize));
+  const { headSize, hasGate, hasHeadNorms } = attention;
+  const [ofQueries, ofKeys] = [
+    rows(ofHeads(shard.queryHeads, hasGate ? 2 * headSize : headSize)),
+    rows(ofHeads(shard.kvHeads, headSize)),
+  ];
   return {
-    input: new ProjectionRule(at, { q_proj: heads * querySize, k_proj: keys, v_proj: keys }, width, {
-      hasBias: hasInputBias,
-      shares: { q_proj: rows(ofHeads(shard.queryHeads, querySize)), k_proj: ofKeys, v_proj: ofKeys },
+    ...attentionRules(at, width, attention, {
+      q_proj: ofQueries,
+      k_proj: ofKeys,
+      v_proj: ofKeys,
+      o_proj: columns(shard.attended),
     }),
     qNorm: hasHeadNorms ? new TensorRule(`${at}q_norm.weight`, [headSize]) : undefined,
     kNorm: hasHeadNorms ? new TensorRule(`${at}k_norm.weight`, [headSize]) : undefined,
-    output: new ProjectionRule(at, { o_proj: width }, heads * headSize, {
-      hasBias: hasOutputBias,
-      shares: { o_proj: columns(shard.attended) },
-    }),
   };
 }
 
@@ -56,17 +64,10 @@ function deltaNetTable(at: string, { width, deltaNet }: DecoderConfig, shard: Sh
 }
 
 function layerTable(at: string, isAttention: boolean, config: DecoderConfig, shard: Shard) {
-  const { width, mlpWidth, hasMlpBias: hasBias } = config;
-  const shares = { gate_proj: rows(shard.mlp), up_proj: rows(shard.mlp), down_proj: columns(shard.mlp) };
-  return {
-    mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
-    mixer: isAttention
-      ? attentionTable(`${at}self_attn.`, config, shard)
-      : deltaNetTable(`${at}linear_attn.`, config, shard),
-    mlpNorm: new TensorRule(`${at}post_attention_layernorm.weight`, [width]),
-    gateUp: new ProjectionRule(`${at}mlp.`, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, { hasBias, shares }),
-    down: new ProjectionRule(`${at}mlp.`, { down_proj: width }, mlpWidth, { hasBias, shares }),
-  };
+  const mixer = isAttention
+    ? attentionTable(`${at}self_attn.`, config, shard)
+    : deltaNetTable(`${at}linear_attn.`, config, shard);
+  return layerRules(at, mixer, config, shard.mlp);
 }
 
 function draftTable(config: DecoderConfig, shard: Shard) {

@@ -1,0 +1,54 @@
+import { existsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { isAmongFiles, show } from "@warpfuse/core/kit";
+import type { ImageRequest, LoadPipelineOptions } from "@warpfuse/diffusion";
+import { expectInstalled, UsageError } from "../installedKernels.ts";
+import { loadProgress } from "../loadProgress.ts";
+import { printable, progress } from "../output.ts";
+
+type ImageFlags = Pick<ImageRequest, "width" | "height" | "steps" | "guidance" | "seed" | "negativePrompt"> &
+  Pick<LoadPipelineOptions, "device" | "quantize" | "attention" | "transformer"> & {
+    readonly output: string;
+    readonly image?: string;
+  };
+
+const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(2)} s`;
+
+/** So that a slip shows before the long load. */
+async function checkFiles({ output, image }: ImageFlags): Promise<void> {
+  if (!isFolder(dirname(output)) || isFolder(output))
+    throw new UsageError(`${show(output)} is not a file in a folder that exists`);
+  if (image === undefined) return;
+  if (!existsSync(image)) throw new UsageError(`there is no image ${show(image)}`);
+  if (await isAmongFiles(output, [image])) throw new UsageError("the output would replace the image");
+}
+
+export async function image(name: string, prompt: string, flags: ImageFlags): Promise<void> {
+  const { output, device, quantize, attention, transformer, ...request } = flags;
+  if (prompt === "") throw new UsageError("the text is empty");
+  expectInstalled("pictures", "diffusion");
+  const { loadPipeline, pictureFormatOf } = await import("@warpfuse/diffusion");
+  pictureFormatOf(output);
+  await checkFiles(flags);
+
+  const start = performance.now();
+  using status = progress(`Opening ${name}`);
+  using pipeline = await loadPipeline(name, { device, quantize, attention, transformer, onProgress: loadProgress() });
+  const [loaded, steps] = [performance.now(), [] as number[]];
+  const picture = await pipeline.generate({
+    ...{ ...request, prompt },
+    onStep({ done, total }) {
+      steps.push(performance.now());
+      if (process.stderr.isTTY) progress(`Step ${done} of ${total}`);
+      else console.error(`Step ${done} of ${total}`);
+    },
+  });
+  await picture.save(output);
+  status[Symbol.dispose]();
+
+  const each =
+    steps.length > 1 ? `, ${((steps[steps.length - 1] - steps[0]) / (steps.length - 1)).toFixed(0)} ms a step` : "";
+  console.log(`${printable(output)}: ${picture.width} x ${picture.height}, seed ${picture.seed}`);
+  console.log(`Loaded in ${seconds(loaded - start)}; made in ${seconds(performance.now() - loaded)}${each}`);
+}

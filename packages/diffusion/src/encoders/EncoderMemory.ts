@@ -1,0 +1,129 @@
+import { type Device, scope, type Tensor } from "@warpfuse/core";
+import { disposeAll } from "@warpfuse/core/kit";
+import {
+  type Loaded,
+  type LoadWeightsOptions,
+  loadedBytes,
+  loadWeights,
+  type ResidualStream,
+  roomOn,
+  type WeightSource,
+  type WeightTable,
+} from "@warpfuse/layers";
+import type { RopeTable } from "@warpfuse/ops";
+import type { Half } from "../models/transformer.ts";
+
+/** An encoder's weights, in the stages that load one at a time. */
+export type Stages = {
+  readonly first: WeightTable;
+  readonly layers: readonly WeightTable[];
+  readonly last: WeightTable;
+};
+
+/** What all layers of a pass may share. */
+export interface Shared extends RopeTable {
+  readonly bias: Tensor<"float32">;
+  readonly keyRanges: Tensor<"int32">;
+  readonly keyMask: Tensor<"bool">;
+}
+
+/** A checked checkpoint, and its stages. */
+export interface Part<Table> {
+  readonly source: WeightSource;
+  readonly table: Table;
+}
+
+/** An encoder's forward pass. Each step runs in a scope, and all share what the first gives beside `x`. */
+export interface PassOf<Table extends Stages, Keys extends keyof Shared> {
+  first(weights: Loaded<Table["first"]>, device: Device): Pick<Shared, Keys> & { readonly x: Half };
+  layer(
+    weights: Loaded<Table["layers"][number]>,
+    stream: ResidualStream,
+    shared: Pick<Shared, Keys>,
+    index: number,
+  ): ResidualStream;
+  last(weights: Loaded<Table["last"]>, stream: ResidualStream): Half;
+}
+
+export interface Occasion {
+  /** What the rest of the request needs on the device. */
+  readonly reserve: number;
+  /** Throws if the request must stop. */
+  expectRunning(): void;
+  onLoad(done: number, total: number): void;
+}
+
+type Stage = { readonly weights: unknown } & Disposable;
+
+/** A pass knows its weights' types. */
+const load: (table: WeightTable, source: WeightSource, options: LoadWeightsOptions) => Promise<Stage> = loadWeights;
+
+/** Enough for the largest stage, an embedding table, and its activations. */
+const STAGE_BYTES = 1.5 * 2 ** 30;
+
+/**
+ * The encoders' weights on a device. A stage loads when it is needed, and stays if the request has room without it.
+ * So on a small card the encoders pass through layer by layer, and the transformer never has to leave.
+ */
+export class EncoderMemory implements Disposable {
+  readonly #device: Device;
+  readonly #kept = new Map<WeightTable, Stage>();
+
+  constructor(device: Device) {
+    this.#device = device;
+  }
+
+  /** Frees stages, the latest first, until the device has room for `bytes`. */
+  makeRoom(bytes: number): void {
+    for (const [table, loaded] of [...this.#kept].reverse()) {
+      if (roomOn(this.#device).bytes >= bytes) return;
+      loaded[Symbol.dispose]();
+      this.#kept.delete(table);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.makeRoom(Infinity);
+  }
+
+  async run<Table extends Stages, Keys extends keyof Shared>(
+    { source, table: { first, layers, last } }: Part<Table>,
+    pass: PassOf<Table, Keys>,
+    { reserve, expectRunning, onLoad }: Occasion,
+  ): Promise<Half> {
+    const [device, wanted] = [this.#device, Math.max(reserve, STAGE_BYTES)];
+    const missing = [first, ...layers, last].filter((it) => !this.#kept.has(it));
+    if (missing.length > 0) this.makeRoom(wanted);
+    const total = loadedBytes(missing);
+    let done = 0;
+
+    const withStage = async <T>(table: WeightTable, step: (weights: never) => T): Promise<T> => {
+      const kept = this.#kept.get(table);
+      const loaded = kept ?? (await load(table, source, { device }));
+      try {
+        expectRunning();
+        if (!kept) {
+          done = Math.min(done + loadedBytes(table), total);
+          onLoad(done, total);
+          if (!this.#kept.has(table) && roomOn(device).bytes >= wanted) this.#kept.set(table, loaded);
+        }
+        return scope(() => step(loaded.weights as never));
+      } finally {
+        if (this.#kept.get(table) !== loaded) loaded[Symbol.dispose]();
+      }
+    };
+
+    const shared = await withStage(first, (weights) => pass.first(weights, device));
+    let stream: ResidualStream = { x: shared.x };
+    try {
+      for (const [i, layer] of layers.entries()) {
+        const before = stream;
+        stream = await withStage(layer, (weights) => pass.layer(weights, before, shared, i));
+        disposeAll(before);
+      }
+      return await withStage(last, (weights) => pass.last(weights, stream));
+    } finally {
+      for (const it of [stream, shared]) disposeAll({ ...it });
+    }
+  }
+}

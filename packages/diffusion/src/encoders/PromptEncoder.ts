@@ -1,0 +1,43 @@
+import { formatError } from "@warpfuse/core/kit";
+import type { PipelineFolder } from "@warpfuse/hub";
+import { checkWeights, type WeightSource, type WeightTable } from "@warpfuse/layers";
+import type { Half } from "../models/transformer.ts";
+import type { Pixels } from "../pipeline/pictures.ts";
+import type { EncoderMemory, Occasion, Part } from "./EncoderMemory.ts";
+
+/** A pipeline's folder, with each part's weights as a source. */
+export interface EncoderFiles extends Pick<PipelineFolder, "config" | "tokenizer" | "imageProcessor"> {
+  source(part: string): Promise<WeightSource>;
+}
+
+export interface PromptJob extends Occasion {
+  readonly memory: EncoderMemory;
+  /** A prompt, a negative one, or both. */
+  readonly prompts: readonly string[];
+  /** What each is cut or padded to. */
+  readonly tokens: number;
+  /** The picture to edit, at the result's size. */
+  readonly image: Pixels | undefined;
+  /** Takes a tensor over, and frees it when the request ends. */
+  own(tensor: Half): Half;
+}
+
+/** For each prompt `[1, T, width]`; and for Flux, the first one's `[1, width]`. */
+export type PromptEncoder = (job: PromptJob) => Promise<{ readonly texts: Half[]; readonly pooled?: Half }>;
+
+/** Refuses a checkpoint that holds other tensors than the table's and `unread` ones. */
+export async function openPart<Table extends WeightTable>(
+  files: EncoderFiles,
+  part: string,
+  tableFor: (stored: readonly string[]) => Table,
+  unread: RegExp,
+): Promise<Part<Table>> {
+  const source = await files.source(part);
+  const table = tableFor([...source.headers.keys()]);
+  await checkWeights(table, source, unread);
+  return { source, table };
+}
+
+export function expectWidth(giver: string, given: number, taken: number | undefined): void {
+  if (given !== taken) throw formatError(`${giver} gives rows of ${given}, but rows of ${taken} are needed`);
+}

@@ -1,0 +1,104 @@
+import { scope } from "@warpfuse/core";
+import { formatError } from "@warpfuse/core/kit";
+import type { Tokenizer } from "@warpfuse/hub";
+import type { Half } from "../models/transformer.ts";
+import type { TransformerConfig } from "../models/transformerConfig.ts";
+import { resized } from "../pipeline/pictures.ts";
+import type { Grid } from "../pipeline/positions.ts";
+import { type EncoderFiles, expectWidth, openPart, type PromptEncoder } from "./PromptEncoder.ts";
+import { numbered } from "./parts.ts";
+import { patchesOf, readProcessor } from "./patches.ts";
+import { framed, piecesOf } from "./prompts.ts";
+import { readQwenTextConfig, readQwenVisionConfig } from "./qwenConfig.ts";
+import { type QwenPrompt, qwenTextPass, qwenTextTable } from "./qwenText.ts";
+import { qwenVisionPass, qwenVisionTable } from "./qwenVision.ts";
+
+/** The system messages that LongCat was trained with. What its templates put after the prompt is never read. */
+const FOR_MAKING =
+  "As an image captioning expert, generate a descriptive text prompt based on an image content, suitable for input to a text-to-image model.";
+const FOR_EDITING =
+  "As an image editing expert, first analyze the content and attributes of the input image(s). Then, based on the user's editing instructions, " +
+  "clearly and precisely determine how to modify the given image(s), ensuring that only the specified parts are altered and all other aspects " +
+  "remain consistent with the original(s).";
+
+const CONTROLS = ["im_start", "im_end", "vision_start", "image_pad", "vision_end"];
+
+function controlToken(tokenizer: Tokenizer, name: string): number {
+  const id = tokenizer.idOf(`<|${name}|>`);
+  if (id !== undefined) return id;
+  throw formatError(`the tokenizer lacks <|${name}|>`);
+}
+
+/** An image's tokens have their rows and columns, and the text goes on from the largest. Padding stands at 0. */
+function positionsAround(first: number, { rows, columns }: Grid, after: readonly number[]): number[][] {
+  let next = first + Math.max(rows, columns);
+  return [
+    ...numbered(first, (i) => [i, i, i]),
+    ...numbered(rows * columns, (i) => [first, first + Math.floor(i / columns), first + (i % columns)]),
+    ...after.map((isText) => Array(3).fill(isText ? next++ : 0)),
+  ];
+}
+
+/** Qwen2.5-VL gives LongCat the states of the prompt's tokens, and for an edit those of the image before them. */
+export async function longCatEncoder(
+  files: EncoderFiles,
+  { textWidth }: TransformerConfig,
+  edits: boolean,
+): Promise<PromptEncoder> {
+  const json = await files.config("text_encoder");
+  const [config, visionConfig] = [readQwenTextConfig(json), edits ? readQwenVisionConfig(json) : undefined];
+  expectWidth("text_encoder", config.width, textWidth);
+  if (visionConfig) expectWidth("its vision tower", visionConfig.outWidth, textWidth);
+  const processor = visionConfig && readProcessor(await files.imageProcessor("text_processor"), visionConfig);
+  const tokenizer = await files.tokenizer("tokenizer");
+  const [turn, turnEnd, imageStart, imagePad, imageEnd] = CONTROLS.map((it) => controlToken(tokenizer, it));
+  const text = (it: string): number[] => tokenizer.encodeText(it);
+  const opening = [
+    turn,
+    ...text(`system\n${edits ? FOR_EDITING : FOR_MAKING}`),
+    turnEnd,
+    ...text("\n"),
+    turn,
+    ...text("user\n"),
+  ];
+  const { source, table } = await openPart(
+    files,
+    "text_encoder",
+    (stored) => ({
+      decoder: qwenTextTable(config, stored),
+      tower: visionConfig && qwenVisionTable(visionConfig, stored),
+    }),
+    edits ? /^lm_head\./ : /^lm_head\.|^(model\.)?visual\./,
+  );
+
+  function promptOf(own: Record<"ids" | "mask", number[]>, grid?: Grid, rows?: Half): QwenPrompt {
+    const before = [...opening, ...(rows ? [imageStart, ...Array(rows.shape[0]).fill(imagePad), imageEnd] : [])];
+    const [ids, first] = [[...before, ...own.ids], opening.length + 1];
+    const positions = grid ? positionsAround(first, grid, [1, ...own.mask]) : numbered(ids.length, (i) => [i, i, i]);
+    return { ids, mask: [...before.map(() => 1), ...own.mask], positions, image: rows && { first, rows } };
+  }
+
+  return async (job) => {
+    const { memory, prompts, tokens, image, own } = job;
+    const half = image && (await resized(image, { width: image.width / 2, height: image.height / 2 }, "lanczos3"));
+    const patches = half && visionConfig && processor && (await patchesOf(half, visionConfig, processor));
+    using rows =
+      patches &&
+      visionConfig &&
+      table.tower &&
+      (await memory.run({ source, table: table.tower }, qwenVisionPass(visionConfig, patches), job));
+    const texts: Half[] = [];
+    for (const prompt of prompts) {
+      const ids = framed(tokenizer, piecesOf(prompt).flatMap(text), { reader: "the text encoder", length: tokens });
+      using all = await memory.run(
+        { source, table: table.decoder },
+        qwenTextPass(config, promptOf(ids, patches?.grid, rows)),
+        job,
+      );
+      texts.push(
+        own(scope(() => all.narrow(0, opening.length, all.shape[0] - opening.length).reshape([1, -1, textWidth]))),
+      );
+    }
+    return { texts };
+  };
+}

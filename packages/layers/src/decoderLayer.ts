@@ -1,0 +1,88 @@
+// A transformer layer with an RMS norm before each half, as language models and most text encoders have it.
+import type { FloatDType, Tensor } from "@warpfuse/core";
+import { addRmsNorm, type OffsetNormOptions } from "@warpfuse/ops";
+import type { Stretch } from "./linearWeights.ts";
+import type { Projection } from "./Projection.ts";
+import type { Activations } from "./products.ts";
+import { ProjectionRule, type Share, TensorRule, type WeightTable } from "./weights/WeightTable.ts";
+
+type Half = Tensor<"bfloat16">;
+
+/** The residual stream is `x + residual`. The addition waits for the next norm, which does it on the way. */
+export type ResidualStream = { readonly x: Half; readonly residual?: Half };
+
+export interface GatedMlp {
+  readonly mlpNorm: Tensor<FloatDType>;
+  readonly gateUp: Projection;
+  readonly down: Projection;
+}
+
+/** Half of a layer: `branch` gets the normed stream, in the format of the projection that reads it. Use it in a scope. */
+export function normedBranch(
+  stream: ResidualStream,
+  weight: Tensor<FloatDType>,
+  norm: OffsetNormOptions,
+  { format }: Projection,
+  branch: (x: Activations) => Half,
+): Required<ResidualStream> {
+  const normed = addRmsNorm({ ...stream, weight }, { ...norm, ...format });
+  return { x: branch(normed), residual: normed.sum ?? stream.x };
+}
+
+/** The half with SwiGLU. Use it in a scope. */
+export function swigluBranch(
+  stream: ResidualStream,
+  { mlpNorm, gateUp, down }: GatedMlp,
+  norm: OffsetNormOptions,
+): Required<ResidualStream> {
+  return normedBranch(stream, mlpNorm, norm, gateUp, (x) => down.forward(gateUp.swiglu(x, down.format)));
+}
+
+export interface AttentionSizes {
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headSize: number;
+  /** Whether each head's query is followed by a gate for its output. */
+  readonly hasGate?: boolean;
+  readonly hasInputBias?: boolean;
+  readonly hasOutputBias?: boolean;
+}
+
+/** Attention's projections in transformers' naming. `shares` go by layer, as a `ProjectionRule`'s. */
+export function attentionRules(
+  at: string,
+  width: number,
+  { heads, kvHeads, headSize, hasGate, hasInputBias, hasOutputBias }: AttentionSizes,
+  shares?: Readonly<Record<string, Share>>,
+): Record<"input" | "output", ProjectionRule> {
+  const [queries, keys] = [heads * headSize, kvHeads * headSize];
+  const inputs = { q_proj: hasGate ? 2 * queries : queries, k_proj: keys, v_proj: keys };
+  return {
+    input: new ProjectionRule(at, inputs, width, { hasBias: hasInputBias, shares }),
+    output: new ProjectionRule(at, { o_proj: width }, queries, { hasBias: hasOutputBias, shares }),
+  };
+}
+
+export interface MlpSizes {
+  readonly width: number;
+  readonly mlpWidth: number;
+  readonly hasMlpBias?: boolean;
+}
+
+/** A layer in transformers' naming, around the table of its first half. A rank keeps `kept` of the MLP's columns. */
+export function layerRules<Mixer extends WeightTable>(
+  at: string,
+  mixer: Mixer,
+  { width, mlpWidth, hasMlpBias: hasBias }: MlpSizes,
+  kept: Stretch = [0, mlpWidth],
+): { mixer: Mixer } & Record<"mixerNorm" | "mlpNorm", TensorRule> & Record<"gateUp" | "down", ProjectionRule> {
+  const [rows, columns] = ([0, 1] as const).map((dim) => ({ dim, stretches: [kept] }));
+  const shares = { gate_proj: rows, up_proj: rows, down_proj: columns };
+  return {
+    mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
+    mixer,
+    mlpNorm: new TensorRule(`${at}post_attention_layernorm.weight`, [width]),
+    gateUp: new ProjectionRule(`${at}mlp.`, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, { hasBias, shares }),
+    down: new ProjectionRule(`${at}mlp.`, { down_proj: width }, mlpWidth, { hasBias, shares }),
+  };
+}

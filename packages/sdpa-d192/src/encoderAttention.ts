@@ -1,0 +1,106 @@
+import { type CommonOptions, defineOp, type OpMembers, type Tensor, WarpfuseError } from "@warpfuse/core";
+import { type Call, ceilDiv, expectDims, finiteNumber, type HostTensor, listed, shapeError } from "@warpfuse/core/kit";
+import { kernels } from "./kernels.ts";
+import { logAddExp } from "./merge.ts";
+import { dot } from "./reference.ts";
+
+type Half = Tensor<"bfloat16">;
+
+export interface EncoderAttentionInputs {
+  /** `[T, Hq, D]`, where D is 64, 80 or 128. */
+  readonly q: Half;
+  /** `[T, Hkv, D]` */
+  readonly k: Half;
+  readonly v: Half;
+  /** `[Hq, 2 T - 1]`: added to the scaled score, by `key - query + T - 1`. */
+  readonly bias?: Tensor<"float32"> | undefined;
+  /** `[T, 2]`: each query's first key, and the one after its last. Causal masks and windows are such ranges. */
+  readonly keyRanges?: Tensor<"int32"> | undefined;
+  /** `[T]`: false for a key that no query sees. */
+  readonly keyMask?: Tensor<"bool"> | undefined;
+}
+
+export interface EncoderAttentionOptions extends CommonOptions<Half> {
+  /** Default: `D ** -0.5`. */
+  readonly scale?: number;
+}
+
+export interface EncoderAttention extends OpMembers<EncoderAttentionInputs, EncoderAttentionOptions> {
+  (inputs: EncoderAttentionInputs, options?: EncoderAttentionOptions): Half;
+}
+
+const [SIZES, TILE, MOST_HEADS, MOST_TOKENS] = [[64, 80, 128], 64, 2 ** 15, 2 ** 24];
+const HALF = { dtypes: ["bfloat16"] } as const;
+const rules = {
+  ...{ q: HALF, k: HALF, v: HALF },
+  bias: { dtypes: ["float32"], optional: true },
+  keyRanges: { dtypes: ["int32"], optional: true },
+  keyMask: { dtypes: ["bool"], optional: true },
+} as const;
+
+function reference({ inputs, results, options }: Call<typeof rules, { scale: number | undefined }, HostTensor>): void {
+  const [[tokens, heads, size], [, keyHeads]] = [inputs.q.shape, inputs.k.shape];
+  const [q, k, v, { scale = size ** -0.5 }] = [inputs.q.read(), inputs.k.read(), inputs.v.read(), options];
+  const [bias, ranges, mask] = [inputs.bias?.read(), inputs.keyRanges?.read(), inputs.keyMask?.read()];
+  const [out, all] = [new Float64Array(q.length), Array.from({ length: tokens }, (_, key) => key)];
+  for (let row = 0; row < tokens; row++) {
+    const seen = all.filter(
+      (key) => (mask?.[key] ?? true) && (!ranges || (key >= ranges[2 * row] && key < ranges[2 * row + 1])),
+    );
+    for (let head = 0; head < heads; head++) {
+      const [own, ofBias] = [(row * heads + head) * size, head * (2 * tokens - 1) - row + tokens - 1];
+      const placeOf = (key: number): number => (key * keyHeads + Math.floor((head * keyHeads) / heads)) * size;
+      const scores = seen.map((key) => scale * dot(q, own, k, placeOf(key), size) + (bias?.[ofBias + key] ?? 0));
+      const total = scores.reduce(logAddExp, -Infinity);
+      for (const [i, key] of seen.entries()) {
+        const [weight, first] = [Math.exp(scores[i] - total), placeOf(key)];
+        for (let j = 0; j < size; j++) out[own + j] += weight * v[first + j];
+      }
+    }
+  }
+  results.out.write(out);
+}
+
+/** Attention within one sequence, with the bias and the masks that text and vision encoders need. */
+export const encoderAttention: EncoderAttention = defineOp({
+  name: "encoderAttention",
+  inputs: rules,
+  options: { scale: finiteNumber(undefined) },
+  knobs: {},
+  kernels,
+
+  check({ q, k, v, bias, keyRanges, keyMask }) {
+    expectDims("q", q, ["T", "Hq", "D"]);
+    const [tokens, heads, size] = q.shape;
+    expectDims("k", k, [tokens, "Hkv", size]);
+    expectDims("v", v, k.shape);
+    expectDims("bias", bias, [heads, Math.max(2 * tokens - 1, 0)]);
+    expectDims("keyRanges", keyRanges, [tokens, 2]);
+    expectDims("keyMask", keyMask, [tokens]);
+    if (!SIZES.includes(size)) throw shapeError(`a head must be ${listed(SIZES.map(String))} wide, but is ${size}`);
+    if (heads > 0 && heads % k.shape[1] !== 0)
+      throw shapeError(`q has ${heads} heads, which is no multiple of k's ${k.shape[1]}`);
+    if (heads > MOST_HEADS || tokens > MOST_TOKENS)
+      throw shapeError(`q must have at most ${MOST_TOKENS} tokens and ${MOST_HEADS} heads`);
+    return { out: { dtype: q.dtype, shape: q.shape } };
+  },
+
+  checkIndices({ q, keyRanges }, read) {
+    const outside = keyRanges && read("keyRanges").find((it) => it < 0 || it > q.shape[0]);
+    if (outside !== undefined)
+      throw new WarpfuseError("ERR_INDEX", `keyRanges holds ${outside}, outside 0 to ${q.shape[0]}`);
+  },
+
+  plan({ inputs, results, options }, planner) {
+    const [q, k, v, out] = [inputs.q, inputs.k, inputs.v, results.out].map((it) => planner.alignedRows(it));
+    const [[tokens, heads, size], { bias, keyRanges = null, keyMask = null }] = [q.shape, inputs];
+    const params = {
+      ...{ q, k, v, out, bias: bias ? planner.alignedRows(bias, 4) : null, keyRanges, keyMask },
+      ...{ tokens, headsPerKey: heads / k.shape[1], scale: options.scale ?? size ** -0.5 },
+    };
+    const launches = [{ kernel: `encoder.${size}`, grid: [ceilDiv(tokens, TILE), heads] as const, params }];
+    return { name: "portable", reason: "it is the only program", config: {}, launches };
+  },
+
+  reference,
+});

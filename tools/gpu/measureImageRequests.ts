@@ -1,0 +1,98 @@
+// Times whole requests, from the call with a prompt to the saved PNG, and runs 8-bit Flux in the memory of a 24 GB card.
+// Usage: measureImageRequests.ts [--tiny]
+import assert from "node:assert/strict";
+import { mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { device } from "../../packages/core/dist/index.js";
+import { median } from "../../packages/core/dist/kit.js";
+import { fluxEncoder } from "../../packages/diffusion/dist/encoders/fluxEncoder.js";
+import { longCatEncoder } from "../../packages/diffusion/dist/encoders/longCatEncoder.js";
+import type { PromptEncoder } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
+import type { ImageRequest } from "../../packages/diffusion/dist/index.js";
+import type { ModelOptions } from "../../packages/diffusion/dist/models/loadModels.js";
+import { defaultsOf } from "../../packages/diffusion/dist/pipeline/ImageRequest.js";
+import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
+import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
+import { saveReport } from "./seeded27b.ts";
+import { seededEncoderFiles } from "./seededEncoders.ts";
+import { imageConfigs, seededImageModels } from "./seededImageModels.ts";
+
+const { tiny } = parseArgs({ options: { tiny: { type: "boolean", default: false } } }).values;
+const [gpu, configs, folder] = [
+  device(tiny ? undefined : "cuda"),
+  imageConfigs(tiny),
+  mkdtempSync(join(tmpdir(), "warpfuse-")),
+];
+const EIGHT_BITS = { quantize: "int8", attention: "fp8" } as const;
+
+/** Such a card has 24 GiB, of which its driver and this process's kernels take up to one. */
+const SMALL_CARD_BYTES = 23 * 2 ** 30;
+
+/** With the time of the last call of its encoders, to the end of their work on the device. */
+async function seededPipeline(
+  family: "flux" | "longcat",
+  options: Partial<ModelOptions>,
+): Promise<{ pipeline: Pipeline; encoders: number }> {
+  const models = await seededImageModels(configs[family], configs.vae, { device: gpu, ...options });
+  const [{ config }, files] = [models.transformer, seededEncoderFiles(family, tiny)];
+  const encoder = await (family === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, true));
+  const timed: PromptEncoder = async (job) => {
+    const start = performance.now();
+    const embeddings = await encoder(job);
+    await gpu.synchronize();
+    made.encoders = performance.now() - start;
+    return embeddings;
+  };
+  const schedule = readSchedule({ _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 });
+  const parts = { device: gpu, defaults: defaultsOf(config, true), schedule, models, openEncoder: async () => timed };
+  const made = { pipeline: new Pipeline({ ...parts, kind: family === "flux" ? family : "longcat-edit" }), encoders: 0 };
+  return made;
+}
+
+/** The median of `count` requests, after a first one that loads the encoders and captures the graph. */
+async function time(
+  family: "flux" | "longcat",
+  options: Partial<ModelOptions>,
+  request: ImageRequest,
+  count: number,
+): Promise<object> {
+  const seeded = await seededPipeline(family, options);
+  using pipeline = seeded.pipeline;
+  const runs: Record<"milliseconds" | "encoders" | "saving", number>[] = [];
+  for (let seed = 0; seed <= count; seed++) {
+    const start = performance.now();
+    const picture = await pipeline.generate({
+      ...request,
+      ...(tiny && { maxTextTokens: 40, steps: 1 }),
+      prompt: `Give the dog scarf number ${seed}`,
+      seed,
+    });
+    const made = performance.now();
+    await picture.save(join(folder, `${family}.png`));
+    runs.push({ milliseconds: performance.now() - start, encoders: seeded.encoders, saving: performance.now() - made });
+    assert(picture.latents.every(Number.isFinite) && new Set(picture.pixels).size > 100, "the picture is empty");
+  }
+  const medians = (["milliseconds", "encoders", "saving"] as const).map((it) => [
+    it,
+    median(runs.slice(1).map((run) => run[it])),
+  ]);
+  return { model: family, mode: options.quantize ? "INT8, FP8 attention" : "BF16", ...Object.fromEntries(medians) };
+}
+
+const [width, height, side] = tiny ? [48, 32, 32] : [1264, 848, 1024];
+const [edit, square] = [
+  { image: join(folder, "flux.png"), width, height },
+  { width: side, height: side },
+];
+const requests = [
+  await time("flux", EIGHT_BITS, square, 1),
+  await time("longcat", {}, edit, 3),
+  await time("longcat", EIGHT_BITS, edit, 3),
+];
+
+gpu.trim();
+using _filler = gpu.empty([tiny ? 0 : gpu.memory().freeBytes - SMALL_CARD_BYTES], "uint8");
+const onSmallCard = await time("flux", EIGHT_BITS, square, 1);
+saveReport("image-requests", gpu, { requests, onSmallCard });
