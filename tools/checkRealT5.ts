@@ -1,4 +1,4 @@
-// A published T5 against transformers on the CPU, called as Flux calls it: padded to 512 tokens, with no mask.
+// A published T5 against transformers on the CPU, on a text as it is, and as Flux gives it: padded, with no mask.
 // Usage: checkRealT5.ts [--python PATH] [MODEL]
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -19,7 +19,11 @@ const {
 } = parseArgs({ allowPositionals: true, options: { python: { type: "string", default: "python3" } } });
 
 const TEXTS = [
-  'A lighthouse at dusk, oil on canvas; a sign reads "Harbour 3 km". The keeper\'s dog waits on 112 wet steps.',
+  'A lighthouse at dusk, oil on canvas; a sign reads "Harbour 3 km". The keeper\'s dog waits on 112 wet steps. ' +
+    "Behind it the sea is dark green, with white crests that catch the last of the sun. Three fishing boats are coming home, " +
+    "their sails patched in brown and red, and gulls follow them in a long, loose line. To the left a village climbs the hill: " +
+    "slate roofs, a church with a crooked spire, washing on a line, and one window that is already lit. The brushwork is thick " +
+    "and quick, in the manner of the late nineteenth century, with warm light against cold shadows.",
   "  Two  spaces,\ta tab\nand a line break  ",
   "Café naïve ½ ﬁne ＷＩＤＥ — “quotes” … 猫と犬 🐈",
   "long ".repeat(600),
@@ -43,13 +47,17 @@ assert.deepEqual(ids, JSON.parse(metadata.ids));
 const table = t5Table(config, [...source.headers.keys()]);
 await checkWeights(table, source, T5_UNREAD);
 using memory = new EncoderMemory(device());
-using states = await memory.run({ source, table }, t5Pass(config, ids[0]), {
-  reserve: 0,
-  expectRunning() {},
-  onLoad() {},
-});
-const [ours, theirs] = await Promise.all([states, tensors.bfloat16].map((it) => relativeError(it, tensors.float32)));
-console.log(
-  `${name}: equal ids; states ${(100 * ours).toFixed(2)}% from FP32, and transformers' in BF16 ${(100 * theirs).toFixed(2)}%`,
-);
-assert(ours < 1.25 * theirs, "the states are further from FP32 than BF16 explains");
+for (const [form, own] of Object.entries({ plain: ids[0].filter((it) => it !== tokenizer.padToken), padded: ids[0] })) {
+  using states = await memory.run({ source, table }, t5Pass(config, own), {
+    reserve: 0,
+    expectRunning() {},
+    onLoad() {},
+  });
+  const [ours, theirs] = await Promise.all(
+    [states, tensors[`${form} bfloat16`]].map((it) => relativeError(it, tensors[`${form} float32`])),
+  );
+  console.log(
+    `${name}, ${own.length} tokens, ${form}: ${(100 * ours).toFixed(2)}% from FP32, and transformers in BF16 ${(100 * theirs).toFixed(2)}%`,
+  );
+  assert(ours < 1.25 * theirs, "the states are further from FP32 than BF16 explains");
+}

@@ -11,8 +11,9 @@ folder, out, length, *texts = sys.argv[1:]
 torch.set_grad_enabled(False)
 tokenizer = AutoTokenizer.from_pretrained(folder)
 ids = tokenizer(texts, padding="max_length", max_length=int(length), truncation=True, return_tensors="pt").input_ids
-states = {
-    it: T5EncoderModel.from_pretrained(folder, dtype=getattr(torch, it))(ids[:1])[0][0]
-    for it in ("float32", "bfloat16")
-}
+states = {}
+for dtype in ("float32", "bfloat16"):
+    model = T5EncoderModel.from_pretrained(folder, dtype=getattr(torch, dtype))
+    for name, own in (("plain", ids[:1, ids[0] != tokenizer.pad_token_id]), ("padded", ids[:1])):
+        states[f"{name} {dtype}"] = model(own).last_hidden_state[0]
 save_file(states, out, {"ids": json.dumps(ids.tolist())})
