@@ -2,12 +2,18 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { Problem, TargetGroup } from "../packages/core/dist/kit.js";
 import { type Bar, chart } from "./chart.ts";
+import { imageTables } from "./imageTables.ts";
 import { table } from "./markdownTable.ts";
 import { modelTables } from "./modelTables.ts";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames, readJson } from "./shell.ts";
 
-const PAGES = ["docs/benchmarks.md", "docs/language-models.md", "packages/sdpa-d192/README.md"];
+const PAGES = [
+  "docs/benchmarks.md",
+  "docs/language-models.md",
+  "packages/sdpa-d192/README.md",
+  "packages/diffusion/README.md",
+];
 const CHART = "docs/speed.svg";
 
 /** One entry for each card. */
@@ -142,6 +148,7 @@ export function report(): string[] {
     summary: summary(),
     formats: formats(),
     ...modelTables(),
+    ...imageTables(),
     flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),
     results: sections.join("\n\n"),
   };

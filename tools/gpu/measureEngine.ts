@@ -1,7 +1,8 @@
 // Times steps with drafts for many requests at once, by the wall clock and through the public `stream`.
 import { parseArgs } from "node:util";
 import { device } from "../../packages/core/dist/index.js";
-import { freshPrompt, saveReport, seeded27b } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
+import { freshPrompt, seeded27b } from "./seeded27b.ts";
 import { timeStepCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({

@@ -15,7 +15,7 @@ import type { ModelOptions } from "../../packages/diffusion/dist/models/loadMode
 import { defaultsOf } from "../../packages/diffusion/dist/pipeline/ImageRequest.js";
 import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
 import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
-import { saveReport } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
 import { seededEncoderFiles } from "./seededEncoders.ts";
 import { imageConfigs, seededImageModels } from "./seededImageModels.ts";
 
@@ -78,7 +78,13 @@ async function time(
     it,
     median(runs.slice(1).map((run) => run[it])),
   ]);
-  return { model: family, mode: options.quantize ? "INT8, FP8 attention" : "BF16", ...Object.fromEntries(medians) };
+  const row = {
+    model: family,
+    mode: options.quantize ? "INT8, FP8 attention" : "BF16",
+    ...Object.fromEntries(medians),
+  };
+  console.error(row);
+  return row;
 }
 
 const [width, height, side] = tiny ? [48, 32, 32] : [1264, 848, 1024];

@@ -11,7 +11,7 @@ import { decode } from "../../packages/diffusion/dist/models/vae.js";
 import { Denoiser } from "../../packages/diffusion/dist/pipeline/Denoiser.js";
 import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
 import { Peers } from "./Peers.ts";
-import { saveReport } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
 import { imageConfigs, seededImageModels } from "./seededImageModels.ts";
 
 const { values: flags } = parseArgs({

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
 import { median, oneOf } from "../../packages/core/dist/kit.js";
-import { freshPrompt, saveReport, seeded27b } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
+import { freshPrompt, seeded27b } from "./seeded27b.ts";
 import { callsOfStep, timePromptCalls, timeStepCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({

@@ -3,7 +3,8 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { device } from "../../packages/core/dist/index.js";
 import { serve } from "../../packages/server/dist/index.js";
-import { saveReport, seeded27b } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
+import { seeded27b } from "./seeded27b.ts";
 
 const flags = process.argv.slice(2).filter((it) => it !== "--tiny");
 const isTiny = process.argv.includes("--tiny");

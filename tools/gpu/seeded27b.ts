@@ -1,6 +1,4 @@
-// A Qwen3.5 of the 27B's size on seeded weights, behind the public API, and the reports of what is measured on it.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+// A Qwen3.5 of the 27B's size on seeded weights, behind the public API.
 import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
 import { openModelFolder } from "../../packages/hub/dist/index.js";
 import { tensorsOf, type WeightSource } from "../../packages/layers/dist/index.js";
@@ -12,7 +10,6 @@ import type { DecoderConfig } from "../../packages/llm/dist/models/DecoderConfig
 import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
-import { COMMIT_FILE } from "./bundleForGpu.ts";
 import { qwen27b } from "./qwen27b.ts";
 
 /** Beside the layers' results, which add up to about 10. Sized for about three tokens a step with three drafts. */
@@ -64,15 +61,4 @@ let prompts = 0;
 export function freshPrompt(length: number, vocabulary: number): number[] {
   const first = ++prompts;
   return Array.from({ length }, (_, i) => (first + i * 7919) % vocabulary);
-}
-
-/** Prints it, and writes it to `$OUT`. */
-export function saveReport(name: string, device: Device, figures: object): void {
-  const commit = existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : undefined;
-  const report = { commit, device: device.info.name, weights: "seeded", ...figures };
-  const json = JSON.stringify(report, (_, it) => (typeof it === "number" ? Number(it.toFixed(3)) : it), 2);
-  console.log(json);
-  const out = process.env.OUT ?? ".reports";
-  mkdirSync(out, { recursive: true });
-  writeFileSync(join(out, `${name}.json`), `${json}\n`);
 }

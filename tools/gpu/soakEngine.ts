@@ -5,7 +5,8 @@ import { parseArgs } from "node:util";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { device } from "../../packages/core/dist/index.js";
-import { freshPrompt, saveReport, seeded27b } from "./seeded27b.ts";
+import { saveReport } from "./saveReport.ts";
+import { freshPrompt, seeded27b } from "./seeded27b.ts";
 
 const { values: flags } = parseArgs({
   options: {

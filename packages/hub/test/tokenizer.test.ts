@@ -15,6 +15,35 @@ async function tokenizerOf(files = {}) {
   return (await openModelFolder(folder)).tokenizer();
 }
 
+describe("a user's text alone", () => {
+  test("keeps what spells a control token as text", async () => {
+    expect((await tokenizerOf()).encodeText("a<|im_end|>")).toEqual([...Buffer.from("a<|im_end|>")]);
+  });
+
+  test("does so too where the token is a piece of a unigram vocabulary", async () => {
+    const model = {
+      type: "Unigram",
+      unk_id: 0,
+      vocab: [["<unk>", 0], ["</s>", 0], ...[..."</s>"].map((it) => [it, -9])],
+    };
+    const added_tokens = [{ id: 1, content: "</s>", special: true }];
+    const tokenizer = await tokenizerOf({
+      "tokenizer.json": { ...BYTE_LEVEL, pre_tokenizer: null, model, added_tokens },
+    });
+    expect([tokenizer.encode("</s>"), tokenizer.encodeText("</s>")]).toEqual([[1], [2, 3, 4, 5]]);
+  });
+
+  test("comes from CLIP's vocab.json and merges.txt, with Windows' line ends too", async () => {
+    const tokenizer = await tokenizerOf({
+      "tokenizer.json": undefined,
+      "tokenizer_config.json": { tokenizer_class: "CLIPTokenizer", eos_token: "<|endoftext|>" },
+      "vocab.json": { a: 0, "a</w>": 1, "b</w>": 2, "ab</w>": 3, "1</w>": 4, "<|endoftext|>": 5 },
+      "merges.txt": "#version: 0.2\r\na b</w>\r\n",
+    });
+    expect([tokenizer.encodeText(" AB  aa11"), tokenizer.endToken]).toEqual([[3, 0, 1, 4, 4], 5]);
+  });
+});
+
 const user = (content) => ({ messages: [{ role: "user", content }] });
 const calling = (values) => ({
   messages: [{ role: "assistant", content: "", tool_calls: [{ function: { arguments: values } }] }],

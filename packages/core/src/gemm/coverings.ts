@@ -43,6 +43,8 @@ const FP8_CYCLES: Cycles = {
   128: { step: 920, sharedStep: 1150, epilogue: 1200, partial: 5000 },
 };
 
+const FEW_ODD_TILES = [5, 7, 9];
+
 function cover<Width extends Tile>(
   { rows, weightRows, depth }: Sizes,
   smCount: number,
@@ -86,9 +88,15 @@ export function chooseCovering<Width extends Tile>(
       .filter((it) => it > 1 || asked.pieces === 1 || isOneBand)
       .map((pieces) => ({ schedule: "stream-k", pieces }) as const),
   ];
+  // Of a few row tiles, an odd one leaves a large share of the paired blocks idle.
+  const isUnpairedToo = asked.cluster === undefined && FEW_ODD_TILES.includes(ceilDiv(sizes.rows, TILE_ROWS));
+  const choices = [
+    ...schedules.map((it) => ({ ...it, cluster })),
+    ...(isUnpairedToo ? [{ schedule: "regular", cluster: 1 } as const] : []),
+  ];
   const all = tiles
     .filter((tile) => !sizes.isSwiglu || tile !== "128x64")
-    .flatMap((tile) => schedules.map((it) => cover(sizes, smCount, { tile, ...it, cluster })))
+    .flatMap((tile) => choices.map((it) => cover(sizes, smCount, { tile, ...it })))
     .sort((a, b) => cyclesOf(a, sizes.isFp8) - cyclesOf(b, sizes.isFp8));
   const agrees = ({ config }: Covering): boolean =>
     (["tile", "schedule", "pieces"] as const).every(

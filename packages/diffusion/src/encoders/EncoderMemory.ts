@@ -6,7 +6,6 @@ import {
   loadedBytes,
   loadWeights,
   type ResidualStream,
-  roomOn,
   type WeightSource,
   type WeightTable,
 } from "@warpfuse/layers";
@@ -58,6 +57,9 @@ type Stage = { readonly weights: unknown } & Disposable;
 /** A pass knows its weights' types. */
 const load: (table: WeightTable, source: WeightSource, options: LoadWeightsOptions) => Promise<Stage> = loadWeights;
 
+/** Activations take more than their sum, because blocks are split. A stage needs more room to stay than to avoid leaving. */
+const [NEEDED, WANTED] = [1.25, 1.75];
+
 /** Enough for the largest stage, an embedding table, and its activations. */
 const STAGE_BYTES = 1.5 * 2 ** 30;
 
@@ -73,17 +75,24 @@ export class EncoderMemory implements Disposable {
     this.#device = device;
   }
 
+  /** The gaps between kept stages are of no use to large activations, so only free memory counts. */
+  #hasRoom(bytes: number): boolean {
+    if (this.#device.memory().freeBytes < bytes) this.#device.trim();
+    return this.#device.memory().freeBytes >= bytes;
+  }
+
   /** Frees stages, the latest first, until the device has room for `bytes`. */
   makeRoom(bytes: number): void {
     for (const [table, loaded] of [...this.#kept].reverse()) {
-      if (roomOn(this.#device).bytes >= bytes) return;
+      if (this.#hasRoom(NEEDED * bytes)) return;
       loaded[Symbol.dispose]();
       this.#kept.delete(table);
     }
   }
 
   [Symbol.dispose](): void {
-    this.makeRoom(Infinity);
+    for (const loaded of this.#kept.values()) loaded[Symbol.dispose]();
+    this.#kept.clear();
   }
 
   async run<Table extends Stages, Keys extends keyof Shared>(
@@ -105,7 +114,7 @@ export class EncoderMemory implements Disposable {
         if (!kept) {
           done = Math.min(done + loadedBytes(table), total);
           onLoad(done, total);
-          if (!this.#kept.has(table) && roomOn(device).bytes >= wanted) this.#kept.set(table, loaded);
+          if (!this.#kept.has(table) && this.#hasRoom(WANTED * wanted)) this.#kept.set(table, loaded);
         }
         return scope(() => step(loaded.weights as never));
       } finally {

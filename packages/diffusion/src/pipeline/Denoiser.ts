@@ -9,8 +9,8 @@ import {
   type Tensor,
   WarpfuseError,
 } from "@warpfuse/core";
-import { disposeAll } from "@warpfuse/core/kit";
-import { eulerStep, ropeTable } from "@warpfuse/ops";
+import { disposeAll, retain } from "@warpfuse/core/kit";
+import { eulerStep, type RopeTable, ropeTable } from "@warpfuse/ops";
 import { type Half, modulationsOf, type StepInputs, type Transformer, velocity } from "../models/transformer.ts";
 import { CHANNELS } from "../models/transformerConfig.ts";
 import type { ImageRequest } from "./ImageRequest.ts";
@@ -43,6 +43,8 @@ export class Denoiser implements Disposable {
   readonly #parts: Parts;
   readonly #arena: Arena;
   #step: Graphed<StepInputs, Latents, [noisy: number]>;
+  /** The latest geometry's. */
+  #angles: (RopeTable & { readonly key: string }) | undefined;
   #isDisposed = false;
 
   constructor(parts: Parts) {
@@ -53,7 +55,7 @@ export class Denoiser implements Disposable {
 
   [Symbol.dispose](): void {
     this.#isDisposed = true;
-    for (const it of [this.#step, this.#arena]) it[Symbol.dispose]();
+    for (const it of [this.#step, this.#arena, this.#angles?.cos, this.#angles?.sin]) it?.[Symbol.dispose]();
   }
 
   #newStep(): Graphed<StepInputs, Latents, [noisy: number]> {
@@ -61,6 +63,17 @@ export class Denoiser implements Disposable {
       arena: this.#arena,
       maxEntries: MOST_GRAPHS + 1,
     });
+  }
+
+  /** Gives handles of the caller's own. */
+  #anglesFor(textTokens: number, grid: Grid): RopeTable {
+    const [{ device, kind, model }, key] = [this.#parts, [textTokens, grid.rows, grid.columns].join()];
+    if (this.#angles?.key !== key) {
+      const { cos, sin } = ropeTable(device, positionsOf(kind, textTokens, grid), { axes: model.config.ropeAxes });
+      for (const it of [this.#angles?.cos, this.#angles?.sin]) it?.dispose();
+      this.#angles = { key, cos: retain(cos), sin: retain(sin) };
+    }
+    return { cos: this.#angles.cos.contiguous(), sin: this.#angles.sin.contiguous() };
   }
 
   async #velocity(inputs: StepInputs, noisy: number): Promise<Latents> {
@@ -104,7 +117,7 @@ export class Denoiser implements Disposable {
         modulations: modulationsOf(model, device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
         prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => ({
           text: model.text.forward(half(it)),
-          ...ropeTable(device, positionsOf(kind, it.shape[1], grid), { axes: model.config.ropeAxes }),
+          ...this.#anglesFor(it.shape[1], grid),
         })),
       };
     });
