@@ -27,7 +27,9 @@ test("image edits, and refuses a slip before it loads anything", async () => {
   for (const [flags, message] of [
     [["-o", "out.gif"], "ends in .png"],
     [["-o", "absent/out.png"], "not a file in a folder that exists"],
-    [["-o", "out.png", "--image", "absent.png"], "there is no image"],
+    [["-o", "out.png", "--image", "absent.png"], 'the image "absent.png" cannot be read'],
+    [["-o", "out.png"], "needs an image"],
+    [["-o", "out.png", "--image", "in.png", "--guidance", "0.5"], "guidance must be at least 1"],
     [["-o", "in.png", "--image", "./in.png"], "would replace the image"],
     [["-o", "out.png", "--width", "100"], "a multiple of 16"],
     [["-o", "out.png", "--quantize", "int4"], "quantize must be"],

@@ -21,7 +21,7 @@ import type { PromptEncoder } from "./encoders/PromptEncoder.ts";
 import { loadModels } from "./models/loadModels.ts";
 import { readTransformerConfig } from "./models/transformerConfig.ts";
 import { readVaeConfig } from "./models/vaeConfig.ts";
-import { defaultsOf } from "./pipeline/ImageRequest.ts";
+import { checkRequest, defaultsOf, type ImageRequest, readSource } from "./pipeline/ImageRequest.ts";
 import { Pipeline } from "./pipeline/Pipeline.ts";
 import type { Kind } from "./pipeline/positions.ts";
 import { readSchedule } from "./pipeline/schedule.ts";
@@ -42,6 +42,8 @@ export interface LoadPipelineOptions {
   readonly attention?: "fp8";
   /** A single file in Black Forest Labs' or ComfyUI's naming, in place of the folder's weights. */
   readonly transformer?: string;
+  /** Only checked: what the model could not take is then refused before any weights are fetched. */
+  readonly firstRequest?: ImageRequest;
   /** Told of downloads and loads, also of those that the first prompt brings. */
   readonly onProgress?: (progress: PipelineProgress) => void;
   readonly signal?: AbortSignal;
@@ -73,10 +75,11 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       "quantize",
       "attention",
       "transformer",
+      "firstRequest",
       "onProgress",
       "signal",
     ]);
-    const { transformer, onProgress, signal } = options;
+    const { transformer, firstRequest, onProgress, signal } = options;
     const quantize = oneOf(undefined, "int8", "fp8")(options.quantize, "quantize");
     const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
@@ -95,6 +98,14 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       readSchedule(await folder.config("scheduler")),
       readVaeConfig(await folder.config("vae")),
     ];
+    const defaults = defaultsOf(
+      config,
+      [transformer ?? "", place].some((it) => /turbo/i.test(nameOf(it))),
+    );
+    if (firstRequest !== undefined) {
+      checkRequest(firstRequest, kind, config, defaults);
+      await readSource(firstRequest);
+    }
     const source = fileWeights(
       await (transformer === undefined ? folder.weights("transformer") : listTensors(transformer)),
     );
@@ -113,10 +124,6 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       const files = { ...own, source: async (part: string) => fileWeights(await own.weights(part)) };
       return kind === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, kind === "longcat-edit");
     }
-    const defaults = defaultsOf(
-      config,
-      [transformer ?? "", place].some((it) => /turbo/i.test(nameOf(it))),
-    );
     return new Pipeline({ device, kind, defaults, schedule, models, openEncoder, onLoad });
   } catch (error) {
     throw attributed("loadPipeline", error);

@@ -94,6 +94,19 @@ test.each([
   expect(await (await jobIn(found, short))[result].toBytes()).toEqual(await want[result].toBytes());
 });
 
+test.each(["onProgress", "onStep"])("disposing in %s stops the request, and leaves nothing behind", async (hook) => {
+  const [{ folder, request }, before] = [await openCase("flux-prompt"), cpu.memory().liveBytes];
+  let pipeline: Disposable | undefined;
+  const hooks = { [hook]: () => pipeline?.[Symbol.dispose]() };
+  pipeline = await loadPipeline(folder, { device: cpu, onProgress: hooks.onProgress });
+  await expectFailure(
+    pipeline.generate({ ...request, steps: 1, maxTextTokens: 16, onStep: hooks.onStep }),
+    "ERR_DISPOSED",
+    "the model has been disposed",
+  );
+  expect(cpu.memory().liveBytes).toBeLessThanOrEqual(before);
+});
+
 test("a prompt that is cut gets a warning from each encoder that cuts it", async () => {
   const found = await openCase("flux-prompt");
   using warned = vi.spyOn(process, "emitWarning").mockImplementation(() => {});

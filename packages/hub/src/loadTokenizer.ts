@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
 import { isRecord } from "@warpfuse/core/kit";
 import { definitionFromVocabulary, isVocabularyEnough } from "./definitionFromVocabulary.ts";
@@ -11,12 +13,16 @@ function namedTokens(config: JsonObject): Record<string, string> {
   return Object.fromEntries(entries.filter(([key, text]) => /_token$/.test(key as string) && typeof text === "string"));
 }
 
+const VOCABULARY = ["vocab.json", "merges.txt"];
+
 async function readDefinition(source: FileSource, config: JsonObject): Promise<JsonObject> {
-  await source.fetch(["tokenizer.json"], "required");
+  // A cache that another tool filled does not record that the model lacks tokenizer.json.
+  const isWhole = isVocabularyEnough(config) && VOCABULARY.every((it) => existsSync(join(source.path, it)));
+  await source.fetch(["tokenizer.json"], isWhole ? "optional" : "required");
   const definition = await readObject(source.path, "tokenizer.json");
   if (definition) return definition;
   if (isVocabularyEnough(config)) {
-    await source.fetch(["vocab.json", "merges.txt"], "required");
+    await source.fetch(VOCABULARY, "required");
     const [vocab, merges] = [await readObject(source.path, "vocab.json"), await readText(source.path, "merges.txt")];
     if (vocab && merges !== undefined) return definitionFromVocabulary(config, vocab, merges);
   }

@@ -153,3 +153,17 @@ test("a pipeline's parts are downloaded as they are asked for", async () => {
   await expectFailure(folder.config("vae"), "ERR_FILE", "has no vae/config.json");
   await expectFailure(folder.weights("../a"), "ERR_ARGUMENT", "part must be");
 });
+
+test("a tokenizer without tokenizer.json opens offline from a cache that another tool filled", async () => {
+  const files = {
+    "tokenizer/tokenizer_config.json": { tokenizer_class: "Qwen2Tokenizer" },
+    "tokenizer/vocab.json": { a: 7 },
+    "tokenizer/merges.txt": "#version: 0.2",
+  };
+  await mockHub({ "model_index.json": {}, ...files });
+  const open = async () => (await openPipelineFolder("some/pipeline")).tokenizer("tokenizer");
+  await open();
+  rmSync(join(process.env.HF_HOME, "hub/models--some--pipeline/.no_exist"), { recursive: true });
+  vi.stubEnv("HF_HUB_OFFLINE", "1");
+  expect((await open()).encodeText("a")).toEqual([7]);
+});

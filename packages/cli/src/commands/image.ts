@@ -19,9 +19,8 @@ const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFix
 async function checkFiles({ output, image }: ImageFlags): Promise<void> {
   if (!isFolder(dirname(output)) || isFolder(output))
     throw new UsageError(`${show(output)} is not a file in a folder that exists`);
-  if (image === undefined) return;
-  if (!existsSync(image)) throw new UsageError(`there is no image ${show(image)}`);
-  if (await isAmongFiles(output, [image])) throw new UsageError("the output would replace the image");
+  if (image !== undefined && (await isAmongFiles(output, [image])))
+    throw new UsageError("the output would replace the image");
 }
 
 export async function image(name: string, prompt: string, flags: ImageFlags): Promise<void> {
@@ -34,7 +33,14 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
 
   const start = performance.now();
   using status = progress(`Opening ${name}`);
-  using pipeline = await loadPipeline(name, { device, quantize, attention, transformer, onProgress: loadProgress() });
+  using pipeline = await loadPipeline(name, {
+    device,
+    quantize,
+    attention,
+    transformer,
+    firstRequest: { ...request, prompt },
+    onProgress: loadProgress(),
+  });
   const [loaded, steps] = [performance.now(), [] as number[]];
   const picture = await pipeline.generate({
     ...{ ...request, prompt },

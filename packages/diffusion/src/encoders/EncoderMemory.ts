@@ -110,12 +110,12 @@ export class EncoderMemory implements Disposable {
       const kept = this.#kept.get(table);
       const loaded = kept ?? (await load(table, source, { device }));
       try {
-        expectRunning();
         if (!kept) {
           done = Math.min(done + loadedBytes(table), total);
           onLoad(done, total);
-          if (!this.#kept.has(table) && this.#hasRoom(WANTED * wanted)) this.#kept.set(table, loaded);
         }
+        expectRunning();
+        if (!kept && !this.#kept.has(table) && this.#hasRoom(WANTED * wanted)) this.#kept.set(table, loaded);
         return scope(() => step(loaded.weights as never));
       } finally {
         if (this.#kept.get(table) !== loaded) loaded[Symbol.dispose]();

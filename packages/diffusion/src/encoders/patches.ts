@@ -84,10 +84,34 @@ function windowsOf({ rows, columns }: Grid, side: number): number[][][] {
   return windows;
 }
 
+/** A still picture is the same in every frame. */
+function valuesAt(
+  positions: readonly number[][],
+  { pixels, width }: Pixels,
+  { patch, frames }: QwenVisionConfig,
+  { levels }: Processor,
+): Float32Array {
+  const area = patch * patch;
+  const values = new Float32Array(positions.length * 3 * frames * area);
+  for (let plane = 0; plane < 3 * positions.length; plane++) {
+    const [[row, column], ofBytes, first] = [
+      positions[Math.floor(plane / 3)],
+      levels[plane % 3],
+      plane * frames * area,
+    ];
+    for (let y = 0, at = first; y < patch; y++) {
+      const start = 3 * ((row * patch + y) * width + column * patch) + (plane % 3);
+      for (let x = 0; x < patch; x++) values[at++] = ofBytes[pixels[start + 3 * x]];
+    }
+    for (let frame = 1; frame < frames; frame++) values.copyWithin(first + frame * area, first, first + area);
+  }
+  return values;
+}
+
 export async function patchesOf(picture: Pixels, config: QwenVisionConfig, processor: Processor): Promise<Patches> {
-  const { patch, frames, merge } = config;
+  const { patch, merge } = config;
   const grid = gridFor(picture, patch * merge, processor);
-  const { pixels, width } = await resized(
+  const fitted = await resized(
     picture,
     { width: grid.columns * patch * merge, height: grid.rows * patch * merge },
     "cubic",
@@ -103,19 +127,5 @@ export async function patchesOf(picture: Pixels, config: QwenVisionConfig, proce
       }
     }
   }
-
-  // A still picture is the same in every frame.
-  const values = new Float32Array(positions.length * 3 * frames * patch ** 2);
-  let at = 0;
-  for (const [row, column] of positions) {
-    for (let plane = 0; plane < 3 * frames; plane++) {
-      const channel = Math.floor(plane / frames);
-      const levels = processor.levels[channel];
-      for (let y = row * patch; y < (row + 1) * patch; y++) {
-        for (let x = column * patch; x < (column + 1) * patch; x++)
-          values[at++] = levels[pixels[3 * (y * width + x) + channel]];
-      }
-    }
-  }
-  return { grid, values, positions, windows, places };
+  return { grid, values: valuesAt(positions, fitted, config, processor), positions, windows, places };
 }

@@ -96,6 +96,7 @@ export class Denoiser implements Disposable {
     await setImmediate();
     this.expectRunning(signal);
     onStep?.(progress);
+    this.expectRunning(signal);
   }
 
   /** `[1, tokens, 64]` */

@@ -9,7 +9,7 @@ import {
   unexpected,
 } from "@warpfuse/core/kit";
 import { CHANNELS, type TransformerConfig } from "../models/transformerConfig.ts";
-import type { Size } from "./pictures.ts";
+import { type Pixels, readPicture, type Size } from "./pictures.ts";
 import type { Grid, Kind } from "./positions.ts";
 
 type Floats = Tensor<FloatDType | "float64">;
@@ -114,6 +114,7 @@ export function checkRequest(request: ImageRequest, kind: Kind, config: Transfor
   for (const name of ["width", "height"] as const) if (request[name] !== undefined) tokensAcross(name, request[name]);
   if (!(Number.isFinite(guidance) && guidance >= 0)) throw unexpected("guidance", "a number of at least 0", guidance);
   if (guidance > 0 && usual.guidance === 0) throw refusal("this model takes no guidance");
+  if (guidance < 1 && kind !== "flux") throw unexpected("for LongCat, guidance", "at least 1", guidance);
   if (seed !== undefined && noise !== undefined) throw refusal("give either seed or noise");
   if (seed !== undefined) expectInteger("seed", seed, 0, Number.MAX_SAFE_INTEGER);
   if (onStep !== undefined && typeof onStep !== "function") throw unexpected("onStep", "a function", onStep);
@@ -154,6 +155,11 @@ export function sizeForEditing({ width, height }: ImageRequest, own: Size): Size
   const size = { width: whole(exact), height: height ?? whole(exact / ratio) };
   if (Math.max(size.width, size.height) <= MOST_PIXELS) return size;
   throw refusal(`the image's proportions would make it ${size.width} x ${size.height}; give width and height`);
+}
+
+/** Any picture to edit, at the result's size. */
+export async function readSource(request: ImageRequest): Promise<Pixels | undefined> {
+  return request.image === undefined ? undefined : readPicture(request.image, (own) => sizeForEditing(request, own));
 }
 
 export function gridOf({ width, height }: Size, { noise }: ImageRequest): Grid {

@@ -8,15 +8,8 @@ import type { Models } from "../models/loadModels.ts";
 import { type Half, stepBytes } from "../models/transformer.ts";
 import { bytesOf, decode, decodingBytes, encode } from "../models/vae.ts";
 import { Denoiser } from "./Denoiser.ts";
-import {
-  checkRequest,
-  type Defaults,
-  gridOf,
-  type ImageRequest,
-  type Settings,
-  sizeForEditing,
-} from "./ImageRequest.ts";
-import { Picture, type Pixels, readPicture, type Size } from "./pictures.ts";
+import { checkRequest, type Defaults, gridOf, type ImageRequest, readSource, type Settings } from "./ImageRequest.ts";
+import { Picture, type Pixels, type Size } from "./pictures.ts";
 import type { Grid, Kind } from "./positions.ts";
 import type { Schedule } from "./schedule.ts";
 
@@ -52,8 +45,7 @@ export class Pipeline implements Disposable {
     try {
       const { kind, defaults, models } = this.#parts;
       const settings = checkRequest(request, kind, models.transformer.config, defaults);
-      const image =
-        request.image === undefined ? undefined : await readPicture(request.image, (it) => sizeForEditing(request, it));
+      const image = await readSource(request);
       const { width = 1024, height = 1024 } = image ?? request;
       const grid = gridOf({ width, height }, request);
       this.#denoiser.expectRunning(request.signal);

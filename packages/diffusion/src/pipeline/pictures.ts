@@ -66,7 +66,11 @@ export class Picture implements Size {
 
   /** As PNG, JPEG or WebP, by the path's ending. If it fails, a file that was there stays. */
   async save(path: string): Promise<void> {
-    const bytes = await opened(this).toFormat(formatOf(path)).toBuffer();
+    const format = formatOf(path);
+    // PNG's usual level takes as long as a step, for a file that is an eighth smaller.
+    const bytes = await opened(this)
+      .toFormat(format, format === "png" ? { compressionLevel: 1 } : {})
+      .toBuffer();
     await writeAtomically(path, (file) => file.writeFile(bytes));
   }
 }
