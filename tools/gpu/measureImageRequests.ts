@@ -47,7 +47,12 @@ async function seededPipeline(
   };
   const schedule = readSchedule({ _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 });
   const parts = { device: gpu, defaults: defaultsOf(config, true), schedule, models, openEncoder: async () => timed };
-  const made = { pipeline: new Pipeline({ ...parts, kind: family === "flux" ? family : "longcat-edit" }), encoders: 0 };
+  const made = {
+    pipeline: Reflect.construct(Pipeline, [
+      { ...parts, kind: family === "flux" ? family : "longcat-edit" },
+    ]) as Pipeline,
+    encoders: 0,
+  };
   return made;
 }
 

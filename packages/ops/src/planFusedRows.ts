@@ -63,7 +63,9 @@ export function planFusedRows(
   const canCluster = !sumsRow && !isStreamed && planner.isHopper;
   const clusterSize = canCluster ? (config.clusterSize ?? clusterSizeFor(rows, columns, smCount)) : 1;
   const parts = isStreamed ? ceilDiv(columns, 16 * STREAMING_THREADS) : clusterSize;
-  const held = columns > 16 * MOST_THREADS * parts ? 32 : 16;
+  // Of many rows, two then fit an SM, and one loads while the other computes. A row's sum would change its order.
+  const mostThreads = !sumsRow && rows > 2 * smCount ? MOST_THREADS / 2 : MOST_THREADS;
+  const held = columns > 16 * mostThreads * parts ? 32 : 16;
   const { threads, sharedBytes, rotation } = rotatingBlock(ceilDiv(columns, held * parts), options.rotate);
 
   const [x, given] = [inHeads(inputs[operands[0]]), inputs[operands[1] ?? ""]];

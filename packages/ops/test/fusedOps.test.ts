@@ -179,7 +179,7 @@ for (const [name, testCase] of Object.entries(CASES)) {
     });
 
     test.each([...FORMATS, BLOCKS])("gives a row the same bits among few rows and many with %o", async (format) => {
-      const few = mapTensors(inputs([2, 48, 128], "bfloat16"), (it) => it.to(gpu));
+      const few = mapTensors(inputs([2, 72, 128], "bfloat16"), (it) => it.to(gpu));
       const many = mapTensors(few, (it) => {
         if (it.shape.length === 1) return it;
         const tiled = gpu.empty(it.shape.with(0, 600), it.dtype);

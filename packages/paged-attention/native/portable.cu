@@ -1,5 +1,6 @@
 // Portable paged attention: persistent blocks of four warps, with 16 rows each. Tiles of 32 keys arrive through
 // cp.async while the one before is multiplied.
+#include <warpfuse/attention/portable.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 #include "rows.cuh"
@@ -67,28 +68,13 @@ __device__ void attend(const Params& p, const Work& work, Shared<HeadSize>& shar
     float scores[kTileKeys / 2] = {};
 #pragma unroll
     for (int piece = 0; piece < HeadSize / 8; piece += 2) {
-      uint32_t q[4], k[4];
+      uint32_t q[4];
       ptx::loadMatrices(q, shared.queries.at(top + lane % 16, piece + lane / 16));
-#pragma unroll
-      for (int key = 0; key < kTileKeys; key += 16) {
-        ptx::loadMatrices(k, stage.keys.at(key + lane / 16 * 8 + lane % 8, piece + lane / 8 % 2));
-        ptx::multiplyTwo<T>(scores + key / 2, q, k);
-      }
+      addScores<T>(scores, q, piece, [&](int key, int own) { return stage.keys.at(key, own); });
     }
     mask.apply(scores, tile * kTileKeys);
-    softmax.update(scores, p.problem.scale);
-    softmax.rescale(outputs);
-    uint32_t weights[kTileKeys / 4];
-    Softmax<T>::round(weights, scores);
-#pragma unroll
-    for (int key = 0; key < kTileKeys; key += 16) {
-#pragma unroll
-      for (int piece = 0; piece < HeadSize / 8; piece += 2) {
-        uint32_t v[4];
-        ptx::loadMatricesTransposed(v, stage.values.at(key + lane % 16, piece + lane / 16));
-        ptx::multiplyTwo<T>(outputs + 4 * piece, weights + key / 4, v);
-      }
-    }
+    addValues(outputs, scores, softmax, p.problem.scale,
+              [&](int key, int piece) { return stage.values.at(key, piece); });
   }
   __syncthreads();
 }

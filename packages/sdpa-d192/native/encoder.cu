@@ -1,9 +1,8 @@
 // Attention for text and vision encoders, on every GPU: a block for 64 queries of one head, with 16 in each warp's
 // registers. Tiles of 64 keys arrive through cp.async while the one before is multiplied.
-#include <warpfuse/attention/softmax.cuh>
+#include <warpfuse/attention/portable.cuh>
 #include <warpfuse/block.cuh>
 #include <warpfuse/ptx/grid.cuh>
-#include <warpfuse/ptx/mma.cuh>
 #include <warpfuse/view.cuh>
 
 namespace warpfuse {
@@ -74,14 +73,9 @@ __global__ void __launch_bounds__(kThreads) encoderAttention(const __grid_consta
 
     float scores[kTile / 2] = {};
 #pragma unroll
-    for (int step = 0; step < Size / 16; ++step) {
-#pragma unroll
-      for (int key = 0; key < kTile; key += 16) {
-        uint32_t k[4];
-        ptx::loadMatrices(k, &stage.keys[key + lane / 16 * 8 + lane % 8][16 * step + lane / 8 % 2 * 8]);
-        ptx::multiplyTwo<bfloat16>(scores + key / 2, queries[step], k);
-      }
-    }
+    for (int step = 0; step < Size / 16; ++step)
+      addScores<bfloat16>(scores, queries[step], 2 * step,
+                          [&](int key, int piece) { return &stage.keys[key][8 * piece]; });
 #pragma unroll
     for (int i = 0; i < kTile / 2; ++i) {
       const int own = i / 4 * 8 + lane % 4 * 2 + i % 2, key = tile * kTile + own, half = i / 2 % 2;
@@ -89,19 +83,7 @@ __global__ void __launch_bounds__(kThreads) encoderAttention(const __grid_consta
       const float bias = isSeen && p.bias.data ? p.bias.at(head)[key - rows[half] + p.tokens - 1] : 0;
       scores[i] = isSeen ? fmaf(scores[i], p.scale, bias) : -INFINITY;
     }
-    softmax.update(scores, kLog2E);
-    softmax.rescale(outputs);
-    uint32_t weights[kTile / 4];
-    Softmax<bfloat16>::round(weights, scores);
-#pragma unroll
-    for (int key = 0; key < kTile; key += 16) {
-#pragma unroll
-      for (int column = 0; column < Size; column += 16) {
-        uint32_t v[4];
-        ptx::loadMatricesTransposed(v, &stage.values[key + lane % 16][column + lane / 16 * 8]);
-        ptx::multiplyTwo<bfloat16>(outputs + column / 2, weights + key / 4, v);
-      }
-    }
+    addValues(outputs, scores, softmax, kLog2E, [&](int key, int piece) { return &stage.values[key][8 * piece]; });
   }
 
 #pragma unroll

@@ -1,7 +1,7 @@
 // Portable attention: a block for each row tile and 16 rows for each warp, whose queries stay in registers.
 // Tiles of 64 keys arrive through cp.async while the one before is multiplied.
+#include <warpfuse/attention/portable.cuh>
 #include <warpfuse/ptx/grid.cuh>
-#include <warpfuse/ptx/mma.cuh>
 
 #include "store_rows.cuh"
 
@@ -77,28 +77,12 @@ __device__ void attend(const Params& p, const Work& work, Stage<HeadSize>* stage
 
     float scores[kTileKeys / 2] = {};
 #pragma unroll
-    for (int step = 0; step < HeadSize / 16; ++step) {
-#pragma unroll
-      for (int key = 0; key < kTileKeys; key += 16) {
-        uint32_t k[4];
-        ptx::loadMatrices(k, stages[at].keys[step / 4].at(key + lane / 16 * 8 + lane % 8, step % 4 * 2 + lane / 8 % 2));
-        ptx::multiplyTwo<T>(scores + key / 2, queries[step], k);
-      }
-    }
+    for (int step = 0; step < HeadSize / 16; ++step)
+      addScores<T>(scores, queries[step], step % 4 * 2,
+                   [&](int key, int piece) { return stages[at].keys[step / 4].at(key, piece); });
     if (mask.hidesAny(tile * kTileKeys, kTileKeys)) mask.apply(scores, tile * kTileKeys);
-    softmax.update(scores, scale);
-    softmax.rescale(outputs);
-    uint32_t weights[kTileKeys / 4];
-    Softmax<T>::round(weights, scores);
-#pragma unroll
-    for (int key = 0; key < kTileKeys; key += 16) {
-#pragma unroll
-      for (int column = 0; column < kValueSize; column += 16) {
-        uint32_t v[4];
-        ptx::loadMatricesTransposed(v, stages[at].values[column / 64].at(key + lane % 16, column % 64 / 8 + lane / 16));
-        ptx::multiplyTwo<T>(outputs + column / 2, weights + key / 4, v);
-      }
-    }
+    addValues(outputs, scores, softmax, scale,
+              [&](int key, int piece) { return stages[at].values[piece / 8].at(key, piece % 8); });
   }
   __syncthreads();
 }

@@ -13,6 +13,7 @@ import { Picture, type Pixels, type Size } from "./pictures.ts";
 import type { Grid, Kind } from "./positions.ts";
 import type { Schedule } from "./schedule.ts";
 
+/** @internal */
 export interface PipelineParts {
   readonly device: Device;
   readonly kind: Kind;
@@ -33,6 +34,7 @@ export class Pipeline implements Disposable {
   readonly #memory: EncoderMemory;
   #encoder: PromptEncoder | undefined;
 
+  /** @internal */
   constructor(parts: PipelineParts) {
     this.#parts = parts;
     this.#denoiser = new Denoiser({ ...parts, model: parts.models.transformer });
