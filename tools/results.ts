@@ -46,7 +46,7 @@ export function judge(
   return { ratio, worst, isMet: ratio >= group.need && worst >= 0.9 * group.need };
 }
 
-export function groupsOf(name: string): TargetGroup[] {
-  const path = `packages/${name}/bench/targets.json`;
+export function groupsOf(name: string, isPortable = false): TargetGroup[] {
+  const path = `packages/${name}/bench/${isPortable ? "portable-" : ""}targets.json`;
   return existsSync(path) ? readJson(path) : [];
 }

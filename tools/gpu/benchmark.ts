@@ -1,7 +1,7 @@
-// Times packages beside their peers, and writes FOLDER/PACKAGE.json. Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
+// Times packages beside their peers, and writes FOLDER/PACKAGE.json; under WARPFUSE_PORTABLE=1, PACKAGE.portable.json.
+// Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
 import { readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { benchmarkProblems } from "../../packages/cli/dist/benchmarkProblems.js";
 import { measure } from "../../packages/cli/dist/measure.js";
 import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
@@ -16,6 +16,7 @@ import { Peers } from "./Peers.ts";
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { "all-peers": { type: "boolean" } } });
 const [folder, ...packages] = positionals;
 const gpu = device("cuda");
+const isPortable = process.env.WARPFUSE_PORTABLE === "1";
 using peers = new Peers();
 
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
@@ -27,14 +28,18 @@ async function plainerTime(workload: Workload, shape: Problem, field: string): P
 }
 
 async function measureKernels(packageName: string): Promise<ResultRow[]> {
-  const problems = await benchmarkProblems(packageName);
+  const { workloads }: { workloads: Workload[] } = await import(`../../packages/${packageName}/dist/workloads.js`);
+  const problems = groupsOf(packageName, isPortable).flatMap((group) =>
+    group.shapes.map((shape) => ({ group, shape })),
+  );
   const rows: ResultRow[] = [];
-  for (const { group, workload, shape } of problems) {
+  for (const { group, shape } of problems) {
+    const workload = workloads.find(({ op }) => op.name === group.op) as Workload;
     // Ours, theirs, theirs, ours: a drift in clocks or temperature then costs both sides alike.
     const first = await measure(gpu, workload, shape, group);
     const request = {
       package: packageName,
-      op: group.op,
+      op: isPortable ? `portable_${group.op}` : group.op,
       shape,
       bytes: first.bytes,
       sustained: group.sustained ?? false,
@@ -61,8 +66,9 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
   return rows;
 }
 
+const isTimed = (name: string): boolean => groupsOf(name, isPortable).length > 0 || (name === "core" && !isPortable);
 const versions = await peers.ask<Record<string, string>>("versions");
-for (const name of packages.filter((it) => it !== "cli" && it !== "nccl")) {
+for (const name of packages.filter(isTimed)) {
   const { toolkit } = readJson<{ toolkit: string }>(`packages/${name}/lib/build.json`);
   const results: Results = {
     card: gpu.info.name,
@@ -75,11 +81,11 @@ for (const name of packages.filter((it) => it !== "cli" && it !== "nccl")) {
         ? measureLayers(gpu, peers)
         : measureKernels(name)),
   };
-  for (const group of groupsOf(name)) {
+  for (const group of groupsOf(name, isPortable)) {
     const { ratio, worst, isMet } = judge(group, results.rows);
     console.log(
       `${group.name}: ${ratio.toFixed(3)}, worst ${worst.toFixed(3)}, need ${group.need}: ${isMet ? "met" : "MISSED"}`,
     );
   }
-  writeFileSync(`${folder}/${name}.json`, `${JSON.stringify(results, null, 1)}\n`);
+  writeFileSync(`${folder}/${name}${isPortable ? ".portable" : ""}.json`, `${JSON.stringify(results, null, 1)}\n`);
 }

@@ -62,6 +62,11 @@ const STEPS: Record<string, Step> = {
     command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
     isAlone: true,
   },
+  "portable-bench": {
+    command: ["node", "tools/gpu/benchmark.ts", out, ...packages],
+    env: { WARPFUSE_PORTABLE: "1" },
+    isAlone: true,
+  },
 };
 
 async function runStep(name: string): Promise<void> {

@@ -12,7 +12,7 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # The CUTLASS libraries call the driver.
-CUTLASS = [ctypes.CDLL(str(Path(__file__).parent / f"lib/cutlass_{tile}.so")) for tile in (256, 128)]
+*CUTLASS, CUTLASS_SM80 = [ctypes.CDLL(str(Path(__file__).parent / f"lib/cutlass_{it}.so")) for it in (256, 128, "sm80")]
 
 # Rows, columns, warps and stages.
 FEW_ROW_TILES = ((64, 32, 4, 8), (64, 64, 4, 8), (64, 128, 4, 6))
@@ -41,14 +41,25 @@ def triton_int8(scales: list[Tensor], tile: tuple[int, ...], a: Tensor, w: Tenso
     scaled_int8[(grid,)](*boxes, *scales, m, n, k, bm, bn, 128, num_warps=warps, num_stages=stages)
 
 
-def cutlass_int8(library: ctypes.CDLL, swizzle: int, a: Tensor, w: Tensor, out: Tensor) -> None:
+def cutlass_int8(library: ctypes.CDLL, variant: int, a: Tensor, w: Tensor, out: Tensor) -> None:
     addresses = [ctypes.c_void_p(it.data_ptr()) for it in (a, w, out)]
     stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-    assert library.run(*addresses, len(a), len(w), a.shape[1], swizzle, stream) == 0
+    assert library.run(*addresses, len(a), len(w), a.shape[1], variant, stream) == 0
 
 
 def codes(*shape: int) -> Tensor:
     return (randn(*shape) * 32).round().clamp(-127, 127).to(torch.int8)
+
+
+def check_product(a: Tensor, w: Tensor, out: Tensor) -> None:
+    assert torch.equal(out[:1], (a[:1].double() @ w.double().T).float().bfloat16()), "CUTLASS gave a wrong product"
+
+
+def portable_int8Gemm(nbytes: int, every_peer: bool, m: int, n: int, k: int) -> Timers:
+    sets = [(codes(m, k), codes(n, k), randn(m, n)) for _ in range(sets_for(nbytes))]
+    timer = best([over(sets, partial(cutlass_int8, CUTLASS_SM80, tile)) for tile in range(5)])
+    check_product(*sets[0])
+    return {"CUTLASS for sm_80": timer}
 
 
 def int8Gemm(nbytes: int, every_peer: bool, m: int, n: int, k: int) -> Timers:
@@ -58,8 +69,7 @@ def int8Gemm(nbytes: int, every_peer: bool, m: int, n: int, k: int) -> Timers:
         "Triton": best([over(sets, partial(triton_int8, scales, it)) for it in (FEW_ROW_TILES if m <= 256 else TILES)]),
         "CUTLASS": best([over(sets, partial(cutlass_int8, it, swizzle)) for it in CUTLASS for swizzle in (1, 4, 8)]),
     }
-    a, w, out = sets[0]
-    assert torch.equal(out[:1], (a[:1].double() @ w.double().T).float().bfloat16()), "CUTLASS gave a wrong product"
+    check_product(*sets[0])
     if every_peer and m > 16:
         restore = torch.compile(lambda total: (total.float() * sa[:, None] * sw + bias).bfloat16(), dynamic=False)
         timers["cuBLASLt + dequantise"] = over(sets, lambda a, w, out: restore(torch._int_mm(a, w.t())))

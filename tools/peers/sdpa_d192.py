@@ -1,4 +1,4 @@
-"""sdpa-d192's peer."""
+"""sdpa-d192's peers."""
 
 from functools import partial
 
@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
-def cudnn(causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+def attend(backend: SDPBackend, causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    with sdpa_kernel(backend):
         return F.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1])
 
 
@@ -30,5 +30,11 @@ def sdpa(
     precision = torch.float16 if dtype == "float16" else torch.bfloat16
     shapes = ((sq, h, d), (skv, hkv or h, d), (skv, hkv or h, 128))
     sets = [[randn(b, *shape, dtype=precision).transpose(1, 2) for shape in shapes] for _ in range(sets_for(nbytes))]
-    timers = {"cuDNN": over(sets, partial(cudnn, causal))}
+    timers = {"cuDNN": over(sets, partial(attend, SDPBackend.CUDNN_ATTENTION, causal))}
     return timers if sq == skv else {**timers, "floor": floor(nbytes)}
+
+
+def portable_sdpa(nbytes: int, every_peer: bool, b: int, h: int, sq: int, skv: int, causal: bool, d: int) -> Timers:
+    """PyTorch's flash back end, which needs keys and values of one width."""
+    sets = [[randn(b, rows, h, d).transpose(1, 2) for rows in (sq, skv, skv)] for _ in range(sets_for(nbytes))]
+    return {"FlashAttention 2": over(sets, partial(attend, SDPBackend.FLASH_ATTENTION, causal))}

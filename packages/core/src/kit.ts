@@ -28,7 +28,7 @@ export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
 export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
 export { checkGateAndResidual } from "./gemm/checkGateAndResidual.ts";
-export { hopperKnobs } from "./gemm/hopperKnobs.ts";
+export { type HopperConfig, hopperKnobs, type Tile } from "./gemm/hopperKnobs.ts";
 export {
   ACTIVATIONS,
   describeProduct,
@@ -39,8 +39,14 @@ export {
   wholeVectors,
 } from "./gemm/Product.ts";
 export { isStreamed, planStreamed } from "./gemm/planStreamed.ts";
-export { planTiles } from "./gemm/planTiles.ts";
-export { fewRowsLaunch, fewRowsWarps, fitsFewRows, portableTilesLaunch } from "./gemm/portableLaunches.ts";
+export { type HopperProgram, planTiles } from "./gemm/planTiles.ts";
+export {
+  fewRowsLaunch,
+  fewRowsWarps,
+  fitsFewRows,
+  portableTilesLaunch,
+  portableTileWidth,
+} from "./gemm/portableLaunches.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";

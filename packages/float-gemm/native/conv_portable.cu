@@ -6,6 +6,7 @@ namespace warpfuse::portable {
 namespace {
 
 using F = Format<bfloat16>;
+using T = Tile<F, 128, 64, 4>;
 
 struct Image {
   View<const bfloat16, 3> pixels;
@@ -21,41 +22,43 @@ struct ConvParams {
   WARPFUSE_FIELDS(product, image)
 };
 
-class PatchLoader : public Loader<F> {
+class Patches {
+  using Copier = MatrixRows<T>;
+
  public:
-  __device__ PatchLoader(const TileParams<F>& p, int2 origin, const Image& image) : Loader(p, origin), image_(image) {
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t pixel = min(origin.y + 32 * i + row(), p.epilogue.rows - 1);
+  __device__ Patches(const TileParams<F>& p, int top, const Image& image) : image_(image) {
+    for (int i = 0; i < Copier::kPasses; ++i) {
+      const uint32_t pixel = min(top + Copier::kPassRows * i + Copier::row(), p.epilogue.rows - 1);
       corners_[i] = {int(pixel % image.outWidth) * image.stride - image.padding,
                      int(pixel / image.outWidth) * image.stride - image.padding};
     }
   }
 
-  __device__ void load(Shared<F>& shared, int step) const {
-    const uint32_t first = (step * kStepBytes + 16 * piece()) / sizeof(bfloat16), tap = first / image_.channels;
+  __device__ void copyLast(decltype(Stage<T>::a)& to, int step, int) const { copyNext(to, step); }
+
+  __device__ void copyNext(decltype(Stage<T>::a)& to, int step) const {
+    const uint32_t first = uint32_t(step * T::kStepBytes + 16 * Copier::piece()) / 2;  // Huge before the first step.
+    const uint32_t tap = first / image_.channels;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < Copier::kPasses; ++i) {
       const uint32_t x = corners_[i].x + tap % 3, y = corners_[i].y + tap / 3;
       const bool isInside = tap < 9 && x < image_.width && y < image_.height;
-      const bfloat16* source =
-          isInside ? image_.pixels.at(y >> image_.doubles, x >> image_.doubles) + (first - tap * image_.channels)
-                   : image_.pixels.data;
-      ptx::copyAsync(&shared.a[step % kStages][0].at(32 * i + row(), piece()), source, isInside ? 16 : 0);
+      const bfloat16* pixel = image_.pixels.at(y >> image_.doubles, x >> image_.doubles);
+      ptx::copyOrClearAsync(to.at(Copier::kPassRows * i, Copier::row(), Copier::piece()),
+                            pixel + (first - tap * image_.channels), isInside);
     }
-    copy(shared.weights[step % kStages], weights_, step * kStepBytes, weightBytes_);
-    ptx::commitCopies();
   }
 
  private:
   const Image& image_;
-  int2 corners_[4];
+  int2 corners_[Copier::kPasses];
 };
 
-__global__ void __launch_bounds__(kThreads) convolve(const __grid_constant__ ConvParams p) {
-  multiplyTile<F, PatchLoader>(p.product, p.image);
+__global__ void __launch_bounds__(T::kThreads) convolve(const __grid_constant__ ConvParams p) {
+  multiplyTile<T, Patches>(p.product, p.image);
 }
 
-WARPFUSE_KERNELS() { addKernel("conv3x3.portable", convolve, {kThreads, sizeof(Shared<F>)}); }
+WARPFUSE_KERNELS() { addKernel("conv3x3.portable.128", convolve, {T::kThreads, sizeof(Shared<T>)}); }
 
 }  // namespace
 }  // namespace warpfuse::portable

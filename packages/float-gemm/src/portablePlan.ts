@@ -6,6 +6,7 @@ import {
   type Product,
   type Program,
   portableTilesLaunch,
+  portableTileWidth,
 } from "@warpfuse/core/kit";
 
 const BAND = 8;
@@ -23,7 +24,8 @@ export function planPortable(gemm: Product, planner: Planner): Program<Record<ne
     const reason = `with ${gemm.rows} rows, reading the weights takes all the time`;
     return { name: "few-rows", reason, config: {}, launches };
   }
-  const launches = [portableTilesLaunch(`portable.${format}`, gemm, BAND, planner)];
+  const tiles = { band: BAND, width: portableTileWidth(gemm, planner) };
+  const launches = [portableTilesLaunch(`portable.${format}`, gemm, tiles, planner)];
   const reason = `${whyNotHopper(gemm, planner)}, so blocks take whole tiles`;
   return { name: "portable", reason, config: {}, launches };
 }

@@ -70,15 +70,12 @@ describeDevices("int8Gemm", (device) => {
 });
 
 describeGpu("int8Gemm", (gpu) => {
-  test.each(Array.from({ length: 24 }, (_, seed) => seed))(
+  test.each(Array.from({ length: 36 }, (_, seed) => seed))(
     "every program equals the reference on ragged shape %i",
     async (seed) => {
       const choose = seeded(seed);
       const [m, columns] = [choose.integer(1, choose.oneOf(8, 32, 300)), choose.integer(1, 330)];
-      const [weightFormat, form] = [
-        choose.oneOf("int8", "int8", "int4"),
-        choose.oneOf("plain", "plain", "fused", "split"),
-      ];
+      const [weightFormat, form] = [choose.oneOf("int8", "int4"), choose.oneOf("plain", "plain", "fused", "split")];
       const bytes = choose.oneOf(16, 16, 1) * choose.integer(1, 45);
       const n = form === "fused" ? 2 * columns : columns;
       const inputs = operands(cpu, m, n, weightFormat === "int4" ? 2 * bytes : bytes, bytes);
@@ -128,26 +125,29 @@ describeGpu("int8Gemm", (gpu) => {
     }
   });
 
-  test("several waves give the same bits under replay and on two streams at once [large]", async () => {
-    const inputs = operands(gpu, 2100, 4500, 1300);
-    const want = int8Gemm(inputs, { config: { schedule: "regular" } });
-    const wanted = await want.toBytes();
-    const last = {
-      ...mapTensors(inputs, (it) => it.to(cpu)),
-      a: inputs.a.narrow(0, 2096, 4).to(cpu),
-      aScale: inputs.aScale.narrow(0, 2096, 4).to(cpu),
-    };
-    await expectMatch(want.narrow(0, 2096, 4), int8Gemm(last));
-    for (const config of configsFor(inputs)) {
-      using graph = gpu.capture(() => int8Gemm(inputs, { config }));
-      const streams = [gpu.stream(), gpu.stream()];
-      const outs = [0, 1, 0, 1].map((i) => streams[i].run(() => int8Gemm(inputs, { config })));
-      graph.replay().fill(NaN);
-      outs.push(graph.replay());
-      await gpu.synchronize();
-      for (const out of outs) expect(Buffer.compare(await out.toBytes(), wanted), JSON.stringify(config)).toBe(0);
-    }
-  });
+  test.each(["int8", "int4"])(
+    "several waves of %s give the same bits under replay and on two streams at once [large]",
+    async (weightFormat) => {
+      const inputs = operands(gpu, 2100, 4500, 1300, weightFormat === "int4" ? 650 : 1300);
+      const want = int8Gemm(inputs, { weightFormat, config: { schedule: "regular" } });
+      const wanted = await want.toBytes();
+      const last = {
+        ...mapTensors(inputs, (it) => it.to(cpu)),
+        a: inputs.a.narrow(0, 2096, 4).to(cpu),
+        aScale: inputs.aScale.narrow(0, 2096, 4).to(cpu),
+      };
+      await expectMatch(want.narrow(0, 2096, 4), int8Gemm(last, { weightFormat }));
+      for (const config of configsFor(inputs, { weightFormat })) {
+        using graph = gpu.capture(() => int8Gemm(inputs, { weightFormat, config }));
+        const streams = [gpu.stream(), gpu.stream()];
+        const outs = [0, 1, 0, 1].map((i) => streams[i].run(() => int8Gemm(inputs, { weightFormat, config })));
+        graph.replay().fill(NaN);
+        outs.push(graph.replay());
+        await gpu.synchronize();
+        for (const out of outs) expect(Buffer.compare(await out.toBytes(), wanted), JSON.stringify(config)).toBe(0);
+      }
+    },
+  );
 
   test("passes 2^31 results [large]", async () => {
     const inputs = operands(gpu, 32_769, 65_536, 16);

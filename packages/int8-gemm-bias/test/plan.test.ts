@@ -27,6 +27,12 @@ test.each([
   expect(int8Gemm.planFor(H100, sizes(...shape))).toMatchObject(wanted);
 });
 
+test.each([H100, RTX_4090])("INT4 weights are read as they are, in one launch, on $name", (target) => {
+  const packed = { ...sizes(4096, 3072, 3200), weight: sketch("uint8", 3072, 1600) };
+  const { launches, scratchBytes } = int8Gemm.planFor(target, packed, { weightFormat: "int4" });
+  expect([launches.length, scratchBytes]).toEqual([1, 0]);
+});
+
 test("the table serves its own shapes, and the cost model the rest", () => {
   expect([256, 257].map((m) => int8Gemm.planFor(H100, sizes(m, 4096, 4096)).source)).toEqual(["table", "heuristic"]);
 });

@@ -1,5 +1,6 @@
-// Portable attention: a block for each row tile and 16 rows for each warp, whose queries stay in registers.
-// Tiles of 64 keys arrive through cp.async while the one before is multiplied.
+// Portable attention: a block of four warps for each row tile. With 32 rows to a warp, every key and value that is read
+// from shared memory serves two products, and two blocks share an SM, so that one's softmax lies under the other's
+// products. A tile's values arrive through cp.async during its scores, and the next keys during its values.
 #include <warpfuse/attention/portable.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
@@ -8,7 +9,7 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kTileKeys = 64, kThreads = 256;
+constexpr int kThreads = 128, kGroups = 2;  // Of 16 rows, in a warp.
 
 using Operand = View<const uint16_t, 4>;  // [batch, rows, heads, columns]
 
@@ -19,89 +20,166 @@ struct Params {
   WARPFUSE_FIELDS(q, k, kTail, v, problem, isTailShared)
 };
 
-// 64 rows of 64 columns, swizzled.
-struct Panel {
-  alignas(128) uint8_t bytes[kTileKeys * 128];
+template <int Rows, int Columns>
+struct Tile {
+  // The padding keeps the eight rows that ldmatrix reads in different banks. A swizzle would cost nine more registers.
+  uint4 pieces[Rows][Columns / 8 + 1];
 
-  // Rows from `rows` on are zero, so nothing beyond a sequence's end is ever read.
-  __device__ void loadAsync(const uint16_t* first, int64_t rowStride, int rows) {
+  // From row `from` of a sequence. Rows past its end are zero, and are never read.
+  template <int From = 0, int To = Columns>
+  __device__ void loadAsync(const uint16_t* first, int64_t rowStride, int from, int length) {
+    const uint32_t row = threadIdx.x / 8, piece = threadIdx.x % 8;
+    const uint16_t* source = first + (from + row) * rowStride + 8 * piece;
 #pragma unroll
-    for (int top = 0; top < kTileKeys; top += kThreads / 8) {
-      const int row = top + threadIdx.x / 8;
-      const uint16_t* source = first + (row < rows ? row * rowStride : 0) + threadIdx.x % 8 * 8;
-      ptx::copyAsync(bytes + swizzled(row, threadIdx.x % 8), source, row < rows ? 16 : 0);
+    for (int top = 0; top < Rows; top += kThreads / 8, source += kThreads / 8 * rowStride) {
+#pragma unroll
+      for (int column = From; column < To; column += 64)
+        ptx::copyOrClearAsync(&pieces[top + row][column / 8 + piece], source + column - From,
+                              top < length - from - int(row));
+    }
+  }
+};
+
+template <int HeadSize, int TileKeys>
+struct Shared {
+  static constexpr int kHeadSize = HeadSize, kTileKeys = TileKeys;
+
+  Tile<kTileRows, HeadSize> queries;
+  Tile<TileKeys, HeadSize> keys;
+  Tile<TileKeys, kValueSize> values;
+
+  // Not in registers, which the loop needs.
+  Work work;
+  const uint16_t *k, *kTail, *v;  // The head's first rows.
+
+  __device__ void initialize(const Params& p) {
+    work = p.problem.workAt<TileKeys>(blockIdx.x);
+    k = p.k.at(work.batch, work.keys.first, work.keyHead), v = p.v.at(work.batch, work.keys.first, work.keyHead);
+    kTail = p.kTail.at(work.batch, work.keys.first, p.isTailShared ? 0 : work.keyHead);
+  }
+};
+
+template <class T, class Shared>
+class Warp {
+  static constexpr int kHeadSize = Shared::kHeadSize, kTileKeys = Shared::kTileKeys;
+  using Scores = float[kGroups][kTileKeys / 2];
+
+ public:
+  __device__ Warp(const Params& p, Shared& shared) : p_(p), shared_(shared), work_(shared.work) {}
+
+  __device__ void attend() {
+    const float scale = p_.problem.scoreScale();
+    shared_.queries.loadAsync(p_.q.at(work_.batch, work_.firstRow, work_.head), p_.q.strides[1], 0, work_.liveRows);
+    loadKeys(work_.endTile - 1);
+    for (int tile = work_.endTile - 1; tile >= work_.firstTile; --tile) {
+      const int firstKey = tile * kTileKeys;
+      const bool sees = uniform(top() < work_.liveRows &&
+                                !(maskOf(0).hidesAll(firstKey, kTileKeys) && maskOf(1).hidesAll(firstKey, kTileKeys)));
+      Scores scores;
+      meet();
+      shared_.values.loadAsync(shared_.v, p_.v.strides[1], firstKey, work_.keys.length);
+      if (sees) score(scores);
+      meet();
+      if (tile > work_.firstTile) loadKeys(tile - 1);
+      if (sees) accumulate(scores, firstKey, scale);
     }
   }
 
-  __device__ const uint8_t* at(int row, int piece) const { return bytes + swizzled(row, piece); }
-};
+  // The rows leave through the warp's own queries.
+  __device__ void store() {
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i)
+      storeRows(p_.problem, work_, top() + 16 * i, softmax_[i], outputs_[i],
+                reinterpret_cast<uint8_t*>(shared_.queries.pieces[top()]));
+  }
 
-template <int HeadSize>
-struct Stage {
-  Panel keys[HeadSize / 64], values[2];
+ private:
+  static __device__ int lane() { return threadIdx.x % 32; }
+  static __device__ int top() { return threadIdx.x / 32 * 16 * kGroups; }
 
-  __device__ void loadAsync(const Params& p, const Work& work, int tile) {
-    const int row = work.keys.first + tile * kTileKeys, rows = work.keys.length - tile * kTileKeys;
-    for (int i = 0; i < 2; ++i) {
-      keys[i].loadAsync(p.k.at(work.batch, row, work.keyHead) + 64 * i, p.k.strides[1], rows);
-      values[i].loadAsync(p.v.at(work.batch, row, work.keyHead) + 64 * i, p.v.strides[1], rows);
-    }
-    if constexpr (HeadSize > 128)
-      keys[2].loadAsync(p.kTail.at(work.batch, row, p.isTailShared ? 0 : work.keyHead), p.kTail.strides[1], rows);
+  __device__ Mask maskOf(int group) const { return Mask(p_.problem, work_, top() + 16 * group); }
+
+  // After it, what was last asked for has landed, and what was last read is free.
+  static __device__ void meet() {
     ptx::commitCopies();
-  }
-};
-
-template <class T, int HeadSize>
-__device__ void attend(const Params& p, const Work& work, Stage<HeadSize>* stages, Softmax<T>& softmax,
-                       Outputs& outputs) {
-  const int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16;
-  const Mask mask(p.problem, work, top);
-  const float scale = p.problem.scoreScale();
-  stages[0].loadAsync(p, work, work.endTile - 1);
-
-  uint32_t queries[HeadSize / 16][4];
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const int row = work.firstRow + min(top + lane / 4 + 8 * half, work.liveRows - 1);
-    const auto* pairs = reinterpret_cast<const uint32_t*>(p.q.at(work.batch, row, work.head)) + lane % 4;
-#pragma unroll
-    for (int i = 0; i < HeadSize / 8; ++i) queries[i / 2][i % 2 * 2 + half] = pairs[4 * i];
-  }
-
-  for (int tile = work.endTile - 1, at = 0; tile >= work.firstTile; --tile, at ^= 1) {
     ptx::waitForCopies<0>();
     __syncthreads();
-    if (tile > work.firstTile) stages[at ^ 1].loadAsync(p, work, tile - 1);
-    if (top >= work.liveRows || mask.hidesAll(tile * kTileKeys, kTileKeys)) continue;
-
-    float scores[kTileKeys / 2] = {};
-#pragma unroll
-    for (int step = 0; step < HeadSize / 16; ++step)
-      addScores<T>(scores, queries[step], step % 4 * 2,
-                   [&](int key, int piece) { return stages[at].keys[step / 4].at(key, piece); });
-    if (mask.hidesAny(tile * kTileKeys, kTileKeys)) mask.apply(scores, tile * kTileKeys);
-    addValues(outputs, scores, softmax, scale,
-              [&](int key, int piece) { return stages[at].values[piece / 8].at(key, piece % 8); });
   }
+
+  __device__ void loadKeys(int tile) {
+    shared_.keys.template loadAsync<0, 128>(shared_.k, p_.k.strides[1], tile * kTileKeys, work_.keys.length);
+    shared_.keys.template loadAsync<128>(shared_.kTail, p_.kTail.strides[1], tile * kTileKeys, work_.keys.length);
+  }
+
+  __device__ void score(Scores& scores) {
+#pragma unroll
+    for (int i = 0; i < kGroups * kTileKeys / 2; ++i) scores[i % kGroups][i / kGroups] = 0;
+#pragma unroll
+    for (int piece = 0; piece < kHeadSize / 8; piece += 2) {
+      uint32_t q[kGroups][4];
+      for (int i = 0; i < kGroups; ++i)
+        ptx::loadMatrices(q[i], &shared_.queries.pieces[top() + 16 * i + lane() % 16][piece + lane() / 16]);
+      forEachKeyOperand<kTileKeys>(
+          piece, [&](int key, int own) { return &shared_.keys.pieces[key][own]; },
+          [&](int key, const auto& k) {
+            for (int i = 0; i < kGroups; ++i) ptx::multiplyTwo<T>(scores[i] + key / 2, q[i], k);
+          });
+    }
+  }
+
+  // All branches come first, so that the exponentials can be scheduled among the products.
+  __device__ void accumulate(Scores& scores, int firstKey, float scale) {
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) {
+      const Mask mask = maskOf(i);
+      if (uniform(mask.hidesAny(firstKey, kTileKeys))) mask.apply(scores[i], firstKey);
+      softmax_[i].moveBases(scores[i], scale);
+      softmax_[i].rescale(outputs_[i]);
+    }
+    uint32_t weights[kGroups][kTileKeys / 4];
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) {
+      softmax_[i].weigh(scores[i], scale);
+      Softmax<T>::round(weights[i], scores[i]);
+      asm volatile("" : "+f"(softmax_[i].sum[0]), "+f"(softmax_[i].sum[1]));  // Or the sums would be added up last.
+    }
+    forEachValueOperand<kTileKeys, kValueSize>([&](int key, int piece) { return &shared_.values.pieces[key][piece]; },
+                                               [&](int key, int column, const auto& v) {
+                                                 for (int i = 0; i < kGroups; ++i)
+                                                   ptx::multiplyTwo<T>(outputs_[i] + column / 2, weights[i] + key / 4,
+                                                                       v);
+                                               });
+  }
+
+  const Params& p_;
+  Shared& shared_;
+  const Work& work_;
+  Softmax<T> softmax_[kGroups];
+  Outputs outputs_[kGroups] = {};
+};
+
+template <class T, class Shared>
+__global__ void __launch_bounds__(kThreads, 2) portableAttention(const __grid_constant__ Params p) {
+  extern __shared__ __align__(128) uint8_t memory[];
+  auto& shared = *reinterpret_cast<Shared*>(memory);
+  ptx::enterGrid();
+  if (threadIdx.x == 0) shared.initialize(p);
   __syncthreads();
+  Warp<T, Shared> warp(p, shared);
+  if (shared.work.firstTile < shared.work.endTile) warp.attend();
+  warp.store();
 }
 
-template <class T, int HeadSize>
-__global__ void __launch_bounds__(kThreads, 1) portableAttention(const __grid_constant__ Params p) {
-  extern __shared__ __align__(128) uint8_t memory[];
-  ptx::enterGrid();
-  const Work work = p.problem.workAt<kTileKeys>(blockIdx.x);
-  Softmax<T> softmax;
-  Outputs outputs = {};
-  if (work.firstTile < work.endTile) attend(p, work, reinterpret_cast<Stage<HeadSize>*>(memory), softmax, outputs);
-  storeRows(p.problem, work, threadIdx.x / 32 * 16, softmax, outputs, memory + threadIdx.x / 32 * 2048);
+template <class T, class Shared>
+void addForm(const std::string& dtype) {
+  addKernel("portable." + dtype + "." + std::to_string(Shared::kHeadSize), portableAttention<T, Shared>,
+            {kThreads, sizeof(Shared)});
 }
 
 template <class T>
 void addDType(const std::string& name) {
-  addKernel("portable." + name + ".192", portableAttention<T, 192>, {kThreads, 2 * sizeof(Stage<192>)});
-  addKernel("portable." + name + ".128", portableAttention<T, 128>, {kThreads, 2 * sizeof(Stage<128>)});
+  addForm<T, Shared<192, 64>>(name);
+  addForm<T, Shared<128, 64>>(name);
 }
 
 WARPFUSE_KERNELS() {

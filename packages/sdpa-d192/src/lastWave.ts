@@ -6,23 +6,26 @@ const [WARPS, FLOATS_PER_WARP] = [8, 17 * 4 * 32];
 /** What starting and joining a piece cost, in tiles of keys. */
 const PIECE_TILES = 2.5;
 
-interface Works {
-  readonly count: number;
-  readonly workers: number;
-  readonly cluster: number;
-  /** Of each work; 0 if works must stay whole. */
-  readonly keyTiles: number;
+/** The works after the whole ones are cut into `pieces` each. */
+export interface Cut {
+  readonly wholeWorks: number;
+  readonly pieces: number;
 }
 
-/** Fills a `LastWave`, with the number of pieces that ends it soonest. */
-export function lastWave({ count, workers, cluster, keyTiles }: Works, planner: Planner): Params {
-  const rest = count % workers;
+/** The cut that ends the last wave soonest. */
+export function chooseCut(works: number, workers: number, keyTiles: number): Cut {
+  const rest = works % workers;
   const timeOf = (pieces: number): number => ceilDiv(rest * pieces, workers) * (keyTiles / pieces + PIECE_TILES);
   const [pieces] = [1, 2, 3, 4, 5, 6].filter((it) => it === 1 || it <= keyTiles).sort((a, b) => timeOf(a) - timeOf(b));
-  if (pieces === 1) return { wholeWorks: count, pieces, sums: null, arrivals: null };
-  const slots = rest * cluster * WARPS;
+  return { wholeWorks: works - rest, pieces };
+}
+
+/** Fills a `LastWave`. */
+export function lastWave({ wholeWorks, pieces }: Cut, works: number, cluster: number, planner: Planner): Params {
+  if (pieces === 1) return { wholeWorks: works, pieces, sums: null, arrivals: null };
+  const slots = (works - wholeWorks) * cluster * WARPS;
   return {
-    ...{ wholeWorks: count - rest, pieces },
+    ...{ wholeWorks, pieces },
     sums: planner.scratch("pieces' sums", [slots * pieces, FLOATS_PER_WARP], "float32"),
     arrivals: planner.restoredCounters("arrivals", slots),
   };

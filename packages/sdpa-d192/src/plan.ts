@@ -12,7 +12,7 @@ import {
 } from "@warpfuse/core/kit";
 import { isMasked, type knobs, type Options, reachOf, type rules, VALUE_SIZE } from "./contract.ts";
 import { type Prepared, tileCount, transposed, widened } from "./fp8.ts";
-import { lastWave } from "./lastWave.ts";
+import { type Cut, chooseCut, lastWave } from "./lastWave.ts";
 import { batched, mergeLaunch } from "./merge.ts";
 import { chooseScheduler, chooseSplits, groupOf, TILE } from "./schedule.ts";
 
@@ -106,8 +106,18 @@ function resultsOf(
   return { out, lse, launches: [mergeLaunch([{ out, lse, parts: splits }, null], final)] };
 }
 
-/** `cutsLastWave` changes low bits with the order of row tiles, so it is for a caller that has no knobs and no mask. */
-export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Program<typeof knobs> {
+/**
+ * The cut of a long call's last wave. It changes low bits, which `cluster` must not, so it is chosen for pairs of row
+ * tiles, and single ones are cut from the same place on.
+ */
+function cutOf(columns: number, rowTiles: number, keyTiles: number, cluster: number, { target }: Planner): Cut {
+  const pairs = ceilDiv(rowTiles, 2);
+  const { wholeWorks, pieces } = chooseCut(columns * pairs, Math.floor(target.smCount / 2), keyTiles);
+  const singles = Math.floor(wholeWorks / pairs) * rowTiles + 2 * (wholeWorks % pairs);
+  return { wholeWorks: cluster === 2 ? wholeWorks : singles, pieces };
+}
+
+export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const { inputs, options, config } = call;
   const { target } = planner;
   const keyRows = inputs.k.shape.at(-3) as number;
@@ -121,8 +131,8 @@ export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Pr
   const [rowTiles, sequences] = [tilesOf(call, rows), Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1)];
   const likelyTiles = batch * heads * Math.max(ceilDiv(rows, TILE), sequences);
   const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + TILE), target) } = config;
-  // Sharing K and V saves power, which counts in long 16-bit calls (H100; `warpfuse bench sdpa`).
-  const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32 && itemBytes(q.dtype) === 2;
+  // Sharing K and V saves power, which counts in long calls (H100; `warpfuse bench sdpa`).
+  const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32;
   const cluster = isHopper && !isUneven ? (config.cluster ?? (isLong ? 2 : 1)) : 1;
   const columns = {
     count: batch * splits * heads,
@@ -134,7 +144,8 @@ export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Pr
   const order = {
     columns: columns.count,
     rowTiles: ceilDiv(rowTiles, cluster),
-    group: groupOf(scheduler, columns, target),
+    // Where all row tiles are equally long, every scheduler goes head by head.
+    group: isUneven ? groupOf(scheduler, columns, target) : 1,
     // With a bound on the right, later rows see more.
     isReversed: scheduler !== "natural" && Number.isFinite(right),
   };
@@ -147,7 +158,8 @@ export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Pr
   const tiles = order.columns * order.rowTiles;
   const workers = Math.min(tiles, Math.floor(target.smCount / cluster));
   const tileKeys = size === VALUE_SIZE && itemBytes(q.dtype) === 2 ? WIDE_KEY_TILE : TILE;
-  const keyTiles = cutsLastWave && splits === 1 ? ceilDiv(keyRows, tileKeys) : 0;
+  const mayCut = isHopper && isLong && !isUneven && config.splits === undefined;
+  const cut = cutOf(columns.count, rowTiles, mayCut ? ceilDiv(keyRows, tileKeys) : 0, cluster, planner);
   const mapOf = (operand: Operand): TensorMap => new TensorMap(operand, [1, tileKeys / cluster, 1]);
   const attention: Launch = isHopper
     ? {
@@ -163,7 +175,7 @@ export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Pr
             v: mapOf(v),
             clusterSize: cluster,
           },
-          lastWave: lastWave({ count: tiles, workers, cluster, keyTiles }, planner),
+          lastWave: lastWave(cut, tiles, cluster, planner),
           nextTile: isUneven && tiles > workers ? planner.restoredCounters("next tile", 1) : null,
         },
       }
@@ -171,7 +183,7 @@ export function plan(call: SdpaCall, planner: Planner, cutsLastWave = false): Pr
   return {
     name: isHopper ? "hopper" : "portable",
     reason: splits > 1 ? `${why}; ${likelyTiles} row tiles are each split ${splits} ways` : why,
-    config: { scheduler, cluster, splits },
+    config: { scheduler, cluster, ...(cut.pieces === 1 && { splits }) },
     launches: [...operands.launches, attention, ...merging],
   };
 }

@@ -35,6 +35,14 @@ test("few row tiles are split, as far as their keys allow", () => {
   ]);
 });
 
+test("a long call's last wave is cut at the same row tile for either cluster, unless splits is given", () => {
+  const lastWave = (config) => sdpa.planFor(H100, sizes(1, 17, 4200, 2000), { config }).launches[0].params.lastWave;
+  // 17 heads have 17 pairs or 33 row tiles each, and four whole waves take 15 heads and 9 pairs.
+  expect(lastWave({})).toMatchObject({ wholeWorks: 15 * 17 + 9, pieces: 2 });
+  expect(lastWave({ cluster: 1 })).toMatchObject({ wholeWorks: 15 * 33 + 18, pieces: 2 });
+  expect(lastWave({ splits: 1 })).toMatchObject({ wholeWorks: 17 * 17, pieces: 1 });
+});
+
 test("a cluster is refused under a mask", () => {
   expectFailure(
     () => sdpa.planFor(H100, sizes(1, 1, 256), { causal: true, config: { cluster: 2 } }),

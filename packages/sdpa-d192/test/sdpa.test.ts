@@ -133,6 +133,16 @@ describeGpu("sdpa", (gpu) => {
     }
   });
 
+  test.each(["bfloat16", "float8_e4m3fn"])(
+    "a long %s call whose last wave is cut has the same bits under every tuned knob [large]",
+    async (dtype) => {
+      const inputs = qkv(gpu, [1, 4200, 17], [1, 2000, 17], { dtype, size: 128 });
+      const cut = sdpa(inputs);
+      await expectAttention(cut, sdpa(inputs, { config: { splits: 1 } }), TOLERANCES[dtype]);
+      for (const config of [{ cluster: 1 }, { scheduler: "lpt" }]) await expectAttention(sdpa(inputs, { config }), cut);
+    },
+  );
+
   test("passes 2^31 elements, as [B, H, S, D] [large]", async () => {
     const stored = qkv(gpu, [33, 128, 4096], [33, 128, 4096]);
     const inputs = mapTensors(stored, (it) => it.permute(0, 2, 1, 3));

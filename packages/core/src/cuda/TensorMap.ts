@@ -12,19 +12,16 @@ export interface TensorMapFields {
   readonly fetchesWide: boolean;
 }
 
-/** Every box is one 128-byte swizzle wide. */
-const BOX_BYTES = 128;
-
 /** Fills a `CUtensorMap`. The operand is not empty, and its rows are dense and aligned to 16 bytes. */
 export class TensorMap {
   readonly operand: Operand;
   readonly fields: TensorMapFields;
 
   /**
-   * A box holds `box[i]` entries of each leading axis i, and 128 bytes of the last. By default a miss fetches 256 bytes
-   * where rows are whole multiples of that.
+   * A box holds `box[i]` entries of each leading axis i, and `boxBytes` of the last, which is also the swizzle's width. By
+   * default a miss fetches 256 bytes where rows are whole multiples of that.
    */
-  constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean) {
+  constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean, boxBytes: 64 | 128 = 128) {
     const { shape, strides, dtype } = operand;
     const item = itemBytes(dtype);
     // An axis of one entry may have any stride, but the encoder checks it all the same.
@@ -34,7 +31,7 @@ export class TensorMap {
       itemBytes: item,
       sizes: shape.toReversed(),
       strides: steps.toReversed(),
-      box: [BOX_BYTES / item, ...box.toReversed()],
+      box: [boxBytes / item, ...box.toReversed()],
       fetchesWide: fetchesWide ?? ((shape.at(-1) as number) * item) % 256 === 0,
     };
   }

@@ -6,14 +6,25 @@ import type { Product } from "./Product.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
-/** Whole tiles of 128 weight rows, which go down `band` before they move across. */
-export function portableTilesLaunch(kernel: string, gemm: Product, band: number, planner: Planner): Launch {
+/** The weight rows of a tile. Wide tiles read a quarter less from L2, and are taken once they fill the GPU twice. */
+export function portableTileWidth({ rows, weightRows, weights }: Product, { target }: Planner): 128 | 256 {
+  const fills = ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE) >= 2 * target.smCount;
+  return fills && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
+}
+
+/** `family` is the name given to `addTiles`. Whole tiles go down `band` before they move across. */
+export function portableTilesLaunch(
+  family: string,
+  gemm: Product,
+  { band, width }: { readonly band: number; readonly width: 128 | 256 },
+  planner: Planner,
+): Launch {
   const { rows, weightRows, depth, a, epilogue, blockScales } = gemm;
   const tileRows = gemm.weights[0].dtype === "float8_e4m3fn" ? TILE / 2 : TILE;
-  const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, TILE), band };
+  const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, width), band };
   const weights = gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it)));
   const params = { a, weights, out: planner.matrix(gemm.out), epilogue, blockScales, order, depth };
-  return { kernel, grid: [order.down * order.across], params };
+  return { kernel: `${family}.${width}`, grid: [order.down * order.across], params };
 }
 
 function weightBytesOf({ weights: [{ shape, dtype }] }: Product): number {

@@ -40,7 +40,7 @@ function portableLaunch(operands: Operands, resample: Resample, planner: Planner
   const { params: product, ...launch } = portableTilesLaunch(
     "conv3x3.portable",
     productOf(operands, planner),
-    BAND,
+    { band: BAND, width: 128 },
     planner,
   );
   const image = { pixels: x, height, width, channels: x.shape[2], outWidth: out.shape[1], ...geometry };

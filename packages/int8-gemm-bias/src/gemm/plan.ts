@@ -1,15 +1,11 @@
 import type { Config } from "@warpfuse/core";
 import {
-  ceilDiv,
   describeProduct,
-  divisor,
   fewRowsLaunch,
   fewRowsWarps,
   fitsFewRows,
   hopperKnobs,
   isStreamed,
-  type Launch,
-  type Operand,
   type PlannedCall,
   type Planner,
   type Product,
@@ -17,18 +13,20 @@ import {
   planStreamed,
   planTiles,
   portableTilesLaunch,
+  portableTileWidth,
   product,
-  roundUp,
-  streamingGrid,
   type Tuning,
 } from "@warpfuse/core/kit";
 import { type inputs, type knobs, type Options, projectionsOf } from "./contract.ts";
+import { planInt4 } from "./planInt4.ts";
 
 type GemmCall = PlannedCall<typeof inputs, Options, typeof knobs>;
 type GemmProgram = Program<typeof knobs>;
 
 /** From here on TMA reads weights faster than the few-rows program (H100; `warpfuse tune int8Gemm`). */
 const LEAST_STREAMED_BYTES = 24 * 2 ** 20;
+
+const TILES = ["128x256", "128x128", "128x64"] as const;
 
 function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const { warps = fewRowsWarps(gemm, planner) } = config;
@@ -40,36 +38,22 @@ function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>
   };
 }
 
-function planPortable(gemm: Product, { band = 8 }: Config<typeof knobs>, planner: Planner): GemmProgram {
+function planPortable(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+  const { band = 8, tile = `128x${portableTileWidth(gemm, planner)}` } = config;
+  const width = tile === "128x256" ? 256 : 128;
   return {
     name: "portable",
-    reason: `${gemm.depth === 0 ? "TMA cannot describe empty operands" : "this GPU has no wgmma"}, so blocks take whole 128 x 128 tiles`,
-    config: { tile: "128x128", schedule: "regular", band },
-    launches: [portableTilesLaunch("portable", gemm, band, planner)],
+    reason: `${gemm.depth === 0 ? "TMA cannot describe empty operands" : "this GPU has no wgmma"}, so blocks take whole tiles`,
+    config: { tile: `128x${width}`, schedule: "regular", band },
+    launches: [portableTilesLaunch(`portable.${format}`, gemm, { band, width }, planner)],
   };
 }
 
-function planHopper(gemm: Product, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+function planHopper(given: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+  const gemm = { ...given, weights: given.weights.map((it) => planner.matrix(it)) };
+  if (format === "int4") return planInt4(gemm, TILES, config, planner);
   if (isStreamed(gemm, config)) return planStreamed(gemm, "streamed", config, planner);
-  return planTiles(gemm, { kernel: "hopper", tiles: ["128x256", "128x128", "128x64"] }, config, planner);
-}
-
-/** Tensor cores have no INT4, so the tiled programs read a copy that is widened to INT8. */
-function unpacked(weight: Operand, planner: Planner): { codes: Operand; launches: Launch[] } {
-  const [rows, bytes] = weight.shape;
-  const vectors = ceilDiv(bytes, 8);
-  const codes = planner.scratch("INT8 weights", [rows, roundUp(2 * bytes, 16)], "int8").narrow(1, 0, 2 * bytes);
-  const params = {
-    packed: planner.matrix(weight, 8),
-    codes,
-    bytes,
-    count: rows * vectors,
-    vectorsPerRow: divisor(vectors),
-  };
-  return {
-    codes,
-    launches: bytes > 0 ? [{ kernel: "unpack-int4", grid: streamingGrid(params.count, 128), params }] : [],
-  };
+  return planTiles(gemm, { kernel: "hopper", tiles: TILES }, config, planner);
 }
 
 export function plan(call: GemmCall, planner: Planner): GemmProgram {
@@ -98,12 +82,7 @@ export function plan(call: GemmCall, planner: Planner): GemmProgram {
   if (wantsFewRows && fitsFewRows(gemm)) {
     return planFewRows(gemm, weightFormat, config, planner);
   }
-  const prepared = gemm.weights.map((it) =>
-    weightFormat === "int4" ? unpacked(it, planner) : { codes: planner.matrix(it), launches: [] },
-  );
-  const planProgram = planner.isHopper && gemm.depth > 0 ? planHopper : planPortable;
-  const program = planProgram({ ...gemm, weights: prepared.map(({ codes }) => codes) }, config, planner);
-  return { ...program, launches: [...prepared.flatMap(({ launches }) => launches), ...program.launches] };
+  return (planner.isHopper && gemm.depth > 0 ? planHopper : planPortable)(gemm, weightFormat, config, planner);
 }
 
 export const tuning: Tuning<typeof inputs, Options, typeof knobs> = {

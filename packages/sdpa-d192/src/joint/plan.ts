@@ -10,7 +10,7 @@ import {
   type Program,
   TensorMap,
 } from "@warpfuse/core/kit";
-import { lastWave } from "../lastWave.ts";
+import { chooseCut, lastWave } from "../lastWave.ts";
 import { plan as planSdpa } from "../plan.ts";
 import { TILE } from "../schedule.ts";
 import { HEAD_SIZE, type Options, type rules } from "./contract.ts";
@@ -50,7 +50,7 @@ function planFloats(call: JointCall, planner: Planner): Program<NoKnobs> {
     ...{ ...call, inputs: { q, k, v: inputs.v }, options: { causal: false, window: {} } },
     results: { ...results, lse: planner.scratch("lse", [batch, heads, q.shape[1]], "float32") },
   };
-  const { name, launches } = planSdpa(plain as unknown as Parameters<typeof planSdpa>[0], planner, true);
+  const { name, launches } = planSdpa(plain as unknown as Parameters<typeof planSdpa>[0], planner);
   const reason =
     call.options.precision === "fp8" ? "8-bit attention needs Hopper" : "sdpa's kernel takes the turned heads";
   return { name, reason, config: {}, launches: [turning, ...launches] };
@@ -77,7 +77,7 @@ function planCodes(call: JointCall, planner: Planner): Program<NoKnobs> {
     values: new TensorMap(codes.tiles, [1, VALUE_ROWS], true),
     out: new TensorMap(planner.alignedRows(call.results.out), [1, WARP_ROWS, 1]),
     ...{ codes, heads, queryCount, tileCount, pairs, works, dtype: DTYPES.indexOf(q.dtype) },
-    lastWave: lastWave({ count: works, workers, cluster: CLUSTER, keyTiles: tileCount }, planner),
+    lastWave: lastWave(chooseCut(works, workers, tileCount), works, CLUSTER, planner),
   };
   const launches: Launch[] = [
     { kernel: `joint.sample.${q.dtype}`, grid: [heads, batch], params: preparing },

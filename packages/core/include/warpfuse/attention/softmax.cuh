@@ -26,6 +26,12 @@ struct Softmax {
   template <int Count>
   __device__ void update(float (&scores)[Count], float scale) {
     moveBases(scores, scale);
+    weigh(scores, scale);
+  }
+
+  // The second half of `update`, which has no branch.
+  template <int Count>
+  __device__ void weigh(float (&scores)[Count], float scale) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       auto score = [&](int i) -> float& { return scores[i / 2 * 4 + 2 * half + i % 2]; };
@@ -61,7 +67,6 @@ struct Softmax {
     }
   }
 
- private:
   // Positive floats order as their bits do, and Hopper takes the largest of three integers in one instruction. That
   // bound usually shows that no base moves, and then no lane needs another's scores.
   template <int Count>

@@ -31,7 +31,7 @@ template <class T, int Columns>
 struct PlainLoop {
   using Element = T;
   using Sums = SumOf<T>[Columns / 2];
-  static constexpr int kColumns = Columns;
+  static constexpr int kColumns = Columns, kRowBytes = kStepBytes;
   static constexpr bool kHasBlockScales = false;
 
   template <class Feed>
@@ -55,7 +55,7 @@ template <int Columns, bool HasBlockScales>
 struct PartsLoop {
   using Element = e4m3;
   using Sums = float[Columns / 2];
-  static constexpr int kColumns = Columns;
+  static constexpr int kColumns = Columns, kRowBytes = kStepBytes;
   static constexpr bool kHasBlockScales = HasBlockScales;
 
   template <class Feed>

@@ -33,6 +33,9 @@ struct Format {
   }
 
   static __device__ uint2 widen(uint32_t codes) { return widenE4m3<Wide>(codes); }
+  // Eight bytes of activations, in the order in which `widen` leaves the weights that they meet.
+  static __device__ uint2 arrange(uint2 words) { return words; }
+  static __device__ Sum finish(Sum total) { return total; }
 };
 
 // The block scales of one row of activations, and of the two halves of a tile's weight rows.

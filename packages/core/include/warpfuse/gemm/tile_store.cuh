@@ -21,7 +21,7 @@ class TileStore {
       : epilogue_(epilogue), rows_(rows), out_(out), factors_(factors), boxes_(boxes) {}
 
   // `origin` is the first result column, and the warp's first row.
-  __device__ void prefetchResidual(int2 origin) const {
+  __device__ void prefetch(int2 origin) const {
     const int row = origin.y + lane(), item = epilogue_.dtype == DType::Float32 ? 4 : 2;
     const int bytes = min(Columns, epilogue_.columns - origin.x) * item / 16 * 16;
     if (epilogue_.residual.data && lane() < 16 && row < epilogue_.rows && bytes > 0)
@@ -60,7 +60,8 @@ class TileStore {
         placeResidual(residual, box);
         if (first + 64 < Columns) loadResidual(residual, {corner.x + 64, corner.y});
       }
-      epilogue_.dtype == DType::Bfloat16 ? placeHalves<bfloat16>(y, box, addsHalves) : placeHalves<float16>(y, box, addsHalves);
+      epilogue_.dtype == DType::Bfloat16 ? placeHalves<bfloat16>(y, box, addsHalves)
+                                         : placeHalves<float16>(y, box, addsHalves);
       send(box, corner);
     }
   }
@@ -153,7 +154,8 @@ class TileStore {
     const auto* lower = reinterpret_cast<const float2*>(epilogue_.residual.at(min(row + 8, last), column));
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      if (column + 8 * i < epilogue_.columns) y[i] = added(y[i], {upper[4 * i].x, upper[4 * i].y, lower[4 * i].x, lower[4 * i].y});
+      if (column + 8 * i < epilogue_.columns)
+        y[i] = added(y[i], {upper[4 * i].x, upper[4 * i].y, lower[4 * i].x, lower[4 * i].y});
     }
   }
 

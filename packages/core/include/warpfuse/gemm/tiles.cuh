@@ -46,11 +46,12 @@ struct MatrixRows {
 
 template <class Loop>
 struct Shared {
-  static constexpr int kHalf = Loop::kColumns / 2, kStages = 192 * 1024 / ((kRows + 2 * kHalf) * kStepBytes);
+  static constexpr int kHalf = Loop::kColumns / 2,
+                       kStages = 192 * 1024 / (kRows * Loop::kRowBytes + 2 * kHalf * kStepBytes);
   static constexpr int kBoxes = Loop::kHasBlockScales ? 1 : 2;
 
   struct Stage {
-    uint8_t a[kRows][kStepBytes], weights[2][kHalf][kStepBytes];
+    uint8_t a[kRows][Loop::kRowBytes], weights[2][kHalf][kStepBytes];
   } stages[kStages];
   uint8_t boxes[kConsumerWarps][kBoxes * kBoxBytes];
   float2 factors[2][kHalf];
@@ -60,8 +61,9 @@ struct Shared {
 };
 
 // A consumer warp's side of the ring.
-template <class Loop>
+template <class Loop, class Rows>
 struct Feed {
+  const Rows& rows;
   Shared<Loop>& shared;
   const int warp;
   const uint32_t clusterSize;
@@ -77,8 +79,10 @@ struct Feed {
     }
   }
 
+  __device__ const auto& acquireStage() { return shared.stages[shared.operands.waitUntilFull(acquired++)]; }
+
   __device__ Operands acquire() {
-    const auto& stage = shared.stages[shared.operands.waitUntilFull(acquired++)];
+    const auto& stage = acquireStage();
     return {ptx::SharedMatrix(stage.a[warp / 4 * 64]), ptx::SharedMatrix(stage.weights)};
   }
 
@@ -188,11 +192,11 @@ struct Block {
         p.clusterSize * kConsumerWarps);
   }
 
-  template <bool GivesCodes>
+  template <bool GivesCodes, template <int, int, class> class Store>
   __device__ void consume() const {
-    Feed<Loop> feed{shared, warp, p.clusterSize};
-    TileStore<Loop::kColumns, Shared<Loop>::kBoxes, Rows> results(p.epilogue, rows, p.out, shared.factors[0],
-                                                                  shared.boxes[warp]);
+    Feed<Loop, Rows> feed{rows, shared, warp, p.clusterSize};
+    Store<Loop::kColumns, Shared<Loop>::kBoxes, Rows> results(p.epilogue, rows, p.out, shared.factors[0],
+                                                              shared.boxes[warp]);
     uint32_t done = 0;
     Piece piece;
     for (Pieces pieces(p.schedule, worker); pieces.next(piece); ++done) {
@@ -201,7 +205,7 @@ struct Block {
       origin.y = rows.resultRowOf(origin.y + 16 * warp);
       const int row = origin.y + lane / 4, steps = piece.endStep - piece.firstStep;
       const float2 rowScales{p.epilogue.rowScale(row), p.epilogue.rowScale(row + 8)};
-      results.prefetchResidual(origin);
+      results.prefetch(origin);
       typename Loop::Sums sums;
       feed.startPiece(steps, p.lead);
       if (!uniform(hasRows)) {
@@ -230,7 +234,7 @@ struct Block {
 };
 
 // A block's whole work.
-template <class Loop, bool GivesCodes = false, class Rows>
+template <class Loop, bool GivesCodes = false, template <int, int, class> class Store = TileStore, class Rows>
 __device__ __forceinline__ void multiplyTiles(const Params& p, const Rows& rows) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared<Loop>*>(memory);
@@ -257,7 +261,7 @@ __device__ __forceinline__ void multiplyTiles(const Params& p, const Rows& rows)
     }
   } else {
     ptx::growRegistersTo<232>();
-    block.template consume<GivesCodes>();
+    block.template consume<GivesCodes, Store>();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();

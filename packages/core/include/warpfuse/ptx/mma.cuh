@@ -41,6 +41,21 @@ __device__ inline void copyAsync(void* shared, const void* global, int bytes) {
                : "memory");
 }
 
+__device__ inline void copyAsyncIf(void* shared, const void* global, bool copies) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }" ::"r"(
+                   sharedAddress(shared)),
+               "l"(global), "r"(int(copies))
+               : "memory");
+}
+
+// All 16 bytes, or else zeros, and then `global` may point anywhere.
+__device__ inline void copyOrClearAsync(void* shared, const void* global, bool copies) {
+  asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(
+                   sharedAddress(shared)),
+               "l"(global), "r"(int(copies))
+               : "memory");
+}
+
 __device__ inline void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until all but this thread's latest `Pending` committed groups have landed.

@@ -102,14 +102,18 @@ __device__ void growRegistersTo() {
     WF_WGMMA(n, count, "+f", "k32.f32.e4m3.e4m3", operands, adds, ",1,1", __VA_ARGS__);       \
   }
 
-// Defines the three forms of multiplyAsync for N columns. The accumulator has `count` registers, so the instruction's
-// other operands are numbered from there. Each gives d = a * b^T, plus d if `adds`: of INT8; of floats; and of floats
-// with `a` in four registers. If `kIsPlain`, that last is d = a * b: the rows of a 16-bit `b` run along the depth.
+// Defines the four forms of multiplyAsync for N columns. The accumulator has `count` registers, so the instruction's
+// other operands are numbered from there. Each gives d = a * b^T, plus d if `adds`: of INT8 or of floats, with `a` in
+// shared memory or in four registers. If `kIsPlain`, it is d = a * b: the rows of a 16-bit `b` run along the depth.
 #define WF_PRODUCTS(n, count, i1, i2, i3, i4, i5, i6)                                                              \
   template <class T = int8_t>                                                                                      \
   __device__ void multiplyAsync(int32_t (&d)[count], SharedMatrix a, SharedMatrix b, bool adds) {                  \
     WF_WGMMA(n, count, "+r", "k32.s32.s8.s8", "%" #count ",%" #i1, "%" #i2, "", "l"(a.descriptor()),               \
              "l"(b.descriptor()), "r"(int(adds)));                                                                 \
+  }                                                                                                                \
+  __device__ inline void multiplyAsync(int32_t (&d)[count], const uint32_t* a, SharedMatrix b, bool adds) {        \
+    WF_WGMMA(n, count, "+r", "k32.s32.s8.s8", "{%" #count ",%" #i1 ",%" #i2 ",%" #i3 "},%" #i4, "%" #i5, "",       \
+             "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)));                     \
   }                                                                                                                \
   template <class T>                                                                                               \
   __device__ void multiplyAsync(float (&d)[count], SharedMatrix a, SharedMatrix b, bool adds) {                    \
