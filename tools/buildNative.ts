@@ -48,8 +48,8 @@ for (const step of [["configure", ...flags], ["build"]]) {
   }
 }
 writeFileSync("build/build.log", log);
-const spills = [...log.matchAll(/function '(\S+)' for 'sm_90a'\n.*\n.* [1-9]\d* bytes spill stores/g)];
-for (const [, kernel] of spills) console.warn(`warning: ${kernel} spills registers on Hopper`);
+const spills = [...log.matchAll(/function '(\S+)' for '(sm_\w+)'\n.*\n.* [1-9]\d* bytes spill stores/g)];
+for (const [, kernel, architecture] of spills) console.warn(`warning: ${kernel} spills registers on ${architecture}`);
 if (spills.length > 0 && definitions.WARPFUSE_WERROR !== "0") {
   rmSync("build", { recursive: true });
   process.exit(1);

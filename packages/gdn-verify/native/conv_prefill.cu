@@ -128,7 +128,8 @@ __device__ void convolveTile(const ConvParams& p, uint32_t tile) {
 }
 
 template <class Channels>
-__global__ void __launch_bounds__(kConvThreads) convolvePrompts(const __grid_constant__ ConvParams p) {
+__global__ void __launch_bounds__(kConvThreads, kIsHopperBuild ? 0 : 1)
+    convolvePrompts(const __grid_constant__ ConvParams p) {
   const uint32_t starts = p.sequences.batch * p.blocksPerSequence;
   ptx::enterGrid();
   if (blockIdx.x < starts) {

@@ -9,7 +9,7 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kMostThreads = 1024, kHeld = 2;
+constexpr int kMostThreads = 1024;
 
 struct Params {
   View<const void, 2> x;  // [rows, columns]
@@ -23,6 +23,7 @@ struct Params {
 
 template <class T>
 __global__ void __launch_bounds__(kMostThreads) quantizeRow(const __grid_constant__ Params p) {
+  constexpr int kHeld = kIsHopperBuild || sizeof(T) == 2 ? 2 : 1;  // Elsewhere two chunks of FP32 would spill.
   extern __shared__ float4 exchange[];
   const T* row = static_cast<const T*>(p.x.data) + blockIdx.x * p.x.strides[0];
   const int chunk = 16 * blockDim.x, own = 16 * threadIdx.x;
@@ -47,8 +48,10 @@ __global__ void __launch_bounds__(kMostThreads) quantizeRow(const __grid_constan
   uint32_t largest = 0;
 #pragma unroll 1
   for (int first = kHeld * chunk; first < p.columns; first += chunk) largest = max(largest, read(first).largest());
-  const Sixteen held[kHeld] = {widen(stored[0]), widen(stored[1])};
-  const RowScale scale(blockMax(max(largest, max(held[0].largest(), held[1].largest()))));
+  Sixteen held[kHeld];
+  for (int i = 0; i < kHeld; ++i) held[i] = widen(stored[i]);
+  for (const Sixteen& it : held) largest = max(largest, it.largest());
+  const RowScale scale(blockMax(largest));
 
   int8_t* codes = p.data.at(blockIdx.x);
   if (threadIdx.x == 0) *p.scale.at(blockIdx.x) = scale.stored();

@@ -65,8 +65,10 @@ struct Swiglu : RowFunctor {
   template <class Share>
   __device__ void operator()(const Share& in, Eight* out) const {
     auto gated = [](float gate, float up) { return ptx::silu(gate) * up; };
+    // Without a branch between the eights, Ada's schedule starts so many exponentials at once that it spills.
 #pragma unroll
-    for (int k = 0; k < Share::kEights; ++k) out[k] = each(gated, in.x(k), in.y(k));
+    for (int k = 0; k < Share::kEights; ++k)
+      out[k] = kIsHopperBuild || in.has(k) ? each(gated, in.x(k), in.y(k)) : Eight{};
   }
 };
 
@@ -80,7 +82,7 @@ struct SigmoidGate : RowFunctor {
 };
 
 struct NormGate : RowFunctor {
-  static constexpr bool kHasWeight = true;
+  static constexpr bool kHasWeight = true, kTakesLongRows = false;
 
   template <class Share>
   __device__ void operator()(const Share& in, Eight* out) const {

@@ -203,7 +203,7 @@ class Chooser {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) choose(const __grid_constant__ SampleParams p) {
+__global__ void __launch_bounds__(kThreads, 1) choose(const __grid_constant__ SampleParams p) {
   ptx::enterGrid();
   const LogitRow<T> row(p, blockIdx.x);
   const int token = Chooser<T>(row).token();

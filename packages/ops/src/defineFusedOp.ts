@@ -21,7 +21,7 @@ import {
   scalesRows,
   writeFormatted,
 } from "./outputFormat.ts";
-import { fusedKnobs, MOST_COLUMNS, planFusedRows, type RowKernel } from "./planFusedRows.ts";
+import { fusedKnobs, mostColumnsOf, planFusedRows, type RowKernel } from "./planFusedRows.ts";
 
 export type FusedOptions<Out = Formatted> = OutputFormat & CommonOptions<Partial<Out>, typeof fusedKnobs>;
 
@@ -73,8 +73,8 @@ export function defineFusedOp<const Rules extends InputRules, Options extends ob
       expectDims(weightName, weight, x.shape.slice(-1));
       const columns = product(x.shape.slice(1));
       if (columns === 0) throw shapeError(`${xName} must have at least one head`);
-      if (columns > MOST_COLUMNS && (parts.sumsRow || scalesRows(format))) {
-        throw shapeError(`a row of ${xName} must hold at most ${MOST_COLUMNS} values, but holds ${columns}`);
+      if (columns > mostColumnsOf(parts) && (parts.sumsRow || scalesRows(format))) {
+        throw shapeError(`a row of ${xName} must hold at most ${mostColumnsOf(parts)} values, but holds ${columns}`);
       }
       return { ...formattedSpecs(x.dtype, [x.shape[0], columns], format), ...parts.check?.(inputs, format) };
     },

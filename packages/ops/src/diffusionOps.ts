@@ -1,10 +1,9 @@
 // The operations between a diffusion transformer's products.
 import type { FloatDType, Tensor } from "@warpfuse/core";
-import { expectInteger, normEps, shapeError, tanhGelu, unexpected } from "@warpfuse/core/kit";
+import { expectInteger, normEps, tanhGelu, unexpected } from "@warpfuse/core/kit";
 import { defineFusedOp, type FusedOp } from "./defineFusedOp.ts";
 import { FLOAT, HALF } from "./floats.ts";
 import { modulated, type NormOptions } from "./norms.ts";
-import { MOST_COLUMNS } from "./planFusedRows.ts";
 
 /** `layerNorm(x) * (1 + scale) + shift`, on `[T, H]`. `scale` and `shift` are `[H]`. */
 export const adaLayerNorm: FusedOp<"x" | "shift", { readonly scale: Tensor<FloatDType> }, NormOptions> = defineFusedOp({
@@ -14,10 +13,7 @@ export const adaLayerNorm: FusedOp<"x" | "shift", { readonly scale: Tensor<Float
   ...{ sharesY: true, weightName: "scale", sumsRow: true },
   axes: ["T", "H"],
   options: { eps: normEps },
-  check({ x }) {
-    if (x.shape[1] <= MOST_COLUMNS / 2) return {};
-    throw shapeError(`a row of x must hold at most ${MOST_COLUMNS / 2} values, but holds ${x.shape[1]}`);
-  },
+  takesLongRows: false,
   compute({ inputs, options: { eps } }) {
     const [x, scale, shift] = [inputs.x.read(), inputs.scale.read(), inputs.shift.read()];
     for (let first = 0; first < x.length; first += scale.length)

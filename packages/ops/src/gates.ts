@@ -40,6 +40,7 @@ export const normGate: FusedOp<"x" | "gate", { readonly weight: Tensor<FloatDTyp
   inputs: { x: HALF, gate: HALF, weight: FLOAT },
   operands: ["x", "gate"],
   axes: ["T", "heads", "D"],
+  takesLongRows: false,
   options: { eps: normEps },
   check({ x }) {
     if (NORMED_HEAD_SIZES.includes(x.shape[2])) return {};

@@ -28,12 +28,16 @@ export interface RowKernel {
   readonly weightName?: string;
   /** Whether the functor sums over a whole row, which one block must then hold. */
   readonly sumsRow?: boolean;
+  /** Whether the functor leaves a thread registers for 32 values, and not only 16. Default: true. */
+  readonly takesLongRows?: boolean;
 }
 
 const [MOST_THREADS, STREAMING_THREADS, LEAST_COLUMNS_PER_BLOCK] = [1024, 128, 1024];
 
 /** The most that a block's registers hold. */
-export const MOST_COLUMNS = 32 * MOST_THREADS;
+export function mostColumnsOf({ takesLongRows = true }: RowKernel): number {
+  return (takesLongRows ? 32 : 16) * MOST_THREADS;
+}
 
 /** As many blocks as have work enough, while the device has an SM for each. */
 function clusterSizeFor(rows: number, columns: number, smCount: number): 1 | 2 | 4 | 8 {
@@ -43,7 +47,7 @@ function clusterSizeFor(rows: number, columns: number, smCount: number): 1 | 2 |
 }
 
 export function planFusedRows(
-  { name, operands, sumsRow, sharesY, weightName = "weight" }: RowKernel,
+  { name, operands, sumsRow, sharesY, takesLongRows = true, weightName = "weight" }: RowKernel,
   {
     inputs,
     results,
@@ -64,7 +68,7 @@ export function planFusedRows(
   const clusterSize = canCluster ? (config.clusterSize ?? clusterSizeFor(rows, columns, smCount)) : 1;
   const parts = isStreamed ? ceilDiv(columns, 16 * STREAMING_THREADS) : clusterSize;
   // Of many rows, two then fit an SM, and one loads while the other computes. A row's sum would change its order.
-  const mostThreads = !sumsRow && rows > 2 * smCount ? MOST_THREADS / 2 : MOST_THREADS;
+  const mostThreads = takesLongRows && !sumsRow && rows > 2 * smCount ? MOST_THREADS / 2 : MOST_THREADS;
   const held = columns > 16 * mostThreads * parts ? 32 : 16;
   const { threads, sharedBytes, rotation } = rotatingBlock(ceilDiv(columns, held * parts), options.rotate);
 

@@ -102,6 +102,7 @@ const CASES = {
   },
   normGate: {
     op: normGate,
+    mostColumns: 16_384,
     inputs: (shape, dtype) => ({
       x: random(1, shape, dtype),
       gate: random(2, shape, dtype),
@@ -305,6 +306,8 @@ test("the fused operations refuse what they cannot do", () => {
   expectFailure(() => swiglu(pair(2, 192), BLOCKS), "ERR_SHAPE", "block is 128, which does not divide 192");
   expectFailure(() => swiglu(pair(2, 64), { keepFloat: true }), "ERR_ARGUMENT", "keepFloat needs quantize");
   expectFailure(() => swiglu(pair(1, 32776), { quantize: "int8" }), "ERR_SHAPE", "at most 32768");
+  const wide = CASES.normGate.inputs([1, 129, 128], "bfloat16");
+  expectFailure(() => normGate(wide, { quantize: "int8" }), "ERR_SHAPE", "at most 16384");
   expectFailure(() => swiglu({ ...pair(2, 8), up: random(2, [2, 8], "float16") }), "ERR_DTYPE", "up is float16");
   expectFailure(() => normGate(CASES.normGate.inputs([1, 2, 24], "bfloat16")), "ERR_SHAPE", "power of two");
 });

@@ -25,11 +25,12 @@ struct Tile {
   // The padding keeps the eight rows that ldmatrix reads in different banks. A swizzle would cost nine more registers.
   uint4 pieces[Rows][Columns / 8 + 1];
 
-  // From row `from` of a sequence. Rows past its end are zero, and are never read.
+  // From row `from` of a sequence; `first` is the thread's piece of its row 0. Rows past its end are zero, and are
+  // never read.
   template <int From = 0, int To = Columns>
   __device__ void loadAsync(const uint16_t* first, int64_t rowStride, int from, int length) {
     const uint32_t row = threadIdx.x / 8, piece = threadIdx.x % 8;
-    const uint16_t* source = first + (from + row) * rowStride + 8 * piece;
+    const uint16_t* source = first + (from + row) * rowStride;
 #pragma unroll
     for (int top = 0; top < Rows; top += kThreads / 8, source += kThreads / 8 * rowStride) {
 #pragma unroll
@@ -50,13 +51,22 @@ struct Shared {
 
   // Not in registers, which the loop needs.
   Work work;
-  const uint16_t *k, *kTail, *v;  // The head's first rows.
+  float scale;
+  struct Pieces {
+    const uint16_t *q, *k, *kTail, *v;
+  } firstRows[8];
 
   __device__ void initialize(const Params& p) {
-    work = p.problem.workAt<TileKeys>(blockIdx.x);
-    k = p.k.at(work.batch, work.keys.first, work.keyHead), v = p.v.at(work.batch, work.keys.first, work.keyHead);
-    kTail = p.kTail.at(work.batch, work.keys.first, p.isTailShared ? 0 : work.keyHead);
+    if (threadIdx.x >= 8) return;
+    const Work own = p.problem.workAt<TileKeys>(blockIdx.x);
+    auto pieceOf = [&](const Operand& of, int row, int head) { return of.at(own.batch, row, head) + 8 * threadIdx.x; };
+    firstRows[threadIdx.x] = {pieceOf(p.q, own.firstRow, own.head), pieceOf(p.k, own.keys.first, own.keyHead),
+                              pieceOf(p.kTail, own.keys.first, p.isTailShared ? 0 : own.keyHead),
+                              pieceOf(p.v, own.keys.first, own.keyHead)};
+    if (threadIdx.x == 0) work = own, scale = p.problem.scoreScale();
   }
+
+  __device__ const Pieces& first() const { return firstRows[threadIdx.x % 8]; }
 };
 
 template <class T, class Shared>
@@ -68,8 +78,7 @@ class Warp {
   __device__ Warp(const Params& p, Shared& shared) : p_(p), shared_(shared), work_(shared.work) {}
 
   __device__ void attend() {
-    const float scale = p_.problem.scoreScale();
-    shared_.queries.loadAsync(p_.q.at(work_.batch, work_.firstRow, work_.head), p_.q.strides[1], 0, work_.liveRows);
+    shared_.queries.loadAsync(shared_.first().q, p_.q.strides[1], 0, work_.liveRows);
     loadKeys(work_.endTile - 1);
     for (int tile = work_.endTile - 1; tile >= work_.firstTile; --tile) {
       const int firstKey = tile * kTileKeys;
@@ -77,11 +86,11 @@ class Warp {
                                 !(maskOf(0).hidesAll(firstKey, kTileKeys) && maskOf(1).hidesAll(firstKey, kTileKeys)));
       Scores scores;
       meet();
-      shared_.values.loadAsync(shared_.v, p_.v.strides[1], firstKey, work_.keys.length);
+      shared_.values.loadAsync(shared_.first().v, p_.v.strides[1], firstKey, work_.keys.length);
       if (sees) score(scores);
       meet();
       if (tile > work_.firstTile) loadKeys(tile - 1);
-      if (sees) accumulate(scores, firstKey, scale);
+      if (sees) accumulate(scores, firstKey, shared_.scale);
     }
   }
 
@@ -107,8 +116,9 @@ class Warp {
   }
 
   __device__ void loadKeys(int tile) {
-    shared_.keys.template loadAsync<0, 128>(shared_.k, p_.k.strides[1], tile * kTileKeys, work_.keys.length);
-    shared_.keys.template loadAsync<128>(shared_.kTail, p_.kTail.strides[1], tile * kTileKeys, work_.keys.length);
+    shared_.keys.template loadAsync<0, 128>(shared_.first().k, p_.k.strides[1], tile * kTileKeys, work_.keys.length);
+    shared_.keys.template loadAsync<128>(shared_.first().kTail, p_.kTail.strides[1], tile * kTileKeys,
+                                         work_.keys.length);
   }
 
   __device__ void score(Scores& scores) {
@@ -163,7 +173,7 @@ __global__ void __launch_bounds__(kThreads, 2) portableAttention(const __grid_co
   extern __shared__ __align__(128) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared*>(memory);
   ptx::enterGrid();
-  if (threadIdx.x == 0) shared.initialize(p);
+  shared.initialize(p);
   __syncthreads();
   Warp<T, Shared> warp(p, shared);
   if (shared.work.firstTile < shared.work.endTile) warp.attend();

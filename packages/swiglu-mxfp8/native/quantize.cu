@@ -36,9 +36,12 @@ struct Tile {
   static constexpr int kVectors = kColumns / 8;
   static constexpr int kRowsAtOnce = kThreads / kVectors;
   // Rows whose loads a thread has in flight at once: as many as fit in 32 registers.
-  static constexpr int kBatch = std::min(kRows / kRowsAtOnce, sizeof(Source) > 32 ? 2 : 4);
+  static constexpr int kBatch = std::min(kRows / kRowsAtOnce, sizeof(Source) > (kIsBlackwellBuild ? 16 : 32) ? 2 : 4);
   // Bounds the registers. Fewer loads a thread need more threads.
-  static constexpr int kResidentThreads = kRows == 8 ? 1536 : kBatch * sizeof(Source) <= 64 ? 1280 : 1024;
+  static constexpr int kResidentThreads = !kIsHopperBuild                 ? 1024
+                                          : kRows == 8                    ? 1536
+                                          : kBatch * sizeof(Source) <= 64 ? 1280
+                                                                          : 1024;
   static constexpr int kRun = kRows >= 64 ? 16 : 8;  // Rows of one column that a lane quantises.
 
   struct Shared {

@@ -6,11 +6,12 @@
 
 namespace warpfuse {
 
-#if __CUDA_ARCH__ == 900
-constexpr bool kIsHopperBuild = true;
+#ifdef __CUDA_ARCH__
+constexpr int kBuildArchitecture = __CUDA_ARCH__;
 #else
-constexpr bool kIsHopperBuild = false;
+constexpr int kBuildArchitecture = 0;
 #endif
+constexpr bool kIsHopperBuild = kBuildArchitecture == 900, kIsBlackwellBuild = kBuildArchitecture >= 1000;
 
 template <class... Index>
 __device__ int64_t offsetOf(const int64_t* strides, Index... indices) {

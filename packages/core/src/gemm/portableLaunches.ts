@@ -36,8 +36,11 @@ export function fitsFewRows(gemm: Product): boolean {
 }
 
 /** A second wave would leave memory idle between the two, so blocks shrink until all fit at once. */
-export function fewRowsWarps({ weightRows }: Product, { target }: Planner): 4 | 8 | 16 {
-  return ([16, 8] as const).find((it) => it * ceilDiv(weightRows, 32) <= RESIDENT_WARPS * target.smCount) ?? 4;
+export function fewRowsWarps({ rows, weightRows, weights }: Product, { target }: Planner): 4 | 8 | 16 {
+  // As `kIsHalved` in few_rows.cuh.
+  const isHalved = target.computeCapability[0] >= 10 && weights[0].dtype === "float8_e4m3fn" && rows > 8;
+  const sizes = isHalved ? ([8] as const) : ([16, 8] as const);
+  return sizes.find((it) => it * ceilDiv(weightRows, 32) <= RESIDENT_WARPS * target.smCount) ?? 4;
 }
 
 /** `family` is the name given to `addFewRows`, and `warps` share out a block's depth. */

@@ -190,7 +190,7 @@ struct Solver {
 };
 
 template <class T>
-__global__ void __launch_bounds__(32 * kWarps, 4) solve(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(32 * kWarps, kIsHopperBuild ? 4 : 3) solve(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& shared = *reinterpret_cast<Shared*>(memory);
   ptx::enterGrid();

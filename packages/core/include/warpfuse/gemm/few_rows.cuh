@@ -104,8 +104,12 @@ struct Chunk<F, RowGroups, true> : LoadedChunk<F, RowGroups> {
   }
 };
 
+// On Blackwell, FP8 weights with more than 8 rows need more than 128 registers. As in portableLaunches.ts.
 template <class ThisChunk>
-__global__ void __launch_bounds__(kMostThreads, 1)
+constexpr bool kIsHalved = kIsBlackwellBuild && ThisChunk::Format::kWidensWeights && ThisChunk::kRowGroups > 1;
+
+template <class ThisChunk>
+__global__ void __launch_bounds__(kIsHalved<ThisChunk> ? kMostThreads / 2 : kMostThreads, 1)
     fewRows(const __grid_constant__ FewRowsParams<typename ThisChunk::Format> p) {
   using F = typename ThisChunk::Format;
   using Sum = typename F::Sum;
@@ -137,6 +141,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
   const float rowScales = epilogue.rowScale(lane);
 
   Sum sums[2][kRowGroups][4] = {};
+#pragma unroll 1
   for (int first = 0; first < p.weightBytes; first += kInFlight * warps * 64) {
     ThisChunk chunks[kInFlight];
 #pragma unroll

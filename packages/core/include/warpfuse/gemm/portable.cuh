@@ -147,6 +147,7 @@ class Block : Warp<T> {
   }
 
   __device__ void loadFactors() const {
+    if (threadIdx.x == 0) shared_.origin = origin_;
     shared_.factors[ownHalf()][own()] = p_.epilogue.columnFactors(ownHalf(), firstColumnOf(ownHalf()) + own());
     if (threadIdx.x < T::kRows) shared_.rowScales[threadIdx.x] = p_.epilogue.rowScale(origin_.y + threadIdx.x);
   }
@@ -202,6 +203,7 @@ class Block : Warp<T> {
 
   __device__ void store(const Sums& sums) const {
     const Epilogue& epilogue = p_.epilogue;
+    const int2 origin = shared_.origin;
     const int column = left() + lane() % 4 * 8;
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
@@ -209,7 +211,7 @@ class Block : Warp<T> {
       EightResults results[2][2];
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        results[i / 2][i % 2] = {epilogue, origin_.y + upper + i / 2 * 8, origin_.x + i % 2 * kHalf + column};
+        results[i / 2][i % 2] = {epilogue, origin.y + upper + i / 2 * 8, origin.x + i % 2 * kHalf + column};
 #pragma unroll
       for (int lower = 0; lower < 2; ++lower) {
         float4 y[4];
@@ -263,8 +265,9 @@ void addTile(const std::string& prefix) {
 // Registers `prefix`.COLUMNS.
 template <class F>
 void addTiles(const std::string& prefix) {
-  addTile<Tile<F, 128, 64, 4>>(prefix);
-  if constexpr (!F::kWidensWeights) addTile<Tile<F, 256, 64, 4>>(prefix);
+  constexpr int kStepBytes = 64 * F::kParts, kStages = 5 - F::kParts;
+  addTile<Tile<F, 128, kStepBytes, kStages>>(prefix);
+  if constexpr (!F::kWidensWeights) addTile<Tile<F, 256, kStepBytes, kStages>>(prefix);
 }
 
 }  // namespace warpfuse::portable

@@ -52,6 +52,7 @@ template <class T>
 struct Shared {
   Stage<T> stages[T::kStages];
   float2 factors[2][T::kHalf];
+  int2 origin;  // For the epilogue, which the compiler would otherwise prepare in registers that the loop needs.
   float rowScales[T::kRows];
   float runScales[2][2][T::Format::kWidensWeights ? T::kRows : 1];  // Of even and odd steps, for each half and row.
 };
