@@ -218,6 +218,22 @@ describeGpu("floatGemm", (gpu) => {
     },
   );
 
+  test.each(["bfloat16", "float16"])("a deep %s product, which takes the portable path's wide tiles", async (dtype) => {
+    const inputs = {
+      a: gpu.randn([130, 4104], dtype, { seed: 1 }),
+      weight: gpu.randn([33_800, 4104], dtype, { seed: 2 }),
+    };
+    const options = { outDtype: "float32" };
+    expect(floatGemm.planFor(RTX_4090, inputs, options).launches[0].kernel).toMatch(/\.256$/);
+    using out = floatGemm(inputs, options);
+    const corner = { a: inputs.a.narrow(0, 110, 20), weight: inputs.weight.narrow(0, 33_500, 300) };
+    const want = floatGemm(
+      mapTensors(corner, (it) => it.to(cpu)),
+      options,
+    );
+    await expectMatch(out.narrow(0, 110, 20).narrow(1, 33_500, 300), want, { rowError: 1e-4 });
+  });
+
   test("passes 2^31 results [large]", async () => {
     const inputs = operands("BF16", 32_769, 65_536, 16);
     using out = floatGemm(on(gpu, inputs));

@@ -1,6 +1,6 @@
 // INT4 weights on the tiled Hopper product. wgmma takes only its rows from registers, where nibbles can be widened, so
 // this computes the transpose: a tile's 128 rows are weight rows, and its columns are tokens.
-#include <warpfuse/gemm/store_eight.cuh>
+#include <warpfuse/gemm/store_eights.cuh>
 #include <warpfuse/gemm/tiles.cuh>
 
 #include "int4.cuh"
@@ -32,7 +32,7 @@ struct PackedRows {
   __device__ int resultRowOf(int row) const { return row; }
 };
 
-// One warpgroup widens its nibbles while the other multiplies.
+// Half of a step is widened while the half before it is multiplied.
 template <int Tokens>
 struct WideningLoop {
   using Element = int8_t;
@@ -44,28 +44,35 @@ struct WideningLoop {
   static __device__ void run(Sums& sums, Feed& feed, int steps) {
     const bool isSwiglu = feed.rows.epilogue.isSwiglu();
     const int lane = threadIdx.x % 32, upper = feed.warp * (isSwiglu ? 8 : 16) + lane / 4;
-    const int rows[] = {upper, upper + (isSwiglu ? kRows / 2 : 8)};
+    const uint32_t toLower = (isSwiglu ? kRows / 2 : 8) * kPackedBytes;
+    uint32_t offsets[4];  // Of the lane's first nibbles in each piece of its upper row, under TMA's 64-byte swizzle.
+    for (int i = 0; i < 4; ++i) offsets[i] = upper * kPackedBytes + 16 * (i ^ lane / 8) + 2 * (lane % 4);
+    ptx::pin(offsets);
+    uint32_t codes[2][8];
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       const auto& stage = feed.acquireStage();
-      uint32_t codes[16];
+      uint32_t nibbles[16];
 #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        const int piece = i / 4 ^ lane / 8;  // TMA's 64-byte swizzle.
-        const auto* fours = reinterpret_cast<const uint16_t*>(stage.a[rows[i % 2]] + 16 * piece);
-        codes[i] = int4s::widenFour(fours[i / 2 % 2 * 4 + lane % 4]);
+      for (int i = 0; i < 16; ++i)
+        nibbles[i] = *reinterpret_cast<const uint16_t*>(stage.a[0] + i % 2 * toLower + offsets[i / 4] + i / 2 % 2 * 8);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        for (int i = 0; i < 8; ++i) codes[half][i] = int4s::widenFour(nibbles[8 * half + i]);
+        ptx::pin(codes[half]);
+        ptx::beginProducts();
+        const ptx::SharedMatrix tokens = ptx::SharedMatrix(stage.weights) + 64 * half;
+        ptx::multiplyAsync(sums, codes[half], tokens, step > 0 || half > 0);
+        ptx::multiplyAsync(sums, codes[half] + 4, tokens + 32, true);
+        ptx::commitProducts();
+        ptx::waitForProducts<1>();
+        if (half == 0 && step > 0) feed.release();
       }
-      ptx::pin(codes);
-      ptx::beginProducts();
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        ptx::multiplyAsync(sums, codes + 4 * i, ptx::SharedMatrix(stage.weights) + 32 * i, step > 0 || i > 0);
-      ptx::commitProducts();
       feed.issued();
-      ptx::waitForProducts<0>();
-      ptx::pin(sums);
-      feed.release();
     }
+    ptx::waitForProducts<0>();
+    ptx::pin(sums);
+    feed.release();
   }
 };
 
@@ -91,21 +98,21 @@ class TransposedStore {
 
   __device__ void store(const int32_t (&sums)[Tokens / 2], int2 origin, float2) const {
     const Epilogue& epilogue = rows_.epilogue;
-    const int half = lane() % 2, column = rows_.firstColumnOf(origin.y, half, 8);
+    const int half = lane() % 2;
+    const int column = half && epilogue.isSwiglu() ? epilogue.columns : rows_.firstColumnOf(origin.y, half, 8);
 #pragma unroll
     for (int first = 0; first < Tokens; first += 64) {
       if (origin.x + first >= epilogue.rows) return;
-      EightResults results[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) results[i] = {epilogue, origin.x + first + 16 * i + int(lane() / 2), column};
       place(sums, first);
       __syncwarp();
+      EightResults batch[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         auto four = [&](int from) { return *reinterpret_cast<float4*>(at(16 * i, lane() / 2, 8 * half + from)); };
-        if (half == 0 || !epilogue.isSwiglu()) results[i].store(epilogue, rows_.out, four(0), four(4));
+        batch[i] = {origin.x + first + 16 * i + int(lane() / 2), column, four(0), four(4)};
       }
       __syncwarp();
+      storeEights(epilogue, rows_.out, batch);
     }
   }
 

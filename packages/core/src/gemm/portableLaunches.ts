@@ -6,10 +6,14 @@ import type { Product } from "./Product.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
-/** The weight rows of a tile. Wide tiles read a quarter less from L2, and are taken once they fill the GPU twice. */
-export function portableTileWidth({ rows, weightRows, weights }: Product, { target }: Planner): 128 | 256 {
+/** Of a row of activations. In shorter sums, a block alone on its SM idles too long between tiles (H100). */
+const LEAST_WIDE_BYTES = 8192;
+
+/** The weight rows of a tile. Wide tiles read a quarter less from L2, but only one fits an SM. */
+export function portableTileWidth({ rows, weightRows, depth, a, weights }: Product, { target }: Planner): 128 | 256 {
   const fills = ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE) >= 2 * target.smCount;
-  return fills && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
+  const isDeep = depth * itemBytes(a.dtype) >= LEAST_WIDE_BYTES;
+  return fills && isDeep && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
 }
 
 /** `family` is the name given to `addTiles`. Whole tiles go down `band` before they move across. */

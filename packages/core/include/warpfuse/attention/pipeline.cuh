@@ -1,5 +1,5 @@
-// The consumers' side of attention on Hopper. A warpgroup has 64 query rows, and two warpgroups take turns at the
-// tensor cores, so that one's softmax runs under the other's products.
+// The consumers' side of attention on Hopper. A warpgroup has 64 query rows. In 16 bits two warpgroups take turns at
+// the tensor cores, so that one's softmax runs under the other's products.
 #pragma once
 #include <warpfuse/attention/softmax.cuh>
 #include <warpfuse/ptx/wgmma.cuh>
@@ -39,10 +39,10 @@ class AttentionPipeline {
   __device__ void attend(Rows& rows, int firstTile, int endTile, float scale, Softmax<T>& softmax, Outputs& outputs) {
     int tile = endTile - 1;
     Registers r;
-    auto weigh = [&] {
+    auto moveBases = [&] {
       if (tile == firstTile) rows.afterLastScores();
       rows.mask(r.scores, tile * Stages::kTileKeys);
-      softmax.update(r.scores, scale);
+      softmax.moveBases(r.scores, scale);
     };
     auto roundWeights = [&] {
       Softmax<T>::round(r.weights, r.scores);
@@ -54,7 +54,8 @@ class AttentionPipeline {
     scoreAsync(r, position_);
     passTurn();
     finishScores<0>(r, position_);
-    weigh();
+    moveBases();
+    softmax.weigh(r.scores, scale);
     roundWeights();
     rows.beforeFirstValues(tile * Stages::kTileKeys);
 
@@ -64,10 +65,17 @@ class AttentionPipeline {
       accumulateAsync(r, outputs);
       passTurn();
       finishScores<1>(r, position_ + 1);
-      weigh();
-      keepSoftmaxEarly(r);
-      finishAccumulating(r, outputs);
-      if constexpr (!kIsFp8) softmax.rescale(outputs);
+      moveBases();
+      if constexpr (kIsFp8) {
+        // The values' product is soon over, and then the weights can be rounded among the exponentials.
+        finishAccumulating(r, outputs);
+        softmax.weigh(r.scores, scale);
+      } else {
+        softmax.weigh(r.scores, scale);
+        keepSoftmaxEarly(r);
+        finishAccumulating(r, outputs);
+        softmax.rescale(outputs);
+      }
       roundWeights();
     }
 
@@ -81,6 +89,8 @@ class AttentionPipeline {
 
  private:
   static constexpr bool kIsFp8 = sizeof(T) == 1;
+  // FP8's products are shorter than its softmax, so turns would only add waits.
+  static constexpr bool kTakesTurns = Stages::kGroups == 2 && !kIsFp8;
   static constexpr int kScoreSteps = Stages::kHeadSize * sizeof(T) / 32;
   static constexpr int kValueSteps = Stages::kTileKeys * sizeof(T) / 32;
 
@@ -155,11 +165,11 @@ class AttentionPipeline {
   }
 
   __device__ void takeTurn() const {
-    if constexpr (Stages::kGroups == 2) ptx::syncNamed(kTurnBarrier + group_, 256);
+    if constexpr (kTakesTurns) ptx::syncNamed(kTurnBarrier + group_, 256);
   }
 
   __device__ void passTurn() const {
-    if constexpr (Stages::kGroups == 2) ptx::arriveNamed(kTurnBarrier + 1 - group_, 256);
+    if constexpr (kTakesTurns) ptx::arriveNamed(kTurnBarrier + 1 - group_, 256);
   }
 
   Stages& stages_;

@@ -2,7 +2,7 @@
 // their products, across the barrier between two steps too.
 #pragma once
 #include <warpfuse/gemm/portable_stages.cuh>
-#include <warpfuse/gemm/store_eight.cuh>
+#include <warpfuse/gemm/store_eights.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 namespace warpfuse::portable {
@@ -208,29 +208,27 @@ class Block : Warp<T> {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       const int upper = top() + 16 * group + lane() / 4;
-      EightResults results[2][2];
+      EightResults batch[4];  // The upper and the lower row of the first half, then of the second.
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        results[i / 2][i % 2] = {epilogue, origin.y + upper + i / 2 * 8, origin.x + i % 2 * kHalf + column};
-#pragma unroll
-      for (int lower = 0; lower < 2; ++lower) {
-        float4 y[4];
-#pragma unroll
-        for (int j = 0; j < 16; ++j) {
-          (&y[j / 4].x)[j % 4] =
-              dequantize(F::finish(sums[group][j / 2][2 * lower + j % 2]), shared_.rowScales[upper + 8 * lower],
-                         shared_.factors[j / 8][column + j % 8]);
-        }
-        if (!F::kIsInteger && epilogue.activation == Activation::Gelu) {
-          for (float4& it : y) it = gelu(it);
-        }
-        if (epilogue.isSwiglu()) {
-          y[0] = swiglu(y[0], y[2]), y[1] = swiglu(y[1], y[3]);
-        } else {
-          results[lower][1].store(epilogue, p_.out, y[2], y[3]);
-        }
-        results[lower][0].store(epilogue, p_.out, y[0], y[1]);
+      for (int i = 0; i < 4; ++i) {
+        const int row = upper + i % 2 * 8, half = i / 2;
+        auto y = [&](int j) {
+          return dequantize(F::finish(sums[group][4 * half + j / 2][i % 2 * 2 + j % 2]), shared_.rowScales[row],
+                            shared_.factors[half][column + j]);
+        };
+        batch[i] = {
+            origin.y + row, origin.x + half * kHalf + column, {y(0), y(1), y(2), y(3)}, {y(4), y(5), y(6), y(7)}};
       }
+      if (!F::kIsInteger && epilogue.activation == Activation::Gelu) {
+        for (EightResults& it : batch) it.low = gelu(it.low), it.high = gelu(it.high);
+      }
+      if (epilogue.isSwiglu()) {
+        for (int i = 0; i < 2; ++i) {
+          EightResults &gate = batch[i], &up = batch[2 + i];
+          gate.low = swiglu(gate.low, up.low), gate.high = swiglu(gate.high, up.high), up.row = epilogue.rows;
+        }
+      }
+      storeEights(epilogue, p_.out, batch);
     }
   }
 
@@ -262,12 +260,13 @@ void addTile(const std::string& prefix) {
   addKernel(prefix + "." + std::to_string(T::kColumns), portableGemm<T>, {T::kThreads, sizeof(Shared<T>)});
 }
 
-// Registers `prefix`.COLUMNS.
+// Registers `prefix`.COLUMNS. The steps are the fastest on an H100 that fit Ada's 99 KiB.
 template <class F>
 void addTiles(const std::string& prefix) {
-  constexpr int kStepBytes = 64 * F::kParts, kStages = 5 - F::kParts;
-  addTile<Tile<F, 128, kStepBytes, kStages>>(prefix);
-  if constexpr (!F::kWidensWeights) addTile<Tile<F, 256, kStepBytes, kStages>>(prefix);
+  constexpr bool kTakesShortSteps = F::kParts == 1 && !F::kWidensWeights;
+  constexpr int kStages = 1 + F::kParts;
+  addTile<std::conditional_t<kTakesShortSteps, Tile<F, 128, 64, 4>, Tile<F, 128, 128, kStages>>>(prefix);
+  if constexpr (!F::kWidensWeights) addTile<Tile<F, 256, 128, kStages>>(prefix);
 }
 
 }  // namespace warpfuse::portable
