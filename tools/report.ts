@@ -59,6 +59,18 @@ function packageSection(name: string, { card, date, versions, commit, rows }: Re
   return [`### ${name} on ${card}`, `${date}; ${conditions.join(", ")}; commit ${commit}.`, ...sections].join("\n\n");
 }
 
+/** The portable programs on an H100, beside the peers that use the same instructions. */
+function portable(): string {
+  return packageNames()
+    .flatMap((name) =>
+      groupsOf(name, true).map((group) => {
+        const { commit, rows } = readJson<Results>(`packages/${name}/bench/portable.json`);
+        return groupSection(`At commit ${commit}, ${group.name}`, rows, group);
+      }),
+    )
+    .join("\n\n");
+}
+
 function summary(): string {
   const cards = [...new Set(packageNames().flatMap((name) => resultsOf(name).map(({ card }) => card)))];
   const rows = packageNames().flatMap((name) =>
@@ -147,6 +159,7 @@ export function report(): string[] {
   const parts: Record<string, string> = {
     summary: summary(),
     formats: formats(),
+    portable: portable(),
     ...modelTables(),
     ...imageTables(),
     flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),

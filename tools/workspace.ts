@@ -89,7 +89,9 @@ const commands: Record<string, () => unknown> = {
   "check-installs": checkInstalls,
 };
 // A release also holds machine code for Ada and Blackwell, which would otherwise compile the PTX on first use.
-if (command === "pack" || rest.includes("--release"))
+if (command === "pack" || rest.includes("--release")) {
   process.env.WARPFUSE_ARCHS ??= "80-real 89-real 90a-real 100-real 120-real 80-virtual";
+  process.env.WARPFUSE_WERROR ??= "1";
+}
 build();
 await commands[command]();
