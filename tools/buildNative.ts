@@ -48,8 +48,9 @@ for (const step of [["configure", ...flags], ["build"]]) {
   }
 }
 writeFileSync("build/build.log", log);
-const spills = [...log.matchAll(/function '(\S+)' for '(sm_\w+)'\n.*\n.* [1-9]\d* bytes spill stores/g)];
-for (const [, kernel, architecture] of spills) console.warn(`warning: ${kernel} spills registers on ${architecture}`);
+// A stack frame holds spilled registers, or an array that the compiler could not keep in them.
+const spills = [...log.matchAll(/function '(\S+)' for '(sm_\w+)'\n.*\n\s*[1-9]\d* bytes stack frame/g)];
+for (const [, kernel, architecture] of spills) console.warn(`warning: ${kernel} uses local memory on ${architecture}`);
 if (spills.length > 0 && definitions.WARPFUSE_WERROR !== "0") {
   rmSync("build", { recursive: true });
   process.exit(1);

@@ -59,13 +59,13 @@ function packageSection(name: string, { card, date, versions, commit, rows }: Re
   return [`### ${name} on ${card}`, `${date}; ${conditions.join(", ")}; commit ${commit}.`, ...sections].join("\n\n");
 }
 
-/** The portable programs on an H100, beside the peers that use the same instructions. */
+/** The portable programs, beside the peers that use the same instructions. */
 function portable(): string {
   return packageNames()
     .flatMap((name) =>
       groupsOf(name, true).map((group) => {
-        const { commit, rows } = readJson<Results>(`packages/${name}/bench/portable.json`);
-        return groupSection(`At commit ${commit}, ${group.name}`, rows, group);
+        const { card, commit, rows } = readJson<Results>(`packages/${name}/bench/portable.json`);
+        return groupSection(`${group.name}, on ${card} at commit ${commit}`, rows, group);
       }),
     )
     .join("\n\n");

@@ -48,10 +48,8 @@ __global__ void __launch_bounds__(kMostThreads) quantizeRow(const __grid_constan
   uint32_t largest = 0;
 #pragma unroll 1
   for (int first = kHeld * chunk; first < p.columns; first += chunk) largest = max(largest, read(first).largest());
-  Sixteen held[kHeld];
-  for (int i = 0; i < kHeld; ++i) held[i] = widen(stored[i]);
-  for (const Sixteen& it : held) largest = max(largest, it.largest());
-  const RowScale scale(blockMax(largest));
+  const Sixteen held[] = {widen(stored[0]), kHeld == 2 ? widen(stored[kHeld - 1]) : Sixteen{}};
+  const RowScale scale(blockMax(max(largest, max(held[0].largest(), held[1].largest()))));
 
   int8_t* codes = p.data.at(blockIdx.x);
   if (threadIdx.x == 0) *p.scale.at(blockIdx.x) = scale.stored();

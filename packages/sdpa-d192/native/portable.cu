@@ -87,10 +87,10 @@ class Warp {
       Scores scores;
       meet();
       shared_.values.loadAsync(shared_.first().v, p_.v.strides[1], firstKey, work_.keys.length);
-      if (sees) score(scores);
+      if (sees) score(scores), moveBases(scores, firstKey);
       meet();
       if (tile > work_.firstTile) loadKeys(tile - 1);
-      if (sees) accumulate(scores, firstKey, shared_.scale);
+      if (sees) accumulate(scores);
     }
   }
 
@@ -137,19 +137,22 @@ class Warp {
     }
   }
 
-  // All branches come first, so that the exponentials can be scheduled among the products.
-  __device__ void accumulate(Scores& scores, int firstKey, float scale) {
+  // The softmax's branches, while the values land. Its exponentials can then be scheduled among their products.
+  __device__ void moveBases(Scores& scores, int firstKey) {
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) {
       const Mask mask = maskOf(i);
       if (uniform(mask.hidesAny(firstKey, kTileKeys))) mask.apply(scores[i], firstKey);
-      softmax_[i].moveBases(scores[i], scale);
+      softmax_[i].moveBases(scores[i], shared_.scale);
       softmax_[i].rescale(outputs_[i]);
     }
+  }
+
+  __device__ void accumulate(Scores& scores) {
     uint32_t weights[kGroups][kTileKeys / 4];
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) {
-      softmax_[i].weigh(scores[i], scale);
+      softmax_[i].weigh(scores[i], shared_.scale);
       Softmax<T>::round(weights[i], scores[i]);
       asm volatile("" : "+f"(softmax_[i].sum[0]), "+f"(softmax_[i].sum[1]));  // Or the sums would be added up last.
     }

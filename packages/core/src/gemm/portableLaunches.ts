@@ -6,14 +6,14 @@ import type { Product } from "./Product.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
-/** Of a row of activations. In shorter sums, a block alone on its SM idles too long between tiles (H100). */
-const LEAST_WIDE_BYTES = 8192;
+/** Waves times the bytes of a row of activations. In shorter products two blocks to an SM are faster (H100). */
+const LEAST_WIDE_WORK = 16_384;
 
 /** The weight rows of a tile. Wide tiles read a quarter less from L2, but only one fits an SM. */
 export function portableTileWidth({ rows, weightRows, depth, a, weights }: Product, { target }: Planner): 128 | 256 {
-  const fills = ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE) >= 2 * target.smCount;
-  const isDeep = depth * itemBytes(a.dtype) >= LEAST_WIDE_BYTES;
-  return fills && isDeep && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
+  const waves = (ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE)) / target.smCount;
+  const isLong = waves >= 2 && waves * depth * itemBytes(a.dtype) >= LEAST_WIDE_WORK;
+  return isLong && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
 }
 
 /** `family` is the name given to `addTiles`. Whole tiles go down `band` before they move across. */
