@@ -34,9 +34,9 @@ export class WarpfuseError extends Error {
   }
 }
 
-/** Puts `subject` before the message of a WarpfuseError. Other errors pass unchanged. */
+/** Puts `subject` before the message of a WarpfuseError. Other errors pass unchanged, as does one that has it. */
 export function attributed(subject: string, error: unknown): unknown {
-  if (!(error instanceof WarpfuseError)) return error;
+  if (!(error instanceof WarpfuseError) || error.message.startsWith(`${subject}: `)) return error;
   return new WarpfuseError(error.code, `${subject}: ${error.message}`, error.cause ? { cause: error.cause } : {});
 }
 

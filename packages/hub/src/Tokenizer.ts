@@ -1,6 +1,6 @@
 import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
 import { WarpfuseError } from "@warpfuse/core";
-import { expectKeys, formatError, limitArguments } from "@warpfuse/core/kit";
+import { expectKeys, formatError, limitArguments, show } from "@warpfuse/core/kit";
 import { type Chat, ChatTemplate } from "./ChatTemplate.ts";
 import { ControlTokens } from "./ControlTokens.ts";
 import { EncodingThread } from "./EncodingThread.ts";
@@ -24,6 +24,14 @@ const isPrintable = (byte: number): boolean => byte > 32 && (byte < 127 || byte 
 const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
 /** A byte-level vocabulary spells a printable byte as itself, and these as the characters from 256 on. */
 const UNPRINTABLE = BYTES.filter((it) => !isPrintable(it));
+
+/** The library takes anything for an id, and hands it back from `encode`. A unigram vocabulary is a list, and has none. */
+function expectIds({ model }: { model?: { vocab?: object } }): void {
+  const entries = Array.isArray(model?.vocab) ? [] : Object.entries(model?.vocab ?? {});
+  const [token, id] = entries.find(([, it]) => !Number.isInteger(it) || it < 0) ?? [];
+  if (token === undefined) return;
+  throw formatError(`the tokenizer's vocabulary gives ${show(token)} the id ${show(id)}; expected a whole number`);
+}
 
 /** A model's tokenizer and chat template. */
 export class Tokenizer {
@@ -49,6 +57,7 @@ export class Tokenizer {
     } catch (cause) {
       throw formatError(`tokenizer.json cannot be used: ${(cause as Error).message}`);
     }
+    expectIds(definition);
     const added = [...steps.get_added_tokens_decoder()];
     [this.startToken, this.endToken, this.padToken] = [tokens.bos_token, tokens.eos_token, tokens.pad_token].map(
       (it) => (it === undefined ? undefined : steps.token_to_id(it)),

@@ -196,3 +196,8 @@ test.each([
       .trimStart(),
   ).toBe(text);
 });
+
+test.each(["1", null, -1, 0.5])("a vocabulary with the id %j is refused", async (id) => {
+  const model = { ...BYTE_LEVEL.model, vocab: { ...BYTE_LEVEL.model.vocab, a: id } };
+  await expect(tokenizerOf({ "tokenizer.json": { ...BYTE_LEVEL, model } })).rejects.toThrow('gives "a" the id');
+});

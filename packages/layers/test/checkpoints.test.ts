@@ -58,6 +58,14 @@ test("a bias that was left in the file is not taken as absent", async () => {
   await expectFailure(loadFluxSingleBlock(file, "layer"), "ERR_FORMAT", 'proj_out.bias" is in the checkpoint');
 });
 
+test("an error from within a block names the call once", async () => {
+  const file = await open("flux", { device: cpu });
+  using block = await loadFluxSingleBlock(file, "layer");
+  const { x, condition, cos, sin } = file.tensors;
+  const call = () => block.forward({ x, condition: condition.cast("float16"), cos, sin });
+  expectFailure(call, "ERR_DTYPE", /^forward: (?!forward)/);
+});
+
 test("a wrong prefix gets the one that is there", async () => {
   const file = await open("flux", { device: cpu });
   await expectFailure(loadFluxSingleBlock(file, "model.layer"), "ERR_FORMAT", 'there is one under "layer"');
