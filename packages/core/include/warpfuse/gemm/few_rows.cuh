@@ -113,7 +113,8 @@ __global__ void __launch_bounds__(kIsHalved<ThisChunk> ? kMostThreads / 2 : kMos
     fewRows(const __grid_constant__ FewRowsParams<typename ThisChunk::Format> p) {
   using F = typename ThisChunk::Format;
   using Sum = typename F::Sum;
-  constexpr int kHalf = 16, kRowGroups = ThisChunk::kRowGroups, kInFlight = 256 / sizeof(ThisChunk);
+  constexpr int kHalf = 16, kRowGroups = ThisChunk::kRowGroups;
+  constexpr int kInFlight = kIsBlackwellBuild && kRowGroups == 4 ? 1 : 256 / sizeof(ThisChunk);  // Or it would spill.
   extern __shared__ uint4 memory[];
   auto* partials = reinterpret_cast<Sum(*)[8 * kRowGroups][2 * kHalf + 4]>(memory);  // One for each warp.
   const int warps = blockDim.x / 32;
