@@ -2,10 +2,12 @@
 // Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
 import { readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { problemsOf } from "../../packages/cli/dist/benchmarkProblems.js";
 import { measure } from "../../packages/cli/dist/measure.js";
 import { showProblem } from "../../packages/cli/dist/output.js";
 import { device } from "../../packages/core/dist/index.js";
 import type { Problem, Workload } from "../../packages/core/dist/kit.js";
+import { settings } from "../../packages/core/dist/settings.js";
 import { groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
 import { readJson } from "../shell.ts";
 import { COMMIT_FILE } from "./bundleForGpu.ts";
@@ -16,7 +18,7 @@ import { Peers } from "./Peers.ts";
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { "all-peers": { type: "boolean" } } });
 const [folder, ...packages] = positionals;
 const gpu = device("cuda");
-const isPortable = process.env.WARPFUSE_PORTABLE === "1";
+const isPortable = settings.portable;
 using peers = new Peers();
 
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
@@ -29,12 +31,13 @@ async function plainerTime(workload: Workload, shape: Problem, field: string): P
 
 async function measureKernels(packageName: string): Promise<ResultRow[]> {
   const { workloads }: { workloads: Workload[] } = await import(`../../packages/${packageName}/dist/workloads.js`);
-  const problems = groupsOf(packageName, isPortable).flatMap((group) =>
-    group.shapes.map((shape) => ({ group, shape })),
-  );
+  const problems = problemsOf({
+    name: `@warpfuse/${packageName}`,
+    targets: groupsOf(packageName, isPortable),
+    workloads,
+  });
   const rows: ResultRow[] = [];
-  for (const { group, shape } of problems) {
-    const workload = workloads.find(({ op }) => op.name === group.op) as Workload;
+  for (const { group, workload, shape } of problems) {
     // Ours, theirs, theirs, ours: a drift in clocks or temperature then costs both sides alike.
     const first = await measure(gpu, workload, shape, group);
     const request = {

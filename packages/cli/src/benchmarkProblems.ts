@@ -1,6 +1,6 @@
 import { type Device, device, WarpfuseError } from "@warpfuse/core";
 import type { Problem, TargetGroup, Workload } from "@warpfuse/core/kit";
-import { installedKernels, unknownOp } from "./installedKernels.ts";
+import { installedKernels, type KernelPackage, unknownOp } from "./installedKernels.ts";
 
 export interface BenchmarkProblem {
   /** Without the scope. */
@@ -10,14 +10,21 @@ export interface BenchmarkProblem {
   readonly shape: Problem;
 }
 
+/** Each shape of a package's groups, with its workload. */
+export function problemsOf({
+  name,
+  targets,
+  workloads,
+}: Pick<KernelPackage, "name" | "targets" | "workloads">): BenchmarkProblem[] {
+  return targets.flatMap((group) => {
+    const workload = workloads.find(({ op }) => op.name === group.op) as Workload;
+    return group.shapes.map((shape) => ({ packageName: name.split("/")[1], group, workload, shape }));
+  });
+}
+
 /** The benchmark shapes of every installed kernel, or of the operation or package named. */
 export async function benchmarkProblems(only?: string): Promise<BenchmarkProblem[]> {
-  const all = (await installedKernels()).flatMap(({ name, targets, workloads }) =>
-    targets.flatMap((group) => {
-      const workload = workloads.find(({ op }) => op.name === group.op) as Workload;
-      return group.shapes.map((shape) => ({ packageName: name.split("/")[1], group, workload, shape }));
-    }),
-  );
+  const all = (await installedKernels()).flatMap(problemsOf);
   const chosen = all.filter(({ packageName, group }) => only === undefined || [packageName, group.op].includes(only));
   if (only === undefined || chosen.length > 0) return chosen;
   throw unknownOp(

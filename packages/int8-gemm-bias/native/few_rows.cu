@@ -10,23 +10,21 @@ template <int RowGroups>
 using Int8Chunk = Chunk<Format<int8_t>, RowGroups>;
 
 template <int RowGroups>
-struct Int4Chunk : LoadedChunk<Format<int8_t>, RowGroups, 2> {
+struct Int4Chunk : LoadedChunk<Int4Format, RowGroups> {
   __device__ void multiply(int32_t (&sums)[2][RowGroups][4]) const {
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
       for (int half = 0; half < 2; ++half) {
-        const uint2 upper = int4s::widenEight(this->weights[2 * half][word]);
-        const uint2 lower = int4s::widenEight(this->weights[2 * half + 1][word]);
+        const uint2 upper = Int4Format::widen(this->weights[2 * half][word]);
+        const uint2 lower = Int4Format::widen(this->weights[2 * half + 1][word]);
         const uint32_t w[] = {upper.x, lower.x, upper.y, lower.y};
         for (int i = 0; i < RowGroups; ++i) {
-          const uint2 x = int4s::arrange(this->pairOfWords(i, word));
+          const uint2 x = Int4Format::arrange(this->pairOfWords(i, word));
           ptx::multiply(sums[half][i], w, x.x, x.y);
         }
       }
     }
   }
-
-  static __device__ int32_t finish(int32_t total) { return int4s::finish(total); }
 };
 
 WARPFUSE_KERNELS() {

@@ -58,7 +58,7 @@ struct WideningLoop {
         nibbles[i] = *reinterpret_cast<const uint16_t*>(stage.a[0] + i % 2 * toLower + offsets[i / 4] + i / 2 % 2 * 8);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        for (int i = 0; i < 8; ++i) codes[half][i] = int4s::widenFour(nibbles[8 * half + i]);
+        for (int i = 0; i < 8; ++i) codes[half][i] = Int4Format::widenFour(nibbles[8 * half + i]);
         ptx::pin(codes[half]);
         ptx::beginProducts();
         const ptx::SharedMatrix tokens = ptx::SharedMatrix(stage.weights) + 64 * half;
@@ -130,7 +130,7 @@ class TransposedStore {
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
       const float scale = tokenScales_[first + i / 4 * 8 + lane() % 4 * 2 + i % 2].x;
-      y[i / 4][i % 4] = dequantize(int4s::finish(sums[first / 2 + i]), scale, factors_[i / 2 % 2]);
+      y[i / 4][i % 4] = dequantize(Int4Format::finish(sums[first / 2 + i]), scale, factors_[i / 2 % 2]);
     }
     if (rows_.epilogue.isSwiglu()) {
 #pragma unroll

@@ -9,7 +9,8 @@
 namespace warpfuse {
 namespace {
 
-constexpr int kThreads = 128, kGroups = 2;  // Of 16 rows, in a warp.
+constexpr int kTileKeys = 64, kThreads = 128;
+constexpr int kGroups = 2;  // Of 16 rows, in a warp.
 
 using Operand = View<const uint16_t, 4>;  // [batch, rows, heads, columns]
 
@@ -41,13 +42,11 @@ struct Tile {
   }
 };
 
-template <int HeadSize, int TileKeys>
+template <int HeadSize>
 struct Shared {
-  static constexpr int kHeadSize = HeadSize, kTileKeys = TileKeys;
-
   Tile<kTileRows, HeadSize> queries;
-  Tile<TileKeys, HeadSize> keys;
-  Tile<TileKeys, kValueSize> values;
+  Tile<kTileKeys, HeadSize> keys;
+  Tile<kTileKeys, kValueSize> values;
 
   // Not in registers, which the loop needs.
   Work work;
@@ -58,7 +57,7 @@ struct Shared {
 
   __device__ void initialize(const Params& p) {
     if (threadIdx.x >= 8) return;
-    const Work own = p.problem.workAt<TileKeys>(blockIdx.x);
+    const Work own = p.problem.workAt<kTileKeys>(blockIdx.x);
     auto pieceOf = [&](const Operand& of, int row, int head) { return of.at(own.batch, row, head) + 8 * threadIdx.x; };
     firstRows[threadIdx.x] = {pieceOf(p.q, own.firstRow, own.head), pieceOf(p.k, own.keys.first, own.keyHead),
                               pieceOf(p.kTail, own.keys.first, p.isTailShared ? 0 : own.keyHead),
@@ -69,13 +68,12 @@ struct Shared {
   __device__ const Pieces& first() const { return firstRows[threadIdx.x % 8]; }
 };
 
-template <class T, class Shared>
+template <class T, int HeadSize>
 class Warp {
-  static constexpr int kHeadSize = Shared::kHeadSize, kTileKeys = Shared::kTileKeys;
   using Scores = float[kGroups][kTileKeys / 2];
 
  public:
-  __device__ Warp(const Params& p, Shared& shared) : p_(p), shared_(shared), work_(shared.work) {}
+  __device__ Warp(const Params& p, Shared<HeadSize>& shared) : p_(p), shared_(shared), work_(shared.work) {}
 
   __device__ void attend() {
     shared_.queries.loadAsync(shared_.first().q, p_.q.strides[1], 0, work_.liveRows);
@@ -125,7 +123,7 @@ class Warp {
 #pragma unroll
     for (int i = 0; i < kGroups * kTileKeys / 2; ++i) scores[i % kGroups][i / kGroups] = 0;
 #pragma unroll
-    for (int piece = 0; piece < kHeadSize / 8; piece += 2) {
+    for (int piece = 0; piece < HeadSize / 8; piece += 2) {
       uint32_t q[kGroups][4];
       for (int i = 0; i < kGroups; ++i)
         ptx::loadMatrices(q[i], &shared_.queries.pieces[top() + 16 * i + lane() % 16][piece + lane() / 16]);
@@ -156,43 +154,35 @@ class Warp {
       Softmax<T>::round(weights[i], scores[i]);
       asm volatile("" : "+f"(softmax_[i].sum[0]), "+f"(softmax_[i].sum[1]));  // Or the sums would be added up last.
     }
-    forEachValueOperand<kTileKeys, kValueSize>([&](int key, int piece) { return &shared_.values.pieces[key][piece]; },
-                                               [&](int key, int column, const auto& v) {
-                                                 for (int i = 0; i < kGroups; ++i)
-                                                   ptx::multiplyTwo<T>(outputs_[i] + column / 2, weights[i] + key / 4,
-                                                                       v);
-                                               });
+    auto valueAt = [&](int key, int piece) { return &shared_.values.pieces[key][piece]; };
+    forEachValueOperand<kTileKeys, kValueSize>(valueAt, [&](int key, int column, const auto& v) {
+      for (int i = 0; i < kGroups; ++i) ptx::multiplyTwo<T>(outputs_[i] + column / 2, weights[i] + key / 4, v);
+    });
   }
 
   const Params& p_;
-  Shared& shared_;
+  Shared<HeadSize>& shared_;
   const Work& work_;
   Softmax<T> softmax_[kGroups];
   Outputs outputs_[kGroups] = {};
 };
 
-template <class T, class Shared>
+template <class T, int HeadSize>
 __global__ void __launch_bounds__(kThreads, 2) portableAttention(const __grid_constant__ Params p) {
   extern __shared__ __align__(128) uint8_t memory[];
-  auto& shared = *reinterpret_cast<Shared*>(memory);
+  auto& shared = *reinterpret_cast<Shared<HeadSize>*>(memory);
   ptx::enterGrid();
   shared.initialize(p);
   __syncthreads();
-  Warp<T, Shared> warp(p, shared);
+  Warp<T, HeadSize> warp(p, shared);
   if (shared.work.firstTile < shared.work.endTile) warp.attend();
   warp.store();
 }
 
-template <class T, class Shared>
-void addForm(const std::string& dtype) {
-  addKernel("portable." + dtype + "." + std::to_string(Shared::kHeadSize), portableAttention<T, Shared>,
-            {kThreads, sizeof(Shared)});
-}
-
 template <class T>
 void addDType(const std::string& name) {
-  addForm<T, Shared<192, 64>>(name);
-  addForm<T, Shared<128, 64>>(name);
+  addKernel("portable." + name + ".192", portableAttention<T, 192>, {kThreads, sizeof(Shared<192>)});
+  addKernel("portable." + name + ".128", portableAttention<T, 128>, {kThreads, sizeof(Shared<128>)});
 }
 
 WARPFUSE_KERNELS() {

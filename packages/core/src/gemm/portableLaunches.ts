@@ -6,14 +6,17 @@ import type { Product } from "./Product.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
+const hasFp8Weights = ({ weights }: Product): boolean => weights[0].dtype === "float8_e4m3fn";
+
 /** Waves times the bytes of a row of activations. In shorter products two blocks to an SM are faster (H100). */
 const LEAST_WIDE_WORK = 16_384;
 
 /** The weight rows of a tile. Wide tiles read a quarter less from L2, but only one fits an SM. */
-export function portableTileWidth({ rows, weightRows, depth, a, weights }: Product, { target }: Planner): 128 | 256 {
+export function portableTileWidth(gemm: Product, { target }: Planner): 128 | 256 {
+  const { rows, weightRows, depth, a } = gemm;
   const waves = (ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE)) / target.smCount;
   const isLong = waves >= 2 && waves * depth * itemBytes(a.dtype) >= LEAST_WIDE_WORK;
-  return isLong && weights[0].dtype !== "float8_e4m3fn" ? 256 : 128;
+  return isLong && !hasFp8Weights(gemm) ? 256 : 128;
 }
 
 /** `family` is the name given to `addTiles`. Whole tiles go down `band` before they move across. */
@@ -24,7 +27,7 @@ export function portableTilesLaunch(
   planner: Planner,
 ): Launch {
   const { rows, weightRows, depth, a, epilogue, blockScales } = gemm;
-  const tileRows = gemm.weights[0].dtype === "float8_e4m3fn" ? TILE / 2 : TILE;
+  const tileRows = hasFp8Weights(gemm) ? TILE / 2 : TILE;
   const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, width), band };
   const weights = gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it)));
   const params = { a, weights, out: planner.matrix(gemm.out), epilogue, blockScales, order, depth };
@@ -40,11 +43,11 @@ export function fitsFewRows(gemm: Product): boolean {
 }
 
 /** A second wave would leave memory idle between the two, so blocks shrink until all fit at once. */
-export function fewRowsWarps({ rows, weightRows, weights }: Product, { target }: Planner): 4 | 8 | 16 {
+export function fewRowsWarps(gemm: Product, { target }: Planner): 4 | 8 | 16 {
   // As `kIsHalved` in few_rows.cuh.
-  const isHalved = target.computeCapability[0] >= 10 && weights[0].dtype === "float8_e4m3fn" && rows > 8;
+  const isHalved = target.computeCapability[0] >= 10 && hasFp8Weights(gemm) && gemm.rows > 8;
   const sizes = isHalved ? ([8] as const) : ([16, 8] as const);
-  return sizes.find((it) => it * ceilDiv(weightRows, 32) <= RESIDENT_WARPS * target.smCount) ?? 4;
+  return sizes.find((it) => it * ceilDiv(gemm.weightRows, 32) <= RESIDENT_WARPS * target.smCount) ?? 4;
 }
 
 /** `family` is the name given to `addFewRows`, and `warps` share out a block's depth. */

@@ -1,5 +1,6 @@
 // The plan of hopper_int4.cu.
 import {
+  ACTIVATIONS,
   type HopperConfig,
   type HopperProgram,
   type Params,
@@ -19,7 +20,7 @@ function transposeOf(gemm: Product): Product {
   const { rowScales, dtype } = gemm.epilogue;
   const epilogue: Params = {
     ...{ rowScales: null, scales: [rowScales, rowScales], biases: [null, null], gate: null, residual: null },
-    ...{ rows: weightRows, columns: rows, dtype, activation: 0 },
+    ...{ rows: weightRows, columns: rows, dtype, activation: ACTIVATIONS.indexOf("none") },
   };
   return { ...gemm, rows: weightRows, weightRows: rows, isSwiglu: false, epilogue, halvesOf: () => [a, a] };
 }

@@ -29,21 +29,21 @@ struct FewRowsParams {
 
 using Words = Vector<uint32_t, 4>;
 
-// A lane's share of 64 bytes of each weight row, and of the activations that meet them, which are `Parts` times as
+// A lane's share of 64 bytes of each weight row, and of the activations that meet them, which are `kParts` times as
 // long.
-template <class F, int RowGroups, int Parts = F::kParts>
+template <class F, int RowGroups>
 struct LoadedChunk {
   using Format = F;
   static constexpr int kRowGroups = RowGroups;
 
   Words weights[4] = {};
-  Words a[RowGroups][Parts] = {};
+  Words a[RowGroups][F::kParts] = {};
 
   __device__ void load(const char* const* weightRows, const char* const* rows, int offset) {
     for (int i = 0; i < 4; ++i)
       reinterpret_cast<uint4&>(weights[i]) = __ldcs(reinterpret_cast<const uint4*>(weightRows[i] + offset));
     for (int i = 0; i < RowGroups; ++i) {
-      for (int j = 0; j < Parts; ++j) a[i][j] = reinterpret_cast<const Words*>(rows[i] + offset * Parts)[j];
+      for (int j = 0; j < F::kParts; ++j) a[i][j] = reinterpret_cast<const Words*>(rows[i] + offset * F::kParts)[j];
     }
   }
 
@@ -51,8 +51,6 @@ struct LoadedChunk {
   __device__ uint2 pairOfWords(int group, int word) const {
     return {a[group][word / 2][word % 2 * 2], a[group][word / 2][word % 2 * 2 + 1]};
   }
-
-  static __device__ typename F::Sum finish(typename F::Sum total) { return total; }
 };
 
 template <class F, int RowGroups, bool = F::kWidensWeights>
@@ -165,7 +163,7 @@ __global__ void __launch_bounds__(kIsHalved<ThisChunk> ? kMostThreads / 2 : kMos
   for (int row = warp; row < epilogue.rows; row += warps) {
     Sum total = 0;
     for (int w = 0; w < warps; ++w) total += partials[w][row][lane];
-    float y = dequantize(ThisChunk::finish(total), __shfl_sync(~0u, rowScales, row), factors);
+    float y = dequantize(F::finish(total), __shfl_sync(~0u, rowScales, row), factors);
     if (epilogue.isSwiglu()) y = swiglu(y, __shfl_down_sync(~0u, y, kHalf));
     if (lane >= columns || firstColumn + lane >= epilogue.columns) continue;
     if (!F::kIsInteger && epilogue.activation == Activation::Gelu) y = gelu(y);
