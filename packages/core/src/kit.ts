@@ -72,7 +72,7 @@ export type {
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
-export { isHopper } from "./op/targets.ts";
+export { isHopper, targetOf } from "./op/targets.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
 export { encodeFp8, writeFp8Rows } from "./quantize/writeFp8Rows.ts";
 export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";

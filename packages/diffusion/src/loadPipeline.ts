@@ -10,6 +10,7 @@ import {
   listed,
   oneOf,
   show,
+  targetOf,
   unexpected,
   warn,
 } from "@warpfuse/core/kit";
@@ -83,8 +84,8 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const quantize = oneOf(undefined, "int8", "fp8")(options.quantize, "quantize");
     const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
-    if (attention && !isHopper(device.info))
-      warn(`attention: "fp8" needs a Hopper GPU, so ${device.info.name} computes it in BF16.`);
+    if (attention && !isHopper(targetOf(device)))
+      warn(`attention: "fp8" needs Hopper's programs, so ${device.info.name} computes it in BF16.`);
     if (onProgress !== undefined && typeof onProgress !== "function")
       throw unexpected("onProgress", "a function", onProgress);
     const folder = await openPipelineFolder(model, { onProgress, signal });

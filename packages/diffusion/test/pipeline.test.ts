@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { RTX_4090, saveTensors } from "@warpfuse/core";
-import { isHopper, relativeError } from "@warpfuse/core/kit";
+import { Graph, saveTensors } from "@warpfuse/core";
+import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import sharp from "sharp";
 import { expect, test, vi } from "vitest";
@@ -68,9 +68,22 @@ describeDevices("the pipeline", (device) => {
     expect(error).toSatisfy((it) => it > allowed / 10 && it < allowed);
   });
 
-  test.skipIf(!isHopper(device?.info ?? RTX_4090))("stays close with attention in 8 bits", async () => {
+  test("attention in 8 bits stays close, and warns just where it has no effect", async () => {
     const found = await openCase("longcat-edit-turbo");
-    expect(await relativeError(await latentsOf(found, { device, attention: "fp8" }), found.latents)).toBeLessThan(0.02);
+    using warned = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    const [plain, latents] = [await latentsOf(found, { device }), await latentsOf(found, { device, attention: "fp8" })];
+    expect(await relativeError(latents, found.latents)).toBeLessThan(0.02);
+    const hasEffect = (await relativeError(latents, plain)) > 0;
+    expect(warned.mock.calls.map(([text]) => text)).toEqual(hasEffect ? [] : [expect.stringContaining("in BF16")]);
+  });
+
+  test("every step of a non-square edit replays the graph that the first request captured", async () => {
+    const { folder, request } = await openCase("longcat-edit-turbo");
+    expect(request.width).not.toBe(request.height);
+    using pipeline = await loadPipeline(folder, { device });
+    using replayed = vi.spyOn(Graph.prototype, "replayAfter");
+    for (const steps of [2, 3]) await pipeline.generate({ ...request, steps });
+    expect([replayed.mock.calls.length, new Set(replayed.mock.contexts).size]).toEqual([5, 1]);
   });
 
   test("a seed repeats its latents after another size, a signal stops the steps, and nothing leaks", async () => {
