@@ -11,13 +11,12 @@ import { fluxEncoder } from "../../packages/diffusion/dist/encoders/fluxEncoder.
 import { longCatEncoder } from "../../packages/diffusion/dist/encoders/longCatEncoder.js";
 import type { PromptEncoder } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
 import type { ImageRequest } from "../../packages/diffusion/dist/index.js";
-import type { ModelOptions } from "../../packages/diffusion/dist/models/loadModels.js";
 import { defaultsOf } from "../../packages/diffusion/dist/pipeline/ImageRequest.js";
 import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
 import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
 import { saveReport } from "./saveReport.ts";
 import { seededEncoderFiles } from "./seededEncoders.ts";
-import { imageConfigs, seededImageModels } from "./seededImageModels.ts";
+import { EIGHT_BITS, imageConfigs, type Mode, seededImageModels, showMode } from "./seededImageModels.ts";
 
 const { tiny } = parseArgs({ options: { tiny: { type: "boolean", default: false } } }).values;
 const [gpu, configs, folder] = [
@@ -25,7 +24,6 @@ const [gpu, configs, folder] = [
   imageConfigs(tiny),
   mkdtempSync(join(tmpdir(), "warpfuse-")),
 ];
-const EIGHT_BITS = { quantize: "int8", attention: "fp8" } as const;
 
 /** Such a card has 24 GiB, of which its driver and this process's kernels take up to one. */
 const SMALL_CARD_BYTES = 23 * 2 ** 30;
@@ -33,9 +31,9 @@ const SMALL_CARD_BYTES = 23 * 2 ** 30;
 /** With the time of the last call of its encoders, to the end of their work on the device. */
 async function seededPipeline(
   family: "flux" | "longcat",
-  options: Partial<ModelOptions>,
+  mode: Mode,
 ): Promise<{ pipeline: Pipeline; encoders: number }> {
-  const models = await seededImageModels(configs[family], configs.vae, { device: gpu, ...options });
+  const models = await seededImageModels(configs[family], configs.vae, { device: gpu, ...mode });
   const [{ config }, files] = [models.transformer, seededEncoderFiles(family, tiny)];
   const encoder = await (family === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, true));
   const timed: PromptEncoder = async (job) => {
@@ -57,13 +55,8 @@ async function seededPipeline(
 }
 
 /** The median of `count` requests, after a first one that loads the encoders and captures the graph. */
-async function time(
-  family: "flux" | "longcat",
-  options: Partial<ModelOptions>,
-  request: ImageRequest,
-  count: number,
-): Promise<object> {
-  const seeded = await seededPipeline(family, options);
+async function time(family: "flux" | "longcat", mode: Mode, request: ImageRequest, count: number): Promise<object> {
+  const seeded = await seededPipeline(family, mode);
   using pipeline = seeded.pipeline;
   const runs: Record<"milliseconds" | "encoders" | "saving", number>[] = [];
   for (let seed = 0; seed <= count; seed++) {
@@ -85,7 +78,7 @@ async function time(
   ]);
   const row = {
     model: family,
-    mode: options.quantize ? "INT8, FP8 attention" : "BF16",
+    mode: showMode(mode, gpu),
     ...Object.fromEntries(medians),
   };
   console.error(row);

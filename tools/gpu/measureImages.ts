@@ -12,7 +12,7 @@ import { Denoiser } from "../../packages/diffusion/dist/pipeline/Denoiser.js";
 import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
 import { Peers } from "./Peers.ts";
 import { saveReport } from "./saveReport.ts";
-import { imageConfigs, seededImageModels } from "./seededImageModels.ts";
+import { EIGHT_BITS, imageConfigs, type Mode, seededImageModels, showMode } from "./seededImageModels.ts";
 
 const { values: flags } = parseArgs({
   options: { tiny: { type: "boolean", default: false }, alone: { type: "boolean", default: false } },
@@ -20,13 +20,7 @@ const { values: flags } = parseArgs({
 const [gpu, configs] = [device(flags.tiny ? undefined : "cuda"), imageConfigs(flags.tiny)];
 const size = (real: number): number => (flags.tiny ? 2 : real);
 
-const MODES = {
-  BF16: {},
-  INT8: { quantize: "int8" },
-  "INT8, FP8 attention": { quantize: "int8", attention: "fp8" },
-  "FP8, FP8 attention": { quantize: "fp8", attention: "fp8" },
-} as const;
-type Mode = keyof typeof MODES;
+const [BF16, INT8, FP8]: Mode[] = [{}, { quantize: "int8" }, { quantize: "fp8", attention: "fp8" }];
 
 const EDIT = { family: "longcat", grid: { rows: size(53), columns: size(79) }, text: size(859), steps: 8 } as const;
 const FLUX = { family: "flux", grid: { rows: size(64), columns: size(64) }, text: size(512), steps: size(28) } as const;
@@ -56,7 +50,7 @@ async function beside(peer: Peers | undefined, runs: number, run: () => Tensor |
 async function timeDenoising({ family, grid, text, steps }: Work, mode: Mode, peer?: Peers): Promise<object> {
   const { transformer: model, owned } = await seededImageModels(configs[family], configs.vae, {
     device: gpu,
-    ...MODES[mode],
+    ...mode,
   });
   const schedule = readSchedule({ _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 });
   using denoiser = new Denoiser({ device: gpu, kind: family === "flux" ? family : "longcat-edit", model, schedule });
@@ -68,7 +62,7 @@ async function timeDenoising({ family, grid, text, steps }: Work, mode: Mode, pe
     denoiser.denoise({ promptEmbeds, pooledEmbeds, reference, grid, steps, guidance: 3.5, seed: 4 }),
   );
   for (const it of owned) it[Symbol.dispose]();
-  return { model: family, steps, mode, ...times };
+  return { model: family, steps, mode: showMode(mode, gpu), ...times };
 }
 
 async function timeDecoding(peer?: Peers): Promise<object> {
@@ -94,10 +88,10 @@ async function measureErrors(folder: string, request: object): Promise<object[]>
   const rows = [
     await errorsOf("diffusers, BF16", tensors["bfloat16 latents"], await tensors["bfloat16 pixels"].toBytes()),
   ];
-  for (const [mode, options] of Object.entries(MODES)) {
-    using pipeline = await loadPipeline(folder, { device: gpu, ...options });
+  for (const mode of [BF16, INT8, EIGHT_BITS, FP8]) {
+    using pipeline = await loadPipeline(folder, { device: gpu, ...mode });
     const { latents, pixels } = await pipeline.generate({ noise, promptEmbeds, pooledEmbeds, ...request });
-    rows.push(await errorsOf(mode, want.device.tensor(latents, want.shape, "float32"), pixels));
+    rows.push(await errorsOf(showMode(mode, gpu), want.device.tensor(latents, want.shape, "float32"), pixels));
   }
   return rows;
 }
@@ -131,11 +125,11 @@ const [errors, ...peers] = await Promise.all([
 const decoding = await timeDecoding(peers[3]);
 const denoising: object[] = [];
 for (const [work, mode, peer] of [
-  [EDIT, "BF16", peers[0]],
-  [EDIT, "INT8"],
-  [EDIT, "INT8, FP8 attention", peers[1]],
-  [EDIT, "FP8, FP8 attention"],
-  [FLUX, "INT8, FP8 attention", peers[2]],
+  [EDIT, BF16, peers[0]],
+  [EDIT, INT8],
+  [EDIT, EIGHT_BITS, peers[1]],
+  [EDIT, FP8],
+  [FLUX, EIGHT_BITS, peers[2]],
 ] as const) {
   denoising.push(await timeDenoising(work, mode, peer));
   gpu.trim();

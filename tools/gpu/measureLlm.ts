@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
-import { median, oneOf } from "../../packages/core/dist/kit.js";
+import { median, oneOf, targetOf } from "../../packages/core/dist/kit.js";
 import { saveReport } from "./saveReport.ts";
 import { freshPrompt, seeded27b } from "./seeded27b.ts";
 import { callsOfStep, timePromptCalls, timeStepCalls } from "./timeLayerCalls.ts";
@@ -21,7 +21,7 @@ const gpu = device(flags.tiny ? undefined : "cuda");
 
 /** The launches of the decoding graph by operation: kernels, library calls, and fills and copies of scratch. */
 function countLaunches(): Record<string, number> {
-  const plans = callsOfStep(runner).plans(gpu.kind === "cuda" ? gpu.info : H100);
+  const plans = callsOfStep(runner).plans(gpu.kind === "cuda" ? targetOf(gpu) : H100);
   const counts: Record<string, number> = {};
   for (const { plan, scratches, libraryCall } of plans) {
     assert.deepEqual(plan.copies, [], `${plan.op} copies an operand`);

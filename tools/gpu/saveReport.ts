@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Device } from "../../packages/core/dist/index.js";
+import { settings } from "../../packages/core/dist/settings.js";
 import { COMMIT_FILE } from "./bundleForGpu.ts";
 
-/** Prints it, and writes it to `$OUT`. */
+/** Prints it, and writes `$OUT/NAME.json`; under WARPFUSE_PORTABLE=1, `NAME.portable.json`. */
 export function saveReport(name: string, device: Device, figures: object): void {
   const commit = existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : undefined;
   const report = { commit, device: device.info.name, weights: "seeded", ...figures };
@@ -11,5 +12,5 @@ export function saveReport(name: string, device: Device, figures: object): void 
   console.log(json);
   const out = process.env.OUT ?? ".reports";
   mkdirSync(out, { recursive: true });
-  writeFileSync(join(out, `${name}.json`), `${json}\n`);
+  writeFileSync(join(out, `${name}${settings.portable ? ".portable" : ""}.json`), `${json}\n`);
 }

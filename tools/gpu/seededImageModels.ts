@@ -1,6 +1,7 @@
 // Flux and LongCat at their real sizes, on weights made on the device.
 import { crc32 } from "node:zlib";
-import { product } from "../../packages/core/dist/kit.js";
+import type { Device } from "../../packages/core/dist/index.js";
+import { isHopper, product, targetOf } from "../../packages/core/dist/kit.js";
 import { loadModels, type ModelOptions, type Models } from "../../packages/diffusion/dist/models/loadModels.js";
 import { readTransformerConfig } from "../../packages/diffusion/dist/models/transformerConfig.js";
 import { transformerTable } from "../../packages/diffusion/dist/models/transformerTable.js";
@@ -9,6 +10,16 @@ import { vaeTable } from "../../packages/diffusion/dist/models/vaeTable.js";
 import { tensorsOf, type WeightSource, type WeightTable } from "../../packages/layers/dist/index.js";
 
 export type Configs = Record<"flux" | "longcat" | "vae", object>;
+
+export type Mode = Pick<ModelOptions, "quantize" | "attention">;
+
+export const EIGHT_BITS: Mode = { quantize: "int8", attention: "fp8" };
+
+/** Names what `device` runs: the portable programs keep attention in BF16. */
+export function showMode({ quantize, attention }: Mode, device: Device): string {
+  const products = quantize?.toUpperCase() ?? "BF16";
+  return attention && isHopper(targetOf(device)) ? `${products}, FP8 attention` : products;
+}
 
 /** As in the folders' config.json. Tiny ones try a tool out on the CPU. */
 export function imageConfigs(isTiny: boolean): Configs {
