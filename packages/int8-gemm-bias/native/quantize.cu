@@ -29,8 +29,8 @@ __global__ void __launch_bounds__(kMostThreads) quantizeRow(const __grid_constan
   const int chunk = 16 * blockDim.x, own = 16 * threadIdx.x;
   auto widen = [&](StoredSixteen<T>& stored) {
     alignas(16) Sixteen values;
-    for (int i = 0; i < 16; ++i) values.x[i] = stored[i];
-    if (p.rotation.group > 1) values.rotate(p.rotation, &exchange->x);
+    stored.widen(values.x);
+    if (p.rotation.group > 1) values.rotate<sizeof(T) == 2>(p.rotation, &exchange->x);
     return values;
   };
   auto read = [&](int first) {

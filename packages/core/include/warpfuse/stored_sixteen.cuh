@@ -10,6 +10,18 @@ struct StoredSixteen {
 
   __device__ T& operator[](int i) { return vectors[i * sizeof(T) / 16][i % (16 / sizeof(T))]; }
 
+  __device__ void widen(float (&values)[16]) {
+    for (int i = 0; i < 16; i += 2) {
+      float2 pair;
+      if constexpr (sizeof(T) == 2) {
+        pair = unpackPair<T>(reinterpret_cast<uint32_t&>((*this)[i]));
+      } else {
+        pair = {(*this)[i], (*this)[i + 1]};
+      }
+      values[i] = pair.x, values[i + 1] = pair.y;
+    }
+  }
+
   __device__ void loadAligned(const T* values) {
     for (int i = 0; i < sizeof(T); ++i)
       reinterpret_cast<uint4&>(vectors[i]) = reinterpret_cast<const uint4*>(values)[i];

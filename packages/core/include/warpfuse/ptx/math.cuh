@@ -1,4 +1,4 @@
-// The special-function unit's approximations, each one instruction. They flush subnormals to zero.
+// Arithmetic that is one instruction, and what is made of it. The approximations flush subnormals to zero.
 #pragma once
 
 namespace warpfuse::ptx {
@@ -10,6 +10,12 @@ __device__ inline float exp2Approximate(float x) {
 
 __device__ inline float reciprocalApproximate(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Where `fmaxf` would pass over a NaN, this gives one, with no sign.
+__device__ inline float maxOrNan(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 }
 
