@@ -5,6 +5,8 @@
 // reads its old entries before it writes the new. An entry is the key, the part's update, the decay, and 1 if it is in
 // use. With room for several steps, accepted entries stay in the log until the next draft would not fit, and only then
 // is the state stored. The first entry counts those that stay.
+#include <warpfuse/ptx/barrier.cuh>
+
 #include "snapshots.cuh"
 
 namespace warpfuse {
@@ -24,6 +26,8 @@ struct alignas(16) Entry {
 // One block's part of the log. A warp moves one entry at a time.
 template <int Keys>
 struct Log {
+  static constexpr int kVectors = sizeof(Entry<Keys>) / 16;
+
   const Params& p;
   float* part;
 
@@ -34,24 +38,44 @@ struct Log {
     return [=](int i) -> float& { return first[i * pitch]; };
   }
 
+  // In a dense log, an entry lies as it does in shared memory.
+  __device__ float4* vectorsAt(int t) const { return reinterpret_cast<float4*>(part) + t * kVectors; }
+
   __device__ float& settled() const { return entryAt(0)(p.keys + kPartValues + 2); }
   __device__ int mostSettled() const { return (p.logSteps - 1) * p.sequences.width; }
 
+  // A wait for copies must follow.
   __device__ void read(int t, Entry<Keys>& entry) const {
     const int lane = threadIdx.x % 32;
+    if (p.isLogDense) {
+#pragma unroll
+      for (int i = 0; i < kVectors; i += 32)
+        ptx::copyAsyncIf(reinterpret_cast<float4*>(&entry) + i + lane, vectorsAt(t) + i + lane, i + lane < kVectors);
+      return;
+    }
     const auto at = entryAt(t);
-    float key[Keys / 32], update[kPartValues / 32];
-    for (int i = 0; i < Keys / 32; ++i) key[i] = 32 * i + lane < p.keys ? at(32 * i + lane) : 0;
-    for (int i = 0; i < kPartValues / 32; ++i) update[i] = at(p.keys + 32 * i + lane);
-    const float tail = at(p.keys + kPartValues + lane % kTailFloats);
-    for (int i = 0; i < Keys / 32; ++i) entry.key[32 * i + lane] = key[i];
-    for (int i = 0; i < kPartValues / 32; ++i) entry.update[32 * i + lane] = update[i];
-    if (lane < kTailFloats) entry.tail[lane] = tail;
+    auto* floats = reinterpret_cast<float*>(&entry);
+#pragma unroll 1
+    for (int i = lane; i < 4 * kVectors; i += 32) {
+      if (p.keys <= i && i < Keys) {
+        floats[i] = 0;
+      } else {
+        ptx::copyWordAsync(floats + i, &at(i < Keys ? i : i - Keys + p.keys));
+      }
+    }
   }
 
   // By now the token's values have been replaced by its update.
   __device__ void write(int t, const Token<Keys>& token, bool isInUse) const {
     const int lane = threadIdx.x % 32;
+    if (p.isLogDense) {
+      auto put = [&](int i, float4 four) { vectorsAt(t)[i] = isInUse ? four : float4{}; };
+      for (int i = 0; i < Keys / 4; i += 32) put(i + lane, reinterpret_cast<const float4*>(token.key)[i + lane]);
+      float4 rest = lane == kPartValues / 4 ? float4{token.decay, 1} : float4{};
+      if (lane < kPartValues / 4) rest = reinterpret_cast<const float4*>(token.values)[lane];
+      if (Keys / 4 + lane < kVectors) put(Keys / 4 + lane, rest);
+      return;
+    }
     const auto at = entryAt(t);
     for (int i = 0; i < Keys / 32; ++i) {
       if (32 * i + lane < p.keys) at(32 * i + lane) = isInUse ? token.key[32 * i + lane] : 0;
@@ -79,22 +103,26 @@ __global__ void __launch_bounds__(kMostThreads, Tile::kBlocksPerSm) deferred(con
   if (!kIsCommit && rows.count == 0) return;
   const Start start = sequences.startAt(sequences.slots(place.sequence, 0), sequences.accepted(place.sequence));
   const Log<kKeys> log{p, p.log.at(start.slot, place.head, place.part)};
+  // The first entries do not wait for their count.
+  auto beginLoads = [&] {
+    if (warp < log.mostSettled() + start.accepted) log.read(warp, entries[warp]);
+    snapshots.beginLoad(start.slot);
+  };
   if constexpr (kIsCommit) {
-    if (start.isValid) snapshots.beginLoad(start.slot);
+    if (start.isValid) beginLoads();
   } else {
     const EarlyToken<kKeys> early(p, place, rows);
-    if (start.isValid) snapshots.beginLoad(start.slot);
+    if (start.isValid) beginLoads();
     early.stageAll(p, place, rows, tokens);
   }
   if (!start.isValid) return;
-  // The first entries do not wait for their count.
   const float count = p.logSteps > 1 ? log.settled() : 0;
-  if (warp < log.mostSettled() + start.accepted) log.read(warp, entries[warp]);
   const int wanted = min(max(int(count), 0), log.mostSettled()) + start.accepted;
 #pragma unroll 1
   for (int t = warp + warps; t < wanted; t += warps) log.read(t, entries[t]);
+  ptx::commitCopies();
   p.prefetchForLaterBlock();
-  snapshots.beforeBarrier();
+  ptx::waitForCopies<0>();
   __syncthreads();
 
   tile.widen(snapshots.finishLoad());

@@ -34,16 +34,19 @@ struct Params {
   FloatView<1> aLog, dtBias;  // [heads]
   View<void, 4> state;        // [pool, heads, keys, values]
   View<float, 5> log;         // See deferred.cu.
-  uint32_t logSteps, heads, headsPerKey, blocksPerHead;
+  bool isLogDense;
+  uint32_t logSteps;
+  Divisor heads, headsPerKey, blocksPerHead;
   int32_t keys, values, blockValues;
   float scale;
   Prefetch prefetch;
-  WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, logSteps, heads, headsPerKey, blocksPerHead,
-                  keys, values, blockValues, scale, prefetch)
+  WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, isLogDense, logSteps, heads, headsPerKey,
+                  blocksPerHead, keys, values, blockValues, scale, prefetch)
 
   __device__ Place place(uint32_t ahead = 0) const {
-    uint32_t block = blockIdx.x - sequences.sweepers + ahead, pair = block / blocksPerHead;
-    return {int(pair / heads), int(pair % heads), int(block % blocksPerHead), int(block % blocksPerHead) * blockValues};
+    const auto [pair, part] = blocksPerHead.divide(blockIdx.x - sequences.sweepers + ahead);
+    const auto [sequence, head] = heads.divide(uint32_t(pair));
+    return {int(sequence), int(head), int(part), int(part) * blockValues};
   }
 
   // Only the last warp looks, and for the others it is not valid.
@@ -80,7 +83,7 @@ struct Params {
   __device__ bool sweep() const {
     if (blockIdx.x >= sequences.sweepers) return false;
     sequences.sweep([&](int64_t row) {
-      for (int i = 4 * threadIdx.x; i < heads * values; i += 4 * blockDim.x) {
+      for (int i = 4 * threadIdx.x; i < int(heads.value) * values; i += 4 * blockDim.x) {
         *reinterpret_cast<uint2*>(out.at(row, i / values) + i % values) = {};
       }
     });
@@ -102,7 +105,7 @@ struct RawToken {
   RawFloat a, b, aLog, dtBias;
 
   __device__ RawToken(const Params& p, const Place& place, int64_t row) {
-    const int column = threadIdx.x % 32 * 4, keyHead = place.head / p.headsPerKey;
+    const int column = threadIdx.x % 32 * 4, keyHead = p.headsPerKey.divide(uint32_t(place.head)).quotient;
     auto load = [](const uint16_t* four) { return *reinterpret_cast<const uint2*>(four); };
 #pragma unroll
     for (int i = 0; i < Keys / 128; ++i) {

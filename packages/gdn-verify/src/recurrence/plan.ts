@@ -1,6 +1,7 @@
 import type { Config } from "@warpfuse/core";
 import {
   ceilDiv,
+  divisor,
   type InputRules,
   itemBytes,
   type Operand,
@@ -113,9 +114,11 @@ export function plan(
   const vectors = (operand: Operand | undefined): Operand | null => (operand ? planner.alignedRows(operand, 8) : null);
   const params = {
     ...{ q: vectors(q), k: vectors(k), v: vectors(v), out: vectors(results.out) },
-    ...{ sequences, a, b, aLog, dtBias, state, log, logSteps, heads, blocksPerHead, keys, values, blockValues },
-    prefetch,
-    headsPerKey: q ? heads / q.shape[1] : 1,
+    ...{ sequences, a, b, aLog, dtBias, state, log, logSteps, keys, values, blockValues, prefetch },
+    isLogDense: log !== null && keys === paddedKeys && log.isContiguous && log.hasAlignedRows(),
+    heads: divisor(heads),
+    blocksPerHead: divisor(blocksPerHead),
+    headsPerKey: divisor(q ? heads / q.shape[1] : 1),
     scale: options.scale ?? keys ** -0.5,
   };
   const blocks = sequences.sweepers + batch * heads * blocksPerHead;
