@@ -33,7 +33,7 @@ function toy() {
     [100, 2],
     [1000, 3],
   ].map(([size, tile]) => ({ ...keyFor(size), config: { tile } }));
-  writeFileSync(table, JSON.stringify({ rows }));
+  writeFileSync(table, JSON.stringify({ rows, otherCards: { "NVIDIA H200": [{ ...rows[0], config: { tile: 4 } }] } }));
   const op = defineOp({
     name: "toy",
     inputs: { x: { dtypes: ["float32", "float16"] } },
@@ -66,6 +66,11 @@ test("explicit beats the cache, which beats the nearest row of the table, which 
   await writeTuned(keyFor(100), { tile: 4 });
   expect([choice(100), choice(101), choice(100, { config: { splits: 2 } })]).toEqual(["cache 4", "table 2", "cache 4"]);
   expect(choice(100, { config: { tile: 3 } })).toBe("explicit 3");
+});
+
+test("a card with rows of its own takes those, and any other Hopper card the H100's", () => {
+  const on = (name) => toy().choice(100, { target: { ...H100, name } });
+  expect([on("NVIDIA H200"), on("NVIDIA H100 PCIe")]).toEqual(["table 4", "table 2"]);
 });
 
 test("results for another GPU or kernel version, or that the plan refuses, are passed over", async () => {

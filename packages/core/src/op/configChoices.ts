@@ -14,7 +14,13 @@ interface TableRow {
   readonly config: Config;
 }
 
-const tables = new Map<URL, readonly TableRow[]>();
+/** `rows` serve every Hopper GPU but those that `otherCards` names. */
+interface Table {
+  readonly rows: readonly TableRow[];
+  readonly otherCards?: Readonly<Record<string, readonly TableRow[]>>;
+}
+
+const tables = new Map<URL, Table>();
 
 /** Sizes are compared by ratio; everything else must be equal. */
 function distance(first: Problem, second: Problem): number {
@@ -27,9 +33,11 @@ function distance(first: Problem, second: Problem): number {
   }, 1);
 }
 
-function nearestRow(table: URL, { op, problem }: TuningKey, reach = 16): Config | undefined {
-  if (!tables.has(table)) tables.set(table, JSON.parse(readFileSync(table, "utf8")).rows);
-  const rows = (tables.get(table) ?? []).filter((row) => row.op === op && distance(problem, row.problem) <= reach);
+function nearestRow(url: URL, { op, problem, gpu }: TuningKey, reach = 16): Config | undefined {
+  const table: Table = tables.get(url) ?? JSON.parse(readFileSync(url, "utf8"));
+  tables.set(url, table);
+  const ofCard = table.otherCards?.[gpu] ?? table.rows;
+  const rows = ofCard.filter((row) => row.op === op && distance(problem, row.problem) <= reach);
   return rows.sort((a, b) => distance(problem, a.problem) - distance(problem, b.problem))[0]?.config;
 }
 
