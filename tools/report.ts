@@ -43,7 +43,7 @@ function groupSection(name: string, rows: readonly ResultRow[], group: TargetGro
     ...[row.microseconds, ...peers.map((peer) => row.peers[peer])].map(showTime),
     ...(group ? [ratioOf(row, group).toFixed(3)] : []),
   ]);
-  return `**${name}** (\`${rows[0].op}\`)\n\n${table(["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])], cells)}`;
+  return `**${name}** (\`${rows[0].op}\`${rows[0].commit ? `, commit ${rows[0].commit}` : ""})\n\n${table(["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])], cells)}`;
 }
 
 function packageSection(name: string, { card, date, versions, commit, rows }: Results): string {

@@ -12,6 +12,8 @@ export interface ResultRow {
   readonly notes?: Problem;
   /** Each peer's microseconds, and the floor's. */
   readonly peers: Readonly<Record<string, number>>;
+  /** Set where the row is older than the rest of its recording. */
+  readonly commit?: string;
 }
 
 export interface Results {

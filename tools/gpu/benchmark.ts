@@ -1,6 +1,6 @@
 // Times packages beside their peers, and writes FOLDER/PACKAGE.json; under WARPFUSE_PORTABLE=1, PACKAGE.portable.json.
-// Usage: benchmark.ts FOLDER [--all-peers] PACKAGE...
-import { readFileSync, writeFileSync } from "node:fs";
+// Usage: benchmark.ts FOLDER [--all-peers] [--groups PATTERN] PACKAGE...
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { problemsOf } from "../../packages/cli/dist/benchmarkProblems.js";
 import { measure } from "../../packages/cli/dist/measure.js";
@@ -15,11 +15,24 @@ import { measureHost } from "./measureHost.ts";
 import { measureLayers } from "./measureLayers.ts";
 import { Peers } from "./Peers.ts";
 
-const { values, positionals } = parseArgs({ allowPositionals: true, options: { "all-peers": { type: "boolean" } } });
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { "all-peers": { type: "boolean" }, groups: { type: "string", default: "" } },
+});
 const [folder, ...packages] = positionals;
 const gpu = device("cuda");
 const isPortable = settings.portable;
 using peers = new Peers();
+
+const isAsked = (group: string): boolean => new RegExp(values.groups).test(group);
+
+/** What this card's recording has of the groups that are not measured now. */
+function keptRows(name: string): ResultRow[] {
+  const path = `packages/${name}/bench/${isPortable ? "portable" : `results/${gpu.info.name.split(" ")[1]}`}.json`;
+  if (!existsSync(path)) return [];
+  const { rows, commit } = readJson<Results>(path);
+  return rows.filter(({ group }) => !isAsked(group)).map((row) => ({ commit, ...row }));
+}
 
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
 
@@ -33,7 +46,7 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
   const { workloads }: { workloads: Workload[] } = await import(`../../packages/${packageName}/dist/workloads.js`);
   const problems = problemsOf({
     name: `@warpfuse/${packageName}`,
-    targets: groupsOf(packageName, isPortable),
+    targets: groupsOf(packageName, isPortable).filter(({ name }) => isAsked(name)),
     workloads,
   });
   const rows: ResultRow[] = [];
@@ -66,7 +79,7 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
     rows.push(row);
     console.log(`${showProblem(shape)}: ${microseconds} ${JSON.stringify(times)} ${ratioOf(row, group).toFixed(3)}`);
   }
-  return rows;
+  return [...rows, ...keptRows(packageName)];
 }
 
 const isTimed = (name: string): boolean => groupsOf(name, isPortable).length > 0 || (name === "core" && !isPortable);
@@ -84,7 +97,7 @@ for (const name of packages.filter(isTimed)) {
         ? measureLayers(gpu, peers)
         : measureKernels(name)),
   };
-  for (const group of groupsOf(name, isPortable)) {
+  for (const group of groupsOf(name, isPortable).filter((it) => isAsked(it.name))) {
     const { ratio, worst, isMet } = judge(group, results.rows);
     console.log(
       `${group.name}: ${ratio.toFixed(3)}, worst ${worst.toFixed(3)}, need ${group.need}: ${isMet ? "met" : "MISSED"}`,

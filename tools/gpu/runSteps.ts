@@ -12,6 +12,7 @@ const { values: flags, positionals: packages } = parseArgs({
     steps: { type: "string", default: "test,portable,memcheck,synccheck,oracle,bench" },
     seconds: { type: "string", default: "90" },
     "all-peers": { type: "boolean", default: false },
+    groups: { type: "string", default: "" },
   },
 });
 const out = process.env.OUT ?? ".reports";
@@ -46,6 +47,14 @@ function sanitizer(tool: string, pattern = SMALL): Step {
 const kernels = packages.filter((name) => existsSync(`packages/${name}/src/workloads.ts`));
 const others = packages.filter((name) => !kernels.includes(name));
 const withOracle = packages.filter((name) => existsSync(`tools/oracle/full_size/${name.replaceAll("-", "_")}.py`));
+const benchmark = [
+  "node",
+  "tools/gpu/benchmark.ts",
+  out,
+  `--groups=${flags.groups}`,
+  ...(flags["all-peers"] ? ["--all-peers"] : []),
+  ...packages,
+];
 const STEPS: Record<string, Step> = {
   test: { command: vitest("\\[cuda\\]") },
   portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
@@ -58,15 +67,8 @@ const STEPS: Record<string, Step> = {
   tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
   full: { command: ["node", "tools/gpu/checkFullCard.ts"], isAlone: true },
   tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isAlone: true },
-  bench: {
-    command: ["node", "tools/gpu/benchmark.ts", out, ...(flags["all-peers"] ? ["--all-peers"] : []), ...packages],
-    isAlone: true,
-  },
-  "portable-bench": {
-    command: ["node", "tools/gpu/benchmark.ts", out, ...packages],
-    env: { WARPFUSE_PORTABLE: "1" },
-    isAlone: true,
-  },
+  bench: { command: benchmark, isAlone: true },
+  "portable-bench": { command: benchmark, env: { WARPFUSE_PORTABLE: "1" }, isAlone: true },
 };
 
 async function runStep(name: string): Promise<void> {
