@@ -18,7 +18,8 @@ struct Params {
   Scales rowScales, colScales;
   bool roundsUp;
   uint32_t tilesAcross;  // The grid covers the scales' padding too.
-  WARPFUSE_FIELDS(source, rowData, colData, rowScales, colScales, roundsUp, tilesAcross)
+  uint32_t ahead;        // A block prefetches the tile this far on, unless that is 0.
+  WARPFUSE_FIELDS(source, rowData, colData, rowScales, colScales, roundsUp, tilesAcross, ahead)
 };
 
 // A tile of fewer than 32 rows holds no column block, so it serves the rowwise layout alone.
@@ -86,6 +87,17 @@ struct Tile {
     }
   }
 
+  // A thread for each line of L2.
+  __device__ void prefetchLaterTile() const {
+    constexpr int kLines = (kColumns + Source::kLineColumns - 1) / Source::kLineColumns;
+    static_assert(kRows * kLines <= kThreads);
+    if (p.ahead == 0 || threadIdx.x >= kRows * kLines) return;
+    const unsigned tile = blockIdx.x + p.ahead;
+    const int64_t row = firstRowOf(tile / p.tilesAcross) + rowOffset(threadIdx.x / kLines);
+    const int64_t column = int64_t(tile % p.tilesAcross) * kColumns + threadIdx.x % kLines * Source::kLineColumns;
+    if (row < p.source.rows && column < p.source.columns) Source::prefetch(p.source, row, column);
+  }
+
   __device__ void quantizeRows() const {
     const unsigned vector = threadIdx.x % kVectors;
     const int64_t column = firstColumn + 8 * vector;
@@ -100,6 +112,7 @@ struct Tile {
         isInside[i] = rowOffset(first + i * kRowsAtOnce) < rowsInside;
         if (isInside[i]) inputs[i].load(p.source, rowAt(first + i * kRowsAtOnce), column);
       }
+      if (top == 0) prefetchLaterTile();
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) quantizeRow(inputs[i], first + i * kRowsAtOnce, vector, isInside[i]);
     }

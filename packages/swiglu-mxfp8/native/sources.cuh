@@ -1,6 +1,7 @@
 // What is quantised. A source loads its inputs for eight columns of a row, and later turns them into one run for each
 // of its outputs. Zeros in give zeros out, which is how a tile's margin is filled.
 #pragma once
+#include <warpfuse/ptx/cache.cuh>
 #include <warpfuse/ptx/math.cuh>
 
 #include "run.cuh"
@@ -31,12 +32,17 @@ __device__ inline float sigmoid(float gate) {
 }
 
 struct Forward {
-  static constexpr int kOutputs = 1, kHalves = 1;
+  static constexpr int kOutputs = 1, kHalves = 1, kLineColumns = 64;
   Words gate, up;
 
   __device__ void load(const SourceParams& p, int64_t row, int64_t column) {
     gate = loadOnce(p.x.at(row) + 2 * column);
     up = loadOnce(p.x.at(row) + 2 * (p.columns + column));
+  }
+
+  static __device__ void prefetch(const SourceParams& p, int64_t row, int64_t column) {
+    ptx::prefetchLinesToL2<128>(p.x.at(row) + 2 * column);
+    ptx::prefetchLinesToL2<128>(p.x.at(row) + 2 * (p.columns + column));
   }
 
   static __device__ float swiglu(float gate, float up) { return __fmul_rn(__fmul_rn(gate, sigmoid(gate)), up); }
@@ -51,13 +57,18 @@ struct Forward {
 };
 
 struct Backward {
-  static constexpr int kOutputs = 2, kHalves = 1;
+  static constexpr int kOutputs = 2, kHalves = 1, kLineColumns = 64;
   Forward x;
   Words grad;
 
   __device__ void load(const SourceParams& p, int64_t row, int64_t column) {
     x.load(p, row, column);
     grad = loadOnce(p.grad.at(row) + 2 * column);
+  }
+
+  static __device__ void prefetch(const SourceParams& p, int64_t row, int64_t column) {
+    Forward::prefetch(p, row, column);
+    ptx::prefetchLinesToL2<128>(p.grad.at(row) + 2 * column);
   }
 
   // Of the gate, and of up.
@@ -80,12 +91,16 @@ struct Backward {
 
 template <class T>
 struct Plain {
-  static constexpr int kOutputs = 1, kHalves = std::is_same_v<T, bfloat16> ? 1 : 2;
+  static constexpr int kOutputs = 1, kHalves = std::is_same_v<T, bfloat16> ? 1 : 2, kLineColumns = 128 / sizeof(T);
   Words words[sizeof(T) / 2];
 
   __device__ void load(const SourceParams& p, int64_t row, int64_t column) {
 #pragma unroll
     for (int i = 0; i < sizeof(T) / 2; ++i) words[i] = loadOnce(p.x.at(row) + sizeof(T) * column + 16 * i);
+  }
+
+  static __device__ void prefetch(const SourceParams& p, int64_t row, int64_t column) {
+    ptx::prefetchLinesToL2<128>(p.x.at(row) + sizeof(T) * column);
   }
 
   __device__ void compute(Run<8, kHalves> (&out)[1]) const {

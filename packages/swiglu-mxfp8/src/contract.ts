@@ -72,6 +72,7 @@ export const options: OptionRules<Options> = {
 
 export const knobs = {
   tile: { description: "The rows and columns that one block quantises", values: TILES.map(({ name }) => name) },
+  lookahead: { description: "How many MiB of input ahead tiles are prefetched", values: [0, 4, 6, 8] },
 } as const satisfies Knobs;
 
 export const forwardInputs = { x: { dtypes: ["bfloat16"] } } as const satisfies InputRules;

@@ -16,6 +16,9 @@ import { TILES } from "./tiles.ts";
 
 export type Source = "forward" | "backward" | "plain";
 
+/** The values that are read for each column of a row. */
+const INPUTS: Readonly<Record<Source, number>> = { forward: 2, backward: 3, plain: 1 };
+
 function asBytes(operand: Operand): { data: Operand; strides: number[] } {
   return { data: operand, strides: [operand.strides[0] * itemBytes(operand.dtype), 1] };
 }
@@ -34,6 +37,9 @@ export function planQuantize(
   const tile = (asked ?? fitting.filter(({ upTo }) => rows * width <= upTo)[0]).name;
   const [tileRows, tileColumns] = tile.split("x").map(Number);
 
+  const { lookahead = 0 } = config;
+  const tileBytes = tileRows * tileColumns * INPUTS[source] * itemBytes(x.dtype);
+
   // Tiles beyond the matrix write the padding of swizzled scales.
   const tilesAcross = ceilDiv(roundUp(width, 128) - (width - columns), tileColumns);
   const params = {
@@ -44,16 +50,20 @@ export function planQuantize(
     colScales: colData ? scalesParams(planner, colScales, colData.shape) : null,
     roundsUp: options.rounding === "rceil",
     tilesAcross,
+    ahead: Math.round((lookahead * 2 ** 20) / tileBytes),
   };
   const kernel = `${source === "plain" ? x.dtype : source}.${tile}`;
   const launches = [{ kernel, grid: [(roundUp(rows, 128) / tileRows) * tilesAcross] as const, params }];
   const reason = `${rows} x ${width} values, ${options.layout}, take a tile of ${listed(fitting.map(({ name }) => name))}`;
-  return { name: colData ? "transposing" : "rows", reason, config: { tile }, launches };
+  return { name: colData ? "transposing" : "rows", reason, config: { tile, lookahead }, launches };
 }
 
 export const tuning: Tuning<typeof plainInputs | typeof forwardInputs, Options, typeof knobs> = {
   version: 1,
-  knobs: ["tile"],
+  knobs: ["tile", "lookahead"],
+  table: new URL("../bench/tuned.json", import.meta.url),
+  // Further off, the rule by size chooses the tile better than a neighbouring shape.
+  reach: 3,
   problem: ({ x }, { layout, scaleLayout }) => ({
     dtype: x.dtype,
     rows: asMatrix(x.shape)[0],

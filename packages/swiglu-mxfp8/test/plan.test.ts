@@ -11,8 +11,8 @@ test.each([
   [16384, 7168, "both", "128x128"],
   [4096, 7168, "rowwise", "8x128"],
   [16384, 7168, "rowwise", "16x128"],
-])("%i x %i, %s, takes one launch of %s tiles", (m, k, layout, tile) => {
-  const plan = swigluMxfp8.planFor(H100, { x: sketch([m, 2 * k]) }, { layout });
+])("%i x %i, %s, takes one launch of %s tiles where no table applies", (m, k, layout, tile) => {
+  const plan = swigluMxfp8.planFor(RTX_4090, { x: sketch([m, 2 * k]) }, { layout });
   expect(plan).toMatchObject({ config: { tile }, copies: [], launches: [{}] });
 });
 

@@ -96,7 +96,10 @@ describeGpu("MXFP8", (gpu) => {
       const want = op(inputs, { layout: "both", scaleLayout });
       for (const tile of op.knobs.tile.values) {
         const layout = parseInt(tile, 10) < 32 ? "rowwise" : "both";
-        const got = await runGuarded(gpu, op, { inputs, options: { layout, scaleLayout, config: { tile } } });
+        const got = await runGuarded(gpu, op, {
+          inputs,
+          options: { layout, scaleLayout, config: { tile, lookahead: 4 } },
+        });
         for (const name of Object.keys(got)) {
           await expectMatch(
             got[name],
