@@ -27,7 +27,8 @@ interface Step {
 
 /** Tests marked [large] take minutes under the sanitizer, and add nothing to the portable run. */
 function vitest(pattern: string, names = packages): string[] {
-  const files = names.map((name) => `packages/${name}/test`);
+  // The server has no tests that need a GPU, and the client that they load is not in the bundle.
+  const files = names.filter((name) => name !== "server").map((name) => `packages/${name}/test`);
   return ["node", "node_modules/vitest/vitest.mjs", "run", "--reporter=dot", `--testNamePattern=${pattern}`, ...files];
 }
 
