@@ -5,6 +5,7 @@ import { type Bar, chart } from "./chart.ts";
 import { imageTables } from "./imageTables.ts";
 import { table } from "./markdownTable.ts";
 import { modelTables } from "./modelTables.ts";
+import { portableModels } from "./portableModels.ts";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "./results.ts";
 import { packageNames, readJson } from "./shell.ts";
 
@@ -159,7 +160,7 @@ export function report(): string[] {
   const parts: Record<string, string> = {
     summary: summary(),
     formats: formats(),
-    portable: portable(),
+    portable: [portableModels(), portable()].join("\n\n"),
     ...modelTables(),
     ...imageTables(),
     flash: groupSection("Beside FlashAttention 3", besideFlashAttention(), undefined),
