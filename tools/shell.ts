@@ -14,6 +14,16 @@ export function run(program: string, args: readonly string[], options: SpawnSync
   if (!tryRun(program, args, options)) process.exit(1);
 }
 
+/** Runs a program in silence. */
+export function succeeds(program: string, ...args: string[]): boolean {
+  return spawnSync(program, args, { stdio: "ignore" }).status === 0;
+}
+
+export function fail(message: string): never {
+  console.error(message);
+  process.exit(1);
+}
+
 export function readJson<T>(path: string): T {
   return JSON.parse(readFileSync(path, "utf8"));
 }

@@ -1,28 +1,29 @@
 // The root package's commands. Usage: node tools/workspace.ts COMMAND [ARGUMENT...]
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { findNvcc } from "./findNvcc.ts";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
 import { checkInstalls } from "./install/checkInstalls.ts";
 import { checkGridWaits } from "./lint/checkGridWaits.ts";
 import { checkImports } from "./lint/checkImports.ts";
+import { type CudaBuild, chooseCompiler, hasGpu } from "./native/chooseCompiler.ts";
+import { install } from "./native/toolsets.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { rootVersion } from "./release/rootVersion.ts";
 import { report } from "./report.ts";
 import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
+import { build, turbo } from "./turbo.ts";
 
-const nvcc = findNvcc();
-// turbo does not hash the compiler, so without this it would restore a CPU-only build after nvcc is installed.
-process.env.WARPFUSE_NVCC = nvcc?.version ?? "none";
-process.env.TURBO_TELEMETRY_DISABLED = "1";
+const TOY = "packages/llm/test/fixtures/qwen-chat";
 
-function turbo(tasks: string[], logs: string): string[] {
-  return ["run", ...tasks, `--output-logs=${logs}`, "--concurrency=2", "--no-update-notifier", "--ui=stream"];
-}
-
-function build(): void {
-  run("turbo", turbo(["build", "build:native"], "errors-only"));
-  if (!nvcc) console.log("nvcc 13 was not found, so the CUDA code was not built: only the CPU reference works.\n");
+function start(flags: string[]): void {
+  const warpfuse = (...args: string[]): void => run("node", ["packages/cli/bin/warpfuse.js", ...args]);
+  warpfuse("demo", ...flags);
+  if (flags.includes("--json")) return;
+  const question = "Count from 1 to 12.";
+  console.log(`\nThe bundled model is a toy: a Qwen3.5 of 4 MB that knows little but counting.\n> ${question}`);
+  const device = flags.length > 0 || process.env.WARPFUSE_DEVICE || hasGpu() ? flags : ["--device=cpu"];
+  warpfuse("generate", TOY, question, "--temperature=0", "--no-thinking", ...device);
+  console.log("\nFor a real one: node packages/cli/bin/warpfuse.js chat HuggingFaceTB/SmolLM2-135M-Instruct");
 }
 
 async function test(): Promise<void> {
@@ -46,6 +47,7 @@ async function test(): Promise<void> {
 }
 
 function lint(): void {
+  install("checks");
   run("biome", ["ci", "--error-on-warnings"]);
   run("tsc", ["--project", "tools"]);
   run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
@@ -75,23 +77,24 @@ function pack(): void {
 const [command, ...rest] = process.argv.slice(2).filter((argument) => argument !== "--");
 
 /** Each runs after a build. */
-const commands: Record<string, () => unknown> = {
-  build: () => {},
-  start: () => run("node", ["packages/cli/bin/warpfuse.js", "demo", ...rest]),
-  test,
-  lint,
-  version,
-  pack,
-  report,
-  api: () => checkApi(true),
-  bundle: bundleForInstall,
-  "gpu-bundle": bundleForGpu,
-  "check-installs": checkInstalls,
+const commands: Record<string, [CudaBuild, () => unknown]> = {
+  start: ["if built before", () => start(rest)],
+  test: ["if built before", test],
+  version: ["if built before", version],
+  report: ["if built before", report],
+  api: ["if built before", () => checkApi(true)],
+  build: ["with a compiler", () => {}],
+  bundle: ["with a compiler", bundleForInstall],
+  lint: ["always", lint],
+  pack: ["always", pack],
+  "gpu-bundle": ["always", bundleForGpu],
+  "check-installs": ["always", checkInstalls],
 };
 // A release also holds machine code for Ada and Blackwell, which would otherwise compile the PTX on first use.
 if (command === "pack" || rest.includes("--release")) {
   process.env.WARPFUSE_ARCHS ??= "80-real 89-real 90a-real 100-real 120-real 80-virtual";
   process.env.WARPFUSE_WERROR ??= "1";
 }
-build();
-await commands[command]();
+const [cudaBuild, action] = commands[command];
+await build(chooseCompiler(cudaBuild));
+await action();

@@ -1,8 +1,10 @@
-// Builds the native code of the package in the working folder into its lib/. Without nvcc it leaves lib/ empty.
-import { spawnSync } from "node:child_process";
+// Builds the native code of the package in the working folder into its lib/. For the CPU path alone it leaves lib/ empty.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
+import { createInterface } from "node:readline";
 import { findNvcc } from "./findNvcc.ts";
 
 const DEFAULT_ARCHS = "80-real 90a-real 80-virtual";
@@ -13,12 +15,31 @@ const FATAL_REMARKS = /wgmma\.mma_async instructions are serialized|'?setmaxnreg
 /** The lines of ptxas's resource report, which is kept in build/build.log. */
 const REPORT_LINE = /^ptxas info|bytes stack frame/;
 
+/** Make and Ninja both name each source file so. */
+const SOURCE_LINE = /Building (?:CUDA|CXX) object .*\/([^/]+)\.o$/;
+
+const name = basename(process.cwd());
+
+/** Runs a step of cmake-js, and shows the files that it compiles. */
+async function runStep(step: string[]): Promise<{ status: number; output: string }> {
+  const child = spawn("cmake-js", [...step, "-d", "native", "-O", "build"]);
+  let output = "";
+  for (const input of [child.stdout, child.stderr]) {
+    createInterface({ input }).on("line", (line) => {
+      output += `${line}\n`;
+      const source = line.match(SOURCE_LINE)?.[1];
+      if (source) console.log(`  ${name}: ${source}`);
+    });
+  }
+  const [status] = await once(child, "close");
+  return { status, output };
+}
+
 rmSync("lib", { recursive: true, force: true });
 mkdirSync("lib");
-const nvcc = findNvcc();
+const nvcc = process.env.WARPFUSE_NVCC === "none" ? undefined : findNvcc();
 if (nvcc === undefined) {
   writeFileSync("lib/build.json", JSON.stringify({ architectures: [] }));
-  console.log("nvcc was not found, so the CUDA code was not built.");
   process.exit(0);
 }
 
@@ -34,11 +55,8 @@ const definitions = {
 const flags = Object.entries(definitions).map(([name, value]) => `--CD${name}=${value}`);
 let log = "";
 for (const step of [["configure", ...flags], ["build"]]) {
-  const { status, stdout, stderr, error } = spawnSync("cmake-js", [...step, "-d", "native", "-O", "build"], {
-    encoding: "utf8",
-    maxBuffer: 2 ** 26,
-  });
-  log += error?.message ?? stdout + stderr;
+  const { status, output } = await runStep(step);
+  log += output;
   const lines = log.split("\n");
   if (status !== 0 || FATAL_REMARKS.test(log)) {
     console.error(lines.filter((line) => FATAL_REMARKS.test(line) || !REPORT_LINE.test(line)).join("\n"));
@@ -59,4 +77,4 @@ for (const line of log.split("\n")) if (/warning/.test(line)) console.warn(line)
 
 for (const file of readdirSync("build/Release")) copyFileSync(`build/Release/${file}`, `lib/${file}`);
 writeFileSync("lib/build.json", JSON.stringify({ toolkit: nvcc.version, architectures }));
-console.log(`Built for ${architectures.join(", ")} with CUDA ${nvcc.version}.`);
+console.log(`Built ${name} for ${architectures.join(", ")}.`);
