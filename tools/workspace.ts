@@ -9,7 +9,7 @@ import { type CudaBuild, chooseCompiler, hasGpu } from "./native/chooseCompiler.
 import { install } from "./native/toolsets.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { rootVersion } from "./release/rootVersion.ts";
-import { report } from "./report.ts";
+import { report } from "./report/report.ts";
 import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
 import { build, turbo } from "./turbo.ts";
 

@@ -16,15 +16,17 @@ export function chart(title: string, bars: readonly Bar[]): string {
     animation: false,
     backgroundColor: "#ffffff",
     title: { text: title, left: "center", top: 10, textStyle: { fontSize: 15, color: INK } },
-    grid: { left: 400, right: 50, top: 48, bottom: 32 },
+    grid: { left: 340, right: 70, top: 48, bottom: 32 },
     xAxis: { type: "value", axisLabel: { formatter: "{value}×", color: INK } },
-    yAxis: {
+    // The ratios are a column at the right, where neither a bar nor the line can cross them.
+    yAxis: [bars.map(({ label }) => label), bars.map(({ ratio }) => `${ratio.toFixed(2)}×`)].map((data, i) => ({
       type: "category",
       inverse: true,
-      data: bars.map(({ label }) => label),
-      axisLabel: { color: INK, interval: 0 },
+      data,
+      axisLabel: { color: INK, interval: 0, fontWeight: i === 0 ? "normal" : "bold" },
       axisTick: { show: false },
-    },
+      axisLine: { show: i === 0 },
+    })),
     series: {
       type: "bar",
       barWidth: 15,
@@ -32,14 +34,6 @@ export function chart(title: string, bars: readonly Bar[]): string {
         value: ratio.toFixed(2),
         itemStyle: { color: isFloor ? FLOOR : PEER },
       })),
-      label: {
-        show: true,
-        position: "insideLeft",
-        formatter: "{c}×",
-        color: "#ffffff",
-        fontSize: 11,
-        fontWeight: "bold",
-      },
       markLine: { symbol: "none", label: { show: false }, lineStyle: { color: INK }, data: [{ xAxis: 1 }] },
     },
   });

@@ -1,0 +1,50 @@
+// The image models' tables.
+import { table } from "./markdownTable.ts";
+import { type ImageRequest, recorded, type Timing } from "./recordings.ts";
+
+export const IMAGE_MODELS = { flux: "FLUX.1-dev", longcat: "LongCat-Edit-Turbo" };
+
+export function showMilliseconds(milliseconds: number | undefined): string {
+  return milliseconds?.toFixed(milliseconds < 100 ? 1 : 0) ?? "";
+}
+
+function images(): string {
+  const [hopper, portable] = [recorded.images(), recorded.images("images.portable")];
+  const row = (work: string, mode: string, { milliseconds, peer, ratio }: Timing, onPortable?: number): string[] => [
+    ...[work, mode, showMilliseconds(milliseconds), showMilliseconds(peer)],
+    ...[ratio?.toFixed(2) ?? "", showMilliseconds(onPortable)],
+  ];
+  // Both runs take the same modes in the same order.
+  const denoising = hopper.denoising.map((it, i) =>
+    row(`${IMAGE_MODELS[it.model]}, ${it.steps} steps`, it.mode, it, portable.denoising[i].milliseconds),
+  );
+  const rows = [
+    ...denoising,
+    row("The VAE's decoder", "BF16", hopper.decoding, portable.decoding.milliseconds),
+    row("The same at 2048 x 2048", "BF16", { milliseconds: hopper.decoding.doubled }, portable.decoding.doubled),
+  ];
+  const headings = ["Work", "Mode", "Warpfuse, ms", "diffusers, ms", "Ratio", "Portable path, ms"];
+  return `${table(headings, rows)}\n\nCommit ${hopper.commit}; the portable path at ${portable.commit}.`;
+}
+
+function imageRequests(): string {
+  const { commit, requests, onSmallCard } = recorded.imageRequests();
+  const row = (it: ImageRequest, more = ""): string[] => [
+    ...[IMAGE_MODELS[it.model] + more, it.mode],
+    ...[it.milliseconds, it.encoders, it.saving].map(showMilliseconds),
+    commit,
+  ];
+  return table(
+    ["Model", "Mode", "A request, ms", "Its encoders", "Saving", "Commit"],
+    [...requests.map((it) => row(it)), row(onSmallCard, ", as on a 24 GB card")],
+  );
+}
+
+function imageErrors(): string {
+  const rows = recorded.images().errors.map((it) => [it.mode, `${it.percent.toFixed(2)}%`, it.pixels.toFixed(2)]);
+  return table(["Mode", "Latents", "Pixels"], rows);
+}
+
+export function imageTables(): Record<string, string> {
+  return { images: images(), imageRequests: imageRequests(), imageErrors: imageErrors() };
+}

@@ -1,0 +1,98 @@
+// The kernels' tables: a line for each group, and for a package's own page a line for each shape.
+import type { Problem, TargetGroup } from "../../packages/core/dist/kit.js";
+import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
+import { packageNames } from "../shell.ts";
+import { table } from "./markdownTable.ts";
+import { besideFlashAttention, portableResultsOf, resultsOf, rowsOn } from "./recordings.ts";
+
+const CARDS = ["H100", "H200"];
+
+export function showTime(microseconds: number | undefined): string {
+  return microseconds?.toFixed(microseconds < 10 ? 2 : microseconds < 1000 ? 1 : 0) ?? "";
+}
+
+function showShape(shape: Problem): string {
+  return Object.entries(shape)
+    .map(([name, value]) => (value === true ? name : `${name} ${value}`))
+    .join(", ");
+}
+
+function showAgainst({ against, without }: TargetGroup): string {
+  if (without) return `our own, ${against}`;
+  return { floor: "the memory floor", fastest: "CUTLASS or Triton", flash: "FlashAttention 2" }[against] ?? against;
+}
+
+function groupSection(title: string, rows: readonly ResultRow[], group?: TargetGroup): string {
+  const peers = [...new Set(rows.flatMap((row) => Object.keys(row.peers)))];
+  const cells = rows.map((row) => [
+    showShape({ ...row.shape, ...row.notes }),
+    ...[row.microseconds, ...peers.map((peer) => row.peers[peer])].map(showTime),
+    ...(group ? [ratioOf(row, group).toFixed(3)] : []),
+  ]);
+  const [{ op, commit }] = rows;
+  const headings = ["Shape", "Warpfuse", ...peers, ...(group ? ["Ratio"] : [])];
+  return `**${title}** (\`${op}\`${commit ? `, commit ${commit}` : ""})\n\n${table(headings, cells)}`;
+}
+
+function groupSections(rows: readonly ResultRow[], groups: readonly TargetGroup[] = []): string[] {
+  return [...new Set(rows.map((row) => row.group))].map((title) =>
+    groupSection(
+      title,
+      rows.filter((row) => row.group === title),
+      groups.find((it) => it.name === title),
+    ),
+  );
+}
+
+function cardSection(title: string, { date, versions, commit, rows }: Results, groups: TargetGroup[]): string {
+  const conditions = Object.entries(versions).map((entry) => entry.join(" "));
+  const sections = groupSections(rows, groups);
+  return [`## ${title}`, `${date}; ${conditions.join(", ")}; commit ${commit}.`, ...sections].join("\n\n");
+}
+
+export function shapesOf(name: string): string {
+  return [
+    ...resultsOf(name).map((it) => cardSection(it.card, it, groupsOf(name))),
+    ...portableResultsOf(name).map((it) => cardSection(`The portable path, on ${it.card}`, it, groupsOf(name, true))),
+  ].join("\n\n");
+}
+
+function showRatio(group: TargetGroup, rows: readonly ResultRow[]): string {
+  return rows.some((it) => it.group === group.name) ? judge(group, rows).ratio.toFixed(2) : "";
+}
+
+function linesOf(name: string): string[][] {
+  const line = (group: TargetGroup, ratios: string[]): string[] => [
+    `[${name}](../packages/${name}/bench/README.md)`,
+    ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts", ...ratios],
+  ];
+  const portableRows = (card: string): readonly ResultRow[] =>
+    portableResultsOf(name).find((it) => it.card.includes(card))?.rows ?? [];
+  return [false, true].flatMap((isPortable) =>
+    groupsOf(name, isPortable).map((group) =>
+      line(
+        group,
+        CARDS.map((card) => showRatio(group, isPortable ? portableRows(card) : rowsOn(card, name))),
+      ),
+    ),
+  );
+}
+
+function flashLines(): string[][] {
+  const [{ commit, rows }, peer] = [besideFlashAttention(), "FlashAttention 3"];
+  return ["BF16", "FP8"].map((format) => {
+    const ratios = rows.filter(({ group }) => group === format).map((row) => row.peers[peer] / row.microseconds);
+    const link = "[sdpa-d192](../packages/sdpa-d192/bench/README.md#flashattention-3)";
+    return [link, `${format}, at commit ${commit}`, peer, "sustained", geometricMean(ratios).toFixed(2), ""];
+  });
+}
+
+export function kernelTables(): Record<string, string> {
+  const kernels = packageNames().filter((name) => name !== "layers");
+  const lines = kernels.flatMap((name) => [...linesOf(name), ...(name === "sdpa-d192" ? flashLines() : [])]);
+  const flash = besideFlashAttention();
+  return {
+    kernels: table(["Package", "Group", "Against", "Load", ...CARDS], lines),
+    flash: [`Commit ${flash.commit}.`, ...groupSections(flash.rows)].join("\n\n"),
+  };
+}

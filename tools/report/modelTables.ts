@@ -1,0 +1,55 @@
+// The language model's tables.
+import { table } from "./markdownTable.ts";
+import { recorded, type Spread } from "./recordings.ts";
+
+const MODELS = { bf16: "BF16", fp8: "FP8", int8: "INT8", "fp8.portable": "FP8, portable path" };
+
+function models(): string {
+  const rows = Object.entries(MODELS).map(([name, title]) => {
+    const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = recorded.model(name);
+    return [title, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit];
+  });
+  return table(["Weights", "A token, ms", "First token of 1024, ms", "Of 8192, ms", "Commit"], rows);
+}
+
+function layers(): string {
+  const { commit, layerCalls } = recorded.model("fp8");
+  const tables = Object.entries(layerCalls)
+    .filter(([kind]) => kind !== "rest")
+    .map(([kind, calls]) =>
+      table(
+        [`\`${kind}\`, at commit ${commit}`, "µs"],
+        calls.map(({ call, microseconds }) => [call, microseconds.toFixed(1)]),
+      ),
+    );
+  return tables.join("\n\n");
+}
+
+function steps(): string {
+  const rows = Object.entries({ engine: "INT8", "engine-float-drafts": "BF16" }).flatMap(([name, head]) => {
+    const { commit, steps } = recorded.engine(name);
+    return Object.entries(steps).map(([requests, { milliseconds, tokens }]) => [
+      ...[requests, head],
+      ...[milliseconds.toFixed(1), tokens.toFixed(2), commit],
+    ]);
+  });
+  return table(["Requests", "The drafts' `lm_head`", "A step, ms", "Tokens a step", "Commit"], rows);
+}
+
+function serving(): string {
+  const { commit, rows } = recorded.server();
+  const spread = ({ median, p99 }: Spread, digits: number): string =>
+    `${median.toFixed(digits)} / ${p99.toFixed(digits)}`;
+  const cells = rows.map((it) => [
+    ...[`${it.requests}`, it.tokensPerSecond.toFixed(0), it.tokensPerStep.toFixed(2)],
+    ...[spread(it.firstToken, 0), spread(it.betweenTokens, 1), `${(100 * it.gpuBusy).toFixed(0)}%`, commit],
+  ]);
+  return table(
+    ["Clients", "Tokens a second", "Tokens a step", "First token, ms", "Between tokens, ms", "GPU busy", "Commit"],
+    cells,
+  );
+}
+
+export function modelTables(): Record<string, string> {
+  return { models: models(), layers: layers(), steps: steps(), serving: serving() };
+}

@@ -1,0 +1,77 @@
+// What the programs in tools/gpu recorded, as the tables read it.
+import { existsSync, readdirSync } from "node:fs";
+import type { ResultRow, Results } from "../results.ts";
+import { readJson } from "../shell.ts";
+
+/** A package's kernels, with one entry for each card. */
+export function resultsOf(name: string): Results[] {
+  const folder = `packages/${name}/bench/results`;
+  return existsSync(folder) ? readdirSync(folder).map((file) => readJson<Results>(`${folder}/${file}`)) : [];
+}
+
+export function rowsOn(card: string, name: string): readonly ResultRow[] {
+  return resultsOf(name).find((it) => it.card.includes(card))?.rows ?? [];
+}
+
+export function portableResultsOf(name: string): Results[] {
+  const path = `packages/${name}/bench/portable.json`;
+  return existsSync(path) ? [readJson<Results>(path)] : [];
+}
+
+/** FlashAttention 3 is the strongest peer of `sdpa`, but is not in PyTorch, so it has a run of its own. */
+export function besideFlashAttention(): Pick<Results, "commit" | "rows"> {
+  return readJson("packages/sdpa-d192/bench/flash-attention-3.json");
+}
+
+interface Recording {
+  readonly commit: string;
+}
+
+export interface Timing {
+  readonly milliseconds: number;
+  readonly peer?: number;
+  readonly ratio?: number;
+}
+
+export interface ImageRun extends Timing {
+  readonly model: "flux" | "longcat";
+  readonly mode: string;
+}
+
+export type ImageRequest = ImageRun & Record<"encoders" | "saving", number>;
+
+export type Spread = { readonly median: number; readonly p99: number };
+
+interface ModelResults extends Recording {
+  readonly tokenMilliseconds: { readonly sampled: number };
+  readonly firstTokenMilliseconds: Readonly<Record<string, number>>;
+  readonly layerCalls: Readonly<Record<string, readonly { call: string; microseconds: number }[]>>;
+}
+
+interface EngineResults extends Recording {
+  readonly steps: Readonly<Record<string, { readonly milliseconds: number; readonly tokens: number }>>;
+}
+
+interface ServerResults extends Recording {
+  readonly rows: readonly (Record<"requests" | "tokensPerSecond" | "tokensPerStep" | "gpuBusy", number> &
+    Record<"firstToken" | "betweenTokens", Spread>)[];
+}
+
+interface ImageResults extends Recording {
+  readonly denoising: readonly (ImageRun & { readonly steps: number })[];
+  readonly decoding: Timing & { readonly doubled: number };
+  readonly errors: readonly { readonly mode: string; readonly percent: number; readonly pixels: number }[];
+}
+
+interface RequestResults extends Recording {
+  readonly requests: readonly ImageRequest[];
+  readonly onSmallCard: ImageRequest;
+}
+
+export const recorded = {
+  model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
+  engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
+  server: (): ServerResults => readJson("packages/llm/bench/server.json"),
+  images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
+  imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
+};

@@ -1,0 +1,38 @@
+// Writes the figures in the docs from the recorded results, between <!-- NAME --> and <!-- /NAME -->.
+import { readFileSync, writeFileSync } from "node:fs";
+import { trackedFiles } from "../shell.ts";
+import { attentionTables } from "./attentionTables.ts";
+import { chart } from "./chart.ts";
+import { bars, headlines } from "./headlines.ts";
+import { imageTables } from "./imageTables.ts";
+import { kernelTables, shapesOf } from "./kernelTables.ts";
+import { modelTables } from "./modelTables.ts";
+
+const CHART = "docs/speed.svg";
+
+/** Rewrites the pages and the chart, and gives those that changed. */
+export function report(): string[] {
+  const parts: Record<string, string> = {
+    headlines: headlines(),
+    ...{ ...modelTables(), ...imageTables(), ...kernelTables(), ...attentionTables() },
+  };
+  function partOf(path: string, name: string): string {
+    const part = name === "shapes" ? shapesOf(path.split("/")[1]) : parts[name];
+    if (!part) throw new Error(`${path} asks for the figures "${name}", and there are none.`);
+    return part;
+  }
+  const filled = (path: string, page: string): string =>
+    page.replaceAll(
+      /(<!-- (\w+) -->\n).*?(<!-- \/\2 -->)/gs,
+      (_, open, name, close) => `${open}${partOf(path, name)}\n${close}`,
+    );
+  return [...trackedFiles("*.md"), CHART].filter((path) => {
+    const before = readFileSync(path, "utf8");
+    const after =
+      path === CHART
+        ? chart("Their time over Warpfuse's, on an H100 (higher is faster)", bars())
+        : filled(path, before);
+    if (after !== before) writeFileSync(path, after);
+    return after !== before;
+  });
+}
