@@ -1,6 +1,7 @@
 packages:
   - packages/*
   - examples
+  - tools/reference
 allowBuilds:
   node: true
 # The tools run on the `node` package, whatever Node starts them.

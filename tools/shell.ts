@@ -32,6 +32,12 @@ export function packageNames(): string[] {
   return readdirSync("packages").filter((name) => existsSync(`packages/${name}/package.json`));
 }
 
+/** Each library's name, with a module that it exports. */
+export function entryPoints(): [name: string, entry: string][] {
+  const libraries = packageNames().filter((name) => name !== "cli");
+  return [...libraries.map((name): [string, string] => [name, "index"]), ["core", "kit"]];
+}
+
 /** The files that git does not ignore. */
 export function trackedFiles(...patterns: string[]): string[] {
   const args = ["ls-files", "--cached", "--others", "--exclude-standard", ...patterns];

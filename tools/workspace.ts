@@ -7,6 +7,7 @@ import { checkGridWaits } from "./lint/checkGridWaits.ts";
 import { checkImports } from "./lint/checkImports.ts";
 import { type CudaBuild, chooseCompiler, hasGpu } from "./native/chooseCompiler.ts";
 import { install } from "./native/toolsets.ts";
+import { writeReference } from "./reference/writeReference.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { rootVersion } from "./release/rootVersion.ts";
 import { report } from "./report/report.ts";
@@ -46,7 +47,7 @@ async function test(): Promise<void> {
   process.exitCode = passed && counts.failed === 0 ? 0 : 1;
 }
 
-function lint(): void {
+async function lint(): Promise<void> {
   install("checks");
   run("biome", ["ci", "--error-on-warnings"]);
   run("tsc", ["--project", "tools"]);
@@ -57,6 +58,7 @@ function lint(): void {
   checkGridWaits();
   checkApi(false);
   checkPackages();
+  await writeReference();
   if (JSON.parse(readFileSync("package.json", "utf8")).version !== rootVersion("."))
     throw new Error("The root package's version is behind: run `npm run version-packages`.");
   const stale = report();
@@ -82,6 +84,7 @@ const commands: Record<string, [CudaBuild, () => unknown]> = {
   test: ["if built before", test],
   version: ["if built before", version],
   report: ["if built before", report],
+  reference: ["if built before", writeReference],
   api: ["if built before", () => checkApi(true)],
   build: ["with a compiler", () => {}],
   bundle: ["with a compiler", bundleForInstall],

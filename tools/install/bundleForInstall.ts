@@ -1,5 +1,5 @@
 import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { packageNames, readJson } from "../shell.ts";
+import { entryPoints, packageNames, readJson } from "../shell.ts";
 
 /** Fills bundle/, which is all that a git install keeps: every built package, and an entry `warpfuse/NAME` for each. */
 export function bundleForInstall(): void {
@@ -11,7 +11,7 @@ export function bundleForInstall(): void {
       cpSync(`packages/${name}/${file}`, `bundle/node_modules/@warpfuse/${name}/${file}`, { recursive: true });
     }
   }
-  for (const entry of [...packageNames().filter((name) => name !== "cli"), "core/kit"]) {
+  for (const entry of entryPoints().map(([name, module]) => (module === "index" ? name : `${name}/${module}`))) {
     for (const extension of ["js", "d.ts"]) {
       writeFileSync(`bundle/${entry}.${extension}`, `export * from "@warpfuse/${entry}";\n`);
     }

@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Extractor, ExtractorConfig, ExtractorLogLevel } from "@microsoft/api-extractor";
-import { packageNames, packInto, run } from "../shell.ts";
+import { entryPoints, packageNames, packInto, run } from "../shell.ts";
 
 function reportOn(name: string, entry: string, updates: boolean): boolean {
   const folder = resolve("packages", name);
@@ -46,8 +46,7 @@ function reportOn(name: string, entry: string, updates: boolean): boolean {
 /** Compares each entry point's types with its report in api/, or rewrites the reports. */
 export function checkApi(updates: boolean): void {
   for (const folder of ["api", ".reports"]) mkdirSync(folder, { recursive: true });
-  const entries = [...packageNames().flatMap((name) => (name === "cli" ? [] : [[name, "index"]])), ["core", "kit"]];
-  const changed = entries.filter(([name, entry]) => !reportOn(name, entry, updates));
+  const changed = entryPoints().filter(([name, entry]) => !reportOn(name, entry, updates));
   if (changed.length > 0)
     throw new Error(`The API of ${changed.map(([name]) => name)} changed: run \`npm run api\`, and review api/.`);
 }

@@ -38,7 +38,7 @@ Napi::Value load(Call call) {
   auto loaded = Napi::Object::New(call.Env());
   loaded["handle"] = handleValue(call.Env(), function);
   loaded["blocksPerSm"] = blocksPerSm;
-  // Only code built for sm_90 or later holds the wait that makes an early start safe.
+  // Only code built for sm_90 or later holds the wait that makes programmatic dependent launch safe.
   loaded["startsEarly"] = attributes.ptxVersion >= 90;
   return loaded;
 }

@@ -86,7 +86,7 @@ inline void launch(Call call) {
   check(cudaError_t(launchKernel(&config, header->function, &params, nullptr)));  // The two share their codes.
 }
 
-// Kernels that users compiled. They know nothing of early starts, so they get none.
+// Kernels that users compiled. They do not wait for the kernel before, so they get no dependent launch.
 
 inline Napi::Value loadCustom(Call call) {
   int ordinal = enter(call), sharedLimit;

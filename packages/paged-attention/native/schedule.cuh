@@ -33,7 +33,7 @@ class Schedule {
  public:
   __device__ Schedule(const Batch& batch, const Sharing& sharing) : batch_(batch), sharing_(sharing) {}
 
-  // An early start reads lengths that an earlier kernel may still change, and so gives only a guess.
+  // Before `enterGrid`, an earlier kernel may still change the lengths, so they give only a guess.
   template <Load kLoad = Load::Usual>
   __device__ void start() {
     hold<kLoad>(0, 0);

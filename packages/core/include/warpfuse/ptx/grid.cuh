@@ -17,7 +17,7 @@ __device__ inline void admitNextGrid() {
 #endif
 }
 
-// Every kernel calls this before it touches global memory, because core launches them all with an early start.
+// Every kernel calls this before it touches global memory, because all use programmatic dependent launch.
 __device__ inline void enterGrid() {
   waitForEarlierGrids();
   admitNextGrid();
