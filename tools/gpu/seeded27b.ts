@@ -37,7 +37,7 @@ function agreeing(source: WeightSource, { vocabulary, width }: DecoderConfig, si
   };
 }
 
-export interface Seeded {
+interface Seeded {
   readonly model: LanguageModel;
   readonly runner: Runner;
 }

@@ -10,7 +10,7 @@ import { PAGE_SIZE } from "../../packages/llm/dist/models/Cache.js";
 import { mix, mlp } from "../../packages/llm/dist/models/Decoder.js";
 import { CallLog, GREEDY } from "../../packages/llm/test/passes.ts";
 
-export interface TimedCall {
+interface TimedCall {
   readonly call: string;
   readonly microseconds: number;
 }

@@ -33,7 +33,7 @@ export interface Timing {
   readonly ratio?: number;
 }
 
-export interface ImageRun extends Timing {
+interface ImageRun extends Timing {
   readonly model: "flux" | "longcat";
   readonly mode: string;
 }
