@@ -26,6 +26,8 @@ export function unexpected(name: string, expected: string, value: unknown): Warp
   return new WarpfuseError("ERR_ARGUMENT", `${name} must be ${expected}, but is ${show(value)}`);
 }
 
+export type JsonObject = Readonly<Record<string, unknown>>;
+
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
@@ -40,6 +42,16 @@ export function expectInteger(name: string, value: unknown, least: number, most 
   if (Number.isSafeInteger(value) && (value as number) >= least && (value as number) <= most) return value as number;
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
   throw unexpected(name, `an integer ${range}`, value);
+}
+
+/** Checks an option that may be left out. */
+export function expectCallback(name: string, value: unknown): void {
+  if (value !== undefined && typeof value !== "function") throw unexpected(name, "a function", value);
+}
+
+/** Checks a `signal` option, which may be left out. */
+export function expectSignal(signal: unknown): void {
+  if (signal !== undefined && !(signal instanceof AbortSignal)) throw unexpected("signal", "an AbortSignal", signal);
 }
 
 /** Checks that `value` is an object with no key but those known, so that a misspelling is not ignored. */

@@ -1,6 +1,7 @@
 // What the author of a kernel package, a benchmark or a tool needs beyond the main entry.
 export { Conversion, type ConversionOptions, checkConversion, type Part } from "./convert/Conversion.ts";
 export type { Patterns, SkippedLayer } from "./convert/chooseLayers.ts";
+export { sampledError } from "./convert/sampledError.ts";
 export { writeModelFolder } from "./convert/writeModelFolder.ts";
 export type { HostTensor } from "./cpu/HostTensor.ts";
 export { tanhGelu } from "./cpu/tanhGelu.ts";
@@ -13,7 +14,19 @@ export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { TensorMap } from "./cuda/TensorMap.ts";
 export { FLOATS, itemBytes } from "./dtypes/dtype.ts";
 export { MINIFLOATS, powerOfTwo, roundEven } from "./dtypes/Minifloat.ts";
-export { expectInteger, expectKeys, isRecord, listed, show, showBytes, showShape, unexpected } from "./expectations.ts";
+export {
+  expectCallback,
+  expectInteger,
+  expectKeys,
+  expectSignal,
+  isRecord,
+  type JsonObject,
+  listed,
+  show,
+  showBytes,
+  showShape,
+  unexpected,
+} from "./expectations.ts";
 export { Checkpoint } from "./files/Checkpoint.ts";
 export { formatError } from "./files/InputFile.ts";
 export { isAmongFiles } from "./files/isAmongFiles.ts";
@@ -79,6 +92,7 @@ export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
+export { parseWith, problemOf, type Schema, type SchemaIssue } from "./schemas.ts";
 export { cacheFolder } from "./settings.ts";
 export { expectArguments, limitArguments } from "./surplusArguments.ts";
 export { broadcast } from "./tensor/broadcast.ts";

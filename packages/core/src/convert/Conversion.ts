@@ -1,6 +1,6 @@
 import { roundUp } from "../cuda/Launch.ts";
 import type { FloatDType } from "../dtypes/dtype.ts";
-import { expectKeys, listed, show, unexpected } from "../expectations.ts";
+import { expectCallback, expectKeys, listed, show, unexpected } from "../expectations.ts";
 import type { Checkpoint } from "../files/Checkpoint.ts";
 import { isAmongFiles } from "../files/isAmongFiles.ts";
 import { loadEntries } from "../files/loadTensors.ts";
@@ -39,8 +39,8 @@ export function checkConversion(target: string, options: ConversionOptions, more
   const { device, onSkip, onProgress } = options;
   if (device !== undefined && !(device instanceof Device)) throw unexpected("device", "a device", device);
   for (const name of ["include", "exclude"] as const) patternsOf(name, options[name]);
-  for (const [name, it] of Object.entries({ onSkip, onProgress }))
-    if (it !== undefined && typeof it !== "function") throw unexpected(name, "a function", it);
+  expectCallback("onSkip", onSkip);
+  expectCallback("onProgress", onProgress);
   if (typeof target !== "string" || target === "") throw unexpected("target", "a path", target);
 }
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord, listed, show } from "../expectations.ts";
+import { isRecord, type JsonObject, listed, show } from "../expectations.ts";
 import { Checkpoint } from "../files/Checkpoint.ts";
 import { formatError } from "../files/InputFile.ts";
 import { parseJson } from "../files/json.ts";
@@ -18,8 +18,6 @@ export interface LinearFormat extends Fp8Scaling {
   readonly rotate?: number;
 }
 
-type Fields = Readonly<Record<string, unknown>>;
-
 /** One way to store a quantised layer. */
 interface Storage {
   /** The `format` of ComfyUI's description. */
@@ -33,11 +31,11 @@ interface Storage {
   readonly fields: Allowed;
   /** Its scheme in config.json. Where it has one, the weight's dtype is enough to choose it. */
   readonly scheme?: "int8" | "fp8";
-  read(fields: Fields): LinearFormat;
+  read(fields: JsonObject): LinearFormat;
 }
 
 interface Description {
-  readonly fields: Fields;
+  readonly fields: JsonObject;
   readonly where: string;
 }
 
@@ -50,7 +48,7 @@ const HARMLESS_FIELDS = ["orig_dtype", "per_row"];
 const HARMLESS_TENSORS = ["comfy_quant", "_extra_state"];
 
 const ROTATION = { convrot_groupsize: [...ROTATE_GROUPS, undefined], full_precision_matrix_mult: [false, undefined] };
-const groupOf = (fields: Fields): number => (fields.convrot_groupsize as number | undefined) ?? 256;
+const groupOf = (fields: JsonObject): number => (fields.convrot_groupsize as number | undefined) ?? 256;
 
 /** Every quantised format that loads. The loaders and the converter all go by this table. */
 const STORAGES: readonly Storage[] = [

@@ -1,17 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord, listed, show } from "../expectations.ts";
+import { isRecord, type JsonObject, listed, show } from "../expectations.ts";
 import type { Checkpoint } from "../files/Checkpoint.ts";
 import { formatError } from "../files/InputFile.ts";
 import { SCALE_BLOCK } from "../gemm/Product.ts";
-
-type Fields = Readonly<Record<string, unknown>>;
 
 /** The values that each field may have. `undefined` stands for null too. */
 export type Allowed = Readonly<Record<string, readonly unknown[]>>;
 
 /** A `quantization_config`, and how messages name it. */
 interface Quantization {
-  readonly fields: Fields;
+  readonly fields: JsonObject;
   readonly where: string;
 }
 
@@ -58,12 +56,12 @@ const KNOWN: Readonly<Record<string, readonly string[]>> = {
   ],
 };
 
-const fieldsOf = (value: unknown): Fields => (isRecord(value) ? value : {});
+const fieldsOf = (value: unknown): JsonObject => (isRecord(value) ? value : {});
 
 const showValue = (value: unknown): string =>
   Array.isArray(value) && value.length === 2 ? `[${value.map(show).join(", ")}]` : show(value);
 
-export function expectAllowed(where: string, fields: Fields, allowed: Allowed): void {
+export function expectAllowed(where: string, fields: JsonObject, allowed: Allowed): void {
   for (const [name, values] of Object.entries(allowed)) {
     if (values.some((it) => isDeepStrictEqual(it, fields[name] ?? undefined))) continue;
     const choices = listed(values.filter((it) => it !== undefined).map(showValue)) || "null";
@@ -94,7 +92,7 @@ export function refuseOnlineTransforms(checkpoint?: Checkpoint): void {
   }
 }
 
-function groupsOf({ config_groups }: Fields): (readonly [string, Fields])[] {
+function groupsOf({ config_groups }: JsonObject): (readonly [string, JsonObject])[] {
   return Object.entries(fieldsOf(config_groups)).map(([name, it]) => [name, fieldsOf(it)]);
 }
 

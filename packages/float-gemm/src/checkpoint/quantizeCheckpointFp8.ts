@@ -13,6 +13,7 @@ import {
   type Part,
   SCALE_BLOCK,
   STORED_FLOATS,
+  sampledError,
   show,
   writeModelFolder,
 } from "@warpfuse/core/kit";
@@ -34,18 +35,13 @@ export interface Fp8Layer {
   readonly error: number;
 }
 
-const SAMPLED_ROWS = 32;
-
-async function errorOf(floats: Tensor, codes: Tensor, scaleAt: (row: number, column: number) => number) {
-  let [error, size] = [0, 0];
-  for (let row = 0; row < floats.shape[0]; row += Math.ceil(floats.shape[0] / SAMPLED_ROWS)) {
+function errorOf(floats: Tensor, codes: Tensor, scaleAt: (row: number, column: number) => number): Promise<number> {
+  return sampledError(floats.shape[0], async (row) => {
     using original = floats.select(0, row) as Tensor<"float32">;
     using quantized = codes.select(0, row) as Tensor<typeof FP8>;
-    const [values, rounded] = [await original.toArray(), await quantized.toArray()];
-    for (const [i, value] of values.entries())
-      [error, size] = [error + (rounded[i] * scaleAt(row, i) - value) ** 2, size + value ** 2];
-  }
-  return size === 0 ? 0 : Math.sqrt(error / size);
+    const rounded = await quantized.toArray();
+    return [await original.toArray(), (i) => rounded[i] * scaleAt(row, i)];
+  });
 }
 
 /** Makes each layer's scale and then its codes, which wait here in between. */

@@ -10,6 +10,7 @@ import {
   expectSafetensorsName,
   type Part,
   rotateRule,
+  sampledError,
   show,
 } from "@warpfuse/core/kit";
 import type { Int8Linear } from "./Int8Linear.ts";
@@ -28,19 +29,14 @@ export interface QuantizedLayer {
   readonly error: number;
 }
 
-const SAMPLED_ROWS = 32;
-
 async function errorOf(floats: Tensor, { weight, weightScale, rotate, outFeatures }: Int8Linear): Promise<number> {
   const scales = await weightScale.toArray();
-  let [error, size] = [0, 0];
-  for (let row = 0; row < outFeatures; row += Math.ceil(outFeatures / SAMPLED_ROWS)) {
+  return sampledError(outFeatures, async (row) => {
     using original = floats.select(0, row);
     using quantized = weight.select(0, row);
-    const [values, codes] = [convRot((await original.toArray()) as Float32Array, rotate), await quantized.toArray()];
-    for (const [i, value] of values.entries())
-      [error, size] = [error + (codes[i] * scales[row] - value) ** 2, size + value ** 2];
-  }
-  return size === 0 ? 0 : Math.sqrt(error / size);
+    const codes = await quantized.toArray();
+    return [convRot((await original.toArray()) as Float32Array, rotate), (i) => codes[i] * scales[row]];
+  });
 }
 
 /** Converts a checkpoint's float matrices to ComfyUI's INT8 form, one tensor at a time. Everything else is copied. */

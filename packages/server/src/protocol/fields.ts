@@ -1,5 +1,5 @@
 // The fields that both routes take.
-import { isRecord, show } from "@warpfuse/core/kit";
+import { isRecord, problemOf, show } from "@warpfuse/core/kit";
 import type { GenerateRequest } from "@warpfuse/llm";
 import { z } from "zod";
 import { ApiError, refusal } from "../ApiError.ts";
@@ -73,8 +73,7 @@ export function readFields<Shape extends z.ZodRawShape>(
       code: "unknown_parameter",
     });
   }
-  const problem = issue.message.replace(/^(Invalid \w+|Too \w+): /, "").replace(/, received \w+$/, "");
-  throw refusal(issue.path.join("."), `is ${show(issue.input)}: ${problem}`);
+  throw refusal(issue.path.join("."), problemOf(issue));
 }
 
 /** A request for each prompt, and what else the shared fields decide. */
