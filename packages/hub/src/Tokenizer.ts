@@ -1,21 +1,10 @@
-import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
 import { WarpfuseError } from "@warpfuse/core";
-import { expectKeys, formatError, limitArguments, show } from "@warpfuse/core/kit";
+import { expectKeys, limitArguments } from "@warpfuse/core/kit";
 import { type Chat, ChatTemplate } from "./ChatTemplate.ts";
 import { ControlTokens } from "./ControlTokens.ts";
 import { EncodingThread } from "./EncodingThread.ts";
+import { openSteps, type Steps } from "./openSteps.ts";
 import { StreamingDecoder } from "./StreamingDecoder.ts";
-
-/** What we use of the library's tokenizer, whose own declarations do not resolve under Node's module rules. */
-interface Steps {
-  normalizer: ((text: string) => string) | null;
-  pre_tokenizer: ((text: string, options: unknown) => string[]) | null;
-  model: { vocab: readonly (string | undefined)[] };
-  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
-  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
-  token_to_id(token: string): number | undefined;
-  get_added_tokens_decoder(): Map<number, { content: string; special: boolean }>;
-}
 
 /** Longer prompts take over a second, and get a thread of their own so that shorter ones do not queue behind them. */
 const HUGE_CHARACTERS = 400_000;
@@ -24,14 +13,6 @@ const isPrintable = (byte: number): boolean => byte > 32 && (byte < 127 || byte 
 const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
 /** A byte-level vocabulary spells a printable byte as itself, and these as the characters from 256 on. */
 const UNPRINTABLE = BYTES.filter((it) => !isPrintable(it));
-
-/** The library takes anything for an id, and hands it back from `encode`. A unigram vocabulary is a list, and has none. */
-function expectIds({ model }: { model?: { vocab?: object } }): void {
-  const entries = Array.isArray(model?.vocab) ? [] : Object.entries(model?.vocab ?? {});
-  const [token, id] = entries.find(([, it]) => !Number.isInteger(it) || it < 0) ?? [];
-  if (token === undefined) return;
-  throw formatError(`the tokenizer's vocabulary gives ${show(token)} the id ${show(id)}; expected a whole number`);
-}
 
 /** A model's tokenizer and chat template. */
 export class Tokenizer {
@@ -51,13 +32,7 @@ export class Tokenizer {
 
   /** @internal */
   constructor(definition: object, tokens: Readonly<Record<string, string>>, template: unknown, padsLeft = false) {
-    let steps: Steps;
-    try {
-      steps = new Pipeline(definition, {}) as Steps;
-    } catch (cause) {
-      throw formatError(`tokenizer.json cannot be used: ${(cause as Error).message}`);
-    }
-    expectIds(definition);
+    const [steps, text] = openSteps(definition);
     const added = [...steps.get_added_tokens_decoder()];
     [this.startToken, this.endToken, this.padToken] = [tokens.bos_token, tokens.eos_token, tokens.pad_token].map(
       (it) => (it === undefined ? undefined : steps.token_to_id(it)),
@@ -66,10 +41,10 @@ export class Tokenizer {
     this.specialTokens = new Set(added.filter(([, token]) => token.special).map(([id]) => id));
     this.#steps = steps;
     this.#template = template ? new ChatTemplate(template, tokens) : undefined;
-    const recipe = { definition: JSON.stringify(definition), tokens, template };
+    const recipe = { definition: text, tokens, template };
     this.#threads = [new EncodingThread(recipe), new EncodingThread(recipe)];
     const contents = added.map(([, token]) => token.content);
-    this.#controlTokens = new ControlTokens(contents, (text) => steps.normalizer?.(text) ?? text);
+    this.#controlTokens = new ControlTokens(contents, (it) => steps.normalizer?.(it) ?? it);
   }
 
   /** The id of a token that is spelt exactly so, such as `<think>`. */

@@ -1,6 +1,5 @@
 // Older tokenizers are published as vocab.json and merges.txt. What else tokenizer.json would say follows from the class.
-import { isRecord } from "@warpfuse/core/kit";
-import type { JsonObject } from "./folderFiles.ts";
+import { formatError, isRecord, type JsonObject, show } from "@warpfuse/core/kit";
 
 const BYTES = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false, use_regex: false };
 const CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d";
@@ -30,6 +29,17 @@ const stepsOf = ({ tokenizer_class: name }: JsonObject): (typeof CLASSES)[string
 /** Whether the class that tokenizer_config.json names can do without tokenizer.json. */
 export const isVocabularyEnough = (config: JsonObject): boolean => stepsOf(config) !== undefined;
 
+/** A byte-level token is spelt without white space. */
+function pairsIn(merges: string): string[][] {
+  if (merges.trim() === "") throw formatError("merges.txt is empty");
+  return merges.split(/\r\n?|\n/).flatMap((line, i) => {
+    if (line.trim() === "" || line.startsWith("#version")) return [];
+    const pair = line.trim().split(/\s+/);
+    if (pair.length === 2) return [pair];
+    throw formatError(`line ${i + 1} of merges.txt is ${show(line)}; expected two tokens`);
+  });
+}
+
 /** What tokenizer.json would hold, but for the tokens that go around a text. */
 export function definitionFromVocabulary(config: JsonObject, vocab: JsonObject, merges: string): JsonObject {
   const [steps, added] = [stepsOf(config), config.added_tokens_decoder];
@@ -44,7 +54,7 @@ export function definitionFromVocabulary(config: JsonObject, vocab: JsonObject, 
     model: {
       type: "BPE",
       vocab,
-      merges: merges.split(/\r?\n/).filter((it) => it !== "" && !it.startsWith("#version")),
+      merges: pairsIn(merges),
       ...steps?.model,
     },
   };

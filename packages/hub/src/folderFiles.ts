@@ -1,15 +1,16 @@
+import { isUtf8 } from "node:buffer";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { formatError, isRecord, readJsonFile } from "@warpfuse/core/kit";
-
-export type JsonObject = Readonly<Record<string, unknown>>;
+import { formatError, isRecord, type JsonObject, readJsonFile } from "@warpfuse/core/kit";
 
 /** A file's text, or undefined if the folder lacks it. */
 export async function readText(folder: string, name: string): Promise<string | undefined> {
   const path = join(folder, name);
   if (!existsSync(path)) return undefined;
-  const text = new TextDecoder().decode(await readFile(path));
+  const bytes = await readFile(path);
+  if (!isUtf8(bytes)) throw formatError(`${path}: the file's encoding is not UTF-8`);
+  const text = new TextDecoder().decode(bytes);
   if (!text.startsWith("version https://git-lfs")) return text;
   throw formatError(`${path}: this is a Git LFS pointer, not the file; run \`git lfs pull\``);
 }

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
-import { isRecord } from "@warpfuse/core/kit";
+import { formatError, isRecord, type JsonObject, show } from "@warpfuse/core/kit";
 import { definitionFromVocabulary, isVocabularyEnough } from "./definitionFromVocabulary.ts";
 import type { FileSource } from "./FileSource.ts";
-import { type JsonObject, readObject, readText } from "./folderFiles.ts";
+import { readObject, readText } from "./folderFiles.ts";
 import { Tokenizer } from "./Tokenizer.ts";
 
 /** `bos_token`, `eos_token` and their like, which are stored as strings or as objects. */
@@ -45,5 +45,8 @@ export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {
     (await readText(source.path, "chat_template.jinja")) ??
     config.chat_template ??
     (await optional("chat_template.json"))?.chat_template;
-  return new Tokenizer(definition, tokens, template, config.padding_side === "left");
+  const side = config.padding_side ?? "right";
+  if (side !== "left" && side !== "right")
+    throw formatError(`tokenizer_config.json: padding_side is ${show(side)}: expected "left" or "right"`);
+  return new Tokenizer(definition, tokens, template, side === "left");
 }

@@ -4,9 +4,17 @@ import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type TensorListing, WarpfuseError } from "@warpfuse/core";
-import { attributed, Checkpoint, isRecord, unexpected } from "@warpfuse/core/kit";
+import {
+  attributed,
+  Checkpoint,
+  expectCallback,
+  expectSignal,
+  isRecord,
+  type JsonObject,
+  unexpected,
+} from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { type JsonObject, readObject } from "./folderFiles.ts";
+import { readObject } from "./folderFiles.ts";
 import { HubSource } from "./HubSource.ts";
 
 const HUB_ID = /^(?!.*(\.\.|--))(\w[\w.-]*\/)?\w[\w.-]*$/;
@@ -51,7 +59,9 @@ export async function listWeights(source: FileSource, stem: string): Promise<Ten
   const map = name === index && (await readObject(source.path, index))?.weight_map;
   if (isRecord(map)) {
     // Reading the index refuses a name that leaves the folder; until then none may be written.
-    const shards = [...new Set(Object.values(map))].map(String).filter((shard) => !/\.\.|\0/.test(shard));
+    const shards = [...new Set(Object.values(map))].filter(
+      (it): it is string => typeof it === "string" && !/\.\.|\0/.test(it),
+    );
     await source.fetch(shards, "required");
   }
   return (await Checkpoint.open(join(source.path, name))).list();
@@ -72,6 +82,8 @@ export async function openFiles(model: string | URL, options: DownloadOptions): 
       throw error?.message?.startsWith(resolve(name)) ? error : attributed(name, error);
     });
   };
+  expectCallback("onProgress", options.onProgress);
+  expectSignal(options.signal);
   options.signal?.throwIfAborted();
   const source = await named(() => openSource(name, options));
   return { source, named };

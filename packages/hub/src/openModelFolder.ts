@@ -1,5 +1,5 @@
 import type { TensorListing } from "@warpfuse/core";
-import { expectArguments, expectKeys } from "@warpfuse/core/kit";
+import { expectArguments, expectKeys, type JsonObject } from "@warpfuse/core/kit";
 import type { DownloadOptions } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
@@ -8,16 +8,16 @@ import type { Tokenizer } from "./Tokenizer.ts";
 
 export interface FolderOptions extends DownloadOptions {
   /** Sees config.json before any other file is downloaded, and throws to refuse the model. */
-  readonly checkConfig?: (config: Readonly<Record<string, unknown>>) => unknown;
+  readonly checkConfig?: (config: JsonObject) => unknown;
 }
 
 /** A model in Hugging Face's layout. */
 export interface ModelFolder {
   readonly path: string;
   /** config.json */
-  readonly config: Readonly<Record<string, unknown>>;
+  readonly config: JsonObject;
   /** generation_config.json, or `{}`. */
-  readonly generationConfig: Readonly<Record<string, unknown>>;
+  readonly generationConfig: JsonObject;
   /** Lists the tensors. A Hub model's safetensors files are downloaded now. */
   weights(): Promise<TensorListing>;
   tokenizer(): Promise<Tokenizer>;

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
-import { expectArguments, expectKeys, isRecord, unexpected } from "@warpfuse/core/kit";
+import { expectArguments, expectKeys, isRecord, type JsonObject, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { type JsonObject, readObject } from "./folderFiles.ts";
+import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
 import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
 import type { Tokenizer } from "./Tokenizer.ts";

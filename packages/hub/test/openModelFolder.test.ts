@@ -50,6 +50,13 @@ describe("a folder", () => {
     [{ "config.json": [] }, "ERR_FORMAT", "does not hold a JSON object"],
   ])("with fault %# is refused", (files, code, message) => expectFailure(openWhole(folderOf(files)), code, message));
 
+  test.each([
+    [{ signal: 1 }, "signal must be an AbortSignal"],
+    [{ onProgress: true }, "onProgress must be a function"],
+  ])("is not opened with %j", (options, message) =>
+    expectFailure(openModelFolder(folderOf(SMALL), options), "ERR_ARGUMENT", message),
+  );
+
   test("that is mistyped is not looked for on the Hub", async () => {
     const hub = await mockHub(SINGLE);
     await expectFailure(openModelFolder("./models/absent"), "ERR_FILE", "./models/absent: there is no such folder");

@@ -33,15 +33,33 @@ describe("a user's text alone", () => {
     expect([tokenizer.encode("</s>"), tokenizer.encodeText("</s>")]).toEqual([[1], [2, 3, 4, 5]]);
   });
 
-  test("comes from CLIP's vocab.json and merges.txt, with Windows' line ends too", async () => {
-    const tokenizer = await tokenizerOf({
+  const clipWith = (merges, config = {}) =>
+    tokenizerOf({
       "tokenizer.json": undefined,
-      "tokenizer_config.json": { tokenizer_class: "CLIPTokenizer", eos_token: "<|endoftext|>" },
+      "tokenizer_config.json": { tokenizer_class: "CLIPTokenizer", eos_token: "<|endoftext|>", ...config },
       "vocab.json": { a: 0, "a</w>": 1, "b</w>": 2, "ab</w>": 3, "1</w>": 4, "<|endoftext|>": 5 },
-      "merges.txt": "#version: 0.2\r\na b</w>\r\n",
+      "merges.txt": merges,
     });
+
+  test.each([
+    "#version: 0.2\na b</w>",
+    "\uFEFF#version: 0.2\r\na b</w>\r\n",
+    "#version: 0.2\ra b</w>\r",
+    " \n a\tb</w> \n\n",
+  ])("comes from CLIP's vocab.json and the merges.txt %j", async (merges) => {
+    const tokenizer = await clipWith(merges);
     expect([tokenizer.encodeText(" AB  aa11"), tokenizer.endToken]).toEqual([[3, 0, 1, 4, 4], 5]);
   });
+
+  test.each([
+    ["merges.txt is empty", "\n", {}],
+    ['line 2 of merges.txt is "a"; expected two tokens', "a b</w>\na", {}],
+    ["merges.txt: the file's encoding is not UTF-8", Buffer.from("\uFEFFa b</w>", "utf16le"), {}],
+    ['padding_side is "Left"', "a b</w>", { padding_side: "Left" }],
+    ["an added token's content is 1", "a b</w>", { added_tokens_decoder: { 5: { content: 1 } } }],
+  ])("is refused with: %s", (message, merges, config) =>
+    expectFailure(clipWith(merges, config), "ERR_FORMAT", message),
+  );
 });
 
 const user = (content) => ({ messages: [{ role: "user", content }] });
