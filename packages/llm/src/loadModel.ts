@@ -1,5 +1,14 @@
 import { Device, device as deviceNamed, WarpfuseError } from "@warpfuse/core";
-import { attributed, expectArguments, expectInteger, expectKeys, oneOf, unexpected } from "@warpfuse/core/kit";
+import {
+  attributed,
+  expectArguments,
+  expectCallback,
+  expectInteger,
+  expectKeys,
+  expectSignal,
+  oneOf,
+  unexpected,
+} from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
 import { fileWeights, loadedBytes, roomOn } from "@warpfuse/layers";
 import { BatchingEngine } from "./engine/BatchingEngine.ts";
@@ -54,9 +63,8 @@ function checkOptions(options: LoadModelOptions): void {
   oneOf(true, false)(options.prefixCache, "prefixCache");
   if (communicator !== undefined && typeof communicator?.allGather !== "function")
     throw unexpected("communicator", "one from @warpfuse/nccl", communicator);
-  if (onProgress !== undefined && typeof onProgress !== "function")
-    throw unexpected("onProgress", "a function", onProgress);
-  if (signal !== undefined && !(signal instanceof AbortSignal)) throw unexpected("signal", "an AbortSignal", signal);
+  expectCallback("onProgress", onProgress);
+  expectSignal(signal);
 }
 
 function deviceFor({ device, communicator }: LoadModelOptions): Device {

@@ -81,7 +81,7 @@ test.each([
   [{ hidden_act: "gelu" }, 'hidden_act is "gelu"'],
   [{ use_sliding_window: true }, "use_sliding_window is true"],
   [{ model_type: "llama", sliding_window: 4096 }, "sliding_window is 4096"],
-  [{ layer_types: ["full_attention", "sliding_attention"] }, "layer_types.1"],
+  [{ layer_types: ["full_attention", "sliding_attention"] }, "layer_types[1]"],
   [{ layer_types: ["full_attention", "linear_attention"] }, "one of layer_types"],
   [{ layer_types: ["full_attention"] }, "names 1 layers"],
   [{ rope_scaling: { type: "dynamic", factor: 4 } }, /rope_scaling.rope_type must be .*, but is "dynamic"/],
@@ -91,7 +91,8 @@ test.each([
   [{ quantization_config: { quant_method: "gptq" } }, "quantization_config.quant_method"],
   [{ head_dim: 96 }, "head_dim is 96"],
   [{ num_key_value_heads: 3 }, "no multiple"],
-  [{ hidden_size: "128" }, "hidden_size"],
+  [{ hidden_size: "128" }, 'config.json: hidden_size is "128": expected number'],
+  [{ vocab_size: undefined }, "config.json: vocab_size is missing"],
   [{ num_hidden_layers: 1e9 }, "num_hidden_layers"],
   [{ num_hidden_layers: 3 }, 'lacks "model.layers.2.input_layernorm.weight" and 10 more'],
   [{ num_hidden_layers: 1 }, /holds "model.layers.1.* and 10 more/],
@@ -132,7 +133,7 @@ test.each([
 ])("the generation config %j is refused before the load", async (defaults, message) => {
   const folder = await writeFolder(await seededCase("qwen3"));
   writeFileSync(join(folder, "generation_config.json"), JSON.stringify(defaults));
-  await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_ARGUMENT", message);
+  await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_FORMAT", message);
 });
 
 test("drafts need a draft head, and a budget must hold one request", async () => {

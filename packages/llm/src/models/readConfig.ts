@@ -1,14 +1,21 @@
-import { attempt, declaredFormat, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
+import {
+  attempt,
+  declaredFormat,
+  formatError,
+  isRecord,
+  type JsonObject,
+  listed,
+  parseWith,
+  show,
+} from "@warpfuse/core/kit";
 import { z } from "zod";
 import type { DecoderConfig, DeltaNetConfig } from "./DecoderConfig.ts";
 import { readRope } from "./readRope.ts";
 
-type Json = Readonly<Record<string, unknown>>;
-
 /** Each family by its `model_type`, with the defaults that transformers gives it where they are not Llama's. */
 const QWEN = { max_position_embeddings: 32768, num_key_value_heads: 32 };
 const QWEN3_5 = { ...QWEN, num_key_value_heads: 4, head_dim: 256, partial_rotary_factor: 0.25 };
-const FAMILIES = new Map<unknown, { name: string; defaults: Json }>([
+const FAMILIES = new Map<unknown, { name: string; defaults: JsonObject }>([
   ["qwen3_5", { name: "Qwen3_5", defaults: QWEN3_5 }],
   ["qwen3_5_text", { name: "Qwen3_5", defaults: QWEN3_5 }],
   ["qwen3", { name: "Qwen3", defaults: { ...QWEN, head_dim: 128 } }],
@@ -44,7 +51,7 @@ const fields = z.object({
   num_key_value_heads: size.nullish(),
   head_dim: size.nullish(),
   max_position_embeddings: size,
-  rms_norm_eps: z.number().positive().default(1e-6),
+  rms_norm_eps: z.number().positive().max(1).default(1e-6),
   tie_word_embeddings: z.boolean().nullish(),
   attention_bias: z.boolean().nullish(),
   mlp_bias: z.boolean().nullish(),
@@ -60,13 +67,6 @@ const fields = z.object({
 });
 type Fields = z.infer<typeof fields>;
 
-function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
-  const result = schema.safeParse(value);
-  if (result.success) return result.data;
-  const [{ path, message }] = result.error.issues;
-  throw formatError(`${path.join(".")}: ${message}`);
-}
-
 function expectOneOf(name: string, value: unknown, supported: readonly unknown[]): void {
   if (supported.includes(value)) return;
   const choices = supported.length > 0 ? `; it must be ${listed(supported.map(show))}` : "";
@@ -78,7 +78,7 @@ function expectMultiple(it: Fields, many: keyof Fields, few: keyof Fields): void
   throw formatError(`${many} is ${it[many]}, which is no multiple of the ${it[few]} of ${few}`);
 }
 
-function refuseOtherArithmetic(text: Json, family: string): void {
+function refuseOtherArithmetic(text: JsonObject, family: string): void {
   const fixed = {
     ...FIXED,
     attn_output_gate: [family === "Qwen3_5"],
@@ -109,25 +109,26 @@ function deltaNetOf(it: Fields): DeltaNetConfig {
   return { keyHeads, keySize, heads, valueSize, channels, taps: it.linear_conv_kernel_dim };
 }
 
-function familyOf({ model_type, architectures }: Json): { name: string; defaults: Json } {
-  if (/moe/i.test(String(model_type))) {
+function familyOf({ model_type, architectures }: JsonObject): { name: string; defaults: JsonObject } {
+  if (typeof model_type === "string" && /moe/i.test(model_type)) {
     throw formatError(`model_type is ${show(model_type)}, but mixture-of-experts models are not supported`);
   }
   expectOneOf("model_type", model_type, [...FAMILIES.keys()]);
-  const family = FAMILIES.get(model_type) as { name: string; defaults: Json };
+  const family = FAMILIES.get(model_type) as { name: string; defaults: JsonObject };
   const generators = [`${family.name}ForCausalLM`, `${family.name}ForConditionalGeneration`];
   for (const it of [architectures ?? []].flat()) expectOneOf("the architecture", it, generators);
   return family;
 }
 
 /** Reads a `config.json`, and refuses one whose model we would not compute as transformers does. */
-export function readConfig(json: Json): DecoderConfig {
+export function readConfig(json: JsonObject): DecoderConfig {
   return attempt("config.json", () => {
     const { name: family, defaults } = familyOf(json);
     const text = { ...defaults, ...json, ...(isRecord(json.text_config) && json.text_config) };
     refuseOtherArithmetic(text, family);
     const storedAs = declaredFormat(json);
-    const it = parsed(fields, { ...text, tie_word_embeddings: json.tie_word_embeddings ?? text.tie_word_embeddings });
+    const tie_word_embeddings = json.tie_word_embeddings ?? text.tie_word_embeddings;
+    const it = parseWith(fields, { ...text, tie_word_embeddings }, "", "ERR_FORMAT");
     it.num_key_value_heads ??= it.num_attention_heads;
     it.head_dim ??= Math.floor(it.hidden_size / it.num_attention_heads);
     expectOneOf("head_dim", it.head_dim, [64, 128, 256]);

@@ -1,8 +1,6 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { formatError, isRecord, show } from "@warpfuse/core/kit";
+import { formatError, isRecord, type JsonObject, show } from "@warpfuse/core/kit";
 import { readRopeScaling } from "@warpfuse/ops";
-
-type Json = Readonly<Record<string, unknown>>;
 
 export interface Rope {
   readonly frequencies: number[];
@@ -30,7 +28,7 @@ function plainFrequencies(theta: number, columns: number): number[] {
 }
 
 /** Reads `rope_parameters`, or the older `rope_scaling` and `rope_theta`. */
-export function readRope(text: Json, headColumns: number, mayBePartial: boolean): Rope {
+export function readRope(text: JsonObject, headColumns: number, mayBePartial: boolean): Rope {
   const name = text.rope_scaling == null ? "rope_parameters" : "rope_scaling";
   const given = text[name] ?? {};
   if (!isRecord(given)) throw formatError(`${name} must be an object, but is ${show(given)}`);
@@ -38,12 +36,14 @@ export function readRope(text: Json, headColumns: number, mayBePartial: boolean)
   const { mrope_section, mrope_interleaved, partial_rotary_factor, ...scaling } = given;
   const columns = turnedColumns(partial_rotary_factor ?? text.partial_rotary_factor ?? 1, headColumns, mayBePartial);
   scaling.rope_theta ??= text.rope_theta;
-  if (["llama3", "yarn"].includes(String(scaling.rope_type ?? scaling.type))) {
+  if (["llama3", "yarn"].some((it) => it === (scaling.rope_type ?? scaling.type))) {
     scaling[ORIGINAL] = text[ORIGINAL] ?? scaling[ORIGINAL] ?? text.max_position_embeddings;
   }
   try {
     const { theta = 10_000, gain, context = 0, frequencies } = readRopeScaling(scaling, name);
-    return { frequencies: frequencies(plainFrequencies(theta, columns), theta), gain, context };
+    const rope = { frequencies: frequencies(plainFrequencies(theta, columns), theta), gain, context };
+    if (Float32Array.of(gain, ...rope.frequencies).every(Number.isFinite)) return rope;
+    throw formatError(`with a rope_theta of ${theta}, ${name} gives numbers beyond FP32: ${show(given)}`);
   } catch (error) {
     throw error instanceof WarpfuseError ? formatError(error.message) : error;
   }

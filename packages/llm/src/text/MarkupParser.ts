@@ -25,6 +25,8 @@ export class MarkupParser {
   #state: State;
   /** Output that is not sorted yet, because it could be markup or the line breaks before it. */
   #held = "";
+  /** How much of it is known to begin no end of a call, so that a long call is searched once. */
+  #searched = 0;
   #followsMarkup: boolean;
 
   constructor(tools: readonly Tool[], state: "start" | "reasoning" | "verbatim") {
@@ -83,7 +85,8 @@ export class MarkupParser {
   }
 
   #readCall(): void {
-    const close = this.#held.indexOf(TAGS.endCall);
+    const close = this.#held.indexOf(TAGS.endCall, this.#searched);
+    this.#searched = close < 0 ? this.#held.length - TAGS.endCall.length : close;
     if (close < 0) return;
     const open = this.#held.indexOf(TAGS.call) + TAGS.call.length;
     const call = parseToolCall(this.#held.slice(open, close), this.#tools);
@@ -106,6 +109,7 @@ export class MarkupParser {
   #take(length: number): string {
     const taken = this.#held.slice(0, length);
     this.#held = this.#held.slice(length);
+    this.#searched = Math.max(this.#searched - length, 0);
     return taken;
   }
 

@@ -18,9 +18,13 @@ export class StopStrings {
   push(piece: string): string {
     if (this.hasStopped) return "";
     const text = this.#held + piece;
-    const found = this.#stops.map((stop) => text.indexOf(stop)).filter((index) => index >= 0);
+    const found = this.#stops.filter((stop) => text.includes(stop));
     this.hasStopped = found.length > 0;
-    const ends = this.hasStopped ? found : this.#stops.map((stop) => startOfPartial(text, stop));
+    // The first to be complete counts, as it would if the text came a character at a time.
+    const read = text.slice(0, Math.min(...found.map((stop) => text.indexOf(stop) + stop.length)));
+    const ends = this.hasStopped
+      ? found.filter((stop) => read.endsWith(stop)).map((stop) => read.length - stop.length)
+      : this.#stops.map((stop) => startOfPartial(text, stop));
     const end = Math.min(text.length, ...ends);
     this.#held = this.hasStopped ? "" : text.slice(end);
     return text.slice(0, end);

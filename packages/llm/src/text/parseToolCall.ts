@@ -13,6 +13,19 @@ const PYTHON_WORDS: ReadonlyMap<string, unknown> = new Map([
 /** A value ends at the closing tag that another parameter or the end follows, so it may hold that tag itself. */
 const PARAMETER = /\s*<parameter=([^>\n]+)>\n?(.*?)\n?<\/parameter>(?=\s*(?:<parameter=|$))/gsy;
 
+const MOST_NESTING = 64;
+
+function isWritable(value: unknown, depth = 0): boolean {
+  if (typeof value !== "object" || value === null) return typeof value !== "number" || Number.isFinite(value);
+  return depth < MOST_NESTING && Object.values(value).every((it) => isWritable(it, depth + 1));
+}
+
+/** JSON.parse takes what JSON.stringify cannot write again: any depth, and numbers such as 1e999. */
+function writableJson(text: string): unknown {
+  const value = tryJson(text);
+  return isWritable(value) ? value : undefined;
+}
+
 function jsonType(value: unknown): string {
   if (value === null) return "null";
   if (Array.isArray(value)) return "array";
@@ -20,20 +33,25 @@ function jsonType(value: unknown): string {
 }
 
 /** The types that a schema allows; none if it does not say. */
-function typesOf(schema: unknown, root: unknown, followed = new Set<unknown>()): unknown[] {
-  if (!isRecord(schema) || followed.has(schema)) return [];
-  followed.add(schema);
-  if (schema.type) return [schema.type, schema.nullable ? "null" : []].flat(2);
-  if (Array.isArray(schema.enum)) return schema.enum.map(jsonType);
-  if ("const" in schema) return [jsonType(schema.const)];
-  const path = typeof schema.$ref === "string" ? schema.$ref.split("/").slice(1) : undefined;
-  const target = path?.reduce((node, key) => (isRecord(node) ? node[key] : undefined), root);
-  return [target, schema.anyOf, schema.oneOf, schema.allOf].flat().flatMap((it) => typesOf(it, root, followed));
+function typesOf(schema: unknown, root: unknown): unknown[] {
+  const [reached, types] = [new Set([schema]), [] as unknown[]];
+  for (const it of reached) {
+    if (!isRecord(it)) continue;
+    if (it.type) types.push(it.type, it.nullable ? "null" : []);
+    else if (Array.isArray(it.enum)) types.push(it.enum.map(jsonType));
+    else if ("const" in it) types.push(jsonType(it.const));
+    else {
+      const path = typeof it.$ref === "string" ? it.$ref.split("/").slice(1) : undefined;
+      const target = path?.reduce((node, key) => (isRecord(node) ? node[key] : undefined), root);
+      for (const next of [target, it.anyOf, it.oneOf, it.allOf].flat()) reached.add(next);
+    }
+  }
+  return types.flat();
 }
 
 /** Text that is not of its declared type, or has none, stays a string. */
 function typed(text: string, types: readonly unknown[]): unknown {
-  const value = PYTHON_WORDS.has(text.trim()) ? PYTHON_WORDS.get(text.trim()) : tryJson(text);
+  const value = PYTHON_WORDS.has(text.trim()) ? PYTHON_WORDS.get(text.trim()) : writableJson(text);
   const type = jsonType(value);
   if (type === "string" || (type !== "null" && types.includes("string"))) return text;
   // A double would change the digits of a long id.
@@ -56,11 +74,11 @@ function parseMarkup(body: string, tools: readonly Tool[]): ToolCall | undefined
 }
 
 function parseJsonCall(body: string): ToolCall | undefined {
-  const call = tryJson(body);
+  const call = writableJson(body);
   if (!isRecord(call) || typeof call.name !== "string") return undefined;
   const { name, type: _, arguments: qwen, parameters: llama, ...others } = call;
   const given = qwen ?? llama ?? {};
-  const values = typeof given === "string" ? tryJson(given) : given;
+  const values = typeof given === "string" ? writableJson(given) : given;
   return isRecord(values) && Object.keys(others).length === 0 ? { name, arguments: values } : undefined;
 }
 

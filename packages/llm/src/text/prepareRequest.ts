@@ -1,12 +1,11 @@
 import { randomInt } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
-import { expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
+import { expectInteger, expectKeys, parseWith, unexpected } from "@warpfuse/core/kit";
 import type { Tokenizer } from "@warpfuse/hub";
 import { samplingSettings } from "@warpfuse/ops";
 import { z } from "zod";
 import type { Engine, Job } from "../engine/Engine.ts";
 import type { Tool } from "./GenerateRequest.ts";
-import { parseWith } from "./parseWith.ts";
 import { readChat } from "./readChat.ts";
 import type { Defaults } from "./readDefaults.ts";
 import { SETTINGS } from "./settings.ts";

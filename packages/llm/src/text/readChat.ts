@@ -1,8 +1,7 @@
-import { isRecord } from "@warpfuse/core/kit";
+import { isRecord, parseWith } from "@warpfuse/core/kit";
 import type { Chat } from "@warpfuse/hub";
 import { z } from "zod";
 import type { Tool } from "./GenerateRequest.ts";
-import { parseWith } from "./parseWith.ts";
 import { tryJson } from "./tryJson.ts";
 
 const jsonObject = z.custom<Record<string, unknown>>(isRecord, "expected an object, or its JSON");

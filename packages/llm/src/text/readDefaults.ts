@@ -1,7 +1,6 @@
-import { attempt, isRecord, listed, warn } from "@warpfuse/core/kit";
+import { attempt, isRecord, listed, parseWith, warn } from "@warpfuse/core/kit";
 import type { ModelFolder } from "@warpfuse/hub";
 import { z } from "zod";
-import { parseWith } from "./parseWith.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 
 export interface Defaults extends Settings {
@@ -30,7 +29,7 @@ const OFF_AT_ONE =
 
 function isIgnored(field: string, value: unknown, maxContext: number): boolean {
   if (READ.includes(field) || HARMLESS.test(field) || value === null) return false;
-  if (field === "max_length") return Number(value) < maxContext;
+  if (field === "max_length") return typeof value !== "number" || value < maxContext;
   if (OFF_AT_ONE.test(field)) return value !== 1;
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
@@ -49,12 +48,13 @@ export function readDefaults(
     const entries = Object.entries(FIELDS).map(([key, [field, absent]]) => {
       // vLLM writes -1 for no top-k.
       const value = field === "top_k" && file[field] === -1 ? absent : (file[field] ?? absent);
-      return [key, parseWith<unknown>(SETTINGS[key as keyof Settings], value, field)];
+      return [key, parseWith<unknown>(SETTINGS[key as keyof Settings], value, field, "ERR_FORMAT")];
     });
-    const samples = parseWith(z.boolean(), file.do_sample ?? false, "do_sample");
+    const samples = parseWith(z.boolean(), file.do_sample ?? false, "do_sample", "ERR_FORMAT");
     return { ...Object.fromEntries(entries), ...(samples ? {} : { temperature: 0 }) } as Settings;
   });
   const sources = [file, config, isRecord(config.text_config) ? config.text_config : {}];
   const named = [...sources.map((source) => source.eos_token_id), endToken].flatMap((ids) => ids ?? []);
-  return { ...settings, endTokens: new Set(parseWith(z.array(z.int()), named, "the model's eos_token_id")) };
+  const endTokens = parseWith(z.array(z.int()), named, "the model's eos_token_id", "ERR_FORMAT");
+  return { ...settings, endTokens: new Set(endTokens) };
 }

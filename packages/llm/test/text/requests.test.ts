@@ -70,7 +70,7 @@ describe("defaults", () => {
     ]);
     warning.mockRestore();
     const bad = () => scriptedModel("", { folder: { generationConfig: { top_p: 2 } } });
-    expectFailure(bad, "ERR_ARGUMENT", "generation_config.json: top_p is 2");
+    expectFailure(bad, "ERR_FORMAT", "generation_config.json: top_p is 2");
   });
 });
 

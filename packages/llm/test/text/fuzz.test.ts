@@ -1,0 +1,102 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { everyMutation } from "../../../core/test/mutations.ts";
+import type { Tool } from "../../src/text/GenerateRequest.ts";
+import { MarkupParser, TAGS } from "../../src/text/MarkupParser.ts";
+import { StopStrings } from "../../src/text/StopStrings.ts";
+
+const RUNS = { seed: 1, numRuns: 5000 };
+const SCHEMA = {
+  properties: { a: { $ref: "#/$defs/A" }, b: { anyOf: [{ type: ["integer"] }, { enum: [null] }, { const: true }] } },
+  $defs: { A: { type: "array", nullable: true } },
+};
+const toolsWith = (parameters): Tool[] => [{ type: "function", function: { name: "f", parameters } }];
+const markupCall = (value: string): string =>
+  `<tool_call>\n<function=f>\n<parameter=a>\n${value}\n</parameter>\n<parameter=b>\n1\n</parameter>\n</function>\n</tool_call>`;
+const JSON_CALL = '{"name": "f", "arguments": {"a": 1}}';
+
+const output = fc
+  .array(
+    fc.constantFrom(
+      ...Object.values(TAGS),
+      ...[markupCall("[1]"), JSON_CALL, `<tool_call>${JSON_CALL}</tool_call>`],
+      ...["<function=f>", "</function>", "<parameter=a>", "<parameter=__proto__>", "</parameter>"],
+      ...["\n", "\n\n", "\r\n", " ", "<", "</", "<think", "<tool_", "{", '"name"', '{"type"', "}", "x", "None", "😀"],
+    ),
+    { maxLength: 12 },
+  )
+  .map((it) => it.join(""));
+const sizes = fc.array(fc.integer({ min: 1, max: 14 }), { minLength: 1 });
+
+function cut(text: string, lengths: readonly number[]): string[] {
+  const [rest, pieces] = [[...text], [] as string[]];
+  while (rest.length > 0) pieces.push(rest.splice(0, lengths[pieces.length % lengths.length]).join(""));
+  return pieces;
+}
+
+function parsed(pieces: readonly string[], tools: Tool[], state: "start" | "reasoning" = "start") {
+  const parser = new MarkupParser(tools, state);
+  for (const piece of pieces) parser.push(piece);
+  parser.finish();
+  return { text: parser.text, reasoning: parser.reasoning, toolCalls: parser.toolCalls };
+}
+
+test("markup is read the same however it is cut", () => {
+  const [tools, state] = [fc.constantFrom([], toolsWith(SCHEMA)), fc.constantFrom("start", "reasoning")];
+  fc.assert(
+    fc.property(output, sizes, tools, state, (text, lengths, ...setup) => {
+      expect(parsed(cut(text, lengths), ...setup)).toEqual(parsed([text], ...setup));
+    }),
+    RUNS,
+  );
+});
+
+test("output without reasoning or a call comes out as it went in", () => {
+  fc.assert(
+    fc.property(output, sizes, (text, lengths) => {
+      const reply = parsed(cut(text, lengths), toolsWith(SCHEMA));
+      fc.pre(reply.toolCalls.length === 0 && !text.trimStart().startsWith(TAGS.think));
+      expect(reply.text).toBe(text);
+    }),
+    RUNS,
+  );
+});
+
+test("stop strings end a text at the same place however it is cut", () => {
+  const word = (maxLength: number) => fc.string({ unit: fc.constantFrom("a", "b", "c"), minLength: 1, maxLength });
+  fc.assert(
+    fc.property(word(12), fc.array(word(4), { maxLength: 3 }), sizes, (text, stops, lengths) => {
+      const [whole, inPieces] = [[text], cut(text, lengths)].map((pieces) => {
+        const strings = new StopStrings(stops);
+        return pieces.map((it) => strings.push(it)).join("") + strings.flush();
+      });
+      expect(inPieces).toBe(whole);
+      expect(stops.filter((it) => whole.includes(it))).toEqual([]);
+    }),
+    RUNS,
+  );
+});
+
+test("a call is read whatever the tool's schema holds", () => {
+  for (const { text, label } of everyMutation(SCHEMA)) {
+    expect(parsed([markupCall("[1]")], toolsWith(JSON.parse(text || "null"))).toolCalls, label).toHaveLength(1);
+  }
+});
+
+test("a type is found at the end of a long chain of references", () => {
+  const links = Array.from({ length: 15_000 }, (_, i) => [i, { $ref: `#/$defs/${i + 1}` }]);
+  const $defs = { ...Object.fromEntries(links), [links.length]: { type: "array" } };
+  const { toolCalls } = parsed([markupCall("[1]")], toolsWith({ properties: { a: { $ref: "#/$defs/0" } }, $defs }));
+  expect(toolCalls).toEqual([{ name: "f", arguments: { a: [1], b: "1" } }]);
+});
+
+test("whatever a call's arguments are, they can be written as JSON again", () => {
+  const outputs = [
+    ...[...everyMutation(JSON.parse(JSON_CALL))].map(({ text }) => `<tool_call>${text}</tool_call>`),
+    ...[...everyMutation([1])].map(({ text }) => markupCall(text)),
+  ];
+  for (const text of outputs) {
+    const { toolCalls } = parsed([text], toolsWith(SCHEMA));
+    expect(JSON.parse(JSON.stringify(toolCalls))).toEqual(toolCalls);
+  }
+});
