@@ -7,11 +7,11 @@ import {
   expectKeys,
   formatError,
   isHopper,
+  type JsonObject,
   listed,
   oneOf,
   show,
   targetOf,
-  unexpected,
   warn,
 } from "@warpfuse/core/kit";
 import { openPipelineFolder } from "@warpfuse/hub";
@@ -56,7 +56,7 @@ const KINDS = new Map<unknown, Kind>([
   ["LongCatImageEditPipeline", "longcat-edit"],
 ]);
 
-function kindOf({ _class_name: name }: Readonly<Record<string, unknown>>): Kind {
+function kindOf({ _class_name: name }: JsonObject): Kind {
   const kind = KINDS.get(name);
   if (kind) return kind;
   throw formatError(
@@ -86,8 +86,6 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
     if (attention && !isHopper(targetOf(device)))
       warn(`attention: "fp8" needs Hopper's programs, so ${device.info.name} computes it in BF16.`);
-    if (onProgress !== undefined && typeof onProgress !== "function")
-      throw unexpected("onProgress", "a function", onProgress);
     const folder = await openPipelineFolder(model, { onProgress, signal });
     // The encoders are opened later, perhaps from another working folder.
     const place = existsSync(model) ? realpathSync(model) : model;

@@ -149,6 +149,7 @@ test.each([
   ["flux-prompt", "text_encoder_2/config.json", { feed_forward_proj: "relu" }, 'feed_forward_proj is "relu"'],
   ["flux-prompt", "text_encoder_2/config.json", { d_model: 64 }, "gives rows of 64, but rows of 32 are needed"],
   ["flux-prompt", "text_encoder_2/config.json", { num_layers: 1 }, "for which its config has no place"],
+  ["flux-prompt", "text_encoder_2/config.json", { relative_attention_max_distance: 8 }, "expected more than 8"],
   ["flux-prompt", "tokenizer_2/tokenizer_config.json", { pad_token: null }, "names no pad_token"],
   [
     "longcat-edit-prompt",

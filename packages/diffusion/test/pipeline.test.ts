@@ -115,9 +115,11 @@ test.each([
   ["model_index.json", { _class_name: "FluxFillPipeline" }, 'names the pipeline "FluxFillPipeline"'],
   ["model_index.json", { _class_name: "LongCatImagePipeline" }, "but the transformer flux's"],
   ["transformer/config.json", { in_channels: 384 }, "in_channels is 384"],
-  ["transformer/config.json", { mlp_ratio: 3 }, '"mlp_ratio" is not supported'],
+  ["transformer/config.json", { mlp_ratio: 3 }, 'transformer/config.json: "mlp_ratio" is unknown'],
   ["transformer/config.json", { guidance_embeds: true }, "lacks"],
   ["vae/config.json", { use_quant_conv: true }, "use_quant_conv is true"],
+  ["vae/config.json", { norm_num_groups: 7 }, "norm_num_groups is 7: expected a divisor"],
+  ["scheduler/scheduler_config.json", { use_dynamic_shifting: true, max_image_seq_len: 256 }, "no finite shift"],
   ["scheduler/scheduler_config.json", { use_karras_sigmas: true }, "use_karras_sigmas is true"],
 ])("%s with %j is refused", async (file, change, message) => {
   const { folder } = await openCase("flux-schnell", { [file]: change });

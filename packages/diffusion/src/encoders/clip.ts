@@ -2,7 +2,7 @@
 import { ProjectionRule, TensorRule } from "@warpfuse/layers";
 import { erfGelu, layerNorm, quickGelu, scaledAdd } from "@warpfuse/ops";
 import { z } from "zod";
-import { readPart } from "../models/readPart.ts";
+import { epsilon, readPart } from "../models/readPart.ts";
 import type { PassOf } from "./EncoderMemory.ts";
 import { attend, causalRanges, checkedHeads, depth, embedded, numbered, size, width } from "./parts.ts";
 
@@ -16,7 +16,7 @@ const CONFIG = z.object({
   ...{ max_position_embeddings: size.min(2).max(1024).default(77), eos_token_id: z.int().default(49407) },
   ...{
     hidden_act: z.enum(["quick_gelu", "gelu"]).default("quick_gelu"),
-    layer_norm_eps: z.number().min(0).default(1e-5),
+    layer_norm_eps: epsilon.default(1e-5),
   },
 });
 

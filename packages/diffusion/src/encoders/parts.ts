@@ -23,6 +23,7 @@ export interface Heads {
 }
 
 export function checkedHeads(file: string, heads: number, headSize: number, kvHeads = heads): Heads {
+  if (heads % kvHeads !== 0) throw formatError(`${file}: ${heads} heads cannot share ${kvHeads} KV heads equally`);
   if (HEAD_SIZES.includes(headSize)) return { heads, kvHeads, headSize };
   throw formatError(`${file}: a head is ${headSize} wide; expected ${listed(HEAD_SIZES.map(String))}`);
 }

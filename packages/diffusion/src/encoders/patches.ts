@@ -1,7 +1,7 @@
 // Qwen2.5-VL's image processor: from a picture to normalised patches, in the order of their windows.
 import { formatError, roundEven } from "@warpfuse/core/kit";
 import { z } from "zod";
-import { readPart } from "../models/readPart.ts";
+import { moderate, positive, readPart } from "../models/readPart.ts";
 import { type Pixels, resized, type Size } from "../pipeline/pictures.ts";
 import type { Grid } from "../pipeline/positions.ts";
 import { size } from "./parts.ts";
@@ -13,9 +13,9 @@ const [on, area, BICUBIC] = [z.literal(true).optional(), z.int().min(1).nullish(
 /** The defaults are transformers'. */
 const CONFIG = z.object({
   ...{ do_resize: on, do_rescale: on, do_normalize: on, resample: z.literal(BICUBIC).optional() },
-  rescale_factor: z.number().default(1 / 255),
-  image_mean: z.array(z.number()).length(3).default([0.48145466, 0.4578275, 0.40821073]),
-  image_std: z.array(z.number().positive()).length(3).default([0.26862954, 0.26130258, 0.27577711]),
+  rescale_factor: moderate.default(1 / 255),
+  image_mean: z.array(moderate).length(3).default([0.48145466, 0.4578275, 0.40821073]),
+  image_std: z.array(positive).length(3).default([0.26862954, 0.26130258, 0.27577711]),
   ...{
     min_pixels: area,
     max_pixels: area,

@@ -1,11 +1,11 @@
 // Qwen2.5-VL's config.json, which has the decoder's fields at its top or under `text_config`.
-import { formatError, isRecord } from "@warpfuse/core/kit";
+import { formatError, isRecord, type JsonObject } from "@warpfuse/core/kit";
 import { z } from "zod";
-import { readPart } from "../models/readPart.ts";
+import { epsilon, readPart } from "../models/readPart.ts";
 import { checkedHeads, depth, size, width } from "./parts.ts";
 
 const FILE = "text_encoder/config.json";
-const [silu, theta] = [z.literal("silu").optional(), z.number().positive()];
+const [silu, theta] = [z.literal("silu").optional(), z.number().min(1)];
 const ropeType = z.enum(["default", "mrope"]).optional();
 const ROPE = z
   .strictObject({
@@ -23,7 +23,7 @@ const TEXT = z.object({
   ...{ num_attention_heads: size, num_key_value_heads: size, head_dim: size.nullish() },
   ...{
     hidden_act: silu,
-    rms_norm_eps: z.number().min(0).default(1e-5),
+    rms_norm_eps: epsilon.default(1e-5),
     use_sliding_window: z.literal(false).optional(),
   },
   layer_types: z.array(z.literal("full_attention")).nullish(),
@@ -54,7 +54,7 @@ const VISION = z.object({
     .nullish(),
 });
 
-export function readQwenTextConfig(json: Readonly<Record<string, unknown>>) {
+export function readQwenTextConfig(json: JsonObject) {
   const it = readPart(TEXT, { ...json, ...(isRecord(json.text_config) && json.text_config) }, FILE);
   const { rope_theta: base = it.rope_theta, mrope_section: sections = [16, 24, 24] } =
     it.rope_scaling ?? it.rope_parameters ?? {};
@@ -77,7 +77,7 @@ export function readQwenTextConfig(json: Readonly<Record<string, unknown>>) {
   };
 }
 
-export function readQwenVisionConfig({ vision_config: json }: Readonly<Record<string, unknown>>) {
+export function readQwenVisionConfig({ vision_config: json }: JsonObject) {
   const it = readPart(VISION, json, `${FILE}'s vision_config`);
   const window = Math.floor(it.window_size / it.spatial_merge_size / it.patch_size);
   if (window === 0) throw formatError(`${FILE}: a window_size of ${it.window_size} holds no token`);

@@ -1,10 +1,11 @@
 // The encoder of T5 v1.1. Flux gives it no mask, so padding is attended.
+import { formatError } from "@warpfuse/core/kit";
 import { floatGemm } from "@warpfuse/float-gemm";
 import type { Tokenizer } from "@warpfuse/hub";
 import { normedBranch, ProjectionRule, split, TensorRule } from "@warpfuse/layers";
 import { addRmsNorm, geglu } from "@warpfuse/ops";
 import { z } from "zod";
-import { readPart } from "../models/readPart.ts";
+import { epsilon, readPart } from "../models/readPart.ts";
 import type { Half } from "../models/transformer.ts";
 import type { PassOf } from "./EncoderMemory.ts";
 import { attend, checkedHeads, depth, embedded, numbered, size, width } from "./parts.ts";
@@ -25,7 +26,7 @@ const CONFIG = z.object({
   ...{
     num_layers: depth.min(1).default(6),
     num_heads: size.default(8),
-    layer_norm_epsilon: z.number().min(0).default(1e-6),
+    layer_norm_epsilon: epsilon.default(1e-6),
   },
   ...{
     relative_attention_num_buckets: size.multipleOf(4).max(1024).default(32),
@@ -35,6 +36,9 @@ const CONFIG = z.object({
 
 export function readT5Config(json: unknown) {
   const it = readPart(CONFIG, json, FILE);
+  const { relative_attention_num_buckets: buckets, relative_attention_max_distance: farthest } = it;
+  if (farthest <= buckets / 4)
+    throw formatError(`${FILE}: relative_attention_max_distance is ${farthest}: expected more than ${buckets / 4}`);
   return {
     ...checkedHeads(FILE, it.num_heads, it.d_kv),
     ...{
@@ -44,7 +48,7 @@ export function readT5Config(json: unknown) {
       layers: it.num_layers,
       norm: { eps: it.layer_norm_epsilon },
     },
-    ...{ buckets: it.relative_attention_num_buckets, farthest: it.relative_attention_max_distance },
+    ...{ buckets, farthest },
   };
 }
 

@@ -1,16 +1,13 @@
-import { formatError, show } from "@warpfuse/core/kit";
-import type { z } from "zod";
+import { attempt, isRecord, parseWith } from "@warpfuse/core/kit";
+import { z } from "zod";
+
+/** Within these bounds, what is computed from a config's numbers stays finite in FP32. */
+export const [moderate, positive] = [z.number().min(-1e9).max(1e9), z.number().min(1e-9).max(1e9)];
+export const epsilon = z.number().min(0).max(1);
 
 /** Checks a part's config. Keys that begin with an underscore only say what wrote it, but for the class's name. */
 export function readPart<T>(schema: z.ZodType<T>, json: unknown, file: string): T {
   const isKept = ([key]: [string, unknown]): boolean => key === "_class_name" || !key.startsWith("_");
-  const { data, error } = schema.safeParse(Object.fromEntries(Object.entries(json ?? {}).filter(isKept)), {
-    reportInput: true,
-  });
-  if (!error) return data;
-  const [issue] = error.issues;
-  if (issue.code === "unrecognized_keys") throw formatError(`${file}: ${show(issue.keys[0])} is not supported`);
-  throw formatError(
-    `${file}: ${issue.path.join(".")} is ${show(issue.input)}; ${issue.message.replace(/^[^:]+: /, "")}`,
-  );
+  const kept = isRecord(json) ? Object.fromEntries(Object.entries(json).filter(isKept)) : json;
+  return attempt(file, () => parseWith(schema, kept, "", "ERR_FORMAT"));
 }

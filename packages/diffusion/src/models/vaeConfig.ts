@@ -1,5 +1,6 @@
+import { formatError } from "@warpfuse/core/kit";
 import { z } from "zod";
-import { readPart } from "./readPart.ts";
+import { moderate, positive, readPart } from "./readPart.ts";
 
 export const LATENT_CHANNELS = 16;
 
@@ -12,6 +13,7 @@ export interface VaeConfig {
   readonly shift: number;
 }
 
+const FILE = "vae/config.json";
 const LEVELS = 4;
 const levels = <T extends z.ZodType>(each: T): z.ZodArray<T> => z.array(each).length(LEVELS);
 
@@ -29,7 +31,7 @@ const CONFIG = z.strictObject({
   layers_per_block: z.int().min(1).max(16).default(1),
   latent_channels: z.literal(LATENT_CHANNELS),
   norm_num_groups: z.int().min(1).default(32),
-  ...{ scaling_factor: z.number().positive().default(0.18215), shift_factor: z.number() },
+  ...{ scaling_factor: positive.default(0.18215), shift_factor: moderate },
   ...{ use_quant_conv: z.literal(false), use_post_quant_conv: z.literal(false) },
   ...{ latents_mean: z.null().optional(), latents_std: z.null().optional() },
   mid_block_add_attention: z.literal(true).optional(),
@@ -38,7 +40,10 @@ const CONFIG = z.strictObject({
 });
 
 export function readVaeConfig(json: unknown): VaeConfig {
-  const config = readPart(CONFIG, json, "vae/config.json");
+  const config = readPart(CONFIG, json, FILE);
+  const uneven = config.block_out_channels.find((it) => it % config.norm_num_groups !== 0);
+  if (uneven)
+    throw formatError(`${FILE}: norm_num_groups is ${config.norm_num_groups}: expected a divisor of ${uneven}`);
   return {
     ...{ channels: config.block_out_channels, resnets: config.layers_per_block, groups: config.norm_num_groups },
     ...{ scale: config.scaling_factor, shift: config.shift_factor },

@@ -1,8 +1,10 @@
 import { type FloatDType, type Tensor, WarpfuseError } from "@warpfuse/core";
 import {
+  expectCallback,
   expectDims,
   expectInteger,
   expectKeys,
+  expectSignal,
   expectTensor,
   listed,
   STORED_FLOATS,
@@ -117,8 +119,8 @@ export function checkRequest(request: ImageRequest, kind: Kind, config: Transfor
   if (guidance < 1 && kind !== "flux") throw unexpected("for LongCat, guidance", "at least 1", guidance);
   if (seed !== undefined && noise !== undefined) throw refusal("give either seed or noise");
   if (seed !== undefined) expectInteger("seed", seed, 0, Number.MAX_SAFE_INTEGER);
-  if (onStep !== undefined && typeof onStep !== "function") throw unexpected("onStep", "a function", onStep);
-  if (signal !== undefined && !(signal instanceof AbortSignal)) throw unexpected("signal", "an AbortSignal", signal);
+  expectCallback("onStep", onStep);
+  expectSignal(signal);
 
   const isGuided = kind !== "flux" && guidance > 1;
   const texts = textsOf(request, isGuided);
