@@ -18,6 +18,7 @@ export class Generation {
   readonly #metrics: Metrics;
   readonly #streams: ReplyStream[] = [];
   #n = 1;
+  #prompts = 0;
 
   constructor(metrics: Metrics) {
     this.#metrics = metrics;
@@ -36,12 +37,17 @@ export class Generation {
     return { promptTokens, cachedTokens, completionTokens: sum("completionTokens", 1) };
   }
 
+  /** Whether the model has checked and taken every prompt. */
+  get isAccepted(): boolean {
+    return this.#streams.length === this.#prompts * this.#n && this.#streams.every((it) => it.usage);
+  }
+
   stop(): void {
     this.#stopping.abort();
   }
 
   async run(model: LanguageModel, { requests, n }: Call, listener?: Listener): Promise<Reply[]> {
-    this.#n = n;
+    [this.#n, this.#prompts] = [n, requests.length];
     const replies: Promise<Reply>[] = [];
     const failure: unknown[] = [];
     for (const request of requests) {

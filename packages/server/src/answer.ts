@@ -54,7 +54,7 @@ export async function answerWhole(c: Context, exchange: Exchange): Promise<Respo
   });
 }
 
-/** The status waits for the first token, so that whatever is refused before it is a plain error. */
+/** The status waits until every prompt is accepted and a token has come, so that a refusal is a plain error. */
 export function answerInEvents(c: Context, exchange: Exchange): Promise<Response> {
   const { model, route, call, generation, onDone } = exchange;
   const [head, choices] = [
@@ -87,7 +87,8 @@ export function answerInEvents(c: Context, exchange: Exchange): Promise<Response
     const running = generation.run(model, call, {
       delta(delta, index) {
         sendChoices(choices[index].delta(delta));
-        response ??= c.body(body, 200, eventHeaders(c));
+        if (response || !generation.isAccepted) return;
+        response = c.body(body, 200, eventHeaders(c));
         resolve(response);
       },
       end: (reply, index) => sendChoices(choices[index].end(reply)),

@@ -236,6 +236,13 @@ describe("completions", () => {
     ]);
   });
 
+  test("refuse a stream with a 400 when only its last prompt is bad", async () => {
+    const { call } = await open(model);
+    const prompt = [...Array(8).fill("Hi"), [448]];
+    const answer = await call("/v1/completions", { prompt, max_tokens: 1, stream: true });
+    expect(answer).toMatchObject({ status: 400, param: "prompt", message: expect.stringContaining("but is 448") });
+  });
+
   test("stream, with log probabilities in their older form", async () => {
     const { client } = await open(model);
     const request = { ...ASK, prompt, logprobs: 2 };

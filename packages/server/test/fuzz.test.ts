@@ -1,0 +1,51 @@
+import { loadModel } from "@warpfuse/llm";
+import { afterAll, expect, test, vi } from "vitest";
+import { someMutations } from "../../core/test/mutations.ts";
+import { BatchingEngine } from "../../llm/dist/engine/BatchingEngine.js";
+import { open, QWEN_CHAT } from "./servers.ts";
+
+const model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512 });
+afterAll(() => model.dispose());
+
+// A request goes through every check, and then its reply is the end of the turn.
+vi.spyOn(BatchingEngine.prototype, "run").mockImplementation(async (job, take) => {
+  while (take({ tokens: [2], cachedTokens: 0 }) === undefined) job.signal.throwIfAborted();
+});
+
+const SHARED = {
+  ...{ model: "toy/chat", max_tokens: 1, temperature: 1, top_p: 1, top_k: 5, min_p: 0, seed: 1, n: 1, stop: ["a"] },
+  ...{ presence_penalty: 0, frequency_penalty: 0, repetition_penalty: 1, ignore_eos: false, logit_bias: {}, user: "u" },
+};
+const CHAT = {
+  ...SHARED,
+  messages: [
+    { role: "user", content: [{ type: "text", text: "Hi" }], name: "a" },
+    {
+      ...{ role: "assistant", content: null, reasoning_content: "Hm" },
+      tool_calls: [{ id: "1", type: "function", function: { name: "f", arguments: { a: [1] } } }],
+    },
+    { role: "tool", content: "2", tool_call_id: "1" },
+  ],
+  tools: [{ type: "function", function: { name: "f", description: "d", parameters: { properties: { a: {} } } } }],
+  ...{ tool_choice: "auto", logprobs: true, top_logprobs: 1, chat_template_kwargs: { enable_thinking: true } },
+  ...{ response_format: { type: "text" }, modalities: ["text"], metadata: { a: "b" } },
+};
+const STREAMED = { stream: true, stream_options: { include_usage: true, include_obfuscation: false } };
+
+test.each([
+  ["/v1/chat/completions", CHAT],
+  ["/v1/chat/completions", { messages: CHAT.messages, stop: "a", tool_choice: "none", ...STREAMED }],
+  ["/v1/completions", { ...SHARED, prompt: ["Hi", [5, 6]], echo: true, best_of: 1, suffix: "", ...STREAMED }],
+])("a damaged body for %s is answered, or refused in a few words (%#)", async (path, body) => {
+  const { call } = await open(model);
+  expect((await call(path, body)).status).toBe(200);
+  const [statuses, unclear] = [new Set<number>(), [] as string[]];
+  for (const { text, label } of someMutations(body, 400)) {
+    const answer = await call(path, text);
+    statuses.add(answer.status);
+    const isClear = answer.status === 200 ? !answer.text.includes('{"error"') : answer.message.length < 1000;
+    if (answer.status >= 500 || !isClear) unclear.push(`${label}: ${answer.text.slice(0, 200)}`);
+  }
+  expect(unclear).toEqual([]);
+  expect([...statuses]).toEqual(expect.arrayContaining([200, 400]));
+});
