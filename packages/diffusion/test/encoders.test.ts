@@ -1,8 +1,9 @@
 import { renameSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
-import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
+import { collectGarbage, cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { gridFor } from "../dist/encoders/patches.js";
 import { piecesOf } from "../dist/encoders/prompts.js";
@@ -48,6 +49,9 @@ describeDevices("the encoders", (device) => {
 
   test("stay while there is room, pass through when there is not, and leave nothing behind", async () => {
     const { folder, request } = await openCase("flux-prompt");
+    // What earlier tests dropped must not be freed between two counts.
+    collectGarbage();
+    await setTimeout(10);
     const [phases, memory, before] = [[], device.memory.bind(device), device.memory().liveBytes];
     const pipeline = await loadPipeline(folder, { device, onProgress: (it) => phases.push(it) });
     const run = async () => {
