@@ -43,7 +43,7 @@ function translating(native: (...args: unknown[]) => unknown): typeof native {
 export function loadAddon<Addon>(url: URL, packageName: string): Addon {
   const path = fileURLToPath(url);
   if (!existsSync(path)) {
-    const remedy = "Install nvcc 13 (conda-forge's cuda-nvcc, or NVIDIA's CUDA Toolkit) and build or install again.";
+    const remedy = "Build or install Warpfuse on a machine with a GPU, or use `npm run tarballs`.";
     throw new WarpfuseError("ERR_DEVICE", `The CUDA code of ${packageName} was not built. ${remedy}`);
   }
   let addon: object;

@@ -75,7 +75,7 @@ export interface Tuning<Rules extends InputRules = InputRules, Options = object,
   readonly version: number;
   /** The knobs to search. None may change a bit of any result. */
   readonly knobs: readonly (keyof K & string)[];
-  /** A file that `warpfuse tune --json` wrote on an H100. It serves every Hopper GPU. */
+  /** A JSON file of measured configs for Hopper GPUs: the H100's `rows`, and those of `otherCards` by name. */
   readonly table?: URL;
   /** A row of the table serves sizes that differ from its own by up to this factor, all together. Default: 16. */
   readonly reach?: number;
