@@ -9,7 +9,7 @@ import { parseArgs } from "node:util";
 const { values: flags, positionals: packages } = parseArgs({
   allowPositionals: true,
   options: {
-    steps: { type: "string", default: "test,portable,memcheck,synccheck,oracle,bench" },
+    steps: { type: "string", default: "test,portable,memcheck,portable-memcheck,synccheck,oracle,bench" },
     seconds: { type: "string", default: "90" },
     "all-peers": { type: "boolean", default: false },
     groups: { type: "string", default: "" },
@@ -37,11 +37,11 @@ const SMALL = "^(?!.*\\[(large|process)\\]).*\\[cuda\\]";
 /** racecheck loses track of launches in the whole suite, and hangs. */
 const CASES = "oracle's cases \\[cuda\\].*contiguous";
 
-function sanitizer(tool: string, pattern = SMALL): Step {
+function sanitizer(tool: string, pattern = SMALL, env: Step["env"] = {}): Step {
   const options = [`--tool=${tool}`, "--error-exitcode=1", "--report-api-errors=no", "--print-limit=5"];
   // Threads, because vitest kills its child processes, which the sanitizer counts as a failure.
   const command = ["compute-sanitizer", ...options, ...vitest(pattern), "--pool=threads"];
-  return { command, env: { WARPFUSE_POOL: "0" } };
+  return { command, env: { WARPFUSE_POOL: "0", ...env } };
 }
 
 /** Forcing PTX would make the driver compile all of cuBLAS, and NVRTC gives none, so that step is for these alone. */
@@ -61,6 +61,7 @@ const STEPS: Record<string, Step> = {
   portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
   "portable models": { command: vitest(SMALL, others), env: { WARPFUSE_PORTABLE: "1" } },
   memcheck: sanitizer("memcheck"),
+  "portable-memcheck": sanitizer("memcheck", SMALL, { WARPFUSE_PORTABLE: "1" }),
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck", CASES),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },

@@ -48,6 +48,18 @@ describeDevices("int8Gemm", (device) => {
     expect([...(await residual.toArray())]).toEqual([93, 230]);
   });
 
+  test("lone rows may end their allocations inside a vector", async () => {
+    const row = (sign) =>
+      device.tensor(
+        Array.from({ length: 19 }, (_, i) => sign * (i + 1)),
+        [1, 19],
+        "int8",
+      );
+    const one = device.tensor([1], [1], "float32");
+    const out = int8Gemm({ a: row(1), aScale: one, weight: row(-1), weightScale: one }, { outDtype: "float32" });
+    expect([...(await out.toArray())]).toEqual([-2470]);
+  });
+
   test.each(["int8", "int4"])("K = 0 gives the bias, as %s", async (weightFormat) => {
     const bias = cpu.tensor([1, -2, 3], [3], "float16");
     const { out } = await runGuarded(device, int8Gemm, {

@@ -33,6 +33,22 @@ test.each([H100, RTX_4090])("INT4 weights are read as they are, in one launch, o
   expect([launches.length, scratchBytes]).toEqual([1, 0]);
 });
 
+test.each([
+  [
+    [1, 1, 2],
+    ["a", "weight"],
+  ],
+  [
+    [1, 1, 40],
+    ["a", "weight"],
+  ],
+  [[1, 40, 48], []],
+  [[40, 1, 48], []],
+])("a lone row is copied only if it ends inside a vector: %j copies %j", (shape, copied) => {
+  const { copies } = int8Gemm.planFor(RTX_4090, sizes(...shape));
+  expect(copies.map(({ operand }) => operand).filter((it) => it !== "out")).toEqual(copied);
+});
+
 test("the table serves its own shapes, and the cost model the rest", () => {
   expect([256, 257].map((m) => int8Gemm.planFor(H100, sizes(m, 4096, 4096)).source)).toEqual(["table", "heuristic"]);
 });

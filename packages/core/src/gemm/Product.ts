@@ -63,6 +63,14 @@ export function wholeVectors(out: Operand, planner: Planner): Operand {
   return planner.require(out, "evenly spaced rows of whole, aligned 16-byte vectors", adapt);
 }
 
+/**
+ * A factor as a matrix whose rows' last vectors lie inside its allocation, since memcheck takes a partial `cp.async`
+ * for all 16 bytes. Aligned rows are whole vectors apart, so only a lone row can end its allocation inside one.
+ */
+export function factorRows(factor: Operand, planner: Planner): Operand {
+  return product(factor.shape.slice(0, -1)) === 1 ? wholeVectors(factor, planner) : planner.matrix(factor);
+}
+
 export function describeProduct(operands: ProductOperands, planner: Planner): Product {
   const { weights, out, activation, rowScales, blockScales, gate, residual } = operands;
   const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
@@ -79,7 +87,7 @@ export function describeProduct(operands: ProductOperands, planner: Planner): Pr
     residual: residual ? wholeVectors(residual, planner) : null,
     ...{ rows, columns, activation: ACTIVATIONS.indexOf(activation), dtype: DTYPES.indexOf(out.dtype) },
   };
-  const a = planner.matrix(operands.a);
+  const a = factorRows(operands.a, planner);
   return {
     ...{ rows, isSwiglu, weightRows: isSwiglu ? 2 * columns : columns, depth: a.shape[1] },
     ...{ a, out, weights: weights.map(({ weight }) => weight), epilogue, halvesOf },

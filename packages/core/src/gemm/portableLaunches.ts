@@ -2,7 +2,7 @@
 import { ceilDiv, type Launch } from "../cuda/Launch.ts";
 import { itemBytes } from "../dtypes/dtype.ts";
 import type { Planner } from "../op/Planner.ts";
-import type { Product } from "./Product.ts";
+import { factorRows, type Product } from "./Product.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
@@ -29,7 +29,7 @@ export function portableTilesLaunch(
   const { rows, weightRows, depth, a, epilogue, blockScales } = gemm;
   const tileRows = hasFp8Weights(gemm) ? TILE / 2 : TILE;
   const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, width), band };
-  const weights = gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it)));
+  const weights = gemm.halvesOf(gemm.weights.map((it) => factorRows(it, planner)));
   const params = { a, weights, out: planner.matrix(gemm.out), epilogue, blockScales, order, depth };
   return { kernel: `${family}.${width}`, grid: [order.down * order.across], params };
 }
