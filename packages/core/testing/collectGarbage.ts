@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
@@ -11,4 +12,10 @@ const gc: (options: object) => void = runInNewContext("gc");
  */
 export function collectGarbage(): void {
   gc({ type: "major", execution: "sync", flavor: "last-resort" });
+}
+
+/** Frees what earlier tests dropped, which a finalizer could otherwise do between two counts of live bytes. */
+export async function freeDropped(): Promise<void> {
+  collectGarbage();
+  await setTimeout(10);
 }

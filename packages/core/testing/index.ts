@@ -1,6 +1,6 @@
 // Helpers for every package's tests, imported as "@warpfuse/testing".
 export { testCaseFiles } from "./caseFiles.ts";
-export { collectGarbage } from "./collectGarbage.ts";
+export { collectGarbage, freeDropped } from "./collectGarbage.ts";
 export { cpu, describeDevices, describeGpu } from "./devices.ts";
 export { expectFailure, expectMatch } from "./expectations.ts";
 export { GuardedMemory, type Placement, runGuarded } from "./GuardedMemory.ts";

@@ -1,9 +1,8 @@
 import { renameSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
 import { saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
-import { collectGarbage, cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
+import { cpu, describeDevices, expectFailure, freeDropped, temporaryFolder } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { gridFor } from "../dist/encoders/patches.js";
 import { piecesOf } from "../dist/encoders/prompts.js";
@@ -48,15 +47,14 @@ describeDevices("the encoders", (device) => {
   );
 
   test("stay while there is room, pass through when there is not, and leave nothing behind", async () => {
-    const { folder, request } = await openCase("flux-prompt");
-    // What earlier tests dropped must not be freed between two counts.
-    collectGarbage();
-    await setTimeout(10);
+    // `run` holds the whole case, so that its tensors are in every count.
+    const found = await openCase("flux-prompt");
+    await freeDropped();
     const [phases, memory, before] = [[], device.memory.bind(device), device.memory().liveBytes];
-    const pipeline = await loadPipeline(folder, { device, onProgress: (it) => phases.push(it) });
+    const pipeline = await loadPipeline(found.folder, { device, onProgress: (it) => phases.push(it) });
     const run = async () => {
       phases.length = 0;
-      const { latents } = await pipeline.generate({ ...request, steps: 1, maxTextTokens: 16 });
+      const { latents } = await pipeline.generate({ ...found.request, steps: 1, maxTextTokens: 16 });
       return { latents, loads: phases.length, liveBytes: memory().liveBytes };
     };
     const [first, second] = [await run(), await run()];

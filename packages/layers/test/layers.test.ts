@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { graphed, loadTensors, scope } from "@warpfuse/core";
 import { disposeAll, relativeError } from "@warpfuse/core/kit";
 import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
-import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
+import { cpu, describeDevices, expectFailure, expectMatch, freeDropped, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { concat } from "../dist/concat.js";
 import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable, scaledAdd } from "../dist/index.js";
@@ -272,6 +272,7 @@ describeDevices("layers", (device) => {
 
 test("a rank keeps only its share of the weights", async () => {
   async function bytesKept(size) {
+    await freeDropped();
     const before = cpu.memory().liveBytes;
     const file = await loadTensors(pathOf("gdn"), { device: cpu });
     using _ = await loadGatedDeltaNet(file, "layer", { communicator: { rank: 0, size, allReduce: (x) => x } });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { H100 } from "@warpfuse/core";
 import { mapTensors, relativeError } from "@warpfuse/core/kit";
 import { loadedBytes, roomOn } from "@warpfuse/layers";
-import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
+import { cpu, describeDevices, expectFailure, expectMatch, freeDropped } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { fitCapacity } from "../dist/engine/fitCapacity.js";
 import { loadModel } from "../dist/index.js";
@@ -21,6 +21,7 @@ describeDevices("loadModel", (device) => {
   test.each([undefined, "int8", "fp8"])(
     "peaks near the final size, tells its progress and frees all (%s)",
     async (quantize) => {
+      await freeDropped();
       using _ballast = device.empty([device.memory().peakBytes], "uint8");
       const [before, reports] = [device.memory().liveBytes, []];
       let peakOfWeights = Infinity;
