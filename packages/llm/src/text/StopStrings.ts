@@ -18,14 +18,14 @@ export class StopStrings {
   push(piece: string): string {
     if (this.hasStopped) return "";
     const text = this.#held + piece;
-    const found = this.#stops.filter((stop) => text.includes(stop));
-    this.hasStopped = found.length > 0;
     // The first to be complete counts, as it would if the text came a character at a time.
-    const read = text.slice(0, Math.min(...found.map((stop) => text.indexOf(stop) + stop.length)));
-    const ends = this.hasStopped
-      ? found.filter((stop) => read.endsWith(stop)).map((stop) => read.length - stop.length)
-      : this.#stops.map((stop) => startOfPartial(text, stop));
-    const end = Math.min(text.length, ...ends);
+    const first = this.#stops
+      .map((stop) => ({ start: text.indexOf(stop), length: stop.length }))
+      .filter(({ start }) => start >= 0)
+      .sort((a, b) => a.start + a.length - (b.start + b.length) || a.start - b.start)
+      .at(0);
+    this.hasStopped = first !== undefined;
+    const end = first?.start ?? Math.min(text.length, ...this.#stops.map((stop) => startOfPartial(text, stop)));
     this.#held = this.hasStopped ? "" : text.slice(end);
     return text.slice(0, end);
   }
