@@ -3,7 +3,7 @@ import type { Problem, TargetGroup } from "../../packages/core/dist/kit.js";
 import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
 import { packageNames } from "../shell.ts";
 import { table } from "./markdownTable.ts";
-import { besideFlashAttention, portableResultsOf, resultsOf, rowsOn } from "./recordings.ts";
+import { besideFlashAttention, resultsOf, rowsOn } from "./recordings.ts";
 
 const CARDS = ["H100", "H200"];
 
@@ -53,7 +53,7 @@ function cardSection(title: string, { date, versions, commit, rows }: Results, g
 export function shapesOf(name: string): string {
   return [
     ...resultsOf(name).map((it) => cardSection(it.card, it, groupsOf(name))),
-    ...portableResultsOf(name).map((it) => cardSection(`The portable path, on ${it.card}`, it, groupsOf(name, true))),
+    ...resultsOf(name, true).map((it) => cardSection(`The portable path, on ${it.card}`, it, groupsOf(name, true))),
   ].join("\n\n");
 }
 
@@ -62,19 +62,12 @@ function showRatio(group: TargetGroup, rows: readonly ResultRow[]): string {
 }
 
 function linesOf(name: string): string[][] {
-  const line = (group: TargetGroup, ratios: string[]): string[] => [
-    `[${name}](../packages/${name}/bench/README.md)`,
-    ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts", ...ratios],
-  ];
-  const portableRows = (card: string): readonly ResultRow[] =>
-    portableResultsOf(name).find((it) => it.card.includes(card))?.rows ?? [];
   return [false, true].flatMap((isPortable) =>
-    groupsOf(name, isPortable).map((group) =>
-      line(
-        group,
-        CARDS.map((card) => showRatio(group, isPortable ? portableRows(card) : rowsOn(card, name))),
-      ),
-    ),
+    groupsOf(name, isPortable).map((group) => [
+      `[${name}](../packages/${name}/bench/README.md)`,
+      ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts"],
+      ...CARDS.map((card) => showRatio(group, rowsOn(card, name, isPortable))),
+    ]),
   );
 }
 

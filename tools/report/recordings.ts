@@ -4,18 +4,14 @@ import type { ResultRow, Results } from "../results.ts";
 import { readJson } from "../shell.ts";
 
 /** A package's kernels, with one entry for each card. */
-export function resultsOf(name: string): Results[] {
-  const folder = `packages/${name}/bench/results`;
-  return existsSync(folder) ? readdirSync(folder).map((file) => readJson<Results>(`${folder}/${file}`)) : [];
+export function resultsOf(name: string, isPortable = false): Results[] {
+  const path = `packages/${name}/bench/${isPortable ? "portable.json" : "results"}`;
+  if (!existsSync(path)) return [];
+  return (isPortable ? [path] : readdirSync(path).map((file) => `${path}/${file}`)).map(readJson<Results>);
 }
 
-export function rowsOn(card: string, name: string): readonly ResultRow[] {
-  return resultsOf(name).find((it) => it.card.includes(card))?.rows ?? [];
-}
-
-export function portableResultsOf(name: string): Results[] {
-  const path = `packages/${name}/bench/portable.json`;
-  return existsSync(path) ? [readJson<Results>(path)] : [];
+export function rowsOn(card: string, name: string, isPortable = false): readonly ResultRow[] {
+  return resultsOf(name, isPortable).find((it) => it.card.includes(card))?.rows ?? [];
 }
 
 /** FlashAttention 3 is the strongest peer of `sdpa`, but is not in PyTorch, so it has a run of its own. */

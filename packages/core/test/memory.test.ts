@@ -1,5 +1,4 @@
-import { setTimeout } from "node:timers/promises";
-import { collectGarbage, describeDevices, expectFailure } from "@warpfuse/testing";
+import { collectGarbage, describeDevices, expectFailure, freeDropped } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 
 describeDevices("memory", (device) => {
@@ -23,8 +22,7 @@ describeDevices("memory", (device) => {
     const { liveBytes } = device.memory();
     (() => device.empty([2 ** 20], "int8").narrow(0, 0, 1))();
     for (let turn = 0; turn < 20 && device.memory().liveBytes > liveBytes; turn++) {
-      collectGarbage();
-      await setTimeout(10);
+      await freeDropped();
     }
     expect(device.memory().liveBytes).toBeLessThanOrEqual(liveBytes);
   });

@@ -50,6 +50,9 @@ export interface ImageRequest {
 const TENSORS = ["promptEmbeds", "pooledEmbeds", "negativeEmbeds", "noise"] as const;
 const [TOKEN_PIXELS, MOST_PIXELS, MOST_STEPS, MOST_TEXT_TOKENS, MOST_CHARACTERS] = [16, 4096, 1000, 512, 20_000];
 
+/** Of the largest picture. */
+export const MOST_TOKENS = (MOST_PIXELS / TOKEN_PIXELS) ** 2;
+
 const refusal = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUMENT", message);
 
 function tokensAcross(name: string, pixels: number): number {

@@ -2,10 +2,9 @@
 import { formatError } from "@warpfuse/core/kit";
 import { z } from "zod";
 import { positive, readPart } from "../models/readPart.ts";
+import { MOST_TOKENS } from "./ImageRequest.ts";
 
 const FILE = "scheduler/scheduler_config.json";
-/** Of a picture of 4096 x 4096. */
-const MOST_TOKENS = 65_536;
 const off = z.literal(false).optional();
 
 /** The defaults are diffusers'. */
