@@ -2,16 +2,10 @@
 
 from functools import partial
 
-import torch.nn.functional as F
-from sdpa_d192 import cudnn
+from flash_attention_3 import flash_attention_3
+from sdpa_d192 import attend
 from timing import Timers, floor, over, randn, sets_for
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-
-
-def flash(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-        return F.scaled_dot_product_attention(q, k, v)
+from torch.nn.attention import SDPBackend
 
 
 def pagedAttention(nbytes: int, every_peer: bool, b: int, rows: int, keys: int) -> Timers:
@@ -19,5 +13,6 @@ def pagedAttention(nbytes: int, every_peer: bool, b: int, rows: int, keys: int) 
     shapes = ((rows, 24) if rows == keys else (rows * 6, 4), (keys, 4), (keys, 4))
     sets = [[randn(b, *shape, 256).transpose(1, 2) for shape in shapes] for _ in range(sets_for(nbytes))]
     if rows == keys:
-        return {"cuDNN": over(sets, partial(cudnn, True))}
-    return {"flash": over(sets, flash), "floor": floor(nbytes)}
+        cudnn = over(sets, partial(attend, SDPBackend.CUDNN_ATTENTION, True))
+        return {"cuDNN": cudnn, "FlashAttention 3": flash_attention_3(sets, True)}
+    return {"flash": over(sets, partial(attend, SDPBackend.FLASH_ATTENTION, False)), "floor": floor(nbytes)}

@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import timing
 import torch
 import torch.nn.functional as F
+from flash_attention_3 import flash_attention_3
 from timing import Timers, floor, over, randn, sets_for
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -26,11 +28,14 @@ def sdpa(
     dtype: str = "bfloat16",
     hkv: int | None = None,
 ) -> Timers:
-    """PyTorch has no FP8 route to cuDNN, so those shapes face BF16."""
+    """PyTorch has no FP8 route to cuDNN, so cuDNN takes those shapes in BF16."""
     precision = torch.float16 if dtype == "float16" else torch.bfloat16
     shapes = ((sq, h, d), (skv, hkv or h, d), (skv, hkv or h, 128))
     sets = [[randn(b, *shape, dtype=precision).transpose(1, 2) for shape in shapes] for _ in range(sets_for(nbytes))]
-    timers = {"cuDNN": over(sets, partial(attend, SDPBackend.CUDNN_ATTENTION, causal))}
+    timers: Timers = {"cuDNN": over(sets, partial(attend, SDPBackend.CUDNN_ATTENTION, causal))}
+    if timing.method is timing.sustained_us:
+        codes = [[it.to(getattr(torch, dtype)) for it in inputs] for inputs in sets]
+        timers["FlashAttention 3"] = flash_attention_3(codes, causal)
     return timers if sq == skv else {**timers, "floor": floor(nbytes)}
 
 
