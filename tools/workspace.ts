@@ -54,6 +54,9 @@ async function lint(): Promise<void> {
   run("clang-format", ["--dry-run", "--Werror", ...trackedFiles("*.cu", "*.cuh", "*.cpp", "*.h")]);
   run("ruff", ["check"]);
   run("ruff", ["format", "--check"]);
+  // The two folders have modules of the same names, and a peer finds its own first.
+  run("ty", ["check", "tools/oracle", "--extra-search-path=tools/oracle"]);
+  run("ty", ["check", "tools/peers", "--extra-search-path=tools/peers", "--extra-search-path=tools/oracle"]);
   checkImports();
   checkGridWaits();
   checkApi(false);

@@ -1,6 +1,6 @@
 // Programs that the build and the checks need, installed into the checkout's .tools/ from conda-forge or from PyPI.
 import { spawnSync } from "node:child_process";
-import { existsSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { fail, succeeds, tryRun } from "../shell.ts";
 
@@ -21,10 +21,17 @@ const TOOLSETS = {
   },
   cmake: { title: "CMake and Ninja", conda: ["cmake=3.31", "ninja"], wheels: ["cmake==3.31.*", "ninja"] },
   checks: {
-    title: "the formatters, cuobjdump and NVRTC",
-    conda: ["clang-format=22", "ruff=0.16", "cuda-nvrtc=13.0", "cuda-cuobjdump=13.0", "cuda-nvdisasm=13.0"],
+    title: "the linters, cuobjdump and NVRTC",
+    conda: [
+      "clang-format=22",
+      "ruff=0.16",
+      "ty=0.0.28",
+      "cuda-nvrtc=13.0",
+      "cuda-cuobjdump=13.0",
+      "cuda-nvdisasm=13.0",
+    ],
     wheels: [
-      ...["clang-format==22.*", "ruff==0.16.*"],
+      ...["clang-format==22.*", "ruff==0.16.*", "ty==0.0.28"],
       ...["nvidia-cuda-nvrtc==13.0.*", "nvidia-cuda-cuobjdump==13.2.*", "nvidia-cuda-nvdisasm==13.2.*"],
     ],
   },
@@ -37,12 +44,13 @@ const PROGRAM_FOLDERS = ["nvidia/cu13/bin", "cmake/data/bin", "clang_format/data
 const NVRTC_PATHS = ["lib/libnvrtc.so.13", "nvidia/cu13/lib/libnvrtc.so.13"];
 
 const folderOf = (name: Name): string => resolve(".tools", name);
-/** Written last, so that an interrupted install is done again. */
+/** Lists the packages. It is written last, so that an interrupted install is done again, as is an outdated one. */
 const receiptOf = (name: Name): string => join(folderOf(name), "installed");
 
 /** Puts a toolset on this process's PATH, and says whether it is installed. */
 export function useInstalled(name: Name): boolean {
-  if (!existsSync(receiptOf(name))) return false;
+  if (!existsSync(receiptOf(name)) || readFileSync(receiptOf(name), "utf8") !== TOOLSETS[name].conda.join())
+    return false;
   const present = (paths: string[]): string[] => paths.map((it) => join(folderOf(name), it)).filter(existsSync);
   process.env.PATH = [...present(PROGRAM_FOLDERS), process.env.PATH].join(delimiter);
   for (const path of present(NVRTC_PATHS)) process.env.WARPFUSE_NVRTC ??= path;
@@ -69,7 +77,7 @@ export function install(name: Name): void {
   console.log(`Installing ${TOOLSETS[name].title} into .tools/${name}`);
   rmSync(folderOf(name), { recursive: true, force: true });
   download(TOOLSETS[name], folderOf(name));
-  writeFileSync(receiptOf(name), "");
+  writeFileSync(receiptOf(name), TOOLSETS[name].conda.join());
   useInstalled(name);
 }
 

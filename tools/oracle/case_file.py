@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -33,7 +34,7 @@ def rounded_to(dtype: torch.dtype, inherited: float = 0) -> dict[str, float]:
     return {"rowError": inherited + ONE_ROUNDING[dtype], **({"flips": 0.02} if dtype == torch.bfloat16 else {})}
 
 
-def product_error(inputs: dict[str, Tensor], options: dict[str, object]) -> float:
+def product_error(inputs: dict[str, Tensor], options: Mapping[str, object]) -> float:
     """floatGemm's. Hopper keeps 14 bits of short FP8 sums, and an activation passes that on up to twice over."""
     sums = 2**-9 * (1 if options.get("activation", "none") == "none" else 2) if "aScale" in inputs else 0
     return sums + ONE_ROUNDING[getattr(torch, str(options.get("outDtype", "bfloat16")))]

@@ -84,10 +84,10 @@ def write(
     call |= {named[key]: it for key, it in tensors.items()}
     made = pipeline(latents=noise, num_inference_steps=STEPS, guidance_scale=guidance, output_type="pt", **call).images
     results = {"latents": steps[-1][0], "pixels": (255 * made[0].permute(1, 2, 0)).round().byte().contiguous()}
-    if "image" in call:
-        results["source"] = torch.tensor(list(call["image"].tobytes()), dtype=torch.uint8).view(HEIGHT, WIDTH, 3)
+    if isinstance(source := call.get("image"), Image.Image):
+        results["source"] = torch.tensor(list(source.tobytes()), dtype=torch.uint8).view(HEIGHT, WIDTH, 3)
     parts = {key: it for key, it in pipeline.components.items() if isinstance(it, nn.Module)}
-    request = {"width": WIDTH, "height": HEIGHT, "steps": STEPS, "guidance": guidance}
+    request: dict[str, object] = {"width": WIDTH, "height": HEIGHT, "steps": STEPS, "guidance": guidance}
     if pipeline.tokenizer:
         names = {"prompt": "prompt", "negative_prompt": "negativePrompt", "max_sequence_length": "maxTextTokens"}
         request |= {ours: call[theirs] for theirs, ours in names.items() if theirs in call}

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -12,10 +13,11 @@ TOKENS = 72  # More than a page.
 
 SMALL = dict(vocab_size=448, hidden_size=128, intermediate_size=256, num_hidden_layers=2, max_position_embeddings=4096)
 SMALL |= dict(num_attention_heads=2, num_key_value_heads=1)
-QWEN3_5 = SMALL | dict(model_type="qwen3_5_text", head_dim=256, linear_num_key_heads=1, linear_num_value_heads=3)
-QWEN3_5 |= dict(layer_types=["linear_attention", "full_attention"])
-QWEN3_5["rope_parameters"] = dict(rope_type="default", rope_theta=1e7, partial_rotary_factor=0.25)
-QWEN3_5["rope_parameters"] |= dict(mrope_interleaved=True, mrope_section=[11, 11, 10])
+QWEN3_5: dict[str, Any] = dict(SMALL, model_type="qwen3_5_text", head_dim=256, linear_num_key_heads=1)
+QWEN3_5 |= dict(linear_num_value_heads=3, layer_types=["linear_attention", "full_attention"])
+QWEN3_5["rope_parameters"] = dict(
+    rope_type="default", rope_theta=1e7, partial_rotary_factor=0.25, mrope_interleaved=True, mrope_section=[11, 11, 10]
+)
 LLAMA3 = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
 LLAMA3 |= dict(original_max_position_embeddings=64)
 YARN = dict(rope_type="yarn", factor=16.0, original_max_position_embeddings=32)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from model_layers import DEEPSEEK_YARN
@@ -12,7 +13,7 @@ from transformers.models.deepseek_v3.modeling_deepseek_v3 import DeepseekV3Atten
 POSITIONS = [0, 1, 7, 500, 4097, 160_000]
 QWEN = dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=32768)
 LLAMA = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
-CASES = {
+CASES: dict[str, dict[str, Any]] = {
     "absent": dict(scaling=None, theta=1e4),
     "linear": dict(scaling=dict(type="linear", factor=4.0), theta=1e4),
     "llama3": dict(scaling=LLAMA | dict(original_max_position_embeddings=8192), theta=5e5),

@@ -16,7 +16,7 @@ from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5GatedDeltaNet
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextGatedDeltaNet
 
 DEEPSEEK_YARN = dict(type="yarn", factor=40, original_max_position_embeddings=4096, beta_fast=32, beta_slow=1)
-DEEPSEEK_YARN |= dict(mscale=1.0, mscale_all_dim=1.0)
+DEEPSEEK_YARN = DEEPSEEK_YARN | dict(mscale=1.0, mscale_all_dim=1.0)
 
 
 @dataclass

@@ -43,9 +43,11 @@ def for_longcat() -> dict[str, object]:
     """Rows are 128 wide. A picture of 64 x 48 becomes 4 x 3 tokens, in windows of 2 x 2."""
     tokenizer = T.Qwen2Tokenizer().train_new_from_iterator(WORDS, 320, new_special_tokens=CONTROLS, show_progress=False)
     ids = dict(zip(CONTROLS, tokenizer.convert_tokens_to_ids(CONTROLS), strict=True))
-    text = {"vocab_size": len(tokenizer), "hidden_size": 128, "intermediate_size": 96, "num_hidden_layers": 2}
-    text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "bos_token_id": None, "eos_token_id": None}
-    text |= {"rope_parameters": {"rope_type": "default", "rope_theta": 1000.0, "mrope_section": [8, 12, 12]}}
+    text = {
+        **{"vocab_size": len(tokenizer), "hidden_size": 128, "intermediate_size": 96, "num_hidden_layers": 2},
+        **{"num_attention_heads": 2, "num_key_value_heads": 1, "bos_token_id": None, "eos_token_id": None},
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1000.0, "mrope_section": [8, 12, 12]},
+    }
     vision = {"depth": 2, "hidden_size": 80, "intermediate_size": 60, "num_heads": 1, "out_hidden_size": 128}
     config = T.Qwen2_5_VLConfig(
         text_config=text,
@@ -68,7 +70,7 @@ def for_longcat() -> dict[str, object]:
 class Processor:
     """The part of Qwen2.5-VL's processor that the pipelines use. The rest would need torchvision."""
 
-    def __init__(self, images: object) -> None:
+    def __init__(self, images: T.BaseImageProcessor) -> None:
         self.image_processor = images
 
     def save_pretrained(self, folder: Path) -> None:

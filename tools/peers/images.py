@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import diffusers as D
 import torch
@@ -18,7 +19,7 @@ TRANSFORMERS = {"flux": D.FluxTransformer2DModel, "longcat": D.LongCatImageTrans
 prepared: list[Callable[[], Callable[[], Tensor]]] = []
 
 
-def seeded(kind: type, config: dict[str, object]) -> nn.Module:
+def seeded(kind: type[D.ModelMixin], config: dict[str, object]) -> nn.Module:
     """Products keep their inputs' size, as in tools/gpu/seededImageModels.ts."""
     with torch.device("meta"):
         model = kind.from_config(config)
@@ -88,7 +89,7 @@ def decoding(config: dict, side: int) -> Callable:
 
 
 @torch.no_grad()
-def prepare(work: str, sizes: dict[str, object]) -> None:
+def prepare(work: str, sizes: dict[str, Any]) -> None:
     """Blocks are compiled on a shallow model, so that several peers fit on the card while they compile."""
     torch.backends.cudnn.benchmark = True
     if work == "decoding":
@@ -97,7 +98,8 @@ def prepare(work: str, sizes: dict[str, object]) -> None:
         run = decoding(**sizes)
         prepared.append(lambda: run)
     else:
-        run = denoising(**sizes | {"config": sizes["config"] | {"num_layers": 2, "num_single_layers": 2}, "steps": 2})
+        shallow: dict[str, Any] = {"config": sizes["config"] | {"num_layers": 2, "num_single_layers": 2}, "steps": 2}
+        run = denoising(**sizes | shallow)
         prepared.append(partial(denoising, **sizes))
     assert run().isfinite().all()
 

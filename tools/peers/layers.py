@@ -4,6 +4,7 @@ import copy
 import sys
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -55,7 +56,7 @@ def flux_weights(block: nn.Module, is_fp8: bool) -> list[object]:
 
 
 @torch.compile(dynamic=False, fullgraph=True)
-def flux_block(weights: list[object], x: Tensor, condition: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def flux_block(weights: list[Any], x: Tensor, condition: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """model_layers.FluxSingleBlock for one image, in real arithmetic, which the compiler can fuse."""
     first, last, modulation, modulation_bias, q_norm, k_norm = weights
 
