@@ -8,6 +8,9 @@ export const TAGS = { think: "<think>", endThink: "</think>", call: "<tool_call>
 /** How Llama 3's calls begin, white space aside. They have no tag, and are the whole answer. */
 const BARE_CALL_STARTS = ['{"name"', '{"type"'];
 
+/** How many of the opening tags inside a bad call are tried. Each try reads the rest of it. */
+const MOST_RETRIES = 8;
+
 type State = "verbatim" | "start" | "reasoning" | "answer" | "call" | "bareCall";
 
 function beforeLineBreaks(text: string, index: number): number {
@@ -89,13 +92,14 @@ export class MarkupParser {
     this.#searched = close < 0 ? this.#held.length - TAGS.endCall.length : close;
     if (close < 0) return;
     const open = this.#held.indexOf(TAGS.call) + TAGS.call.length;
-    const call = parseToolCall(this.#held.slice(open, close), this.#tools);
+    const body = this.#held.slice(open, close);
+    const call = parseToolCall(body, this.#tools);
     if (call) {
       this.toolCalls.push(call);
       this.#pass(close + TAGS.endCall.length, "answer");
     } else {
-      // Only the opening tag is given up, as a good call may begin inside the bad one.
-      this.text += this.#take(open);
+      // A good call may begin inside the bad one.
+      this.text += this.#take(open + body.split(TAGS.call).slice(0, -MOST_RETRIES).join(TAGS.call).length);
       this.#state = "answer";
     }
   }

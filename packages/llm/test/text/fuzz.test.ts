@@ -90,6 +90,13 @@ test("a type is found at the end of a long chain of references", () => {
   expect(toolCalls).toEqual([{ name: "f", arguments: { a: [1], b: "1" } }]);
 });
 
+test.each([1, 7, 8, 9, 30_000])("a call that quotes its own tag is found after %i that never end", (count) => {
+  const broken = "<tool_call><function=".repeat(count);
+  const { text, toolCalls } = parsed([broken, markupCall("<tool_call>")], toolsWith(SCHEMA));
+  expect(text).toBe(broken);
+  expect(toolCalls).toEqual([{ name: "f", arguments: { a: "<tool_call>", b: 1 } }]);
+});
+
 test("whatever a call's arguments are, they can be written as JSON again", () => {
   const outputs = [
     ...[...everyMutation(JSON.parse(JSON_CALL))].map(({ text }) => `<tool_call>${text}</tool_call>`),
