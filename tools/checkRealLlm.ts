@@ -9,7 +9,9 @@ import { relativeError } from "../packages/core/dist/kit.js";
 import { quantizeCheckpointFp8 } from "../packages/float-gemm/dist/index.js";
 import { openModelFolder } from "../packages/hub/dist/index.js";
 import { type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
-import { run } from "./shell.ts";
+import { saveReport } from "./gpu/saveReport.ts";
+import type { AccuracyRow } from "./report/recordings.ts";
+import { currentCommit, run } from "./shell.ts";
 
 const {
   values: { python, only },
@@ -30,7 +32,7 @@ Water boils at 100 degrees Celsius at sea level, but at a lower temperature in t
 is lower there.`;
 const [QUESTION, MOST_TOKENS] = ["What is the capital of France?", 12];
 /** Rounding stays well below this, and a misread scale far above. */
-const MOST_KL = 0.2;
+const MOST_MILLINATS = 200;
 
 async function logProbabilities(logits: Tensor): Promise<Float64Array[]> {
   const [values, [rows, width]] = [await (logits as Tensor<"float32">).toArray(), logits.shape];
@@ -42,19 +44,19 @@ async function logProbabilities(logits: Tensor): Promise<Float64Array[]> {
   });
 }
 
-/** The mean KL divergence is in nats for each token. */
-async function compare(got: Tensor, want: Tensor): Promise<{ error: number; kl: number; sameTop: number }> {
+async function compare(got: Tensor, want: Tensor): Promise<Omit<AccuracyRow, "run" | "against">> {
   const [ours, theirs] = [await logProbabilities(got), await logProbabilities(want)];
   const topOf = (row: Float64Array): number => row.reduce((best, it, i) => (it > row[best] ? i : best), 0);
-  const mean = (of: (p: Float64Array, q: Float64Array) => number): number =>
-    theirs.reduce((sum, p, i) => sum + of(p, ours[i]), 0) / theirs.length;
+  const total = (of: (p: Float64Array, q: Float64Array) => number): number =>
+    theirs.reduce((sum, p, i) => sum + of(p, ours[i]), 0);
   return {
-    error: await relativeError(got, want),
-    kl: mean((p, q) => p.reduce((sum, it, i) => sum + Math.exp(it) * (it - q[i]), 0)),
-    sameTop: mean((p, q) => Number(topOf(p) === topOf(q))),
+    percent: 100 * (await relativeError(got, want)),
+    millinats: (1000 * total((p, q) => p.reduce((sum, it, i) => sum + Math.exp(it) * (it - q[i]), 0))) / theirs.length,
+    sameTop: total((p, q) => Number(topOf(p) === topOf(q))),
   };
 }
 
+const commit = currentCommit();
 const folder = await openModelFolder(name);
 await Promise.all([folder.weights(), folder.tokenizer()]);
 const scratch = mkdtempSync(join(tmpdir(), "warpfuse-"));
@@ -77,35 +79,41 @@ const reply = await model.generate({ messages, temperature: 0, maxTokens: MOST_T
 model.dispose();
 console.log(`transformers: ${JSON.stringify(metadata.reply)}\nWarpfuse:     ${JSON.stringify(reply.text)}`);
 
-const ours = await compare(floats, tensors.logits);
-const theirs = await compare(tensors.bf16, tensors.logits);
-const table: Record<string, typeof ours> = {
-  "transformers BF16 from FP32": theirs,
-  "BF16 from transformers FP32": ours,
-};
+const rows: AccuracyRow[] = [];
+async function addRow(run: string, got: Tensor, against: string, want: Tensor): Promise<void> {
+  rows.push({ run, against, ...(await compare(got, want)) });
+}
 
 async function logitsOf(path: string, options: LoadModelOptions = {}): Promise<Tensor> {
   const quantized = await loadModel(path, { maxContext: 512, ...options });
   return quantized.logits(ids).finally(() => quantized.dispose());
 }
 
-for (const rotate of only === "fp8" ? [] : [true, false]) {
-  const logits = await logitsOf(folder.path, { quantize: "int8", rotate });
-  table[`INT8, ${rotate ? "rotated" : "not rotated"}, from BF16`] = await compare(logits, floats);
+const exact = ["transformers in FP32", tensors.logits] as const;
+const own = ["Warpfuse in BF16", floats] as const;
+await addRow("transformers in BF16", tensors.bf16, ...exact);
+await addRow("BF16", floats, ...exact);
+if (only !== "fp8") {
+  await addRow('`quantize: "int8"`', await logitsOf(folder.path, { quantize: "int8" }), ...own);
+  await addRow(
+    "The same with `rotate: false`",
+    await logitsOf(folder.path, { quantize: "int8", rotate: false }),
+    ...own,
+  );
 }
 if (only !== "int8") {
   const written = join(scratch, "fp8");
   await quantizeCheckpointFp8(folder.path, written);
   const [stored, dequantized] = [await logitsOf(written), (await fromTransformers(written)).tensors.logits];
-  Object.assign(table, {
-    "FP8 on load, from BF16": await compare(await logitsOf(folder.path, { quantize: "fp8" }), floats),
-    "FP8 folder, from BF16": await compare(stored, floats),
-    "FP8 folder, from transformers on it": await compare(stored, dequantized),
-    "transformers on the FP8 folder, from FP32": await compare(dequantized, tensors.logits),
-  });
+  await addRow('`quantize: "fp8"`', await logitsOf(folder.path, { quantize: "fp8" }), ...own);
+  await addRow("The FP8 folder that `warpfuse quantize` writes", stored, ...own);
+  await addRow("That folder", stored, "transformers on it, dequantised to FP32", dequantized);
+  await addRow("transformers on that folder", dequantized, ...exact);
 }
-console.log(`${name}, ${ids.length} tokens, on ${floats.device.info.name}:`);
-console.table(table);
+saveReport("accuracy", floats.device, { commit, weights: name, tokens: ids.length, rows });
+
+const [theirs, ours] = rows;
 assert.deepEqual(reply.ids, await listOf(tensors.greedy), "the greedy replies differ");
-assert(ours.error < Math.max(0.03, 1.5 * theirs.error), "the logits are off by more than BF16 explains");
-for (const [row, { kl }] of Object.entries(table)) assert(kl < MOST_KL, `${row}: the KL divergence is ${kl}`);
+assert(ours.percent < Math.max(3, 1.5 * theirs.percent), "the logits are off by more than BF16 explains");
+for (const row of rows)
+  assert(row.millinats < MOST_MILLINATS, `${row.run}: the KL divergence is ${row.millinats} millinats`);

@@ -28,6 +28,10 @@ export function readJson<T>(path: string): T {
   return JSON.parse(readFileSync(path, "utf8"));
 }
 
+export function currentCommit(): string {
+  return execFileSync("git", ["describe", "--always", "--dirty", "--exclude=*"], { encoding: "utf8" }).trim();
+}
+
 export function packageNames(): string[] {
   return readdirSync("packages").filter((name) => existsSync(`packages/${name}/package.json`));
 }

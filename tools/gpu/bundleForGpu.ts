@@ -1,8 +1,7 @@
-import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
-import { packageNames, readJson, run } from "../shell.ts";
+import { currentCommit, packageNames, readJson, run } from "../shell.ts";
 
 const BUNDLE = ".gpu";
 /** Names the commit that was built, because the GPU host has no history. */
@@ -63,7 +62,7 @@ function archiveRuntime(): void {
 export function bundleForGpu(): void {
   mkdirSync(BUNDLE, { recursive: true });
   archiveRuntime();
-  writeFileSync(COMMIT_FILE, execFileSync("git", ["describe", "--always", "--dirty", "--exclude=*"]));
+  writeFileSync(COMMIT_FILE, `${currentCommit()}\n`);
   const built = packageNames().flatMap((name) => ["dist", "lib", "node_modules"].map((it) => `packages/${name}/${it}`));
   archive("packages.tar.xz", [...built, "examples/node_modules", "tools/peers/lib"].filter(existsSync));
 

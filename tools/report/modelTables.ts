@@ -50,6 +50,15 @@ function serving(): string {
   );
 }
 
+function accuracy(): string {
+  const { commit, tokens, rows } = recorded.accuracy();
+  const cells = rows.map((it) => [
+    ...[it.run, it.against],
+    ...[`${it.percent.toFixed(1)}%`, (it.millinats / 1000).toFixed(4), `${it.sameTop} of ${tokens}`],
+  ]);
+  return `${table(["Run", "Against", "Error", "KL", "Same top token"], cells)}\n\nCommit ${commit}.`;
+}
+
 export function modelTables(): Record<string, string> {
-  return { models: models(), layers: layers(), steps: steps(), serving: serving() };
+  return { models: models(), layers: layers(), steps: steps(), serving: serving(), accuracy: accuracy() };
 }

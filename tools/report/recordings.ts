@@ -53,6 +53,22 @@ interface ServerResults extends Recording {
     Record<"firstToken" | "betweenTokens", Spread>)[];
 }
 
+export interface AccuracyRow {
+  readonly run: string;
+  readonly against: string;
+  /** The logits' relative error. */
+  readonly percent: number;
+  /** The mean KL divergence of a token's distribution. */
+  readonly millinats: number;
+  /** How many positions have the same likeliest token. */
+  readonly sameTop: number;
+}
+
+interface AccuracyResults extends Recording {
+  readonly tokens: number;
+  readonly rows: readonly AccuracyRow[];
+}
+
 interface ImageResults extends Recording {
   readonly denoising: readonly (ImageRun & { readonly steps: number })[];
   readonly decoding: Timing & { readonly doubled: number };
@@ -68,6 +84,7 @@ export const recorded = {
   model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
   server: (): ServerResults => readJson("packages/llm/bench/server.json"),
+  accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
 };
