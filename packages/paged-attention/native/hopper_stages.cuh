@@ -37,7 +37,7 @@ struct HopperParams {
 template <class T, int HeadSize, int Groups>
 struct Stages {
   using Element = T;
-  static constexpr int kHeadSize = HeadSize, kValueSize = HeadSize, kGroups = Groups;
+  static constexpr int kHeadSize = HeadSize, kValueSize = HeadSize, kGroups = Groups, kHeldSteps = 0;
   static constexpr int kTileRows = 64 * Groups, kWarps = 4 * Groups;
   // At 256, 80 keys are the most that fit, and with 64 the scores would use all of shared memory's bandwidth.
   static constexpr int kTileKeys = HeadSize < 256 ? 128 : Groups == 2 ? 80 : 64;

@@ -28,6 +28,8 @@ struct Stages {
   static constexpr int kHeadSize = HeadSize, kValueSize = warpfuse::kValueSize;
   // Wide heads have no room for more keys, and FP8's transposed values fill one panel. As in plan.ts.
   static constexpr int kTileKeys = HeadSize == 128 && sizeof(T) == 2 ? 160 : 128;
+  // One step short of filling the registers. FP8's second accumulator leaves none.
+  static constexpr int kHeldSteps = sizeof(T) == 1 ? 0 : HeadSize == 128 ? 4 : 10;
   static constexpr int kGroups = kConsumerWarps / 4;
   static constexpr int kPanelColumns = 128 / sizeof(T), kDepth = sizeof(T) == 1 ? 3 : 2;
   static constexpr int kKeyPanels = (kHeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
@@ -54,6 +56,11 @@ struct Stages {
   __device__ ptx::SharedMatrix queryOperand(int group, int step) const {
     return ptx::SharedMatrix(queries[0] + group * sizeof(QueryPanel) / 2) +
            (step / 4 * sizeof(QueryPanel) + step % 4 * 32);
+  }
+
+  __device__ void holdQueries(uint32_t* four, int step) const {
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    ptx::loadMatrices(four, queries[step / 4] + swizzled(16 * warp + lane % 16, step % 4 * 2 + lane / 16));
   }
 
   __device__ ptx::SharedMatrix keyOperand(uint32_t stage, int step) const {

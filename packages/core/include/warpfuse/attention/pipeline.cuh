@@ -1,6 +1,7 @@
 // The consumers' side of attention on Hopper. A warpgroup has 64 query rows. In 16 bits two warpgroups take turns at
 // the tensor cores, so that one's softmax runs under the other's products.
 #pragma once
+#include <array>
 #include <warpfuse/attention/softmax.cuh>
 #include <warpfuse/ptx/wgmma.cuh>
 #include <warpfuse/ring.cuh>
@@ -10,6 +11,8 @@ namespace warpfuse {
 // `Stages` is the block's shared memory. It has a `keyRing` and a `valueRing`, names its Element, kHeadSize,
 // kValueSize, kTileKeys and kGroups, and gives the operands of each 32-byte step: `queryOperand(group, step)`,
 // `keyOperand(stage, step)` and `valueOperand(stage, step)`.
+// `holdQueries(registers, step)` reads the queries of the first kHeldSteps steps once, and not for every tile. Fewer
+// reads of shared memory draw less power, and at the power limit that raises the clock.
 template <class Stages>
 class AttentionPipeline {
  public:
@@ -50,6 +53,10 @@ class AttentionPipeline {
     };
 
     rows.waitForQueries();
+    if constexpr (kHeldSteps > 0) {
+#pragma unroll
+      for (int i = 0; i < kHeldSteps; ++i) stages_.holdQueries(&r.queries[4 * i], i);
+    }
     takeTurn();
     scoreAsync(r, position_);
     passTurn();
@@ -91,13 +98,14 @@ class AttentionPipeline {
   static constexpr bool kIsFp8 = sizeof(T) == 1;
   // FP8's products are shorter than its softmax, so turns would only add waits.
   static constexpr bool kTakesTurns = Stages::kGroups == 2 && !kIsFp8;
-  static constexpr int kScoreSteps = Stages::kHeadSize * sizeof(T) / 32;
+  static constexpr int kScoreSteps = Stages::kHeadSize * sizeof(T) / 32, kHeldSteps = Stages::kHeldSteps;
   static constexpr int kValueSteps = Stages::kTileKeys * sizeof(T) / 32;
 
   // Named barriers, one of each for each warpgroup.
   static constexpr int kTurnBarrier = 1, kGroupBarrier = 3;
 
   struct Registers {
+    std::array<uint32_t, 4 * kHeldSteps> queries;
     float scores[Stages::kTileKeys / 2];
     uint32_t weights[4 * kValueSteps];
     // The FP8 accumulator drops small terms, so each tile's product stands alone and is added in FP32.
@@ -112,7 +120,11 @@ class AttentionPipeline {
     ptx::beginProducts();
 #pragma unroll
     for (int i = 0; i < kScoreSteps; ++i) {
-      ptx::multiplyAsync<T>(r.scores, stages_.queryOperand(group, i), stages_.keyOperand(stage, i), i > 0);
+      if (i < kHeldSteps) {
+        ptx::multiplyAsync<T>(r.scores, r.queries.data() + 4 * i, stages_.keyOperand(stage, i), i > 0);
+      } else {
+        ptx::multiplyAsync<T>(r.scores, stages_.queryOperand(group, i), stages_.keyOperand(stage, i), i > 0);
+      }
     }
     ptx::commitProducts();
   }
