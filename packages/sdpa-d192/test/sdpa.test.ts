@@ -118,6 +118,19 @@ describeGpu("sdpa", (gpu) => {
     await expectMatch(sdpa(inputs, { config: { splits: 1 } }).out, full([1, 1, 1, 128], 1, "bfloat16"));
   });
 
+  test.each([0.79, 0.95, 1.2])(
+    "FP8 does not clip weights that grow by 2^%d from one tile to the next",
+    async (growth) => {
+      const full = (shape, value, dtype = "float8_e4m3fn") => gpu.empty(shape, dtype).fill(value);
+      const [k, v] = [full([1, 256, 1, 128], 0), full([1, 256, 1, 128], 1)];
+      k.narrow(1, 0, 128).fill(1);
+      const one = full([1], 1, "float32");
+      const inputs = { q: full([1, 1, 1, 128], 1), k, v, qScale: one, kScale: one, vScale: one };
+      const { out } = sdpa(inputs, { scale: (growth * Math.LN2) / 128, config: { splits: 1 } });
+      for (const mean of await out.toArray()) expect(Math.abs(mean - 1)).toBeLessThan(0.02);
+    },
+  );
+
   test("a replay follows new values and lengths", async () => {
     const inputs = { ...qkv(gpu, [2, 3, 80], [2, 200, 1]), seqlensKv: ints([0, 0], gpu) };
     const options = { causal: true, align: "bottom-right" };

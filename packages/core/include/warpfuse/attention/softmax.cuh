@@ -14,9 +14,9 @@ constexpr float kLog2E = 1.442695041f, kLn2 = 0.6931471806f;
 template <class T>
 struct Softmax {
   static constexpr bool kIsFp8 = sizeof(T) == 1;
-  // FP8 weights are lifted by 2^8, so that small ones survive, which leaves them no room to grow. 16-bit weights may
-  // grow by 2^6 before the base moves, so the output is seldom rescaled.
-  static constexpr float kLift = kIsFp8 ? 8 : 0, kSlack = kIsFp8 ? 0 : 6;
+  // Weights may grow by 2^kSlack before the base moves, so that it seldom does. FP8 weights are lifted by 2^8, so that
+  // small ones survive, and can then grow only as far as E4M3's largest value, 448.
+  static constexpr float kLift = kIsFp8 ? 8 : 0, kSlack = kIsFp8 ? 0.8f : 6;
 
   float base[2] = {-INFINITY, -INFINITY};
   float sum[2] = {};  // The thread's part, of weights before they are rounded.
