@@ -3,7 +3,7 @@ import { geometricMean, type ResultRow } from "../results.ts";
 import type { Bar } from "./chart.ts";
 import { IMAGE_MODELS, showMilliseconds } from "./imageTables.ts";
 import { table } from "./markdownTable.ts";
-import { besideFlashAttention, recorded, rowsOn, type Timing } from "./recordings.ts";
+import { recorded, rowsOn, type Timing } from "./recordings.ts";
 
 export function headlines(): string {
   const { denoising, decoding } = recorded.images();
@@ -42,6 +42,7 @@ const BARS: readonly (readonly [label: string, packageName: string, groups: RegE
   ["floatGemm, BF16", "float-gemm", /^BF16, many/],
   ["int8Gemm", "int8-gemm-bias", /^sustained/],
   ["sdpa in BF16", "sdpa-d192", /^sustained BF16/],
+  ["sdpa in FP8", "sdpa-d192", /^sustained FP8/],
 ];
 
 /** The strongest of the peers that were timed at all of the rows' shapes. */
@@ -55,8 +56,5 @@ function barOf(subject: string, all: readonly ResultRow[], groups: RegExp): Bar 
 }
 
 export function bars(): Bar[] {
-  return [
-    ...BARS.map(([label, name, groups]) => barOf(label, rowsOn("H100", name), groups)),
-    ...["BF16", "FP8"].map((format) => barOf(`sdpa in ${format}`, besideFlashAttention().rows, new RegExp(format))),
-  ];
+  return BARS.map(([label, name, groups]) => barOf(label, rowsOn("H100", name), groups));
 }

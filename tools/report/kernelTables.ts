@@ -1,9 +1,9 @@
 // The kernels' tables: a line for each group, and for a package's own page a line for each shape.
 import type { Problem, TargetGroup } from "../../packages/core/dist/kit.js";
-import { geometricMean, groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
+import { groupsOf, judge, type ResultRow, type Results, ratioOf } from "../results.ts";
 import { packageNames } from "../shell.ts";
 import { table } from "./markdownTable.ts";
-import { besideFlashAttention, resultsOf, rowsOn } from "./recordings.ts";
+import { resultsOf, rowsOn } from "./recordings.ts";
 
 const CARDS = ["H100", "H200"];
 
@@ -61,31 +61,25 @@ function showRatio(group: TargetGroup, rows: readonly ResultRow[]): string {
   return rows.some((it) => it.group === group.name) ? judge(group, rows).ratio.toFixed(2) : "";
 }
 
-function linesOf(name: string): string[][] {
-  return [false, true].flatMap((isPortable) =>
-    groupsOf(name, isPortable).map((group) => [
-      `[${name}](../packages/${name}/bench/README.md)`,
-      ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts"],
-      ...CARDS.map((card) => showRatio(group, rowsOn(card, name, isPortable))),
-    ]),
-  );
+/** A group whose ratio is against a peer in PyTorch gets a second line where FlashAttention 3 was timed too. */
+function withStrongerPeer(group: TargetGroup, rows: readonly ResultRow[]): TargetGroup[] {
+  const against = "FlashAttention 3";
+  return rows.some((it) => it.group === group.name && against in it.peers) ? [group, { ...group, against }] : [group];
 }
 
-function flashLines(): string[][] {
-  const [{ commit, rows }, peer] = [besideFlashAttention(), "FlashAttention 3"];
-  return ["BF16", "FP8"].map((format) => {
-    const ratios = rows.filter(({ group }) => group === format).map((row) => row.peers[peer] / row.microseconds);
-    const link = "[sdpa-d192](../packages/sdpa-d192/bench/README.md#flashattention-3)";
-    return [link, `${format}, at commit ${commit}`, peer, "sustained", geometricMean(ratios).toFixed(2), ""];
-  });
+function linesOf(name: string): string[][] {
+  return [false, true].flatMap((isPortable) =>
+    groupsOf(name, isPortable)
+      .flatMap((group) => withStrongerPeer(group, rowsOn(CARDS[0], name, isPortable)))
+      .map((group) => [
+        `[${name}](../packages/${name}/bench/README.md)`,
+        ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts"],
+        ...CARDS.map((card) => showRatio(group, rowsOn(card, name, isPortable))),
+      ]),
+  );
 }
 
 export function kernelTables(): Record<string, string> {
   const kernels = packageNames().filter((name) => name !== "layers");
-  const lines = kernels.flatMap((name) => [...linesOf(name), ...(name === "sdpa-d192" ? flashLines() : [])]);
-  const flash = besideFlashAttention();
-  return {
-    kernels: table(["Package", "Group", "Against", "Load", ...CARDS], lines),
-    flash: [`Commit ${flash.commit}.`, ...groupSections(flash.rows)].join("\n\n"),
-  };
+  return { kernels: table(["Package", "Group", "Against", "Load", ...CARDS], kernels.flatMap(linesOf)) };
 }

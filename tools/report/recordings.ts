@@ -14,11 +14,6 @@ export function rowsOn(card: string, name: string, isPortable = false): readonly
   return resultsOf(name, isPortable).find((it) => it.card.includes(card))?.rows ?? [];
 }
 
-/** FlashAttention 3 is the strongest peer of `sdpa`, but is not in PyTorch, so it has a run of its own. */
-export function besideFlashAttention(): Pick<Results, "commit" | "rows"> {
-  return readJson("packages/sdpa-d192/bench/flash-attention-3.json");
-}
-
 interface Recording {
   readonly commit: string;
 }
