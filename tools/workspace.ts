@@ -1,6 +1,7 @@
 // The root package's commands. Usage: node tools/workspace.ts COMMAND [ARGUMENT...]
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
+import { rehearse } from "./gpu/rehearse.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
 import { checkInstalls } from "./install/checkInstalls.ts";
 import { checkGridWaits } from "./lint/checkGridWaits.ts";
@@ -88,6 +89,7 @@ const commands: Record<string, [CudaBuild, () => unknown]> = {
   version: ["if built before", version],
   report: ["if built before", report],
   reference: ["if built before", writeReference],
+  rehearse: ["if built before", rehearse],
   api: ["if built before", () => checkApi(true)],
   build: ["with a compiler", () => {}],
   bundle: ["with a compiler", bundleForInstall],

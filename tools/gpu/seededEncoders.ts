@@ -30,7 +30,7 @@ async function characterTokenizer(): Promise<Tokenizer> {
   })) {
     writeFileSync(join(folder, file), JSON.stringify(json));
   }
-  writeFileSync(join(folder, "tokenizer/merges.txt"), "");
+  writeFileSync(join(folder, "tokenizer/merges.txt"), "#version: 0.2\n");
   return (await openPipelineFolder(folder)).tokenizer("tokenizer");
 }
 
