@@ -34,7 +34,7 @@ function groupSection(title: string, rows: readonly ResultRow[], group?: TargetG
   return `**${title}** (\`${op}\`${commit ? `, commit ${commit}` : ""})\n\n${table(headings, cells)}`;
 }
 
-function groupSections(rows: readonly ResultRow[], groups: readonly TargetGroup[] = []): string[] {
+function groupSections(rows: readonly ResultRow[], groups: readonly TargetGroup[]): string[] {
   return [...new Set(rows.map((row) => row.group))].map((title) =>
     groupSection(
       title,

@@ -102,8 +102,9 @@ describeGpu("sdpa", (gpu) => {
     await expectAttention(await runGuarded(gpu, sdpa, { inputs }), sdpa(inputs), TOLERANCES[dtype]);
   });
 
+  const full = (shape, value, dtype = "float8_e4m3fn") => gpu.empty(shape, dtype).fill(value);
+
   test.each([1, 0])("FP8 loses no small terms over 131072 keys, with qScale %i", async (factor) => {
-    const full = (shape, value, dtype = "float8_e4m3fn") => gpu.empty(shape, dtype).fill(value);
     const scales = {
       qScale: full([1], factor, "float32"),
       kScale: full([1], 1, "float32"),
@@ -121,7 +122,6 @@ describeGpu("sdpa", (gpu) => {
   test.each([0.79, 0.95, 1.2])(
     "FP8 does not clip weights that grow by 2^%d from one tile to the next",
     async (growth) => {
-      const full = (shape, value, dtype = "float8_e4m3fn") => gpu.empty(shape, dtype).fill(value);
       const [k, v] = [full([1, 256, 1, 128], 0), full([1, 256, 1, 128], 1)];
       k.narrow(1, 0, 128).fill(1);
       const one = full([1], 1, "float32");
