@@ -103,6 +103,8 @@ importers:
         specifier: workspace:^
         version: link:../packages/swiglu-mxfp8
 
+  packages/attention-kit: {}
+
   packages/cli:
     dependencies:
       commander:
@@ -196,6 +198,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/gemm-kit':
+        specifier: workspace:*
+        version: link:../gemm-kit
 
   packages/gdn-verify:
     devDependencies:
@@ -204,6 +209,12 @@ importers:
         version: link:../core
 
   packages/gelu-cat:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
+  packages/gemm-kit:
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^
@@ -230,6 +241,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/gemm-kit':
+        specifier: workspace:*
+        version: link:../gemm-kit
 
   packages/layers:
     devDependencies:
@@ -303,12 +317,18 @@ importers:
 
   packages/paged-attention:
     devDependencies:
+      '@warpfuse/attention-kit':
+        specifier: workspace:*
+        version: link:../attention-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
 
   packages/sdpa-d192:
     devDependencies:
+      '@warpfuse/attention-kit':
+        specifier: workspace:*
+        version: link:../attention-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core

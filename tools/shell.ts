@@ -32,8 +32,23 @@ export function currentCommit(): string {
   return execFileSync("git", ["describe", "--always", "--dirty", "--exclude=*"], { encoding: "utf8" }).trim();
 }
 
+interface Manifest {
+  readonly private?: boolean;
+  readonly scripts?: Readonly<Record<string, string>>;
+}
+
+function packagesWhere(holds: (manifest: Manifest) => boolean): string[] {
+  const path = (name: string): string => `packages/${name}/package.json`;
+  return readdirSync("packages").filter((name) => existsSync(path(name)) && holds(readJson(path(name))));
+}
+
+/** The packages that users install. The private ones are built into these. */
 export function packageNames(): string[] {
-  return readdirSync("packages").filter((name) => existsSync(`packages/${name}/package.json`));
+  return packagesWhere((it) => !it.private);
+}
+
+export function testedPackageNames(): string[] {
+  return packagesWhere((it) => it.scripts?.test !== undefined);
 }
 
 /** Each library's name, with a module that it exports. */

@@ -12,7 +12,7 @@ import { writeReference } from "./reference/writeReference.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
 import { rootVersion } from "./release/rootVersion.ts";
 import { report } from "./report/report.ts";
-import { packageNames, packInto, run, trackedFiles, tryRun } from "./shell.ts";
+import { packageNames, packInto, run, testedPackageNames, trackedFiles, tryRun } from "./shell.ts";
 import { build, turbo } from "./turbo.ts";
 
 const TOY = "packages/llm/test/fixtures/qwen-chat";
@@ -32,7 +32,7 @@ async function test(): Promise<void> {
   // A test run that was cached without a GPU must not stand in for one with a GPU.
   const { probeCuda } = await import("../packages/core/dist/kit.js");
   process.env.WARPFUSE_GPUS = JSON.stringify(probeCuda().gpus);
-  const reports = packageNames().map((name) => `packages/${name}/.reports/tests.json`);
+  const reports = testedPackageNames().map((name) => `packages/${name}/.reports/tests.json`);
   for (const report of reports) rmSync(report, { force: true });
   const passed = tryRun("turbo", [...turbo(["test"], "new-only"), "--continue"]);
 

@@ -22,6 +22,12 @@ function(_warpfuse_compile_options target)
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 endfunction()
 
+# warpfuse_use_kit(NAME) lets the targets that follow include the headers of the private package NAME. The package must
+# also be among the devDependencies, so that an edit to those headers rebuilds its users.
+function(warpfuse_use_kit name)
+  include_directories("${PROJECT_SOURCE_DIR}/../node_modules/@warpfuse/${name}/include")
+endfunction()
+
 # warpfuse_addon(NAME SOURCE...) builds NAME.node. It carries its own CUDA runtime, so it loads without a driver.
 function(warpfuse_addon name)
   add_library(${name} MODULE ${ARGN})

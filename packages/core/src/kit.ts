@@ -8,7 +8,7 @@ export { tanhGelu } from "./cpu/tanhGelu.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
 export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
 export { loadAddon } from "./cuda/loadAddon.ts";
-export type { Operand } from "./cuda/Operand.ts";
+export { type Operand, VECTOR_BYTES } from "./cuda/Operand.ts";
 export { openLibrary } from "./cuda/openLibrary.ts";
 export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { TensorMap } from "./cuda/TensorMap.ts";
@@ -40,26 +40,6 @@ export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
 export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
 export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
-export { checkGateAndResidual } from "./gemm/checkGateAndResidual.ts";
-export { type HopperConfig, hopperKnobs, type Tile } from "./gemm/hopperKnobs.ts";
-export {
-  ACTIVATIONS,
-  describeProduct,
-  type Product,
-  type ProductOperands,
-  type ProductWeight,
-  SCALE_BLOCK,
-  wholeVectors,
-} from "./gemm/Product.ts";
-export { isStreamed, planStreamed } from "./gemm/planStreamed.ts";
-export { type HopperProgram, planTiles } from "./gemm/planTiles.ts";
-export {
-  fewRowsLaunch,
-  fewRowsWarps,
-  fitsFewRows,
-  portableTilesLaunch,
-  portableTileWidth,
-} from "./gemm/portableLaunches.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
@@ -87,7 +67,7 @@ export type { Planner } from "./op/Planner.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { isHopper, targetOf } from "./op/targets.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";
-export { encodeFp8, writeFp8Rows } from "./quantize/writeFp8Rows.ts";
+export { encodeFp8, SCALE_BLOCK, writeFp8Rows } from "./quantize/writeFp8Rows.ts";
 export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";

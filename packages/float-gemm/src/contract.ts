@@ -1,8 +1,6 @@
 import { type CommonOptions, type FloatDType, type OpMembers, type Tensor, WarpfuseError } from "@warpfuse/core";
 import {
-  ACTIVATIONS,
   ceilDiv,
-  checkGateAndResidual,
   expectDims,
   expectSameDType,
   FLOATS,
@@ -17,6 +15,7 @@ import {
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
+import { ACTIVATIONS, checkGateAndResidual } from "#gemm-kit";
 import type { knobs } from "./knobs.ts";
 
 export const FP8 = "float8_e4m3fn";

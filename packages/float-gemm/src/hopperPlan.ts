@@ -1,9 +1,10 @@
 import type { Config } from "@warpfuse/core";
-import { isStreamed, type Planner, type Product, type Program, planStreamed, planTiles } from "@warpfuse/core/kit";
+import type { Planner, Program } from "@warpfuse/core/kit";
+import { type Gemm, isStreamed, planStreamed, planTiles } from "#gemm-kit";
 import type { knobs } from "./knobs.ts";
 
 /** For operands of one dtype. */
-export function planHopper(given: Product, config: Config<typeof knobs>, planner: Planner): Program<typeof knobs> {
+export function planHopper(given: Gemm, config: Config<typeof knobs>, planner: Planner): Program<typeof knobs> {
   const gemm = { ...given, weights: given.weights.map((it) => planner.matrix(it)) };
   const { dtype } = gemm.a;
   if (isStreamed(gemm, config)) return planStreamed(gemm, `streamed.${dtype}`, config, planner);

@@ -1,5 +1,5 @@
 import type { Knobs } from "@warpfuse/core";
-import { hopperKnobs } from "@warpfuse/core/kit";
+import { hopperKnobs } from "#gemm-kit";
 
 export const knobs = {
   tile: {

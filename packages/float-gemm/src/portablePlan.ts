@@ -1,23 +1,15 @@
-import {
-  fewRowsLaunch,
-  fewRowsWarps,
-  fitsFewRows,
-  type Planner,
-  type Product,
-  type Program,
-  portableTilesLaunch,
-  portableTileWidth,
-} from "@warpfuse/core/kit";
+import type { Planner, Program } from "@warpfuse/core/kit";
+import { fewRowsLaunch, fewRowsWarps, fitsFewRows, type Gemm, portableTilesLaunch, portableTileWidth } from "#gemm-kit";
 
 const BAND = 8;
 
-function whyNotHopper({ depth }: Product, { isHopper }: Planner): string {
+function whyNotHopper({ depth }: Gemm, { isHopper }: Planner): string {
   if (!isHopper) return "this GPU has no wgmma";
   return depth === 0 ? "TMA cannot describe empty operands" : "FP8 weights are widened in registers";
 }
 
 /** The programs that need nothing newer than Ampere. They have no knobs. */
-export function planPortable(gemm: Product, planner: Planner): Program<Record<never, never>> {
+export function planPortable(gemm: Gemm, planner: Planner): Program<Record<never, never>> {
   const format = `${gemm.a.dtype}.${gemm.weights[0].dtype}`;
   if (fitsFewRows(gemm)) {
     const launches = [fewRowsLaunch(`few-rows.${format}`, gemm, fewRowsWarps(gemm, planner), planner)];

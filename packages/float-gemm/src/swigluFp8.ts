@@ -7,15 +7,12 @@ import {
   type Tensor,
 } from "@warpfuse/core";
 import {
-  describeProduct,
   FLOATS,
   type InputRules,
   type Inputs,
-  isStreamed,
   type PlannedCall,
   type Planner,
   type Program,
-  planTiles,
   product,
   SCALE_BLOCK,
   shapeError,
@@ -23,6 +20,7 @@ import {
   type TensorSpec,
   writeFp8Rows,
 } from "@warpfuse/core/kit";
+import { describeGemm, isStreamed, planTiles } from "#gemm-kit";
 import { check as checkProduct, FP8, hasBlockScales } from "./contract.ts";
 import { planHopper } from "./hopperPlan.ts";
 import { kernels } from "./kernels.ts";
@@ -74,7 +72,7 @@ function plan({ inputs, results }: PlannedCall<typeof rules, object, Record<neve
   const isFused = isHopper && !isStreamed({ rows, weightRows: inputs.weight.shape[0] }, {});
   const out = isFused ? results.data : planner.scratch("floats", results.data.shape, "float32");
   const [weights, blockScales] = [[{ weight: planner.matrix(weight), bias }], { a: aScale, weights: weightScale }];
-  const gemm = describeProduct({ a, weights, blockScales, out, activation: "swiglu" }, planner);
+  const gemm = describeGemm({ a, weights, blockScales, out, activation: "swiglu" }, planner);
   if (isFused) {
     const outScales = planner.require(results.scale, "evenly spaced rows", (it) => it.asMatrix());
     return { ...planTiles(gemm, { kernel: "hopper.codes", tiles: ["128x256"], outScales }, {}, planner), config: {} };

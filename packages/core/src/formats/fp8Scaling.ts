@@ -4,8 +4,8 @@ import { listed, show, showShape } from "../expectations.ts";
 import { Checkpoint } from "../files/Checkpoint.ts";
 import { formatError } from "../files/InputFile.ts";
 import type { LayerTensors } from "../files/tensorsUnder.ts";
-import { SCALE_BLOCK } from "../gemm/Product.ts";
 import { shapeError } from "../op/shapeChecks.ts";
+import { SCALE_BLOCK } from "../quantize/writeFp8Rows.ts";
 import { product, sameShape } from "../tensor/Layout.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { isRecord, type JsonObject, listed, show } from "../expectations.ts";
 import type { Checkpoint } from "../files/Checkpoint.ts";
 import { formatError } from "../files/InputFile.ts";
-import { SCALE_BLOCK } from "../gemm/Product.ts";
+import { SCALE_BLOCK } from "../quantize/writeFp8Rows.ts";
 
 /** The values that each field may have. `undefined` stands for null too. */
 export type Allowed = Readonly<Record<string, readonly unknown[]>>;

@@ -2,6 +2,9 @@ import type { HostTensor } from "../cpu/HostTensor.ts";
 import { MINIFLOATS } from "../dtypes/Minifloat.ts";
 import { product } from "../tensor/Layout.ts";
 
+/** The side of a block of FP8 values that share a scale. */
+export const SCALE_BLOCK = 128;
+
 const [LARGEST_CODE, SMALLEST_RUN] = [448, 2 ** -100];
 
 /** The CPU's form of `Fp8Scale` in e4m3.cuh: fills `codes`, which start as zeros, and gives the values' one scale. */

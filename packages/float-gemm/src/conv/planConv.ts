@@ -1,17 +1,5 @@
-import {
-  ceilDiv,
-  describeProduct,
-  type Launch,
-  type Operand,
-  type Planner,
-  type Product,
-  type Program,
-  planTiles,
-  portableTilesLaunch,
-  roundUp,
-  TensorMap,
-  wholeVectors,
-} from "@warpfuse/core/kit";
+import { ceilDiv, type Launch, type Operand, type Planner, type Program, roundUp, TensorMap } from "@warpfuse/core/kit";
+import { describeGemm, type Gemm, planTiles, portableTilesLaunch, wholeVectors } from "#gemm-kit";
 
 export const GEOMETRY = {
   none: { stride: 1, padding: 1, doubles: 0 },
@@ -30,8 +18,8 @@ const [PATCH_HEIGHT, PATCH_WIDTH, STEP_CHANNELS] = [8, 16, 64];
 const BAND = 8;
 
 /** The filters stand in for the patches, which have their depth and are never read as a matrix. */
-function productOf({ weight, bias, residual, out }: Operands, planner: Planner): Product {
-  return describeProduct({ a: weight, weights: [{ weight, bias }], out, residual, activation: "none" }, planner);
+function productOf({ weight, bias, residual, out }: Operands, planner: Planner): Gemm {
+  return describeGemm({ a: weight, weights: [{ weight, bias }], out, residual, activation: "none" }, planner);
 }
 
 function portableLaunch(operands: Operands, resample: Resample, planner: Planner): Launch {

@@ -7,10 +7,8 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import {
-  checkGateAndResidual,
   expectDims,
   FLOATS,
-  hopperKnobs,
   type InputRules,
   type Inputs,
   type OptionRules,
@@ -20,6 +18,7 @@ import {
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
+import { checkGateAndResidual, hopperKnobs } from "#gemm-kit";
 
 export interface Int8GemmInputs {
   /** `[..., K]` */

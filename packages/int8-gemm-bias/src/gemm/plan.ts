@@ -1,22 +1,18 @@
 import type { Config } from "@warpfuse/core";
+import { type PlannedCall, type Planner, type Program, product, type Tuning } from "@warpfuse/core/kit";
 import {
-  describeProduct,
+  describeGemm,
   fewRowsLaunch,
   fewRowsWarps,
   fitsFewRows,
+  type Gemm,
   hopperKnobs,
   isStreamed,
-  type PlannedCall,
-  type Planner,
-  type Product,
-  type Program,
   planStreamed,
   planTiles,
   portableTilesLaunch,
   portableTileWidth,
-  product,
-  type Tuning,
-} from "@warpfuse/core/kit";
+} from "#gemm-kit";
 import { type inputs, type knobs, type Options, projectionsOf } from "./contract.ts";
 import { planInt4 } from "./planInt4.ts";
 
@@ -28,7 +24,7 @@ const LEAST_STREAMED_BYTES = 24 * 2 ** 20;
 
 const TILES = ["128x256", "128x128", "128x64"] as const;
 
-function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+function planFewRows(gemm: Gemm, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const { warps = fewRowsWarps(gemm, planner) } = config;
   return {
     name: "few-rows",
@@ -38,7 +34,7 @@ function planFewRows(gemm: Product, format: string, config: Config<typeof knobs>
   };
 }
 
-function planPortable(gemm: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+function planPortable(gemm: Gemm, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const { band = 8, tile = `128x${portableTileWidth(gemm, planner)}` } = config;
   const width = tile === "128x256" ? 256 : 128;
   return {
@@ -49,7 +45,7 @@ function planPortable(gemm: Product, format: string, config: Config<typeof knobs
   };
 }
 
-function planHopper(given: Product, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
+function planHopper(given: Gemm, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const gemm = { ...given, weights: given.weights.map((it) => planner.matrix(it)) };
   if (format === "int4") return planInt4(gemm, TILES, config, planner);
   if (isStreamed(gemm, config)) return planStreamed(gemm, "streamed", config, planner);
@@ -59,7 +55,7 @@ function planHopper(given: Product, format: string, config: Config<typeof knobs>
 export function plan(call: GemmCall, planner: Planner): GemmProgram {
   const { inputs, results, config } = call;
   const { weightFormat, activation } = call.options;
-  const gemm = describeProduct(
+  const gemm = describeGemm(
     {
       a: inputs.a,
       rowScales: inputs.aScale,

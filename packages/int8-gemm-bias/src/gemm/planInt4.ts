@@ -1,21 +1,12 @@
 // The plan of hopper_int4.cu.
-import {
-  ACTIVATIONS,
-  type HopperConfig,
-  type HopperProgram,
-  type Params,
-  type Planner,
-  type Product,
-  planTiles,
-  TensorMap,
-  type Tile,
-} from "@warpfuse/core/kit";
+import { type Params, type Planner, TensorMap } from "@warpfuse/core/kit";
+import { ACTIVATIONS, type Gemm, type HopperConfig, type HopperProgram, planTiles, type Tile } from "#gemm-kit";
 
 /** A box has half of a tile's weight rows, and a step's nibbles. */
 const [BOX_ROWS, BOX_BYTES] = [64, 64] as const;
 
 /** The product with weight rows as its rows, and tokens as its columns. Its epilogue only fetches the tokens' scales. */
-function transposeOf(gemm: Product): Product {
+function transposeOf(gemm: Gemm): Gemm {
   const { rows, weightRows, a } = gemm;
   const { rowScales, dtype } = gemm.epilogue;
   const epilogue: Params = {
@@ -27,7 +18,7 @@ function transposeOf(gemm: Product): Product {
 
 /** The weights' rows are aligned. */
 export function planInt4<Width extends Tile>(
-  gemm: Product,
+  gemm: Gemm,
   tiles: readonly Width[],
   config: HopperConfig,
   planner: Planner,

@@ -1,12 +1,11 @@
 // The plan of include/warpfuse/gemm/streamed.cuh.
-import { ceilDiv } from "../cuda/Launch.ts";
-import { TensorMap } from "../cuda/TensorMap.ts";
-import { itemBytes } from "../dtypes/dtype.ts";
-import type { Planner } from "../op/Planner.ts";
-import { STEP_BYTES } from "./coverings.ts";
+
+import type { Planner } from "@warpfuse/core/kit";
+import { ceilDiv, itemBytes, TensorMap } from "@warpfuse/core/kit";
+import { type Gemm, wholeVectors } from "./Gemm.ts";
 import { type HopperConfig, hopperKnobs } from "./hopperKnobs.ts";
-import { type Product, wholeVectors } from "./Product.ts";
 import type { HopperProgram } from "./planTiles.ts";
+import { STEP_BYTES } from "./tileSchedule.ts";
 
 /** It is the default for few rows, and for weights so narrow that they would make a single column of tiles. */
 const [FEW_ROWS, FEW_WEIGHT_ROWS] = [64, 128];
@@ -34,7 +33,7 @@ function mostClusters(smCount: number, size: number): number {
   return Math.floor((size > 2 ? 0.91 * smCount : smCount) / size);
 }
 
-function spreads({ rows, weightRows }: Product, tokens: number, steps: number, smCount: number): Spread[] {
+function spreads({ rows, weightRows }: Gemm, tokens: number, steps: number, smCount: number): Spread[] {
   const groups = ceilDiv(rows, tokens);
   return hopperKnobs.split.values.flatMap((split) =>
     hopperKnobs.height.values.flatMap((height) => {
@@ -50,7 +49,7 @@ function spreads({ rows, weightRows }: Product, tokens: number, steps: number, s
 
 /** Whether the streamed program is the one asked for, or the best where nothing is asked. */
 export function isStreamed(
-  { rows, weightRows }: Pick<Product, "rows" | "weightRows">,
+  { rows, weightRows }: Pick<Gemm, "rows" | "weightRows">,
   { tile, height, split, ...others }: HopperConfig,
 ): boolean {
   if (tile ?? height ?? split) return (tile ?? "streamed") === "streamed" && rows <= MOST_ROWS;
@@ -62,7 +61,7 @@ export function isStreamed(
 
 /** The kernels are named `kernel`.TOKENS. The weights' rows are aligned. */
 export function planStreamed(
-  gemm: Product,
+  gemm: Gemm,
   kernel: string,
   asked: HopperConfig,
   planner: Planner,

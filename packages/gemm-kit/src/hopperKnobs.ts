@@ -1,4 +1,4 @@
-import type { Config, Knobs } from "../op/OpDefinition.ts";
+import type { Config, Knobs } from "@warpfuse/core";
 
 /** What a caller may choose of the two Hopper programs. Each operation adds `tile`, with the tiles that it has. */
 export const hopperKnobs = {

@@ -1,12 +1,9 @@
 // The plan of include/warpfuse/gemm/tiles.cuh.
-import type { Launch } from "../cuda/Launch.ts";
-import type { Operand } from "../cuda/Operand.ts";
-import { TensorMap } from "../cuda/TensorMap.ts";
-import { itemBytes } from "../dtypes/dtype.ts";
-import type { Planner } from "../op/Planner.ts";
-import { chooseCovering, TILE_ROWS } from "./coverings.ts";
+import type { Launch, Operand, Planner } from "@warpfuse/core/kit";
+import { itemBytes, TensorMap } from "@warpfuse/core/kit";
+import { type Gemm, wholeVectors } from "./Gemm.ts";
 import type { HopperConfig, Tile } from "./hopperKnobs.ts";
-import { type Product, wholeVectors } from "./Product.ts";
+import { chooseTileSchedule, TILE_ROWS } from "./tileSchedule.ts";
 
 const CONSUMER_WARPS = 8;
 
@@ -31,13 +28,18 @@ export interface TileKernels<Width extends Tile> {
 
 /** The weights' rows are aligned. */
 export function planTiles<Width extends Tile>(
-  gemm: Product,
+  gemm: Gemm,
   { kernel, tiles, outScales, maps }: TileKernels<Width>,
   asked: HopperConfig,
   planner: Planner,
 ): HopperProgram<Width> {
   const sizes = { ...gemm, depth: gemm.depth * itemBytes(gemm.a.dtype), isFp8: gemm.a.dtype === "float8_e4m3fn" };
-  const { config, tileColumns, cluster, order, schedule } = chooseCovering(sizes, planner.target.smCount, asked, tiles);
+  const { config, tileColumns, cluster, order, schedule } = chooseTileSchedule(
+    sizes,
+    planner.target.smCount,
+    asked,
+    tiles,
+  );
   const { workers, wholeTiles, sharedTiles } = schedule;
   const { band = 8 * cluster * TILE_ROWS * sizes.depth <= MOST_BAND_BYTES ? 8 : 4, lead = 0 } = asked;
   const partials =

@@ -1,6 +1,6 @@
-import type { TensorSpec } from "../op/OpDefinition.ts";
-import { expectDims, expectSameDType } from "../op/shapeChecks.ts";
-import { WarpfuseError } from "../WarpfuseError.ts";
+import { WarpfuseError } from "@warpfuse/core";
+import type { TensorSpec } from "@warpfuse/core/kit";
+import { expectDims, expectSameDType } from "@warpfuse/core/kit";
 
 /** For a product whose epilogue gives `residual + gate * y`. */
 export function checkGateAndResidual(

@@ -1,27 +1,23 @@
 // A matrix product as every program sees it, whatever its operands' format. include/warpfuse/gemm is the other half.
-import type { Params } from "../cuda/Launch.ts";
-import { type Operand, VECTOR_BYTES } from "../cuda/Operand.ts";
-import { DTYPES, itemBytes } from "../dtypes/dtype.ts";
-import type { Planner } from "../op/Planner.ts";
-import { product } from "../tensor/Layout.ts";
+
+import { DTYPES } from "@warpfuse/core";
+import type { Params, Planner } from "@warpfuse/core/kit";
+import { itemBytes, type Operand, product, SCALE_BLOCK, VECTOR_BYTES } from "@warpfuse/core/kit";
 
 /** In the order of `Activation` in epilogue.cuh. */
 export const ACTIVATIONS = ["none", "swiglu", "gelu"] as const;
 
-/** The side of a block that shares a scale. */
-export const SCALE_BLOCK = 128;
-
 /** One weight with what belongs to it. `scale` has a value for each row, or one in all. */
-export interface ProductWeight {
+export interface GemmWeight {
   readonly weight: Operand;
   readonly scale?: Operand | undefined;
   readonly bias?: Operand | undefined;
 }
 
-export interface ProductOperands {
+export interface GemmOperands {
   readonly a: Operand;
   /** One, or two where gate and up are apart. */
-  readonly weights: readonly ProductWeight[];
+  readonly weights: readonly GemmWeight[];
   readonly out: Operand;
   readonly activation: (typeof ACTIVATIONS)[number];
   readonly rowScales?: Operand | undefined;
@@ -30,7 +26,7 @@ export interface ProductOperands {
   readonly residual?: Operand | undefined;
 }
 
-export interface Product {
+export interface Gemm {
   readonly rows: number;
   /** Gate and up together. */
   readonly weightRows: number;
@@ -50,7 +46,7 @@ export interface Product {
   halvesOf(weights: readonly Operand[]): Operand[];
 }
 
-function scaleOfEachRow({ weight, scale }: ProductWeight): Operand | undefined {
+function scaleOfEachRow({ weight, scale }: GemmWeight): Operand | undefined {
   const [rows] = weight.shape;
   return scale && product(scale.shape) === 1 ? scale.reshaped([])?.expanded(rows) : scale?.reshaped([rows]);
 }
@@ -71,7 +67,7 @@ export function factorRows(factor: Operand, planner: Planner): Operand {
   return product(factor.shape.slice(0, -1)) === 1 ? wholeVectors(factor, planner) : planner.matrix(factor);
 }
 
-export function describeProduct(operands: ProductOperands, planner: Planner): Product {
+export function describeGemm(operands: GemmOperands, planner: Planner): Gemm {
   const { weights, out, activation, rowScales, blockScales, gate, residual } = operands;
   const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
   const isSwiglu = activation === "swiglu";

@@ -1,18 +1,18 @@
 // The launches of portable.cuh and few_rows.cuh, whatever the operands' format.
-import { ceilDiv, type Launch } from "../cuda/Launch.ts";
-import { itemBytes } from "../dtypes/dtype.ts";
-import type { Planner } from "../op/Planner.ts";
-import { factorRows, type Product } from "./Product.ts";
+
+import type { Planner } from "@warpfuse/core/kit";
+import { ceilDiv, itemBytes, type Launch } from "@warpfuse/core/kit";
+import { factorRows, type Gemm } from "./Gemm.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
-const hasFp8Weights = ({ weights }: Product): boolean => weights[0].dtype === "float8_e4m3fn";
+const hasFp8Weights = ({ weights }: Gemm): boolean => weights[0].dtype === "float8_e4m3fn";
 
 /** Waves times the bytes of a row of activations. In shorter products two blocks to an SM are faster (H100). */
 const LEAST_WIDE_WORK = 16_384;
 
 /** The weight rows of a tile. Wide tiles read a quarter less from L2, but only one fits an SM. */
-export function portableTileWidth(gemm: Product, { target }: Planner): 128 | 256 {
+export function portableTileWidth(gemm: Gemm, { target }: Planner): 128 | 256 {
   const { rows, weightRows, depth, a } = gemm;
   const waves = (ceilDiv(rows, TILE) * ceilDiv(weightRows, 2 * TILE)) / target.smCount;
   const isLong = waves >= 2 && waves * depth * itemBytes(a.dtype) >= LEAST_WIDE_WORK;
@@ -22,7 +22,7 @@ export function portableTileWidth(gemm: Product, { target }: Planner): 128 | 256
 /** `family` is the name given to `addTiles`. Whole tiles go down `band` before they move across. */
 export function portableTilesLaunch(
   family: string,
-  gemm: Product,
+  gemm: Gemm,
   { band, width }: { readonly band: number; readonly width: 128 | 256 },
   planner: Planner,
 ): Launch {
@@ -34,16 +34,16 @@ export function portableTilesLaunch(
   return { kernel: `${family}.${width}`, grid: [order.down * order.across], params };
 }
 
-function weightBytesOf({ weights: [{ shape, dtype }] }: Product): number {
+function weightBytesOf({ weights: [{ shape, dtype }] }: Gemm): number {
   return shape[1] * itemBytes(dtype);
 }
 
-export function fitsFewRows(gemm: Product): boolean {
+export function fitsFewRows(gemm: Gemm): boolean {
   return gemm.rows <= FEW_ROWS && gemm.depth > 0 && weightBytesOf(gemm) % 16 === 0;
 }
 
 /** A second wave would leave memory idle between the two, so blocks shrink until all fit at once. */
-export function fewRowsWarps(gemm: Product, { target }: Planner): 4 | 8 | 16 {
+export function fewRowsWarps(gemm: Gemm, { target }: Planner): 4 | 8 | 16 {
   // As `kIsHalved` in few_rows.cuh.
   const isHalved = target.computeCapability[0] >= 10 && hasFp8Weights(gemm) && gemm.rows > 8;
   const sizes = isHalved ? ([8] as const) : ([16, 8] as const);
@@ -51,7 +51,7 @@ export function fewRowsWarps(gemm: Product, { target }: Planner): 4 | 8 | 16 {
 }
 
 /** `family` is the name given to `addFewRows`, and `warps` share out a block's depth. */
-export function fewRowsLaunch(family: string, gemm: Product, warps: number, planner: Planner): Launch {
+export function fewRowsLaunch(family: string, gemm: Gemm, warps: number, planner: Planner): Launch {
   const { rows, weightRows, a, epilogue, blockScales } = gemm;
   const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
   const params = {

@@ -1,5 +1,5 @@
 // How the tiled Hopper program covers a product, and what each way costs.
-import { ceilDiv } from "../cuda/Launch.ts";
+import { ceilDiv } from "@warpfuse/core/kit";
 import { type HopperConfig, hopperKnobs, type Tile } from "./hopperKnobs.ts";
 
 export const TILE_ROWS = 128;
@@ -18,7 +18,7 @@ export interface Sizes {
 type Choice<Width = Tile> = Pick<HopperConfig, "schedule" | "pieces" | "cluster"> & { readonly tile: Width };
 
 /** `order` and `schedule` fill the structs of gemm/schedule.cuh. */
-export interface Covering<Width = Tile> {
+export interface TileSchedule<Width = Tile> {
   readonly config: Choice<Width>;
   readonly tileColumns: number;
   readonly cluster: number;
@@ -49,7 +49,7 @@ function cover<Width extends Tile>(
   { rows, weightRows, depth }: Sizes,
   smCount: number,
   config: Choice<Width>,
-): Covering<Width> {
+): TileSchedule<Width> {
   const { cluster = 1, pieces } = config;
   const tileColumns = Number(config.tile.split("x")[1]);
   const order = { down: ceilDiv(rows, cluster * TILE_ROWS), across: ceilDiv(weightRows, tileColumns) };
@@ -63,7 +63,7 @@ function cover<Width extends Tile>(
 }
 
 function cyclesOf(
-  { tileColumns, schedule: { workers, steps, wholeTiles, sharedTiles, share } }: Covering,
+  { tileColumns, schedule: { workers, steps, wholeTiles, sharedTiles, share } }: TileSchedule,
   isFp8: boolean,
 ): number {
   const { step, sharedStep, epilogue, partial } = (isFp8 ? FP8_CYCLES : CYCLES)[tileColumns];
@@ -73,12 +73,12 @@ function cyclesOf(
 }
 
 /** The cheapest covering among those that agree with `asked`; if none does, the cheapest of all. */
-export function chooseCovering<Width extends Tile>(
+export function chooseTileSchedule<Width extends Tile>(
   sizes: Sizes,
   smCount: number,
   asked: HopperConfig,
   tiles: readonly Width[],
-): Covering<Width> {
+): TileSchedule<Width> {
   const cluster = asked.cluster ?? (sizes.rows > TILE_ROWS ? 2 : 1);
   // Workers that are out of step share nothing in L2, which costs nothing where each weight is read once anyway.
   const isOneBand = sizes.isFp8 && sizes.rows <= cluster * TILE_ROWS;
@@ -98,7 +98,7 @@ export function chooseCovering<Width extends Tile>(
     .filter((tile) => !sizes.isSwiglu || tile !== "128x64")
     .flatMap((tile) => choices.map((it) => cover(sizes, smCount, { tile, ...it })))
     .sort((a, b) => cyclesOf(a, sizes.isFp8) - cyclesOf(b, sizes.isFp8));
-  const agrees = ({ config }: Covering): boolean =>
+  const agrees = ({ config }: TileSchedule): boolean =>
     (["tile", "schedule", "pieces"] as const).every(
       (knob) => asked[knob] === undefined || asked[knob] === config[knob],
     );
