@@ -137,6 +137,20 @@ describeDevices("drafts", (device) => {
   );
 
   test(
+    "a prompt is found in the cache only by its own scope",
+    async () => {
+      const model = await open();
+      const cached = [];
+      for (const cacheScope of ["alice", "bob", "alice"]) {
+        const { usage } = await model.generate(requestOf(CHATS[4], { cacheScope, maxTokens: 1 }));
+        cached.push(usage.cachedTokens);
+      }
+      expect(cached).toEqual([0, 0, 64]);
+    },
+    SLOW,
+  );
+
+  test(
     "the next turn hits the cache, though its prompt drops this turn's reasoning",
     async () => {
       const model = await open();

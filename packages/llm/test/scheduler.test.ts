@@ -149,3 +149,18 @@ test("a prompt that goes on from a whole reply recomputes one token of it", () =
   finish();
   expect(sequence.cachedTokens).toBe(299);
 });
+
+test.each([true, false])("prefixes are shared within a scope, and never across (recurrent: %s)", (isRecurrent) => {
+  const { add, finish, passes } = simulation({ ...ROOMY, isRecurrent });
+  const ask = (cacheScope) => add(jobOf(text(1, 200), { cacheScope })).sequence;
+  // Nor does a request wait for what another scope is about to cache, which its timing would show.
+  const together = [ask("alice"), ask("bob")];
+  finish();
+  expect(passes[0].chunks).toHaveLength(2);
+  const later = [undefined, "alice ", "bob", ""].map((scope) => {
+    const sequence = ask(scope);
+    finish();
+    return sequence;
+  });
+  expect([...together, ...later].map(({ cachedTokens }) => cachedTokens)).toEqual([0, 0, 0, 0, 192, 192]);
+});

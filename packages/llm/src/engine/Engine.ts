@@ -24,6 +24,8 @@ export interface Job {
   /** Any of these ends the job, and is its last token. */
   readonly endTokens: ReadonlySet<number>;
   readonly sampling: Sampling;
+  /** Jobs share cached prefixes only within one scope. Default: `""`. */
+  readonly cacheScope?: string | undefined;
   /** Lengths of the prompt's beginnings that later prompts are likely to share. */
   readonly marks?: readonly number[];
   /** Asks for each token's log probability, with this many of the likeliest tokens at its place. */

@@ -2,20 +2,26 @@ import { ceilDiv } from "@warpfuse/core/kit";
 import { PAGE_SIZE, type Snapshot } from "../models/Cache.ts";
 import type { Start } from "./Pass.ts";
 
-/**
- * A page of cached tokens, under the page before it. A tail is one that is only partly filled: it is copied, not
- * shared. The key has the token after the page too, since the draft head's keys and values depend on it.
- */
+/** What the cache is searched by. Tokens that were cached in one scope are never found in another. */
+export interface ScopedTokens {
+  readonly scope: string;
+  readonly tokens: readonly number[];
+}
+
+/** One cached page, in a tree in which the path from the root spells a prefix. */
 interface Node {
   readonly parent: Node | undefined;
   readonly key: string;
-  /** The tokens up to its end. */
+  /** The length of the prefix that ends in this page. */
   readonly length: number;
   readonly page: number;
+  /** The full pages that follow it. */
   readonly children: Map<string, Node>;
+  /** The partly filled pages that follow it. A sequence writes behind such a page's tokens, so it gets a copy. */
   readonly tails: Map<string, Node>;
+  /** The running sequences that read it. */
   users: number;
-  /** The recurrent state after those tokens. */
+  /** The recurrent state after the prefix. */
   snapshot?: Snapshot | undefined;
 }
 
@@ -27,28 +33,35 @@ export interface Lease {
 }
 
 export interface Hit {
-  /** The tokens that need no prefill. */
+  /** How many tokens need no prefill. */
   readonly length: number;
-  /** The tokens whose pages are cached. It is more than `length` where no recurrent state was kept. */
-  readonly seen: number;
+  /** How many tokens have cached pages. It is more than `length` where no recurrent state was kept. */
+  readonly matched: number;
   readonly shared: readonly Node[];
   readonly tail?: Node | undefined;
 }
 
-function nodeUnder(parent: Node | undefined, key: string, length: number, page: number): Node {
+export const MISS: Hit = { length: 0, matched: 0, shared: [] };
+
+function createNode(parent: Node | undefined, key: string, length: number, page: number): Node {
   return { parent, key, length, page, children: new Map(), tails: new Map(), users: 0 };
 }
 
-function keyOf(tokens: readonly number[], parent: Node, length: number): string {
-  return tokens.slice(parent.length, length + 1).join();
+/**
+ * The key of the page from `parent` up to `length`. It includes the token after the page, on which the draft head's
+ * keys and values depend. The key of a first page includes the scope, which keeps the scopes' subtrees apart.
+ */
+function keyOf({ scope, tokens }: ScopedTokens, parent: Node, length: number): string {
+  const ids = tokens.slice(parent.length, length + 1).join();
+  return parent.length === 0 ? `${ids} ${scope}` : ids;
 }
 
-function renew<T>(order: Set<T>, item: T): void {
+function moveToEnd<T>(order: Set<T>, item: T): void {
   order.delete(item);
   order.add(item);
 }
 
-const downFrom = (count: number): number[] => Array.from({ length: count }, (_, i) => count - 1 - i);
+const countDown = (count: number): number[] => Array.from({ length: count }, (_, i) => count - 1 - i);
 
 /**
  * Hands out pages and state slots, and keeps what finished work left in them until they are needed. The device runs
@@ -56,7 +69,7 @@ const downFrom = (count: number): number[] => Array.from({ length: count }, (_, 
  */
 export class PrefixCache {
   readonly #isRecurrent: boolean;
-  readonly #root = nodeUnder(undefined, "", 0, -1);
+  readonly #root = createNode(undefined, "", 0, -1);
   readonly #freePages: number[];
   readonly #freeSlots: number[];
   /** Nodes without users, the least recently used first. A node always stands before its parent. */
@@ -66,8 +79,8 @@ export class PrefixCache {
 
   constructor(pages: number, slots: number, isRecurrent: boolean) {
     this.#isRecurrent = isRecurrent;
-    this.#freePages = downFrom(pages);
-    this.#freeSlots = downFrom(slots);
+    this.#freePages = countDown(pages);
+    this.#freeSlots = countDown(slots);
   }
 
   /** What no running sequence holds. */
@@ -75,33 +88,43 @@ export class PrefixCache {
     return { pages: this.#freePages.length + this.#idle.size, slots: this.#freeSlots.length + this.#snapshots.size };
   }
 
-  /** The longest beginning of `tokens` from which a prefill can go on. At least one token is left. */
-  lookUp(tokens: readonly number[]): Hit {
+  /** The longest cached prefix from which a prefill can go on. It leaves at least one token to compute. */
+  lookUp(text: ScopedTokens): Hit {
     const path = [this.#root];
     for (let node: Node | undefined = this.#root; node; ) {
-      node = node.children.get(keyOf(tokens, node, node.length + PAGE_SIZE));
+      node = node.children.get(keyOf(text, node, node.length + PAGE_SIZE));
       if (node) path.push(node);
     }
-    const seen = PAGE_SIZE * (path.length - 1);
+    const matched = PAGE_SIZE * (path.length - 1);
     for (let depth = path.length - 1; ; depth--) {
       const node = path[depth];
-      const tails = [...node.tails.values()].filter((it) => it.key === keyOf(tokens, node, it.length));
+      const tails = [...node.tails.values()].filter((it) => it.key === keyOf(text, node, it.length));
       const [tail] = tails.sort((a, b) => b.length - a.length);
       if (tail || node.snapshot || !this.#isRecurrent || depth === 0) {
-        return { length: (tail ?? node).length, seen, shared: path.slice(1, depth + 1), tail };
+        return { length: (tail ?? node).length, matched, shared: path.slice(1, depth + 1), tail };
       }
     }
   }
 
-  /** A slot, and pages for `length` tokens, unless fewer than `reserve` pages would be left. */
-  lease({ shared, tail }: Hit, length: number, reserve: number): { lease: Lease; start: Start } | undefined {
-    const needed = ceilDiv(length, PAGE_SIZE) - shared.filter(({ users }) => users > 0).length;
-    if (needed + reserve > this.spare.pages || this.spare.slots === 0) return undefined;
+  /** The pages that would be spare once the `released` leases had ended and one of `length` tokens had begun. */
+  spareAfter({ shared }: Hit, length: number, released: readonly Lease[] = []): number {
+    const users = new Map<Node, number>();
+    const usersOf = (node: Node): number => users.get(node) ?? node.users;
+    let spare = this.spare.pages;
+    for (const lease of released) {
+      for (const node of lease.shared) users.set(node, usersOf(node) - 1);
+      spare += lease.pages.length - lease.shared.filter((node) => usersOf(node) > 0).length;
+    }
+    return spare - ceilDiv(length, PAGE_SIZE) + shared.filter((node) => usersOf(node) > 0).length;
+  }
+
+  /** Takes a slot, and pages for `length` tokens. There must be enough of both. */
+  lease({ shared, tail }: Hit, length: number): { lease: Lease; start: Start } {
     for (const node of shared) this.#use(node);
     const source = tail ?? shared.at(-1);
     const from = source?.snapshot;
-    if (from) renew(this.#snapshots, source);
-    if (tail) renew(this.#idle, tail);
+    if (from) moveToEnd(this.#snapshots, source);
+    if (tail) moveToEnd(this.#idle, tail);
     const lease = { slot: this.takeSlot() as number, pages: shared.map(({ page }) => page), shared: [...shared] };
     this.grow(lease, length);
     return { lease, start: { slot: lease.slot, from, copy: tail && [tail.page, lease.pages[shared.length]] } };
@@ -119,22 +142,24 @@ export class PrefixCache {
     return true;
   }
 
-  /** Nothing, if running sequences hold all slots. */
+  /** A free slot, or else that of the oldest snapshot. Undefined if running sequences hold all slots. */
   takeSlot(): number | undefined {
     const [oldest] = this.#snapshots;
     if (this.#freeSlots.length === 0 && oldest) {
+      // A tail is of no use without its state.
       if (oldest.length % PAGE_SIZE === 0) this.#dropSnapshot(oldest);
       else this.#evict(oldest);
     }
     return this.#freeSlots.pop();
   }
 
-  /** Shares the whole pages among the first `length` tokens. A page that the cache already has replaces the lease's. */
-  publish({ pages, shared }: Lease, tokens: readonly number[], length: number): void {
-    for (let i = shared.length; (i + 1) * PAGE_SIZE <= Math.min(length, tokens.length - 1); i++) {
-      const [parent, end] = [shared.at(-1) ?? this.#root, (i + 1) * PAGE_SIZE];
-      const key = keyOf(tokens, parent, end);
-      const node = parent.children.get(key) ?? nodeUnder(parent, key, end, pages[i]);
+  /** Shares the full pages among the first `length` tokens. A page that the cache already has replaces the lease's. */
+  publish({ pages, shared }: Lease, text: ScopedTokens, length: number): void {
+    for (let i = shared.length; (i + 1) * PAGE_SIZE <= Math.min(length, text.tokens.length - 1); i++) {
+      const parent = shared.at(-1) ?? this.#root;
+      const end = (i + 1) * PAGE_SIZE;
+      const key = keyOf(text, parent, end);
+      const node = parent.children.get(key) ?? createNode(parent, key, end, pages[i]);
       if (node.page !== pages[i]) this.#freePages.push(pages[i]);
       parent.children.set(key, node);
       pages[i] = node.page;
@@ -142,27 +167,31 @@ export class PrefixCache {
     }
   }
 
-  /** Takes over a slot with the state after a published page. */
+  /** Takes over a slot that holds the state after the lease's first `length` tokens, which are published. */
   keepAt({ shared }: Lease, length: number, snapshot: Snapshot): void {
     this.#keep(shared[length / PAGE_SIZE - 1], snapshot);
   }
 
-  /** With `last`, the lease's slot has the state before the last of these published tokens, and may be kept. */
-  release(lease: Lease, last?: { readonly tokens: readonly number[]; readonly accepted: number }): void {
+  /**
+   * Ends a lease. With `final`, its slot still holds the state before the last token of `text`, whose full pages are
+   * published. That state is kept as a snapshot, if it saves a later prompt at least a page of prefill.
+   */
+  release(lease: Lease, final?: { readonly text: ScopedTokens; readonly accepted: number }): void {
     const { slot, pages, shared } = lease;
-    const [own, parent] = [pages.slice(shared.length), shared.at(-1) ?? this.#root];
-    const length = (last?.tokens.length ?? 0) - 1;
+    const ownPages = pages.slice(shared.length);
+    const parent = shared.at(-1) ?? this.#root;
+    const length = (final?.text.tokens.length ?? 0) - 1;
     const saved = length - (shared.findLast(({ snapshot }) => snapshot)?.length ?? 0);
-    if (!last || !this.#isRecurrent || saved < PAGE_SIZE) this.#freeSlots.push(slot);
-    else if (length === parent.length) this.#keep(parent, { slot, accepted: last.accepted });
+    if (!final || !this.#isRecurrent || saved < PAGE_SIZE) this.#freeSlots.push(slot);
+    else if (length === parent.length) this.#keep(parent, { slot, accepted: final.accepted });
     else {
-      const key = keyOf(last.tokens, parent, length);
-      const tail = parent.tails.get(key) ?? nodeUnder(parent, key, length, own.shift() as number);
+      const key = keyOf(final.text, parent, length);
+      const tail = parent.tails.get(key) ?? createNode(parent, key, length, ownPages.shift() as number);
       parent.tails.set(key, tail);
-      renew(this.#idle, tail);
-      this.#keep(tail, { slot, accepted: last.accepted });
+      moveToEnd(this.#idle, tail);
+      this.#keep(tail, { slot, accepted: final.accepted });
     }
-    for (const page of own) this.#freePages.push(page);
+    for (const page of ownPages) this.#freePages.push(page);
     for (const node of shared.toReversed()) if (--node.users === 0) this.#idle.add(node);
   }
 
@@ -175,7 +204,7 @@ export class PrefixCache {
   #keep(node: Node, snapshot: Snapshot): void {
     if (node.snapshot) this.#freeSlots.push(snapshot.slot);
     node.snapshot ??= snapshot;
-    renew(this.#snapshots, node);
+    moveToEnd(this.#snapshots, node);
   }
 
   #dropSnapshot(node: Node): void {

@@ -1,7 +1,7 @@
 import { type CacheSizes, PAGE_SIZE } from "../models/Cache.ts";
 import type { Load } from "./Engine.ts";
 import type { Made, Pass, PromptChunk, Start } from "./Pass.ts";
-import { type Lease, PrefixCache } from "./PrefixCache.ts";
+import { type Lease, MISS, PrefixCache } from "./PrefixCache.ts";
 import { reusable, type Sequence } from "./Sequence.ts";
 
 /** The pages hold the longest sequence and its drafts. */
@@ -114,8 +114,8 @@ export class Scheduler {
     const { tokens } = sequence;
     const isCached = this.#isCached(sequence) && isDecoding(run);
     this.#running.splice(this.#running.indexOf(run), 1);
-    if (isCached) this.#cache.publish(lease, tokens, tokens.length);
-    this.#cache.release(lease, isCached && accepted ? { tokens, accepted } : undefined);
+    if (isCached) this.#cache.publish(lease, sequence, tokens.length);
+    this.#cache.release(lease, isCached && accepted ? { text: sequence, accepted } : undefined);
   }
 
   #step(): Planned | undefined {
@@ -164,7 +164,7 @@ export class Scheduler {
 
     // Only now, since no sequence of this pass can start from what it computes.
     for (const [run, { keep }] of chunks) {
-      if (this.#isCached(run.sequence)) this.#cache.publish(run.lease, run.sequence.tokens, run.filled);
+      if (this.#isCached(run.sequence)) this.#cache.publish(run.lease, run.sequence, run.filled);
       if (keep) this.#cache.keepAt(run.lease, keep.length, { slot: keep.slot, accepted: 1 });
       run.marks = run.marks.filter((it) => it > run.filled);
     }
@@ -195,18 +195,20 @@ export class Scheduler {
     if (!sequence || this.#running.length === requests) return undefined;
     const { tokens, limit } = sequence;
     const isCached = this.#isCached(sequence);
-    const hit = this.#cache.lookUp(isCached ? tokens : []);
+    const hit = isCached ? this.#cache.lookUp(sequence) : MISS;
     function willCacheMore({ sequence: other, marks }: Run): boolean {
+      if (other.scope !== sequence.scope) return false;
       const shared = reusable(sharedLength(tokens, other.tokens));
       return (isRecurrent ? marks : [shared]).some((it) => it > hit.length && it <= shared);
     }
     if (isCached && beside.some(willCacheMore)) return undefined;
 
     // A page is left for each running sequence, or this one would be pre-empted at once.
-    const leased = this.#cache.lease(hit, Math.min(tokens.length + 1, limit) + drafts, this.#running.length);
-    if (!leased) return undefined;
+    const reach = Math.min(tokens.length + 1, limit) + drafts;
+    if (this.#cache.spare.slots === 0 || this.#cache.spareAfter(hit, reach) < this.#running.length) return undefined;
+    const leased = this.#cache.lease(hit, reach);
     // Where this prompt leaves a cached one, a third may well do the same.
-    const wanted = isCached && isRecurrent ? new Set([...sequence.marks, hit.seen]) : [];
+    const wanted = isCached && isRecurrent ? new Set([...sequence.marks, hit.matched]) : [];
     const marks = [...wanted].filter((it) => it > hit.length).sort((a, b) => a - b);
     const run = { sequence, lease: leased.lease, length: tokens.length, filled: hit.length, marks, inFlight: 0 };
     sequence.cachedTokens ??= hit.length;

@@ -12,6 +12,7 @@ export function reusable(length: number): number {
 export class Sequence {
   readonly job: Job;
   readonly take: TakeTokens | undefined;
+  readonly scope: string;
   readonly tokens: number[];
   readonly limit: number;
   /** Those of the prompt that the cache had, when the job first ran. */
@@ -21,6 +22,7 @@ export class Sequence {
   constructor(job: Job, take?: TakeTokens) {
     this.job = job;
     this.take = take;
+    this.scope = job.cacheScope ?? "";
     this.tokens = [...job.prompt];
     this.limit = job.prompt.length + job.maxTokens;
     this.#deviceEnds = [...job.endTokens].slice(0, DEVICE_END_TOKENS);

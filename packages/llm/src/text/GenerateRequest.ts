@@ -56,5 +56,7 @@ export interface GenerateRequest {
   readonly markup?: boolean;
   /** Asks for each token's log probability, with this many of the likeliest tokens at its place, up to 20. */
   readonly logprobs?: number;
+  /** Requests share cached prefixes only within one scope. Default: `""`. */
+  readonly cacheScope?: string;
   readonly signal?: AbortSignal;
 }

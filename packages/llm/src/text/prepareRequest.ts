@@ -40,6 +40,7 @@ const REQUEST = z
     ignoreEos: z.boolean(),
     markup: z.boolean(),
     logprobs: z.int().min(0).max(20),
+    cacheScope: z.string(),
     signal: z.instanceof(AbortSignal),
   })
   .partial();
@@ -113,7 +114,7 @@ export async function prepareRequest(
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
   const prompt = expectIds(input && isLong ? await tokenizer.encodeAside(input, { signal }) : inLine(), limits, 1);
 
-  const { maxTokens, stop, endTokens, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
+  const { maxTokens, stop, endTokens, cacheScope, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
   // What a pass would refuse must not get there, where it would fail every request.
   const { seed: _, ...settings } = sampling;
   samplingSettings(settings);
@@ -122,6 +123,7 @@ export async function prepareRequest(
     maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),
     endTokens: ignoreEos ? new Set<number>() : endTokens,
     sampling,
+    cacheScope,
     marks: turnEnds(prompt, endTokens),
     logprobs,
     signal,
