@@ -64,6 +64,7 @@ export type {
 } from "./op/OpDefinition.ts";
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
+export { plainReference } from "./op/plainReference.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { isHopper, targetOf } from "./op/targets.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";

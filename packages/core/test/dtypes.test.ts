@@ -23,6 +23,20 @@ test.each(["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"])("%s rounds on
   }
 });
 
+test.each(Object.keys(MINIFLOATS))("%s encodes many values as it does one", (dtype) => {
+  const { values, encode, encodeAll } = MINIFLOATS[dtype];
+  const nearTies = [1 - 2 ** -20, 1 - 2 ** -50, 1, 1 + 2 ** -50, 1 + 2 ** -20];
+  const doubles = new Float64Array(6 * values.length).map((_, i) => {
+    const code = Math.floor(i / 6);
+    return i % 6 === 5 ? values[code] : ((values[code] + values[code + 1]) / 2) * nearTies[i % 6];
+  });
+  for (const given of [doubles, new Float32Array(doubles), Float64Array.of(1e300, -1e-300, 464, 65520, 3.4e38)]) {
+    const codes = new Uint16Array(given.length);
+    encodeAll(given, codes);
+    expect(codes.findIndex((code, i) => code !== encode(given[i]))).toBe(-1);
+  }
+});
+
 test("the generator matches Threefry's published vector", () => {
   expect(threefry(0, 0)).toEqual([0x6b200159, 0x99ba4efe]);
 });

@@ -1,6 +1,6 @@
 import { test } from "vitest";
 import type { OpMembers } from "../dist/index.js";
-import { type Arguments, callForResults, mapTensors, type Tolerance } from "../dist/kit.js";
+import { type Arguments, callForResults, mapTensors, plainReference, type Tolerance } from "../dist/kit.js";
 import { describeDevices } from "./devices.ts";
 import { expectMatch } from "./expectations.ts";
 import { runGuarded } from "./GuardedMemory.ts";
@@ -19,7 +19,7 @@ export function testRandomCalls(
       const { inputs: made, options } = make(seeded(seed));
       const inputs = mapTensors(made, (it) => it.clone());
       const got = await runGuarded(device, op, { inputs, options }, seed);
-      const want = { ...inputs, ...callForResults(op, { inputs, options }) };
+      const want = { ...inputs, ...callForResults(plainReference(op), { inputs, options }) };
       for (const [name, result] of Object.entries(got)) await expectMatch(result, want[name], tolerances[name], name);
     });
   });

@@ -1,9 +1,10 @@
 import { defineOp } from "@warpfuse/core";
+import { plainGemm, simdGemm } from "#gemm-kit";
 import { check, type FloatGemm, inputs, options } from "./contract.ts";
+import { gemmValues } from "./gemmValues.ts";
 import { kernels } from "./kernels.ts";
 import { knobs } from "./knobs.ts";
 import { plan } from "./plan.ts";
-import { reference } from "./reference.ts";
 
 /** `residual + gate * activation(a @ weight.T + bias)`, for BF16, FP16 and scaled FP8 operands, with FP32 sums. */
 export const floatGemm: FloatGemm = defineOp({
@@ -15,5 +16,6 @@ export const floatGemm: FloatGemm = defineOp({
   kernels,
   check,
   plan,
-  reference,
+  reference: ({ inputs, results, options }) => results.out.write(gemmValues(inputs, options.activation, plainGemm)),
+  vectorised: ({ inputs, results, options }) => results.out.write(gemmValues(inputs, options.activation, simdGemm)),
 });

@@ -7,7 +7,9 @@ import {
   type Tensor,
 } from "@warpfuse/core";
 import {
+  type Call,
   FLOATS,
+  type HostTensor,
   type InputRules,
   type Inputs,
   type PlannedCall,
@@ -20,13 +22,13 @@ import {
   type TensorSpec,
   writeFp8Rows,
 } from "@warpfuse/core/kit";
-import { describeGemm, isStreamed, planTiles } from "#gemm-kit";
+import { describeGemm, type HostGemm, isStreamed, plainGemm, planTiles, simdGemm } from "#gemm-kit";
 import { check as checkProduct, FP8, hasBlockScales } from "./contract.ts";
+import { gemmValues } from "./gemmValues.ts";
 import { planHopper } from "./hopperPlan.ts";
 import { kernels } from "./kernels.ts";
 import { planPortable } from "./portablePlan.ts";
 import { type QuantizedFp8, quantizedSpecs, runsLaunch } from "./quantizeFp8.ts";
-import { productValues } from "./reference.ts";
 
 /** `floatGemm`'s, with block scales. */
 export interface SwigluFp8Inputs {
@@ -81,6 +83,10 @@ function plan({ inputs, results }: PlannedCall<typeof rules, object, Record<neve
   return { name, reason, config: {}, launches: [...launches, runsLaunch(out, results, planner)] };
 }
 
+function computeOnHost({ inputs, results }: Call<typeof rules, object, HostTensor>, gemm: HostGemm): void {
+  writeFp8Rows(new Float64Array(gemmValues({ ...inputs, ...UNUSED }, "swiglu", gemm)), results, SCALE_BLOCK);
+}
+
 /** A block-scaled product with SwiGLU, whose FP32 results are quantised in blocks for the next product. */
 export const swigluFp8: SwigluFp8 = defineOp({
   name: "swigluFp8",
@@ -90,7 +96,6 @@ export const swigluFp8: SwigluFp8 = defineOp({
   kernels,
   check,
   plan,
-  reference({ inputs, results }) {
-    writeFp8Rows(Float64Array.from(productValues({ ...inputs, ...UNUSED }, "swiglu")), results, SCALE_BLOCK);
-  },
+  reference: (call) => computeOnHost(call, plainGemm),
+  vectorised: (call) => computeOnHost(call, simdGemm),
 });

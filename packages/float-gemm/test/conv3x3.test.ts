@@ -1,4 +1,4 @@
-import { cpu, describeDevices, expectFailure, runGuarded, testRandomCalls } from "@warpfuse/testing";
+import { cpu, describeDevices, expectFailure, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { conv3x3 } from "../dist/index.js";
 
@@ -18,6 +18,14 @@ describeDevices("conv3x3", (device) => {
     const { out } = await runGuarded(device, conv3x3, { inputs: { x, weight }, options: { resample } });
     expect([...(await out.toArray())]).toEqual(want);
   });
+});
+
+test("conv3x3 shifts an image of many bands of pixels", async () => {
+  const x = cpu.randn([40, 30, 8], "bfloat16", { seed: 1 });
+  const weight = cpu.zeros([1, 3, 3, 8], "bfloat16");
+  weight.select(3, 5).write([1, 0, 0, 0, 0, 0, 0, 0, 0]);
+  const shifted = conv3x3({ x, weight }).narrow(0, 1, 39).narrow(1, 1, 29);
+  await expectMatch(shifted, x.narrow(0, 0, 39).narrow(1, 0, 29).narrow(2, 5, 1));
 });
 
 testRandomCalls(

@@ -1,5 +1,5 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
-import { MINIFLOATS, mapTensors } from "@warpfuse/core/kit";
+import { MINIFLOATS, mapTensors, plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -19,6 +19,7 @@ import { FORMS, FP8, isInBlocks, on, operands } from "./operands.ts";
 import { oracle } from "./oracle.ts";
 
 const { floatGemm } = library;
+const reference = plainReference(floatGemm);
 
 testCaseFiles(new URL("cases/", import.meta.url), library);
 
@@ -166,6 +167,14 @@ describeDevices("floatGemm", (device) => {
   });
 });
 
+test.each(Object.keys(FORMS))("on the CPU, %s runs vectorised and agrees with the plain reference", async (form) => {
+  for (const epilogue of EPILOGUES) {
+    const { inputs, options } = callOf(form, epilogue, [5, 130, 256], "float32");
+    expect([floatGemm, reference].map((op) => op.plan(inputs, options).program)).toEqual(["vectorised", "reference"]);
+    await expectMatch(floatGemm(inputs, options), reference(inputs, options), { rowError: ONE_ROUNDING.float32 });
+  }
+});
+
 describeGpu("floatGemm", (gpu) => {
   test("a few tiles more than a wave are spread over all clusters", async ({ skip }) => {
     const inputs = on(gpu, operands("FP8 by blocks", 130, 256 * 70, 640));
@@ -227,7 +236,7 @@ describeGpu("floatGemm", (gpu) => {
     expect(floatGemm.planFor(RTX_4090, inputs, options).launches[0].kernel).toMatch(/\.256$/);
     using out = floatGemm(inputs, options);
     const corner = { a: inputs.a.narrow(0, 110, 20), weight: inputs.weight.narrow(0, 33_500, 300) };
-    const want = floatGemm(
+    const want = reference(
       mapTensors(corner, (it) => it.to(cpu)),
       options,
     );

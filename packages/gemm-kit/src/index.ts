@@ -1,4 +1,7 @@
 export { checkGateAndResidual } from "./checkGateAndResidual.ts";
+export type { CodedMatrix, HostGemm } from "./cpu/CodedMatrix.ts";
+export { plainGemm } from "./cpu/plainGemm.ts";
+export { simdGemm } from "./cpu/simdGemm.ts";
 export {
   ACTIVATIONS,
   describeGemm,

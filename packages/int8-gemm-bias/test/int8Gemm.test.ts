@@ -1,4 +1,4 @@
-import { mapTensors } from "@warpfuse/core/kit";
+import { mapTensors, plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -15,6 +15,7 @@ import { expect, test } from "vitest";
 import * as library from "../dist/index.js";
 
 const { int8Gemm, quantizeInt8 } = library;
+const reference = plainReference(int8Gemm);
 
 testCaseFiles(new URL("cases/", import.meta.url), library);
 
@@ -125,7 +126,7 @@ describeGpu("int8Gemm", (gpu) => {
         await expectMatch(results.at(-1), results[0], {}, JSON.stringify(config));
       }
       const rowError = { bfloat16: 8e-3, float16: 1e-3, float32: 1e-5 }[outDtype];
-      await expectMatch(results[0], int8Gemm(inputs, options), form === "plain" ? {} : { rowError });
+      await expectMatch(results[0], reference(inputs, options), form === "plain" ? {} : { rowError });
     },
   );
 
@@ -148,7 +149,7 @@ describeGpu("int8Gemm", (gpu) => {
         a: inputs.a.narrow(0, 2096, 4).to(cpu),
         aScale: inputs.aScale.narrow(0, 2096, 4).to(cpu),
       };
-      await expectMatch(want.narrow(0, 2096, 4), int8Gemm(last, { weightFormat }));
+      await expectMatch(want.narrow(0, 2096, 4), reference(last, { weightFormat }));
       for (const config of configsFor(inputs, { weightFormat })) {
         using graph = gpu.capture(() => int8Gemm(inputs, { weightFormat, config }));
         const streams = [gpu.stream(), gpu.stream()];
@@ -164,7 +165,7 @@ describeGpu("int8Gemm", (gpu) => {
   test("passes 2^31 results [large]", async () => {
     const inputs = operands(gpu, 32_769, 65_536, 16);
     const [a, aScale] = [inputs.a, inputs.aScale].map((it) => it.narrow(0, 32_767, 2));
-    const want = int8Gemm(mapTensors({ ...inputs, a, aScale }, (it) => it.to(cpu)));
+    const want = reference(mapTensors({ ...inputs, a, aScale }, (it) => it.to(cpu)));
     using out = gpu.empty([32_769, 65_536], "bfloat16");
     using last = out.narrow(0, 32_767, 2);
     for (const config of configsFor(inputs)) {
@@ -223,6 +224,11 @@ testRandomCalls(int8Gemm, ({ integer, oneOf }) => ({
   inputs: operands(cpu, integer(1, oneOf(32, 200)), integer(1, 200), oneOf(1, 16) * integer(1, 20)),
   options: { outDtype: oneOf("bfloat16", "float32") },
 }));
+
+testRandomCalls(int8Gemm, ({ integer, oneOf }) => {
+  const bytes = oneOf(1, 16) * integer(1, 20);
+  return { inputs: operands(cpu, integer(1, 9), integer(1, 200), 2 * bytes, bytes), options: { weightFormat: "int4" } };
+});
 
 testRandomCalls(quantizeInt8, ({ integer, oneOf }) => {
   const rotate = oneOf(undefined, 16, 256);

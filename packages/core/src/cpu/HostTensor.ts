@@ -2,9 +2,9 @@ import type { DType } from "../dtypes/dtype.ts";
 import { decode, encode, type Numbers } from "../dtypes/numbers.ts";
 import type { Region } from "../runtime/Backend.ts";
 import type { Shape, Slice } from "../tensor/Layout.ts";
-import { gather, scatter } from "./strided.ts";
+import { gather, scatter, spanOf } from "./strided.ts";
 
-/** An operand as a CPU reference sees it: read and written whole, in row-major order, whatever its strides. */
+/** An operand as an operation on the CPU sees it: read and written whole, in row-major order, whatever its strides. */
 export class HostTensor {
   readonly dtype: DType;
   readonly shape: Shape;
@@ -37,12 +37,17 @@ export class HostTensor {
     return gather(this.#region);
   }
 
+  /** As `readBytes`, but only to be read: contiguous bytes are the tensor's own. */
+  viewBytes(): Uint8Array {
+    return this.#region.layout.isContiguous ? spanOf(this.#region) : gather(this.#region);
+  }
+
   writeBytes(bytes: ArrayBufferView): void {
     scatter(this.#region, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
   }
 
   read(): Float64Array {
-    const values = decode(this.readBytes(), this.dtype);
+    const values = decode(this.viewBytes(), this.dtype);
     return values instanceof BigInt64Array ? Float64Array.from(values, Number) : new Float64Array(values);
   }
 

@@ -25,6 +25,8 @@ export interface Minifloat {
   readonly values: Float32Array;
   /** The code of the nearest value. */
   encode(value: number): number;
+  /** The same for many values. */
+  encodeAll(values: Float32Array | Float64Array, codes: Uint8Array | Uint16Array): void;
 }
 
 /** A signed format that rounds ties to even. Without infinities it saturates, and only its last code is NaN. */
@@ -41,15 +43,35 @@ function signedFormat(exponentBits: number, mantissaBits: number, hasInfinity: b
     values[code] = hasInfinity && code === largest ? Infinity : size;
     values[sign + code] = -values[code];
   }
-  return {
-    values,
-    encode(value: number): number {
-      if (Number.isNaN(value)) return sign - 1;
-      const exponent = Math.min(Math.max((highWord(value) >> 20) - 1023, 1 - bias), bias + 2);
-      const code = (exponent + bias - 1) * steps + roundEven(Math.abs(value) * powerOfTwo(mantissaBits - exponent));
-      return Math.min(code, largest) | (value < 0 || Object.is(value, -0) ? sign : 0);
-    },
-  };
+
+  function encode(value: number): number {
+    if (Number.isNaN(value)) return sign - 1;
+    const exponent = Math.min(Math.max((highWord(value) >> 20) - 1023, 1 - bias), bias + 2);
+    const code = (exponent + bias - 1) * steps + roundEven(Math.abs(value) * powerOfTwo(mantissaBits - exponent));
+    return Math.min(code, largest) | (value < 0 || Object.is(value, -0) ? sign : 0);
+  }
+
+  // Rounding to FP32 on the way changes nothing unless it ends on a tie. Ties and the ends of the range go to `encode`.
+  function encodeAll(given: Float32Array | Float64Array, codes: Uint8Array | Uint16Array): void {
+    const singles = given instanceof Float32Array ? given : new Float32Array(given);
+    const words = new Int32Array(singles.buffer, singles.byteOffset, singles.length);
+    const dropped = 23 - mantissaBits;
+    const half = 1 << (dropped - 1);
+    const rebias = (127 - bias) * steps;
+    for (let i = 0; i < words.length; i++) {
+      const magnitude = words[i] & 0x7fffffff;
+      const code = ((magnitude + half) >>> dropped) - rebias;
+      const isPlain = code > steps && code < largest && (magnitude & (2 * half - 1)) !== half;
+      codes[i] = isPlain ? code | ((words[i] >> 31) & sign) : encode(given[i]);
+    }
+  }
+
+  return { values, encode, encodeAll };
+}
+
+function encodePowerOfTwo(value: number): number {
+  if (!Number.isFinite(value)) return 255;
+  return Math.min(Math.max(((highWord(value) + 0x80000) >>> 20) - 1023 + 127, 0), 254);
 }
 
 export const MINIFLOATS = {
@@ -60,9 +82,9 @@ export const MINIFLOATS = {
   /** Powers of two alone. It takes the magnitude, and halfway cases go up. */
   float8_e8m0fnu: {
     values: Float32Array.from({ length: 256 }, (_, code) => (code === 255 ? NaN : powerOfTwo(code - 127))),
-    encode(value: number): number {
-      if (!Number.isFinite(value)) return 255;
-      return Math.min(Math.max(((highWord(value) + 0x80000) >>> 20) - 1023 + 127, 0), 254);
+    encode: encodePowerOfTwo,
+    encodeAll(values, codes): void {
+      for (let i = 0; i < values.length; i++) codes[i] = encodePowerOfTwo(values[i]);
     },
   },
 } satisfies Record<string, Minifloat>;

@@ -54,6 +54,11 @@ function encodeWith(values: Numbers, dtype: DType, toInteger: (value: number | b
   const elements = elementsOf(bytes, dtype);
   const format = minifloatOf(dtype);
   const isInteger = !isFloat(dtype);
+  if (!isInteger && (values instanceof Float32Array || values instanceof Float64Array)) {
+    if (format) format.encodeAll(values, elements as Uint8Array | Uint16Array);
+    else (elements as Float32Array | Float64Array).set(values);
+    return bytes;
+  }
   for (let i = 0; i < values.length; i++) {
     const given = values[i];
     if (typeof given !== "number" && typeof given !== "bigint" && typeof given !== "boolean") {

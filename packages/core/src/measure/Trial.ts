@@ -1,4 +1,5 @@
 import type { Problem, Tensors } from "../op/OpDefinition.ts";
+import { plainReference } from "../op/plainReference.ts";
 import type { Device } from "../runtime/Device.ts";
 import { device as deviceNamed } from "../runtime/devices.ts";
 import { scope } from "../tensor/scope.ts";
@@ -61,7 +62,7 @@ export class Trial implements Disposable {
   /** Runs one call into poisoned results, and says how it differs from the CPU reference, if it does. */
   async check(config?: object): Promise<string | undefined> {
     const [{ call, results }] = this.#sets;
-    const { op } = this.#workload;
+    const op = plainReference(this.#workload.op);
     const comparisons = scope(() => {
       const excerpts = this.#workload.excerpts(call, this.#problem).map((excerpt) => {
         const inputs = mapTensors(excerpt.inputs, (tensor) => tensor.to(deviceNamed("cpu")));

@@ -99,7 +99,10 @@ export interface OpDefinition<Rules extends InputRules = InputRules, Options = o
   check(inputs: Inputs<Rules, TensorSpec>, options: Options): Readonly<Record<string, TensorSpec>>;
   /** A pure function of its arguments. */
   plan(call: PlannedCall<Rules, Options, K>, planner: Planner): Program<K>;
+  /** The operation on the CPU, written plainly. Tests compare every other form with it. */
   reference(call: Call<Rules, Options, HostTensor>): void;
+  /** A faster form, which calls on the CPU run in place of `reference`. */
+  vectorised?(call: Call<Rules, Options, HostTensor>): void;
   /** Tensors that the plan may use besides the inputs. Asked for before the first call of each signature on a GPU. */
   constants?(
     device: Device,

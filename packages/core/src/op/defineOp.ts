@@ -6,7 +6,7 @@ import { Tensor } from "../tensor/Tensor.ts";
 import { attempt, WarpfuseError } from "../WarpfuseError.ts";
 import { callObservers, type ObservedCall } from "./callObservers.ts";
 import { type CheckedCall, checkCall, describeSketch, describeTensor } from "./checkCall.ts";
-import { kernelExecutor, referenceExecutor } from "./executors.ts";
+import { cpuExecutor, kernelExecutor } from "./executors.ts";
 import type { CommonOptions, Op, OpMembers } from "./Op.ts";
 import type { InputRules, Knobs, OpDefinition, Tensors } from "./OpDefinition.ts";
 import { PreparedCall } from "./PreparedCall.ts";
@@ -40,7 +40,7 @@ function log({ inputs }: CheckedCall, { op, path, program, config, source, reaso
 
 /**
  * Makes an operation from its parts. Every call goes: check the arguments, plan, allocate the results, then launch
- * the kernels or run the CPU reference. Checks and plans are cached by the call's signature.
+ * the kernels or compute on the CPU. Checks and plans are cached by the call's signature.
  * Annotate the result to give the operation its exact public signature.
  */
 export function defineOp<const Rules extends InputRules, Options extends object, const K extends Knobs, Typed = Op>(
@@ -62,7 +62,7 @@ export function defineOp<const Rules extends InputRules, Options extends object,
     if (settings.log) log(call, work.plan);
     const execute =
       device.kind === "cpu"
-        ? referenceExecutor(definition, call, device)
+        ? cpuExecutor(definition, call, device)
         : kernelExecutor(definition, call, device, work, Object.values(constants));
     const ready = new PreparedCall(definition, call, device, execute);
     const launchesKernels = work.plan.launches.length > 0;

@@ -17,12 +17,13 @@ const ZERO = new Uint8Array(4);
 /** Queues a call, given the region of each input and result slot. */
 export type Executor = (regions: Region[]) => void;
 
-export function referenceExecutor(definition: OpDefinition, call: CheckedCall, { runtime }: Device): Executor {
+export function cpuExecutor(definition: OpDefinition, call: CheckedCall, { runtime }: Device): Executor {
+  const compute = definition.vectorised ?? definition.reference;
   return (regions) => {
     const onHost = (operands: Readonly<Record<string, Operand>>): Record<string, HostTensor> =>
       Object.fromEntries(Object.entries(operands).map(([name, { slot }]) => [name, new HostTensor(regions[slot])]));
     const hostCall = { inputs: onHost(call.inputs), results: onHost(call.results), options: call.options };
-    (runtime.backend as CpuBackend).enqueue(runtime.current.stream, () => definition.reference(hostCall));
+    (runtime.backend as CpuBackend).enqueue(runtime.current.stream, () => compute.call(definition, hostCall));
   };
 }
 

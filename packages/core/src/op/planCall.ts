@@ -56,7 +56,8 @@ function planWithConfig(
 ): PlannedWork {
   const idle = { config: call.config, launches: [] };
   if (target.smCount === 0) {
-    return summarise(definition.name, "cpu", { name: "reference", reason: "the tensors are on the CPU", ...idle }, []);
+    const name = definition.vectorised ? "vectorised" : "reference";
+    return summarise(definition.name, "cpu", { name, reason: "the tensors are on the CPU", ...idle }, []);
   }
   let slot = Object.keys(call.inputs).length + Object.keys(call.results).length;
   const constants: Record<string, Operand> = {};

@@ -1,6 +1,8 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
 import { expectDims, FLOATS, oneOf, shapeError } from "@warpfuse/core/kit";
+import { plainGemm, simdGemm } from "#gemm-kit";
 import { kernels } from "../kernels.ts";
+import { convolveOnHost } from "./convolveOnHost.ts";
 import { GEOMETRY, planConv } from "./planConv.ts";
 
 type Half = Tensor<"bfloat16">;
@@ -52,27 +54,6 @@ export const conv3x3: Conv3x3 = defineOp({
   plan: ({ inputs, results: { out }, options: { resample } }, planner) =>
     planConv({ ...inputs, out }, resample, planner),
 
-  reference({ inputs, results: { out }, options: { resample } }) {
-    const [[height, width, channels], [, outWidth, outputs], { stride, padding, doubles }] = [
-      inputs.x.shape,
-      out.shape,
-      GEOMETRY[resample],
-    ];
-    const [x, weights, bias] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
-    const sums = inputs.residual?.read() ?? new Float64Array(out.shape[0] * outWidth * outputs);
-    for (let pixel = 0; pixel < sums.length / outputs; pixel++) {
-      for (let n = 0; n < outputs; n++) sums[pixel * outputs + n] += bias?.[n] ?? 0;
-      for (let tap = 0; tap < 9; tap++) {
-        const row = (Math.floor(pixel / outWidth) * stride - padding + Math.floor(tap / 3)) >> doubles;
-        const column = ((pixel % outWidth) * stride - padding + (tap % 3)) >> doubles;
-        if (row < 0 || row >= height || column < 0 || column >= width) continue;
-        for (let n = 0, at = (row * width + column) * channels; n < outputs; n++) {
-          let sum = 0;
-          for (let c = 0, of = (9 * n + tap) * channels; c < channels; c++) sum += x[at + c] * weights[of + c];
-          sums[pixel * outputs + n] += sum;
-        }
-      }
-    }
-    out.write(sums);
-  },
+  reference: (call) => convolveOnHost(call, plainGemm),
+  vectorised: (call) => convolveOnHost(call, simdGemm),
 });

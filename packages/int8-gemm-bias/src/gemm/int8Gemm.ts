@@ -1,8 +1,9 @@
 import { defineOp } from "@warpfuse/core";
+import { plainGemm, simdGemm } from "#gemm-kit";
 import { kernels } from "../kernels.ts";
+import { computeOnHost } from "./computeOnHost.ts";
 import { check, type Int8Gemm, inputs, knobs, options } from "./contract.ts";
 import { plan, tuning } from "./plan.ts";
-import { reference } from "./reference.ts";
 
 /** `((float(a @ weight.T) * aScale) * weightScale) + bias`, bit for bit as if each step were a kernel of its own. */
 export const int8Gemm: Int8Gemm = defineOp({
@@ -15,5 +16,6 @@ export const int8Gemm: Int8Gemm = defineOp({
   tuning,
   check,
   plan,
-  reference,
+  reference: (call) => computeOnHost(call, plainGemm),
+  vectorised: (call) => computeOnHost(call, simdGemm),
 });

@@ -1,0 +1,78 @@
+import { MINIFLOATS } from "@warpfuse/core/kit";
+import { cpu, expectMatch, seeded } from "@warpfuse/testing";
+import { describe, expect, test } from "vitest";
+import { CODE_FORMATS } from "../dist/cpu/CodedMatrix.js";
+import { plainGemm, simdGemm } from "../dist/index.js";
+
+const FLOAT_FORMATS = Object.keys(CODE_FORMATS).filter((format) => !CODE_FORMATS[format].isInteger);
+
+async function randomMatrix(format, rows, depth, seed) {
+  const { bits, isInteger } = CODE_FORMATS[format];
+  const codes = isInteger
+    ? cpu.randn([rows, (depth * bits) / 8], "int8", { seed, std: 80 })
+    : cpu.randn([rows, depth], format, { seed });
+  return { format, bytes: await codes.toBytes(), rows, depth };
+}
+
+function rowsOf(matrix, first, rows) {
+  const rowBytes = matrix.bytes.length / matrix.rows;
+  return { ...matrix, rows, bytes: matrix.bytes.subarray(first * rowBytes, (first + rows) * rowBytes) };
+}
+
+function expectReference(a, weight) {
+  const [got, want] = [simdGemm, plainGemm].map((gemm) =>
+    cpu.tensor(gemm(a, weight), [a.rows, weight.rows], "float32"),
+  );
+  return expectMatch(got, want, CODE_FORMATS[a.format].isInteger ? {} : { rowError: 1e-5 });
+}
+
+describe.each(Object.keys(CODE_FORMATS))("%s weights", (format) => {
+  const aFormat = CODE_FORMATS[format].isInteger ? "int8" : format;
+
+  test.each([
+    ["ragged in every direction", 7, 23, 38],
+    ["shallower than a vector", 3, 17, 2],
+    ["of several bands and tiles", 131, 133, 34],
+    ["deeper than a band", 9, 10, 40_002],
+    ["with no depth", 2, 3, 0],
+    ["with no rows", 0, 3, 8],
+  ])("equal the reference in a product %s", async (_, rows, columns, depth) => {
+    await expectReference(await randomMatrix(aFormat, rows, depth, 1), await randomMatrix(format, columns, depth, 2));
+  });
+
+  test("give a row the same bits in any batch", async () => {
+    const a = await randomMatrix(aFormat, 131, 202, 1);
+    const weight = await randomMatrix(format, 37, 202, 2);
+    const whole = simdGemm(a, weight);
+    for (const first of [0, 1, 126]) {
+      for (const rows of [1, 2, 5]) {
+        expect(simdGemm(rowsOf(a, first, rows), weight)).toEqual(whole.slice(37 * first, 37 * (first + rows)));
+      }
+    }
+  });
+});
+
+describe.each(FLOAT_FORMATS)("%s", (format) => {
+  test("keeps the value of every code, and lets none reach a neighbouring row", () => {
+    const { values } = MINIFLOATS[format];
+    const codes = (values.length > 256 ? Uint16Array : Uint8Array).from(values.keys());
+    const weight = { format, bytes: new Uint8Array(codes.buffer), rows: codes.length, depth: 1 };
+    const one = { format: "bfloat16", bytes: Uint8Array.of(0x80, 0x3f), rows: 1, depth: 1 };
+    expect(simdGemm(one, weight).findIndex((it, code) => !Object.is(it, values[code] + 0))).toBe(-1);
+  });
+
+  test.each([
+    [1, 16],
+    [128, 128],
+  ])("takes a scale for each %i x %i values", async (height, width) => {
+    const choose = seeded(height);
+    const scaled = (matrix) => {
+      const values = new Float64Array(Math.ceil(matrix.rows / height) * (256 / width));
+      return { ...matrix, scales: { values: values.map(() => choose.integer(-99, 99)), height, width } };
+    };
+    await expectReference(
+      scaled(await randomMatrix(format, 5, 256, 1)),
+      scaled(await randomMatrix(format, 130, 256, 2)),
+    );
+  });
+});
