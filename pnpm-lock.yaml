@@ -17,9 +17,6 @@ importers:
       '@huggingface/jinja':
         specifier: ^0.5.13
         version: 0.5.13
-      '@huggingface/tokenizers':
-        specifier: ^0.2.0
-        version: 0.2.0
       commander:
         specifier: ^14.0.3
         version: 14.0.3
@@ -38,6 +35,9 @@ importers:
       table:
         specifier: ^6.10.4
         version: 6.10.4
+      tokenizers:
+        specifier: ^0.23.2
+        version: 0.23.2
       zod:
         specifier: ^4.6.7
         version: 4.6.7
@@ -231,9 +231,12 @@ importers:
       '@huggingface/jinja':
         specifier: ^0.5.13
         version: 0.5.13
-      '@huggingface/tokenizers':
-        specifier: ^0.2.0
-        version: 0.2.0
+      tokenizers:
+        specifier: ^0.23.2
+        version: 0.23.2
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
     devDependencies:
       '@warpfuse/core':
         specifier: workspace:^
@@ -561,9 +564,6 @@ packages:
 
   '@huggingface/tasks@0.22.19':
     resolution: {integrity: sha512-Mk56bIB0DviigYxUXIyOq+CkKgCAy4MYQS8AiPQbSJ3MV4laGFk/C65/87N5Q1BVuR2EBW+eyjqHB+jt9sdugg==}
-
-  '@huggingface/tokenizers@0.2.0':
-    resolution: {integrity: sha512-LidMHe1FpcSYH4vcSjXooda34pC0M8m1gmDOv7SQi6Iv+ib1zX7J3sHBCC9/3FPCkn2k1b55FneVqMRxrr99pg==}
 
   '@huggingface/xetchunk-wasm@0.2.0':
     resolution: {integrity: sha512-cmp7oAAWeCpZGrVQTP/LxDtJdzGMfpxwkEVsZsk5jZQ2FwP2njm8LnyobhnQvLpkSAcJJwUzFJC0PYS9ZsqeTg==}
@@ -1836,6 +1836,10 @@ packages:
     resolution: {integrity: sha512-wXR/dYpcqKmfWpEdZjiKJOwCNFndD0DMnrW/cYjVGttEkBfVgcLFHoNrlj47mjOVic9yyNu65alsgF4NQyTa2g==}
     engines: {node: '>=12.0.0'}
 
+  tokenizers@0.23.2:
+    resolution: {integrity: sha512-OS99VXTXuGuyUncICcS0hEawgKQlrFVKNU+UlzRsTN03RpOeJiCmcai5nKg3JrdIvUDo7/RC5puVEjlJd2e5oA==}
+    engines: {node: '>= 10'}
+
   tslib@2.3.0:
     resolution: {integrity: sha512-N82ooyxVNm6h1riLCoyS9e3fuJ3AMG2zIZs2Gd1ATcSFjSA23Q0fzjjZeh0jbJvWVDZ0cJT8yaNNaaXHzueNjg==}
 
@@ -2247,8 +2251,6 @@ snapshots:
   '@huggingface/jinja@0.5.13': {}
 
   '@huggingface/tasks@0.22.19': {}
-
-  '@huggingface/tokenizers@0.2.0': {}
 
   '@huggingface/xetchunk-wasm@0.2.0':
     dependencies:
@@ -3278,6 +3280,8 @@ snapshots:
     dependencies:
       fdir: 6.5.0(picomatch@4.0.7)
       picomatch: 4.0.7
+
+  tokenizers@0.23.2: {}
 
   tslib@2.3.0: {}
 

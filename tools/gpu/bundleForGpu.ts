@@ -14,8 +14,11 @@ const ROOTS = ["vitest", "fast-check", ...Object.keys(readJson<{ dependencies: o
 /** Optional parts of vite that only handle style sheets. */
 const UNUSED = /^lightningcss/;
 
+/** `tokenizers` holds its addon for every platform. The host loads tokenizers.linux-x64-gnu.node. */
+const OTHER_ADDONS = ["android*", "darwin*", "win32*", "linux-arm*", "*-musl"].map((it) => `tokenizers.${it}.node`);
+
 /** Files of the dependencies that Node never loads. */
-const UNREAD = ["*.map", "*.d.ts", "*.d.mts", "*.d.cts"].map((pattern) => `--exclude=${pattern}`);
+const UNREAD = ["*.map", "*.d.ts", "*.d.mts", "*.d.cts", ...OTHER_ADDONS].map((pattern) => `--exclude=${pattern}`);
 
 /** pnpm's folders for the root packages and all that they depend on. */
 function dependencyFolders(): string[] {

@@ -1,18 +1,15 @@
 import { Worker } from "node:worker_threads";
-import { type ErrorCode, WarpfuseError } from "@warpfuse/core";
 import type { Chat } from "./ChatTemplate.ts";
+import { type Answer, idsOf } from "./encodingAnswers.ts";
+import type { Recipe } from "./PromptWriter.ts";
 
-/** All that a tokenizer is made from, in a form that is quick to send to a thread. */
-export interface Recipe {
-  readonly definition: string;
-  readonly template: unknown;
-  readonly tokens: Readonly<Record<string, string>>;
+export interface EncodingJob {
+  readonly input: string | Chat;
+  readonly maxTokens: number;
 }
 
-export type Answer = Int32Array | { readonly code: ErrorCode; readonly message: string };
-
 interface Caller {
-  readonly input: string | Chat;
+  readonly job: EncodingJob;
   readonly signal: AbortSignal | undefined;
   resolve(ids: number[]): void;
   reject(error: unknown): void;
@@ -29,9 +26,9 @@ export class EncodingThread {
     this.#recipe = recipe;
   }
 
-  encode(input: string | Chat, signal?: AbortSignal): Promise<number[]> {
+  encode(job: EncodingJob, signal?: AbortSignal): Promise<number[]> {
     return new Promise((resolve, reject) => {
-      if (this.#waiting.push({ input, signal, resolve, reject }) === 1) this.#sendNext();
+      if (this.#waiting.push({ job, signal, resolve, reject }) === 1) this.#sendNext();
     });
   }
 
@@ -51,7 +48,7 @@ export class EncodingThread {
     if (this.#waiting.length === 0) return;
     this.#worker ??= this.#start();
     this.#worker.ref();
-    this.#worker.postMessage(this.#waiting[0].input);
+    this.#worker.postMessage(this.#waiting[0].job);
   }
 
   #start(): Worker {
@@ -62,8 +59,11 @@ export class EncodingThread {
     worker.on("error", (error) => worker === this.#worker && this.stop(error));
     worker.on("message", (answer: Answer) => {
       const caller = this.#waiting.shift();
-      if (answer instanceof Int32Array) caller?.resolve([...answer]);
-      else caller?.reject(new WarpfuseError(answer.code, answer.message));
+      try {
+        caller?.resolve(idsOf(answer));
+      } catch (error) {
+        caller?.reject(error);
+      }
       this.#sendNext();
     });
     return worker;

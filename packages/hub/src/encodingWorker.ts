@@ -1,18 +1,15 @@
 // The other side of EncodingThread.
 import { parentPort, workerData } from "node:worker_threads";
-import { WarpfuseError } from "@warpfuse/core";
-import type { Chat } from "./ChatTemplate.ts";
-import type { Answer } from "./EncodingThread.ts";
-import { Tokenizer } from "./Tokenizer.ts";
+import type { EncodingJob } from "./EncodingThread.ts";
+import { answerOf } from "./encodingAnswers.ts";
+import { NativeEncoder } from "./NativeEncoder.ts";
+import { PromptWriter, type Recipe } from "./PromptWriter.ts";
 
-const tokenizer = new Tokenizer(JSON.parse(workerData.definition), workerData.tokens, workerData.template);
+const recipe: Recipe = workerData;
+const writer = new PromptWriter(recipe);
+const encoder = new NativeEncoder(recipe.definition);
 
-function answerTo(input: string | Chat): Answer {
-  try {
-    return Int32Array.from(typeof input === "string" ? tokenizer.encode(input) : tokenizer.encodeChat(input));
-  } catch (error) {
-    return { code: error instanceof WarpfuseError ? error.code : "ERR_ARGUMENT", message: (error as Error).message };
-  }
-}
-
-parentPort?.on("message", (input) => parentPort?.postMessage(answerTo(input)));
+parentPort?.on("message", async ({ input, maxTokens }: EncodingJob) => {
+  const write = () => (typeof input === "string" ? writer.raw(input) : writer.chat(input));
+  parentPort?.postMessage(await answerOf(() => encoder.encode(write(), maxTokens)));
+});

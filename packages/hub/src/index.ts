@@ -3,4 +3,4 @@ export type { DownloadOptions, DownloadProgress } from "./FileSource.ts";
 export { type FolderOptions, type ModelFolder, openModelFolder } from "./openModelFolder.ts";
 export { openPipelineFolder, type PipelineFolder } from "./openPipelineFolder.ts";
 export type { StreamingDecoder } from "./StreamingDecoder.ts";
-export type { Tokenizer } from "./Tokenizer.ts";
+export type { EncodeAsideOptions, Tokenizer } from "./Tokenizer.ts";

@@ -1,52 +1,82 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
-import { formatError, isRecord, type JsonObject, show } from "@warpfuse/core/kit";
-import { definitionFromVocabulary, isVocabularyEnough } from "./definitionFromVocabulary.ts";
+import { attempt, type JsonObject, parseWith, type Schema } from "@warpfuse/core/kit";
+import { BlockingEncoder } from "./BlockingEncoder.ts";
+import { configureTokenizer } from "./configureTokenizer.ts";
+import { expectSound } from "./expectSound.ts";
 import type { FileSource } from "./FileSource.ts";
 import { readObject, readText } from "./folderFiles.ts";
 import { Tokenizer } from "./Tokenizer.ts";
+import { classOf, pairsIn } from "./tokenizerClasses.ts";
+import {
+  ADDED_TOKEN,
+  DEFINITION,
+  type Definition,
+  TOKENIZER_CONFIG,
+  type TokenizerConfig,
+  VOCABULARY,
+} from "./tokenizerFiles.ts";
 
-/** `bos_token`, `eos_token` and their like, which are stored as strings or as objects. */
-function namedTokens(config: JsonObject): Record<string, string> {
-  const entries = Object.entries(config).map(([key, value]) => [key, isRecord(value) ? value.content : value]);
-  return Object.fromEntries(entries.filter(([key, text]) => /_token$/.test(key as string) && typeof text === "string"));
+const VOCABULARY_FILES = ["vocab.json", "merges.txt"];
+
+const checked = <T>(file: string, schema: Schema<T>, json: unknown): T =>
+  attempt(file, () => parseWith(schema, json, "", "ERR_FORMAT"));
+
+async function optionalObject(source: FileSource, name: string): Promise<JsonObject | undefined> {
+  await source.fetch([name], "optional");
+  return readObject(source.path, name);
 }
 
-const VOCABULARY = ["vocab.json", "merges.txt"];
+/** tokenizer_config.json. One without `added_tokens_decoder` leaves the last word to special_tokens_map.json. */
+export async function readTokenizerConfig(source: FileSource): Promise<TokenizerConfig> {
+  const own = (await optionalObject(source, "tokenizer_config.json")) ?? {};
+  const config = checked("tokenizer_config.json", TOKENIZER_CONFIG, own);
+  if (config.added_tokens_decoder && "eos_token" in config) return config;
+  const map = (await optionalObject(source, "special_tokens_map.json")) ?? {};
+  const named = checked("special_tokens_map.json", TOKENIZER_CONFIG, map);
+  return config.added_tokens_decoder ? { ...named, ...config } : { ...config, ...named };
+}
 
-async function readDefinition(source: FileSource, config: JsonObject): Promise<JsonObject> {
+/** What tokenizer.json would hold, but for the tokens that go around a text. */
+async function readVocabulary(source: FileSource, config: TokenizerConfig): Promise<Definition | undefined> {
+  const implied = classOf(config)?.implied;
+  if (!implied) return undefined;
+  await source.fetch(VOCABULARY_FILES, "required");
+  const vocab = await readObject(source.path, "vocab.json");
+  const merges = await readText(source.path, "merges.txt");
+  if (!vocab || merges === undefined) return undefined;
+  const added = config.added_tokens_decoder ? undefined : await optionalObject(source, "added_tokens.json");
+  const byId = Object.entries(checked("added_tokens.json", VOCABULARY, added ?? {})).sort((a, b) => a[1] - b[1]);
+  return {
+    ...implied,
+    added_tokens: byId.map(([content]) => ADDED_TOKEN.parse({ content })),
+    model: { ...implied.model, type: "BPE", vocab: checked("vocab.json", VOCABULARY, vocab), merges: pairsIn(merges) },
+  };
+}
+
+async function readDefinition(source: FileSource, config: TokenizerConfig): Promise<Definition> {
   // A cache that another tool filled does not record that the model lacks tokenizer.json.
-  const isWhole = isVocabularyEnough(config) && VOCABULARY.every((it) => existsSync(join(source.path, it)));
+  const isWhole = classOf(config)?.implied && VOCABULARY_FILES.every((it) => existsSync(join(source.path, it)));
   await source.fetch(["tokenizer.json"], isWhole ? "optional" : "required");
-  const definition = await readObject(source.path, "tokenizer.json");
+  const stored = await readObject(source.path, "tokenizer.json");
+  const definition = stored
+    ? checked("tokenizer.json cannot be used", DEFINITION, stored)
+    : await readVocabulary(source, config);
   if (definition) return definition;
-  if (isVocabularyEnough(config)) {
-    await source.fetch(VOCABULARY, "required");
-    const [vocab, merges] = [await readObject(source.path, "vocab.json"), await readText(source.path, "merges.txt")];
-    if (vocab && merges !== undefined) return definitionFromVocabulary(config, vocab, merges);
-  }
   throw new WarpfuseError("ERR_FILE", "the model has no tokenizer.json; AutoTokenizer's save_pretrained writes one");
 }
 
 export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {
-  const optional = async (name: string) => {
-    await source.fetch([name], "optional");
-    return readObject(source.path, name);
-  };
-  await source.fetch(["tokenizer_config.json"], "optional");
-  const config = (await readObject(source.path, "tokenizer_config.json")) ?? {};
-  const definition = await readDefinition(source, config);
+  const config = await readTokenizerConfig(source);
+  const { definition, ...tokens } = configureTokenizer(await readDefinition(source, config), config);
+  expectSound(definition);
   await source.fetch(["chat_template.jinja"], "optional");
-  const tokens = namedTokens(
-    "eos_token" in config ? config : { ...(await optional("special_tokens_map.json")), ...config },
-  );
   const template =
     (await readText(source.path, "chat_template.jinja")) ??
     config.chat_template ??
-    (await optional("chat_template.json"))?.chat_template;
-  const side = config.padding_side ?? "right";
-  if (side !== "left" && side !== "right")
-    throw formatError(`tokenizer_config.json: padding_side is ${show(side)}: expected "left" or "right"`);
-  return new Tokenizer(definition, tokens, template, side === "left");
+    (await optionalObject(source, "chat_template.json"))?.chat_template;
+  const recipe = { ...tokens, template, definition: JSON.stringify(definition) };
+  const encoder = await BlockingEncoder.open(recipe.definition);
+  return new Tokenizer({ recipe, definition, encoder, padsLeft: config.padding_side === "left" });
 }

@@ -19,13 +19,15 @@ const bpe = (tokens: string[], rest = {}) => ({
   ...rest,
 });
 
+const BYTES = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false };
+
 /** A token for each byte, with that byte as its id. */
 export const BYTE_LEVEL = {
   added_tokens: ADDED.map((content, index) => ({ id: FIRST_ADDED + index, content, special: index < 2 })),
   normalizer: { type: "NFC" },
-  pre_tokenizer: { type: "ByteLevel" },
+  pre_tokenizer: BYTES,
   post_processor: null,
-  decoder: { type: "ByteLevel" },
+  decoder: BYTES,
   model: bpe(byteAlphabet()),
 };
 

@@ -56,7 +56,7 @@ describe("a user's text alone", () => {
     ['line 2 of merges.txt is "a"; expected two tokens', "a b</w>\na", {}],
     ["merges.txt: the file's encoding is not UTF-8", Buffer.from("\uFEFFa b</w>", "utf16le"), {}],
     ['padding_side is "Left"', "a b</w>", { padding_side: "Left" }],
-    ["an added token's content is 1", "a b</w>", { added_tokens_decoder: { 5: { content: 1 } } }],
+    ["added_tokens_decoder.5.content is 1", "a b</w>", { added_tokens_decoder: { 5: { content: 1 } } }],
   ])("is refused with: %s", (message, merges, config) =>
     expectFailure(clipWith(merges, config), "ERR_FORMAT", message),
   );
@@ -217,5 +217,5 @@ test.each([
 
 test.each(["1", null, -1, 0.5])("a vocabulary with the id %j is refused", async (id) => {
   const model = { ...BYTE_LEVEL.model, vocab: { ...BYTE_LEVEL.model.vocab, a: id } };
-  await expect(tokenizerOf({ "tokenizer.json": { ...BYTE_LEVEL, model } })).rejects.toThrow('gives "a" the id');
+  await expectFailure(tokenizerOf({ "tokenizer.json": { ...BYTE_LEVEL, model } }), "ERR_FORMAT", "expected u32");
 });

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { expectInteger, expectKeys, parseWith, unexpected } from "@warpfuse/core/kit";
-import type { Tokenizer } from "@warpfuse/hub";
+import type { Chat, Tokenizer } from "@warpfuse/hub";
 import { samplingSettings } from "@warpfuse/ops";
 import { z } from "zod";
 import type { Engine, Job } from "../engine/Engine.ts";
@@ -77,6 +77,14 @@ export function expectIds(ids: unknown, { maxContext, vocabulary }: Limits, spar
   return Array.from(ids, (id, index) => expectInteger(`ids[${index}]`, id, 0, vocabulary - 1));
 }
 
+/** Tokenising stops soon after the context is passed: late enough to tell a near miss its length. */
+async function encodeLong(tokenizer: Tokenizer, input: string | Chat, { maxContext }: Limits, signal?: AbortSignal) {
+  const maxTokens = maxContext + 2 ** 16;
+  const ids = await tokenizer.encodeAside(input, { signal, maxTokens });
+  if (ids.length < maxTokens) return ids;
+  throw refusal(`the prompt has ${maxTokens} tokens or more, but the context (maxContext) holds ${maxContext}`);
+}
+
 /**
  * Where the first turn and the last one end. Other conversations may share the first, a system prompt. The next turn
  * shares all up to the last, even though the template then leaves out the reasoning that follows it.
@@ -112,7 +120,7 @@ export async function prepareRequest(
   if (chat) expectSmall(chat, limits);
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
-  const prompt = expectIds(input && isLong ? await tokenizer.encodeAside(input, { signal }) : inLine(), limits, 1);
+  const prompt = expectIds(input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine(), limits, 1);
 
   const { maxTokens, stop, endTokens, cacheScope, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
   // What a pass would refuse must not get there, where it would fail every request.
