@@ -7,16 +7,12 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device } from "../../packages/core/dist/index.js";
 import { median } from "../../packages/core/dist/kit.js";
-import { fluxEncoder } from "../../packages/diffusion/dist/encoders/fluxEncoder.js";
-import { longCatEncoder } from "../../packages/diffusion/dist/encoders/longCatEncoder.js";
 import type { PromptEncoder } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
 import type { ImageRequest } from "../../packages/diffusion/dist/index.js";
-import { defaultsOf } from "../../packages/diffusion/dist/pipeline/ImageRequest.js";
 import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
-import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
 import { saveReport } from "./saveReport.ts";
 import { seededEncoderFiles } from "./seededEncoders.ts";
-import { EIGHT_BITS, imageConfigs, type Mode, seededImageModels, showMode } from "./seededImageModels.ts";
+import { EIGHT_BITS, imageConfigs, type Mode, seededImageModel, showMode } from "./seededImageModels.ts";
 
 const { tiny } = parseArgs({ options: { tiny: { type: "boolean", default: false } } }).values;
 const [gpu, configs, folder] = [
@@ -33,9 +29,8 @@ async function seededPipeline(
   family: "flux" | "longcat",
   mode: Mode,
 ): Promise<{ pipeline: Pipeline; encoders: number }> {
-  const models = await seededImageModels(configs[family], configs.vae, { device: gpu, ...mode });
-  const [{ config }, files] = [models.transformer, seededEncoderFiles(family, tiny)];
-  const encoder = await (family === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, true));
+  const { model, networks } = await seededImageModel(family, configs, { device: gpu, ...mode });
+  const encoder = await model.openEncoder(seededEncoderFiles(family, tiny));
   const timed: PromptEncoder = async (job) => {
     const start = performance.now();
     const embeddings = await encoder(job);
@@ -43,14 +38,8 @@ async function seededPipeline(
     made.encoders = performance.now() - start;
     return embeddings;
   };
-  const schedule = readSchedule({ _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 });
-  const parts = { device: gpu, defaults: defaultsOf(config, true), schedule, models, openEncoder: async () => timed };
-  const made = {
-    pipeline: Reflect.construct(Pipeline, [
-      { ...parts, kind: family === "flux" ? family : "longcat-edit" },
-    ]) as Pipeline,
-    encoders: 0,
-  };
+  const parts = { device: gpu, model, networks, openEncoder: async () => timed };
+  const made = { pipeline: Reflect.construct(Pipeline, [parts]) as Pipeline, encoders: 0 };
   return made;
 }
 

@@ -7,12 +7,10 @@ import { parseArgs } from "node:util";
 import { device, loadTensors, type Tensor } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
 import { loadPipeline } from "../../packages/diffusion/dist/index.js";
-import { decode } from "../../packages/diffusion/dist/models/vae.js";
 import { Denoiser } from "../../packages/diffusion/dist/pipeline/Denoiser.js";
-import { readSchedule } from "../../packages/diffusion/dist/pipeline/schedule.js";
 import { Peers } from "./Peers.ts";
 import { saveReport } from "./saveReport.ts";
-import { EIGHT_BITS, imageConfigs, type Mode, seededImageModels, showMode } from "./seededImageModels.ts";
+import { EIGHT_BITS, imageConfigs, type Mode, seededImageModel, showMode } from "./seededImageModels.ts";
 
 const { values: flags } = parseArgs({
   options: { tiny: { type: "boolean", default: false }, alone: { type: "boolean", default: false } },
@@ -48,31 +46,26 @@ async function beside(peer: Peers | undefined, runs: number, run: () => Tensor |
 }
 
 async function timeDenoising({ family, grid, text, steps }: Work, mode: Mode, peer?: Peers): Promise<object> {
-  const { transformer: model, owned } = await seededImageModels(configs[family], configs.vae, {
-    device: gpu,
-    ...mode,
-  });
-  const schedule = readSchedule({ _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 });
-  using denoiser = new Denoiser({ device: gpu, kind: family === "flux" ? family : "longcat-edit", model, schedule });
-  using promptEmbeds = gpu.randn([1, text, model.config.textWidth], "bfloat16", { seed: 1 });
+  const { model, networks } = await seededImageModel(family, configs, { device: gpu, ...mode });
+  using denoiser = new Denoiser(gpu, model, networks.transformer);
+  using promptEmbeds = gpu.randn([1, text, model.rules.textWidth], "bfloat16", { seed: 1 });
   using pooledEmbeds = family === "flux" ? gpu.randn([1, 768], "bfloat16", { seed: 2 }) : undefined;
   using reference =
     family === "flux" ? undefined : gpu.randn([1, grid.rows * grid.columns, 64], "float32", { seed: 3 });
-  const times = await beside(peer, 1, () =>
-    denoiser.denoise({ promptEmbeds, pooledEmbeds, reference, grid, steps, guidance: 3.5, seed: 4 }),
-  );
-  for (const it of owned) it[Symbol.dispose]();
+  const job = { promptEmbeds, pooledEmbeds, reference, grid, steps, guidance: 3.5, seed: 4 };
+  const times = await beside(peer, 1, async () => (await denoiser.denoise(job)).latents);
+  for (const it of networks.owned) it[Symbol.dispose]();
   return { model: family, steps, mode: showMode(mode, gpu), ...times };
 }
 
 async function timeDecoding(peer?: Peers): Promise<object> {
-  const { vae, owned } = await seededImageModels(imageConfigs(true).flux, configs.vae, { device: gpu });
+  const { networks } = await seededImageModel("flux", { ...imageConfigs(true), vae: configs.vae }, { device: gpu });
   const side = FLUX.grid.rows;
   using latents = gpu.randn([1, side ** 2, 64], "float32", { seed: 1 });
-  const times = await beside(peer, DECODES, () => decode(vae, latents, side));
+  const times = await beside(peer, DECODES, () => networks.vae.decode(latents, { rows: side, columns: side }));
   using large = gpu.randn([1, (2 * side) ** 2, 64], "float32", { seed: 1 });
-  const doubled = await milliseconds(1, () => decode(vae, large, 2 * side));
-  for (const it of owned) it[Symbol.dispose]();
+  const doubled = await milliseconds(1, () => networks.vae.decode(large, { rows: 2 * side, columns: 2 * side }));
+  for (const it of networks.owned) it[Symbol.dispose]();
   return { ...times, doubled };
 }
 

@@ -1,17 +1,21 @@
 // Flux and LongCat at their real sizes, on weights made on the device.
 import { crc32 } from "node:zlib";
 import type { Device } from "../../packages/core/dist/index.js";
-import { isHopper, product, targetOf } from "../../packages/core/dist/kit.js";
-import { loadModels, type ModelOptions, type Models } from "../../packages/diffusion/dist/models/loadModels.js";
-import { readTransformerConfig } from "../../packages/diffusion/dist/models/transformerConfig.js";
-import { transformerTable } from "../../packages/diffusion/dist/models/transformerTable.js";
-import { readVaeConfig } from "../../packages/diffusion/dist/models/vaeConfig.js";
-import { vaeTable } from "../../packages/diffusion/dist/models/vaeTable.js";
+import { isHopper, type JsonObject, product, targetOf } from "../../packages/core/dist/kit.js";
+import type { Family, ImageModel } from "../../packages/diffusion/dist/families/Family.js";
+import { flux } from "../../packages/diffusion/dist/families/flux.js";
+import { longCatEdit } from "../../packages/diffusion/dist/families/longCat.js";
+import {
+  type LoadNetworksOptions,
+  loadNetworks,
+  type Networks,
+} from "../../packages/diffusion/dist/models/loadNetworks.js";
+import type { Blueprint } from "../../packages/diffusion/dist/models/networks.js";
 import { tensorsOf, type WeightSource, type WeightTable } from "../../packages/layers/dist/index.js";
 
-export type Configs = Record<"flux" | "longcat" | "vae", object>;
+export type Configs = Record<"flux" | "longcat" | "vae", JsonObject>;
 
-export type Mode = Pick<ModelOptions, "quantize" | "attention">;
+export type Mode = Pick<LoadNetworksOptions, "quantize" | "attention">;
 
 export const EIGHT_BITS: Mode = { quantize: "int8", attention: "fp8" };
 
@@ -28,19 +32,16 @@ export function imageConfigs(isTiny: boolean): Configs {
     flux: { _class_name: "FluxTransformer2DModel", guidance_embeds: true, ...tiny },
     longcat: { _class_name: "LongCatImageTransformer2DModel", num_layers: 10, num_single_layers: 20, ...tiny },
     vae: {
-      ...{
-        _class_name: "AutoencoderKL",
-        latent_channels: 16,
-        layers_per_block: 2,
-        scaling_factor: 0.3611,
-        shift_factor: 0.1159,
-      },
-      ...{ down_block_types: Array(4).fill("DownEncoderBlock2D"), up_block_types: Array(4).fill("UpDecoderBlock2D") },
-      ...{
-        block_out_channels: isTiny ? [32, 32, 32, 32] : [128, 256, 512, 512],
-        use_quant_conv: false,
-        use_post_quant_conv: false,
-      },
+      _class_name: "AutoencoderKL",
+      latent_channels: 16,
+      layers_per_block: 2,
+      scaling_factor: 0.3611,
+      shift_factor: 0.1159,
+      down_block_types: Array(4).fill("DownEncoderBlock2D"),
+      up_block_types: Array(4).fill("UpDecoderBlock2D"),
+      block_out_channels: isTiny ? [32, 32, 32, 32] : [128, 256, 512, 512],
+      use_quant_conv: false,
+      use_post_quant_conv: false,
     },
   };
 }
@@ -64,12 +65,20 @@ export function seededSource(table: WeightTable): WeightSource {
   };
 }
 
-export function seededImageModels(transformer: object, vae: object, options: ModelOptions): Promise<Models> {
-  const [config, vaeConfig] = [readTransformerConfig(transformer), readVaeConfig(vae)];
-  const { blocks, floats } = transformerTable(config, []);
-  return loadModels(
-    { config, source: seededSource({ blocks, floats }) },
-    { config: vaeConfig, source: seededSource(vaeTable(vaeConfig)) },
-    options,
-  );
+const FAMILIES: Record<"flux" | "longcat", Family> = { flux, longcat: longCatEdit };
+const SCHEDULER = { _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 };
+
+function seeded<Network>(blueprint: Blueprint<Network>): { blueprint: Blueprint<Network>; source: WeightSource } {
+  return { blueprint, source: seededSource(blueprint.groups.map((it) => it.table)) };
+}
+
+/** FLUX.1-dev, or LongCat's Edit-Turbo. */
+export async function seededImageModel(
+  family: "flux" | "longcat",
+  configs: Configs,
+  options: LoadNetworksOptions,
+): Promise<{ model: ImageModel; networks: Networks }> {
+  const parts: Record<string, JsonObject> = { transformer: configs[family], vae: configs.vae, scheduler: SCHEDULER };
+  const model = await FAMILIES[family].describe({ config: async (part) => parts[part], names: ["Turbo"] });
+  return { model, networks: await loadNetworks(seeded(model.transformer([])), seeded(model.vae), options) };
 }

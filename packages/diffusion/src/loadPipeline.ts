@@ -1,31 +1,14 @@
 import { existsSync, realpathSync } from "node:fs";
-import { basename } from "node:path";
 import { Device, device as deviceNamed, listTensors } from "@warpfuse/core";
-import {
-  attributed,
-  expectArguments,
-  expectKeys,
-  formatError,
-  isHopper,
-  type JsonObject,
-  listed,
-  oneOf,
-  show,
-  targetOf,
-  warn,
-} from "@warpfuse/core/kit";
+import { attributed, expectArguments, expectKeys, isHopper, oneOf, targetOf, warn } from "@warpfuse/core/kit";
 import { openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
-import { fluxEncoder } from "./encoders/fluxEncoder.ts";
-import { longCatEncoder } from "./encoders/longCatEncoder.ts";
 import type { PromptEncoder } from "./encoders/PromptEncoder.ts";
-import { loadModels } from "./models/loadModels.ts";
-import { readTransformerConfig } from "./models/transformerConfig.ts";
-import { readVaeConfig } from "./models/vaeConfig.ts";
-import { checkRequest, defaultsOf, type ImageRequest, readSource } from "./pipeline/ImageRequest.ts";
+import { familyOf } from "./families/familyOf.ts";
+import { loadNetworks } from "./models/loadNetworks.ts";
+import { namesOf } from "./namesOf.ts";
+import { checkRequest, type ImageRequest, readSource } from "./pipeline/ImageRequest.ts";
 import { Pipeline } from "./pipeline/Pipeline.ts";
-import type { Kind } from "./pipeline/positions.ts";
-import { readSchedule } from "./pipeline/schedule.ts";
 
 export interface PipelineProgress {
   readonly phase: "download" | "load";
@@ -50,23 +33,6 @@ export interface LoadPipelineOptions {
   readonly signal?: AbortSignal;
 }
 
-const KINDS = new Map<unknown, Kind>([
-  ["FluxPipeline", "flux"],
-  ["LongCatImagePipeline", "longcat"],
-  ["LongCatImageEditPipeline", "longcat-edit"],
-]);
-
-function kindOf({ _class_name: name }: JsonObject): Kind {
-  const kind = KINDS.get(name);
-  if (kind) return kind;
-  throw formatError(
-    `model_index.json names the pipeline ${show(name)}; expected ${listed([...KINDS.keys()] as string[])}`,
-  );
-}
-
-/** A folder in the Hub's cache is named by its commit, below the model's name. */
-const nameOf = (path: string): string => basename(path.replace(/\/snapshots\/\w+$/, ""));
-
 /** Loads Flux or LongCat from a folder that diffusers saved, or by its id on the Hugging Face Hub. */
 export async function loadPipeline(model: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
   expectArguments("loadPipeline", arguments, 2);
@@ -89,41 +55,30 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const folder = await openPipelineFolder(model, { onProgress, signal });
     // The encoders are opened later, perhaps from another working folder.
     const place = existsSync(model) ? realpathSync(model) : model;
-    const kind = kindOf(folder.index);
-    const config = readTransformerConfig(await folder.config("transformer"));
-    if (!kind.startsWith(config.family))
-      throw formatError(`the pipeline is ${kind}'s, but the transformer ${config.family}'s`);
-    const [schedule, vaeConfig] = [
-      readSchedule(await folder.config("scheduler")),
-      readVaeConfig(await folder.config("vae")),
-    ];
-    const defaults = defaultsOf(
-      config,
-      [transformer ?? "", place].some((it) => /turbo/i.test(nameOf(it))),
-    );
+    const family = familyOf(folder.index);
+    const singleFile = transformer === undefined ? undefined : fileWeights(await listTensors(transformer));
+    const described = await family.describe({
+      config: folder.config,
+      names: [model, transformer ?? []].flat().flatMap(namesOf),
+      singleFile: singleFile && [...singleFile.headers.keys()],
+    });
     if (firstRequest !== undefined) {
-      checkRequest(firstRequest, kind, config, defaults);
+      checkRequest(firstRequest, described.rules);
       await readSource(firstRequest);
     }
-    const source = fileWeights(
-      await (transformer === undefined ? folder.weights("transformer") : listTensors(transformer)),
-    );
-    const vae = { config: vaeConfig, source: fileWeights(await folder.weights("vae")) };
+    const source = singleFile ?? fileWeights(await folder.weights("transformer"));
     const onLoad = (done: number, total: number): void => onProgress?.({ phase: "load", done, total });
-    const models = await loadModels({ config, source }, vae, {
-      device,
-      quantize,
-      attention,
-      onProgress: onLoad,
-      signal,
-    });
+    const networks = await loadNetworks(
+      { blueprint: described.transformer([...source.headers.keys()]), source },
+      { blueprint: described.vae, source: fileWeights(await folder.weights("vae")) },
+      { device, quantize, attention, onProgress: onLoad, signal },
+    );
 
     async function openEncoder(ofRequest: AbortSignal | undefined): Promise<PromptEncoder> {
       const own = await openPipelineFolder(place, { onProgress, signal: ofRequest });
-      const files = { ...own, source: async (part: string) => fileWeights(await own.weights(part)) };
-      return kind === "flux" ? fluxEncoder(files, config) : longCatEncoder(files, config, kind === "longcat-edit");
+      return described.openEncoder({ ...own, source: async (part) => fileWeights(await own.weights(part)) });
     }
-    return new Pipeline({ device, kind, defaults, schedule, models, openEncoder, onLoad });
+    return new Pipeline({ device, model: described, networks, openEncoder, onLoad });
   } catch (error) {
     throw attributed("loadPipeline", error);
   }

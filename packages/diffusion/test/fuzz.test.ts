@@ -18,10 +18,11 @@ vi.spyOn(process, "emitWarning").mockImplementation(() => {});
 
 const ENOUGH = new Error("the passes are too slow to repeat");
 const [FLUX, EDIT] = ["flux-prompt", "longcat-edit-prompt"];
+const FLUX_CLASS = { className: "FluxTransformer2DModel", textWidth: 4096, embedsMoreThanTime: true };
 
 /** Each reader, with the numbers that follow from what it takes. */
 const READERS: [name: string, file: string, read: (json) => number[]][] = [
-  [FLUX, "transformer/config.json", (json) => [readTransformerConfig(json).width]],
+  [FLUX, "transformer/config.json", (json) => [readTransformerConfig(json, FLUX_CLASS).width]],
   [FLUX, "scheduler/scheduler_config.json", (json) => [1, 65_536].flatMap((it) => readSchedule(json)(1000, it))],
   [FLUX, "vae/config.json", (json) => [readVaeConfig(json)].flatMap((it) => [it.scale, 1 / it.scale, it.shift])],
   [FLUX, "text_encoder/config.json", (json) => [readClipConfig(json).eps]],

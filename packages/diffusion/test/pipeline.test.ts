@@ -113,7 +113,7 @@ describeDevices("the pipeline", (device) => {
 
 test.each([
   ["model_index.json", { _class_name: "FluxFillPipeline" }, 'names the pipeline "FluxFillPipeline"'],
-  ["model_index.json", { _class_name: "LongCatImagePipeline" }, "but the transformer flux's"],
+  ["model_index.json", { _class_name: "LongCatImagePipeline" }, '_class_name is "FluxTransformer2DModel"'],
   ["transformer/config.json", { in_channels: 384 }, "in_channels is 384"],
   ["transformer/config.json", { mlp_ratio: 3 }, 'transformer/config.json: "mlp_ratio" is unknown'],
   ["transformer/config.json", { guidance_embeds: true }, "lacks"],
@@ -145,7 +145,7 @@ test("a request that the model cannot take is refused before a step", async () =
   const { folder, request } = await openCase("flux-schnell");
   using pipeline = await loadPipeline(folder, { device: cpu });
   for (const [change, code, message] of [
-    [{ width: 72 }, "ERR_ARGUMENT", "width must be a multiple of 16"],
+    [{ width: 72 }, "ERR_ARGUMENT", "width must be a multiple of 16, such as 64 or 80"],
     [{ width: 80 }, "ERR_SHAPE", "noise"],
     [{ guidance: 3.5 }, "ERR_ARGUMENT", "takes no guidance"],
     [{ seed: 1 }, "ERR_ARGUMENT", "either seed or noise"],
@@ -156,7 +156,7 @@ test("a request that the model cannot take is refused before a step", async () =
     [{ prompt: "A cat" }, "ERR_ARGUMENT", "either prompt or promptEmbeds"],
     [{ prompt: "A cat", promptEmbeds: undefined }, "ERR_ARGUMENT", "pooledEmbeds has no place"],
     [{ prompt: "a".repeat(20_001) }, "ERR_ARGUMENT", "20001 characters"],
-    [{ negativePrompt: "A dog" }, "ERR_ARGUMENT", "negativePrompt needs LongCat"],
+    [{ negativePrompt: "A dog" }, "ERR_ARGUMENT", "FLUX.1-schnell takes no negativePrompt"],
     [{ maxTextTokens: 9 }, "ERR_ARGUMENT", "maxTextTokens needs a prompt"],
     [{ prompt: "A cat", promptEmbeds: undefined, pooledEmbeds: undefined }, "ERR_FILE", "text_encoder/config.json"],
     [{ strength: 1 }, "ERR_ARGUMENT", '"strength" is unknown'],

@@ -3,14 +3,14 @@ import { disposeAll } from "@warpfuse/core/kit";
 import {
   type Loaded,
   type LoadWeightsOptions,
-  loadedBytes,
   loadWeights,
   type ResidualStream,
   type WeightSource,
   type WeightTable,
 } from "@warpfuse/layers";
 import type { RopeTable } from "@warpfuse/ops";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
+import { storedBytes } from "../models/weightSources.ts";
 
 /** An encoder's weights, in the stages that load one at a time. */
 export type Stages = {
@@ -58,7 +58,8 @@ type Stage = { readonly weights: unknown } & Disposable;
 const load: (table: WeightTable, source: WeightSource, options: LoadWeightsOptions) => Promise<Stage> = loadWeights;
 
 /** Activations take more than their sum, because blocks are split. A stage needs more room to stay than to avoid leaving. */
-const [NEEDED, WANTED] = [1.25, 1.75];
+const NEEDED = 1.25;
+const WANTED = 1.75;
 
 /** Enough for the largest stage, an embedding table, and its activations. */
 const STAGE_BYTES = 1.5 * 2 ** 30;
@@ -100,10 +101,11 @@ export class EncoderMemory implements Disposable {
     pass: PassOf<Table, Keys>,
     { reserve, expectRunning, onLoad }: Occasion,
   ): Promise<Half> {
-    const [device, wanted] = [this.#device, Math.max(reserve, STAGE_BYTES)];
+    const device = this.#device;
+    const wanted = Math.max(reserve, STAGE_BYTES);
     const missing = [first, ...layers, last].filter((it) => !this.#kept.has(it));
     if (missing.length > 0) this.makeRoom(wanted);
-    const total = loadedBytes(missing);
+    const total = storedBytes(missing, source);
     let done = 0;
 
     const withStage = async <T>(table: WeightTable, step: (weights: never) => T): Promise<T> => {
@@ -111,7 +113,7 @@ export class EncoderMemory implements Disposable {
       const loaded = kept ?? (await load(table, source, { device }));
       try {
         if (!kept) {
-          done = Math.min(done + loadedBytes(table), total);
+          done = Math.min(done + storedBytes(table, source), total);
           onLoad(done, total);
         }
         expectRunning();

@@ -1,7 +1,7 @@
 import { formatError } from "@warpfuse/core/kit";
 import type { PipelineFolder } from "@warpfuse/hub";
 import { checkWeights, type WeightSource, type WeightTable } from "@warpfuse/layers";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
 import type { Pixels } from "../pipeline/pictures.ts";
 import type { EncoderMemory, Occasion, Part } from "./EncoderMemory.ts";
 

@@ -11,26 +11,28 @@ const FILE = "text_encoder/config.json";
 /** The defaults are transformers'. */
 const CONFIG = z.object({
   model_type: z.literal("clip_text_model"),
-  ...{ vocab_size: size.default(49408), hidden_size: width.default(512), intermediate_size: width.default(2048) },
-  ...{ num_hidden_layers: depth.default(12), num_attention_heads: size.default(8) },
-  ...{ max_position_embeddings: size.min(2).max(1024).default(77), eos_token_id: z.int().default(49407) },
-  ...{
-    hidden_act: z.enum(["quick_gelu", "gelu"]).default("quick_gelu"),
-    layer_norm_eps: epsilon.default(1e-5),
-  },
+  vocab_size: size.default(49408),
+  hidden_size: width.default(512),
+  intermediate_size: width.default(2048),
+  num_hidden_layers: depth.default(12),
+  num_attention_heads: size.default(8),
+  max_position_embeddings: size.min(2).max(1024).default(77),
+  eos_token_id: z.int().default(49407),
+  hidden_act: z.enum(["quick_gelu", "gelu"]).default("quick_gelu"),
+  layer_norm_eps: epsilon.default(1e-5),
 });
 
 export function readClipConfig(json: unknown) {
   const it = readPart(CONFIG, json, FILE);
   return {
     ...checkedHeads(FILE, it.num_attention_heads, it.hidden_size / it.num_attention_heads),
-    ...{
-      vocabulary: it.vocab_size,
-      width: it.hidden_size,
-      mlpWidth: it.intermediate_size,
-      layers: it.num_hidden_layers,
-    },
-    ...{ tokens: it.max_position_embeddings, endToken: it.eos_token_id, eps: it.layer_norm_eps },
+    vocabulary: it.vocab_size,
+    width: it.hidden_size,
+    mlpWidth: it.intermediate_size,
+    layers: it.num_hidden_layers,
+    tokens: it.max_position_embeddings,
+    endToken: it.eos_token_id,
+    eps: it.layer_norm_eps,
     activation: it.hidden_act === "gelu" ? erfGelu : quickGelu,
   };
 }
@@ -57,7 +59,8 @@ export function clipTable({ vocabulary, tokens, width, mlpWidth, layers }: ClipC
       norms: [norm(`${at}layer_norm1`), norm(`${at}layer_norm2`)],
       input: linear(`${at}self_attn.`, { q_proj: width, k_proj: width, v_proj: width }),
       output: linear(`${at}self_attn.`, { out_proj: width }),
-      ...{ up: linear(`${at}mlp.`, { fc1: mlpWidth }), down: linear(`${at}mlp.`, { fc2: width }, mlpWidth) },
+      up: linear(`${at}mlp.`, { fc1: mlpWidth }),
+      down: linear(`${at}mlp.`, { fc2: width }, mlpWidth),
     })),
     last: norm("final_layer_norm"),
   };
@@ -75,7 +78,8 @@ export function clipPass(
   const pooled = Math.max(ids.indexOf(endToken === LEGACY_END ? Math.max(...ids) : endToken), 0);
   return {
     first({ ofTokens, ofPositions }, device) {
-      const [y, scale] = [ofPositions.narrow(0, 0, ids.length), device.empty([config.width], "float32").fill(1)];
+      const y = ofPositions.narrow(0, 0, ids.length);
+      const scale = device.empty([config.width], "float32").fill(1);
       return { x: scaledAdd({ x: embedded(ofTokens, ids), y, scale }), keyRanges: causalRanges(device, ids.length) };
     },
     layer({ norms, input, output, up, down }, { x }, { keyRanges }) {

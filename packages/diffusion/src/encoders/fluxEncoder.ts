@@ -9,13 +9,12 @@ export async function fluxEncoder(
   files: EncoderFiles,
   { textWidth, pooledWidth }: TransformerConfig,
 ): Promise<PromptEncoder> {
-  const [clipConfig, t5Config] = [
-    readClipConfig(await files.config("text_encoder")),
-    readT5Config(await files.config("text_encoder_2")),
-  ];
+  const clipConfig = readClipConfig(await files.config("text_encoder"));
+  const t5Config = readT5Config(await files.config("text_encoder_2"));
   expectWidth("text_encoder", clipConfig.width, pooledWidth);
   expectWidth("text_encoder_2", t5Config.width, textWidth);
-  const [forClip, forT5] = [await files.tokenizer("tokenizer"), await files.tokenizer("tokenizer_2")];
+  const forClip = await files.tokenizer("tokenizer");
+  const forT5 = await files.tokenizer("tokenizer_2");
   const clipFrame = {
     reader: "CLIP",
     length: clipConfig.tokens,
@@ -26,12 +25,8 @@ export async function fluxEncoder(
   const t5 = await openPart(files, "text_encoder_2", (stored) => t5Table(t5Config, stored), T5_UNREAD);
 
   return async (job) => {
-    const {
-      memory,
-      prompts: [prompt],
-      tokens,
-      own,
-    } = job;
+    const { memory, tokens, own } = job;
+    const [prompt] = job.prompts;
     const clipIds = framed(forClip, forClip.encodeText(prompt), clipFrame).ids;
     const t5Ids = t5Tokens(forT5, prompt, tokens);
     const pooled = own(await memory.run(clip, clipPass(clipConfig, clipIds), job));

@@ -1,10 +1,10 @@
 import { scope } from "@warpfuse/core";
 import { formatError } from "@warpfuse/core/kit";
 import type { Tokenizer } from "@warpfuse/hub";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
 import type { TransformerConfig } from "../models/transformerConfig.ts";
+import type { Grid } from "../pipeline/Grid.ts";
 import { resized } from "../pipeline/pictures.ts";
-import type { Grid } from "../pipeline/positions.ts";
 import { type EncoderFiles, expectWidth, openPart, type PromptEncoder } from "./PromptEncoder.ts";
 import { numbered } from "./parts.ts";
 import { patchesOf, readProcessor } from "./patches.ts";
@@ -46,7 +46,8 @@ export async function longCatEncoder(
   edits: boolean,
 ): Promise<PromptEncoder> {
   const json = await files.config("text_encoder");
-  const [config, visionConfig] = [readQwenTextConfig(json), edits ? readQwenVisionConfig(json) : undefined];
+  const config = readQwenTextConfig(json);
+  const visionConfig = edits ? readQwenVisionConfig(json) : undefined;
   expectWidth("text_encoder", config.width, textWidth);
   if (visionConfig) expectWidth("its vision tower", visionConfig.outWidth, textWidth);
   const processor = visionConfig && readProcessor(await files.imageProcessor("text_processor"), visionConfig);
@@ -73,7 +74,8 @@ export async function longCatEncoder(
 
   function promptOf(own: Record<"ids" | "mask", number[]>, grid?: Grid, rows?: Half): QwenPrompt {
     const before = [...opening, ...(rows ? [imageStart, ...Array(rows.shape[0]).fill(imagePad), imageEnd] : [])];
-    const [ids, first] = [[...before, ...own.ids], opening.length + 1];
+    const ids = [...before, ...own.ids];
+    const first = opening.length + 1;
     const positions = grid ? positionsAround(first, grid, [1, ...own.mask]) : numbered(ids.length, (i) => [i, i, i]);
     return { ids, mask: [...before.map(() => 1), ...own.mask], positions, image: rows && { first, rows } };
   }

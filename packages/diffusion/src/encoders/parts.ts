@@ -5,7 +5,7 @@ import { split } from "@warpfuse/layers";
 import { embedding, type RopeTable, rope } from "@warpfuse/ops";
 import { type EncoderAttentionInputs, encoderAttention } from "@warpfuse/sdpa-d192";
 import { z } from "zod";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
 
 export const size = z
   .int()

@@ -2,26 +2,31 @@
 import { formatError, roundEven } from "@warpfuse/core/kit";
 import { z } from "zod";
 import { moderate, positive, readPart } from "../models/readPart.ts";
+import type { Grid } from "../pipeline/Grid.ts";
 import { type Pixels, resized, type Size } from "../pipeline/pictures.ts";
-import type { Grid } from "../pipeline/positions.ts";
 import { size } from "./parts.ts";
 import type { QwenVisionConfig } from "./qwenConfig.ts";
 
 const FILE = "text_processor/preprocessor_config.json";
-const [on, area, BICUBIC] = [z.literal(true).optional(), z.int().min(1).nullish(), 3];
+const BICUBIC = 3;
+const on = z.literal(true).optional();
+const area = z.int().min(1).nullish();
 
 /** The defaults are transformers'. */
 const CONFIG = z.object({
-  ...{ do_resize: on, do_rescale: on, do_normalize: on, resample: z.literal(BICUBIC).optional() },
+  do_resize: on,
+  do_rescale: on,
+  do_normalize: on,
+  resample: z.literal(BICUBIC).optional(),
   rescale_factor: moderate.default(1 / 255),
   image_mean: z.array(moderate).length(3).default([0.48145466, 0.4578275, 0.40821073]),
   image_std: z.array(positive).length(3).default([0.26862954, 0.26130258, 0.27577711]),
-  ...{
-    min_pixels: area,
-    max_pixels: area,
-    size: z.object({ shortest_edge: area, longest_edge: area, min_pixels: area, max_pixels: area }).nullish(),
-  },
-  ...{ patch_size: size.default(14), temporal_patch_size: size.default(2), merge_size: size.default(2) },
+  min_pixels: area,
+  max_pixels: area,
+  size: z.object({ shortest_edge: area, longest_edge: area, min_pixels: area, max_pixels: area }).nullish(),
+  patch_size: size.default(14),
+  temporal_patch_size: size.default(2),
+  merge_size: size.default(2),
 });
 
 /** More would take the tower minutes. */
@@ -34,7 +39,8 @@ export function readProcessor(json: unknown, { patch, frames, merge }: QwenVisio
   const least = it.min_pixels ?? it.size?.shortest_edge ?? it.size?.min_pixels ?? 56 ** 2;
   if (least > MOST_PIXELS) throw formatError(`${FILE}: a picture of at least ${least} pixels is too large`);
   return {
-    ...{ least, most: it.max_pixels ?? it.size?.longest_edge ?? it.size?.max_pixels ?? 1280 * 28 ** 2 },
+    least,
+    most: it.max_pixels ?? it.size?.longest_edge ?? it.size?.max_pixels ?? 1280 * 28 ** 2,
     /** For each channel, the value of each byte. */
     levels: it.image_mean.map((mean, c) =>
       Float32Array.from({ length: 256 }, (_, byte) => (byte * it.rescale_factor - mean) / it.image_std[c]),
@@ -76,7 +82,8 @@ export function gridFor(
 function windowsOf({ rows, columns }: Grid, side: number): number[][][] {
   const windows: number[][][] = [];
   for (let token = 0; token < rows * columns; token++) {
-    const [row, column] = [Math.floor(token / columns), token % columns];
+    const row = Math.floor(token / columns);
+    const column = token % columns;
     const at = Math.floor(row / side) * Math.ceil(columns / side) + Math.floor(column / side);
     windows[at] ??= [];
     windows[at].push([row, column]);
@@ -94,11 +101,9 @@ function valuesAt(
   const area = patch * patch;
   const values = new Float32Array(positions.length * 3 * frames * area);
   for (let plane = 0; plane < 3 * positions.length; plane++) {
-    const [[row, column], ofBytes, first] = [
-      positions[Math.floor(plane / 3)],
-      levels[plane % 3],
-      plane * frames * area,
-    ];
+    const [row, column] = positions[Math.floor(plane / 3)];
+    const ofBytes = levels[plane % 3];
+    const first = plane * frames * area;
     for (let y = 0, at = first; y < patch; y++) {
       const start = 3 * ((row * patch + y) * width + column * patch) + (plane % 3);
       for (let x = 0; x < patch; x++) values[at++] = ofBytes[pixels[start + 3 * x]];
@@ -116,7 +121,9 @@ export async function patchesOf(picture: Pixels, config: QwenVisionConfig, proce
     { width: grid.columns * patch * merge, height: grid.rows * patch * merge },
     "cubic",
   );
-  const [positions, windows, places] = [[] as number[][], [] as number[][], [] as number[]];
+  const positions: number[][] = [];
+  const windows: number[][] = [];
+  const places: number[] = [];
   for (const tokens of windowsOf(grid, config.window)) {
     const range = [positions.length, positions.length + tokens.length * merge ** 2];
     for (const [row, column] of tokens) {

@@ -5,7 +5,8 @@ import { epsilon, readPart } from "../models/readPart.ts";
 import { checkedHeads, depth, size, width } from "./parts.ts";
 
 const FILE = "text_encoder/config.json";
-const [silu, theta] = [z.literal("silu").optional(), z.number().min(1)];
+const silu = z.literal("silu").optional();
+const theta = z.number().min(1);
 const ropeType = z.enum(["default", "mrope"]).optional();
 const ROPE = z
   .strictObject({
@@ -19,36 +20,36 @@ const ROPE = z
 /** The defaults are transformers'. */
 const TEXT = z.object({
   model_type: z.enum(["qwen2_5_vl", "qwen2_5_vl_text"]),
-  ...{ vocab_size: size, hidden_size: width, intermediate_size: size, num_hidden_layers: depth },
-  ...{ num_attention_heads: size, num_key_value_heads: size, head_dim: size.nullish() },
-  ...{
-    hidden_act: silu,
-    rms_norm_eps: epsilon.default(1e-5),
-    use_sliding_window: z.literal(false).optional(),
-  },
+  vocab_size: size,
+  hidden_size: width,
+  intermediate_size: size,
+  num_hidden_layers: depth,
+  num_attention_heads: size,
+  num_key_value_heads: size,
+  head_dim: size.nullish(),
+  hidden_act: silu,
+  rms_norm_eps: epsilon.default(1e-5),
+  use_sliding_window: z.literal(false).optional(),
   layer_types: z.array(z.literal("full_attention")).nullish(),
-  ...{ rope_theta: theta.default(1e6), rope_scaling: ROPE, rope_parameters: ROPE },
+  rope_theta: theta.default(1e6),
+  rope_scaling: ROPE,
+  rope_parameters: ROPE,
 });
 
 const VISION = z.object({
-  ...{
-    depth: depth.default(32),
-    hidden_size: width,
-    intermediate_size: size.default(3420),
-    num_heads: size.default(16),
-  },
-  ...{
-    in_channels: z.literal(3).optional(),
-    in_chans: z.literal(3).optional(),
-    hidden_act: silu,
-    out_hidden_size: width.default(3584),
-  },
-  ...{
-    patch_size: size.max(64).default(14),
-    temporal_patch_size: size.max(8).default(2),
-    spatial_merge_size: size.max(8).default(2),
-  },
-  ...{ window_size: size.default(112), fullatt_block_indexes: z.array(depth).default([7, 15, 23, 31]) },
+  depth: depth.default(32),
+  hidden_size: width,
+  intermediate_size: size.default(3420),
+  num_heads: size.default(16),
+  in_channels: z.literal(3).optional(),
+  in_chans: z.literal(3).optional(),
+  hidden_act: silu,
+  out_hidden_size: width.default(3584),
+  patch_size: size.max(64).default(14),
+  temporal_patch_size: size.max(8).default(2),
+  spatial_merge_size: size.max(8).default(2),
+  window_size: size.default(112),
+  fullatt_block_indexes: z.array(depth).default([7, 15, 23, 31]),
   rope_parameters: z
     .strictObject({ rope_type: z.enum(["default", "axial"]).optional(), rope_theta: theta.optional() })
     .nullish(),
@@ -67,13 +68,15 @@ export function readQwenTextConfig(json: JsonObject) {
   if (2 * (sections[0] + sections[1] + sections[2]) !== heads.headSize)
     throw formatError(`${FILE}: mrope_section must add up to ${heads.headSize / 2}, but is ${sections.join(", ")}`);
   return {
-    ...{ ...heads, hasInputBias: true, theta: base, sections, norm: { eps: it.rms_norm_eps } },
-    ...{
-      vocabulary: it.vocab_size,
-      width: it.hidden_size,
-      mlpWidth: it.intermediate_size,
-      layers: it.num_hidden_layers,
-    },
+    ...heads,
+    hasInputBias: true,
+    theta: base,
+    sections,
+    norm: { eps: it.rms_norm_eps },
+    vocabulary: it.vocab_size,
+    width: it.hidden_size,
+    mlpWidth: it.intermediate_size,
+    layers: it.num_hidden_layers,
   };
 }
 
@@ -83,16 +86,19 @@ export function readQwenVisionConfig({ vision_config: json }: JsonObject) {
   if (window === 0) throw formatError(`${FILE}: a window_size of ${it.window_size} holds no token`);
   return {
     ...checkedHeads(FILE, it.num_heads, it.hidden_size / it.num_heads),
-    ...{
-      width: it.hidden_size,
-      mlpWidth: it.intermediate_size,
-      hasMlpBias: true,
-      outWidth: it.out_hidden_size,
-      layers: it.depth,
-    },
-    ...{ patch: it.patch_size, frames: it.temporal_patch_size, merge: it.spatial_merge_size },
-    /** A window's side, in merged tokens; and the layers that have none. */
-    ...{ window, fullLayers: it.fullatt_block_indexes, theta: it.rope_parameters?.rope_theta },
+    width: it.hidden_size,
+    mlpWidth: it.intermediate_size,
+    hasMlpBias: true,
+    outWidth: it.out_hidden_size,
+    layers: it.depth,
+    patch: it.patch_size,
+    frames: it.temporal_patch_size,
+    merge: it.spatial_merge_size,
+    /** A window's side, in merged tokens. */
+    window,
+    /** The layers that have no window. */
+    fullLayers: it.fullatt_block_indexes,
+    theta: it.rope_parameters?.rope_theta,
   };
 }
 

@@ -2,7 +2,7 @@
 import type { Device } from "@warpfuse/core";
 import { attentionRules, layerRules, normedBranch, swigluBranch, TensorRule } from "@warpfuse/layers";
 import { addRmsNorm, type RopeTable } from "@warpfuse/ops";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
 import type { PassOf } from "./EncoderMemory.ts";
 import { attend, causalRanges, embedded, numbered } from "./parts.ts";
 import type { QwenTextConfig } from "./qwenConfig.ts";

@@ -2,7 +2,7 @@
 import { floatGemm } from "@warpfuse/float-gemm";
 import { layerRules, normedBranch, ProjectionRule, swigluBranch, TensorRule } from "@warpfuse/layers";
 import { addRmsNorm, erfGelu, ropeTable } from "@warpfuse/ops";
-import type { Half } from "../models/transformer.ts";
+import type { Half } from "../models/networks.ts";
 import type { PassOf } from "./EncoderMemory.ts";
 import { attend, embedded, numbered } from "./parts.ts";
 import type { Patches } from "./patches.ts";
@@ -13,10 +13,8 @@ const NORM = { eps: 1e-6 };
 /** In the naming that the `stored` tensors show. */
 export function qwenVisionTable(config: QwenVisionConfig, stored: readonly string[]) {
   const { width, outWidth, patch, frames, merge } = config;
-  const [root, merged] = [
-    stored.some((it) => it.startsWith("model.visual.")) ? "model.visual." : "visual.",
-    merge ** 2 * width,
-  ];
+  const root = stored.some((it) => it.startsWith("model.visual.")) ? "model.visual." : "visual.";
+  const merged = merge ** 2 * width;
   const linear = (at: string, name: string, inputs: number, outputs: number): ProjectionRule =>
     new ProjectionRule(at, { [name]: outputs }, inputs, { hasBias: true });
   return {
@@ -27,14 +25,13 @@ export function qwenVisionTable(config: QwenVisionConfig, stored: readonly strin
         { input: linear(at, "attn.qkv", width, 3 * width), output: linear(at, "attn.proj", width, width) },
         config,
       ),
-      ...{
-        mixerNorm: new TensorRule(`${at}norm1.weight`, [width]),
-        mlpNorm: new TensorRule(`${at}norm2.weight`, [width]),
-      },
+      mixerNorm: new TensorRule(`${at}norm1.weight`, [width]),
+      mlpNorm: new TensorRule(`${at}norm2.weight`, [width]),
     })),
     last: {
       weight: new TensorRule(`${root}merger.ln_q.weight`, [width]),
-      ...{ up: linear(root, "merger.mlp.0", merged, merged), down: linear(root, "merger.mlp.2", merged, outWidth) },
+      up: linear(root, "merger.mlp.0", merged, merged),
+      down: linear(root, "merger.mlp.2", merged, outWidth),
     },
   };
 }

@@ -5,8 +5,8 @@ import type { Tokenizer } from "@warpfuse/hub";
 import { normedBranch, ProjectionRule, split, TensorRule } from "@warpfuse/layers";
 import { addRmsNorm, geglu } from "@warpfuse/ops";
 import { z } from "zod";
+import type { Half } from "../models/networks.ts";
 import { epsilon, readPart } from "../models/readPart.ts";
-import type { Half } from "../models/transformer.ts";
 import type { PassOf } from "./EncoderMemory.ts";
 import { attend, checkedHeads, depth, embedded, numbered, size, width } from "./parts.ts";
 import { framed, namedToken } from "./prompts.ts";
@@ -15,23 +15,19 @@ const FILE = "text_encoder_2/config.json";
 
 /** The defaults are transformers'. */
 const CONFIG = z.object({
-  ...{ model_type: z.literal("t5"), feed_forward_proj: z.literal("gated-gelu") },
-  ...{ dense_act_fn: z.literal("gelu_new").optional(), is_gated_act: z.literal(true).optional() },
-  ...{
-    vocab_size: size.default(32128),
-    d_model: width.default(512),
-    d_ff: width.default(2048),
-    d_kv: size.default(64),
-  },
-  ...{
-    num_layers: depth.min(1).default(6),
-    num_heads: size.default(8),
-    layer_norm_epsilon: epsilon.default(1e-6),
-  },
-  ...{
-    relative_attention_num_buckets: size.multipleOf(4).max(1024).default(32),
-    relative_attention_max_distance: size.default(128),
-  },
+  model_type: z.literal("t5"),
+  feed_forward_proj: z.literal("gated-gelu"),
+  dense_act_fn: z.literal("gelu_new").optional(),
+  is_gated_act: z.literal(true).optional(),
+  vocab_size: size.default(32128),
+  d_model: width.default(512),
+  d_ff: width.default(2048),
+  d_kv: size.default(64),
+  num_layers: depth.min(1).default(6),
+  num_heads: size.default(8),
+  layer_norm_epsilon: epsilon.default(1e-6),
+  relative_attention_num_buckets: size.multipleOf(4).max(1024).default(32),
+  relative_attention_max_distance: size.default(128),
 });
 
 export function readT5Config(json: unknown) {
@@ -41,14 +37,13 @@ export function readT5Config(json: unknown) {
     throw formatError(`${FILE}: relative_attention_max_distance is ${farthest}: expected more than ${buckets / 4}`);
   return {
     ...checkedHeads(FILE, it.num_heads, it.d_kv),
-    ...{
-      vocabulary: it.vocab_size,
-      width: it.d_model,
-      mlpWidth: it.d_ff,
-      layers: it.num_layers,
-      norm: { eps: it.layer_norm_epsilon },
-    },
-    ...{ buckets, farthest },
+    vocabulary: it.vocab_size,
+    width: it.d_model,
+    mlpWidth: it.d_ff,
+    layers: it.num_layers,
+    norm: { eps: it.layer_norm_epsilon },
+    buckets,
+    farthest,
   };
 }
 
@@ -91,7 +86,8 @@ export function t5Tokens(tokenizer: Tokenizer, prompt: string, length: number): 
 
 /** Each direction has half of the buckets: one for each near distance, and the others spaced by the logarithm. */
 export function bucketOf(distance: number, { buckets, farthest }: Pick<T5Config, "buckets" | "farthest">): number {
-  const [near, apart] = [buckets / 4, Math.abs(distance)];
+  const near = buckets / 4;
+  const apart = Math.abs(distance);
   const far = near + Math.floor((near * Math.log2(apart / near)) / Math.log2(farthest / near));
   return (distance > 0 ? 2 * near : 0) + (apart < near ? apart : Math.min(far, 2 * near - 1));
 }

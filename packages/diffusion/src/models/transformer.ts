@@ -1,26 +1,19 @@
 // The transformer of Flux and LongCat: joint blocks on two streams, then single blocks on both together.
-import { scope, type Tensor } from "@warpfuse/core";
+import { type Device, scope, type Tensor } from "@warpfuse/core";
 import { jointBlock, type Projection, singleBlock, split } from "@warpfuse/layers";
-import { adaLayerNorm, type RopeTable, scaledAdd, silu } from "@warpfuse/ops";
-import { TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
-import type { TransformerWeights } from "./transformerTable.ts";
+import { adaLayerNorm, scaledAdd, silu } from "@warpfuse/ops";
+import type { Blueprint, Half, Latents, StepInputs, Transformer } from "./networks.ts";
+import { HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
+import { type TransformerWeights, transformerTable } from "./transformerTable.ts";
 
-export type Half = Tensor<"bfloat16">;
-
-export interface Transformer extends TransformerWeights {
-  readonly config: TransformerConfig;
+interface Model extends TransformerWeights {
+  readonly width: number;
   /** Of attention. */
   readonly precision: "float" | "fp8";
 }
 
-export interface StepInputs extends RopeTable {
-  /** `[T, width]`, after the text's embedder. */
-  readonly text: Half;
-  /** `[S, 64]`: the noisy tokens, then any of a reference. */
-  readonly image: Half;
-  /** One row of `modulationsOf`. */
-  readonly modulation: Half;
-}
+/** ComfyUI's mark of an FP8 file, and the other models of its all-in-one checkpoints. */
+const UNREAD = /(^|\.)scaled_fp8$|^(vae|text_encoders)\./;
 
 /** The angles are exact, where diffusers in BF16 rounds the time first. */
 function timeFeatures(value: number): number[] {
@@ -28,15 +21,9 @@ function timeFeatures(value: number): number[] {
   return [...angles.map(Math.cos), ...angles.map(Math.sin)];
 }
 
-/** `[steps, chunks, width]`: every block's shifts, scales and gates for all steps, so that their weights are read once. */
-export function modulationsOf(
-  model: Transformer,
-  device: Tensor["device"],
-  sigmas: readonly number[],
-  guidance: number,
-  pooled?: Half,
-): Half {
-  const [steps, { width }] = [sigmas.length, model.config];
+function modulations(model: Model, device: Device, sigmas: readonly number[], guidance: number, pooled?: Half): Half {
+  const { width } = model;
+  const steps = sigmas.length;
   return scope(() => {
     const features = (values: readonly number[]): Half =>
       device.tensor(values.flatMap(timeFeatures), [steps, TIME_WIDTH], "bfloat16");
@@ -58,34 +45,55 @@ export function modulationsOf(
   });
 }
 
-/** About the activations of a step, with a text of the longest kind: a joint block's are the most. */
-export function stepBytes({ config }: Transformer, imageTokens: number): number {
-  return 2 * 14 * config.width * (imageTokens + 1024);
-}
-
-/** The velocity of the image's first `noisy` tokens, `[noisy, 64]`. */
-export function velocity(
-  model: Transformer,
-  { text, image, modulation, cos, sin }: StepInputs,
-  noisy: number,
-): Tensor<"float32"> {
+function velocity(model: Model, { text, image, modulation, cos, sin }: StepInputs, noisy: number): Latents {
   return scope(() => {
-    const [lengths, context] = [[text.shape[0], image.shape[0]], { cos, sin, precision: model.precision }];
-    const x = text.device.empty([lengths[0] + lengths[1], model.config.width], "bfloat16");
-    const [ofText, ofImage] = split(x, 0, lengths);
+    const [textTokens] = text.shape;
+    const [imageTokens] = image.shape;
+    const context = { cos, sin, precision: model.precision };
+    const x = text.device.empty([textTokens + imageTokens, model.width], "bfloat16");
+    const [ofText, ofImage] = split(x, 0, [textTokens, imageTokens]);
     ofText.copyFrom(text);
     model.image.forward(image, { out: ofImage });
     let used = 0;
     const next = (length: number): Half[] => Array.from({ length }, () => modulation.select(0, used++));
-    for (const block of model.joint) scope(() => jointBlock(block, x, lengths[0], [next(6), next(6)], context));
-    // Nothing reads the other tokens after the last block.
-    for (const block of model.single)
-      scope(() =>
-        singleBlock(block, x, next(3), context, block === model.single.at(-1) ? [lengths[0], noisy] : undefined),
-      );
+    for (const block of model.joint) scope(() => jointBlock(block, x, textTokens, [next(6), next(6)], context));
+    for (const block of model.single) {
+      // After the last block only the noisy tokens are read.
+      const wanted = block === model.single.at(-1) ? ([textTokens, noisy] as const) : undefined;
+      scope(() => singleBlock(block, x, next(3), context, wanted));
+    }
     const [shift, scale] = model.isShiftFirst ? next(2) : next(2).reverse();
-    return model.output.forward(adaLayerNorm({ x: ofImage.narrow(0, 0, noisy), shift, scale }), {
-      outDtype: "float32",
-    });
+    const normed = adaLayerNorm({ x: ofImage.narrow(0, 0, noisy), shift, scale });
+    return model.output.forward(normed, { outDtype: "float32" });
   });
+}
+
+/** Attention reads its norms in FP32. */
+const withWideNorms = (it: Tensor): Tensor | false => it.shape.join() === `${HEAD_SIZE}` && it.cast("float32");
+
+/** In the naming that the `stored` tensors show. Only the blocks are quantised: the rest would double the error. */
+export function fluxTransformer(config: TransformerConfig, stored: readonly string[]): Blueprint<Transformer> {
+  const { width, ropeAxes } = config;
+  const { blocks, floats, isShiftFirst } = transformerTable(config, stored);
+  return {
+    groups: [{ table: blocks, isQuantizable: true, prepare: withWideNorms }, { table: floats }],
+    unread: UNREAD,
+    assemble(loaded, { attention }) {
+      const model: Model = {
+        ...loaded(blocks),
+        ...loaded(floats),
+        isShiftFirst,
+        width,
+        precision: attention ?? "float",
+      };
+      return {
+        ropeAxes,
+        embedText: (embeddings) => model.text.forward(embeddings),
+        modulations: (...args) => modulations(model, ...args),
+        velocity: (inputs, noisy) => velocity(model, inputs, noisy),
+        // A joint block holds the most: 14 rows of the width for each token, with a text of the longest kind.
+        stepBytes: (imageTokens) => 2 * 14 * width * (imageTokens + 1024),
+      };
+    },
+  };
 }

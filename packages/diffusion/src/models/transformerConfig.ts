@@ -1,32 +1,35 @@
 import { z } from "zod";
 import { readPart } from "./readPart.ts";
 
-export const [HEAD_SIZE, CHANNELS, TIME_WIDTH] = [128, 64, 256];
+export const HEAD_SIZE = 128;
+export const CHANNELS = 64;
+export const TIME_WIDTH = 256;
 
-export interface TransformerConfig {
-  readonly family: "flux" | "longcat";
+/** One of diffusers' classes with Flux's blocks, and what its config.json leaves unsaid. */
+export interface TransformerClass {
+  readonly className: string;
+  /** The default of `joint_attention_dim`. */
+  readonly textWidth: number;
+  /** The module that holds the embedders of the conditioning vector. */
+  readonly embedders: string;
+  /** Whether that vector also has the pooled text and any guidance. If not, their config fields are idle. */
+  readonly embedsMoreThanTime: boolean;
+}
+
+export interface TransformerConfig extends Pick<TransformerClass, "textWidth" | "embedders"> {
   readonly width: number;
   readonly jointBlocks: number;
   readonly singleBlocks: number;
-  readonly textWidth: number;
-  /** Flux alone reads a pooled text, and FLUX.1-dev also the guidance. */
   readonly pooledWidth: number | undefined;
   readonly embedsGuidance: boolean;
   readonly ropeAxes: readonly number[];
 }
 
-const CLASSES = { FluxTransformer2DModel: "flux", LongCatImageTransformer2DModel: "longcat" } as const;
-const [size, count] = [
-  z
-    .int()
-    .min(1)
-    .max(2 ** 16),
-  z.int().min(0).max(1024),
-];
+const size = z.int().min(1).max(65_536);
+const count = z.int().min(0).max(1024);
 
 /** The defaults are diffusers'. */
-const CONFIG = z.strictObject({
-  _class_name: z.enum(Object.keys(CLASSES) as (keyof typeof CLASSES)[]),
+const FIELDS = {
   patch_size: z.literal(1).optional(),
   in_channels: z.literal(CHANNELS).optional(),
   out_channels: z.literal(CHANNELS).nullish(),
@@ -42,16 +45,22 @@ const CONFIG = z.strictObject({
     .length(3)
     .refine((axes) => axes[0] + axes[1] + axes[2] === HEAD_SIZE, `expected a sum of ${HEAD_SIZE}`)
     .default([16, 56, 56]),
-});
+};
 
-export function readTransformerConfig(json: unknown): TransformerConfig {
-  const config = readPart(CONFIG, json, "transformer/config.json");
-  const family = CLASSES[config._class_name];
+export function readTransformerConfig(
+  json: unknown,
+  { className, textWidth, embedders, embedsMoreThanTime }: TransformerClass,
+): TransformerConfig {
+  const schema = z.strictObject({ _class_name: z.literal(className), ...FIELDS });
+  const config = readPart(schema, json, "transformer/config.json");
   return {
-    ...{ family, width: config.num_attention_heads * HEAD_SIZE, ropeAxes: config.axes_dims_rope },
-    ...{ jointBlocks: config.num_layers, singleBlocks: config.num_single_layers },
-    textWidth: config.joint_attention_dim ?? (family === "flux" ? 4096 : 3584),
-    pooledWidth: family === "flux" ? config.pooled_projection_dim : undefined,
-    embedsGuidance: family === "flux" && config.guidance_embeds,
+    width: config.num_attention_heads * HEAD_SIZE,
+    jointBlocks: config.num_layers,
+    singleBlocks: config.num_single_layers,
+    textWidth: config.joint_attention_dim ?? textWidth,
+    pooledWidth: embedsMoreThanTime ? config.pooled_projection_dim : undefined,
+    embedsGuidance: embedsMoreThanTime && config.guidance_embeds,
+    embedders,
+    ropeAxes: config.axes_dims_rope,
   };
 }

@@ -1,24 +1,37 @@
 import { type Loaded, ProjectionRule, type Stretch, TensorRule } from "@warpfuse/layers";
 import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
 
-function diffusersNames({ family }: TransformerConfig) {
-  const embedders = family === "flux" ? "time_text_embed" : "time_embed";
+function diffusersNames({ embedders }: TransformerConfig) {
   const embedder = (name: string): string[] => [1, 2].map((i) => `${embedders}.${name}_embedder.linear_${i}`);
   return {
-    ...{ image: "x_embedder", text: "context_embedder", finalModulation: "norm_out.linear", output: "proj_out" },
-    ...{ time: embedder("timestep"), guidance: embedder("guidance"), pooled: embedder("text") },
-    ...{ joint: "transformer_blocks", single: "single_transformer_blocks", isShiftFirst: false },
+    image: "x_embedder",
+    text: "context_embedder",
+    finalModulation: "norm_out.linear",
+    output: "proj_out",
+    time: embedder("timestep"),
+    guidance: embedder("guidance"),
+    pooled: embedder("text"),
+    joint: "transformer_blocks",
+    single: "single_transformer_blocks",
+    isShiftFirst: false,
     ofImage: {
-      ...{ modulation: "norm1.linear", qkv: ["attn.to_q", "attn.to_k", "attn.to_v"], output: "attn.to_out.0" },
-      ...{ norms: ["attn.norm_q", "attn.norm_k"], mlp: ["ff.net.0.proj", "ff.net.2"] },
+      modulation: "norm1.linear",
+      qkv: ["attn.to_q", "attn.to_k", "attn.to_v"],
+      output: "attn.to_out.0",
+      norms: ["attn.norm_q", "attn.norm_k"],
+      mlp: ["ff.net.0.proj", "ff.net.2"],
     },
     ofText: {
-      ...{ modulation: "norm1_context.linear", qkv: ["attn.add_q_proj", "attn.add_k_proj", "attn.add_v_proj"] },
-      ...{ output: "attn.to_add_out", norms: ["attn.norm_added_q", "attn.norm_added_k"] },
+      modulation: "norm1_context.linear",
+      qkv: ["attn.add_q_proj", "attn.add_k_proj", "attn.add_v_proj"],
+      output: "attn.to_add_out",
+      norms: ["attn.norm_added_q", "attn.norm_added_k"],
       mlp: ["ff_context.net.0.proj", "ff_context.net.2"],
     },
     ofSingle: {
-      ...{ modulation: "norm.linear", input: ["attn.to_q", "attn.to_k", "attn.to_v", "proj_mlp"], output: "proj_out" },
+      modulation: "norm.linear",
+      input: ["attn.to_q", "attn.to_k", "attn.to_v", "proj_mlp"],
+      output: "proj_out",
       norms: ["attn.norm_q", "attn.norm_k"],
     },
   };
@@ -30,24 +43,25 @@ type Names = ReturnType<typeof diffusersNames>;
 function singleFileNames(): Names {
   const embedder = (name: string): string[] => [`${name}_in.in_layer`, `${name}_in.out_layer`];
   const stream = (it: string): Names["ofImage"] => ({
-    ...{ modulation: `${it}_mod.lin`, qkv: [`${it}_attn.qkv`], output: `${it}_attn.proj` },
-    ...{ norms: [`${it}_attn.norm.query_norm`, `${it}_attn.norm.key_norm`], mlp: [`${it}_mlp.0`, `${it}_mlp.2`] },
+    modulation: `${it}_mod.lin`,
+    qkv: [`${it}_attn.qkv`],
+    output: `${it}_attn.proj`,
+    norms: [`${it}_attn.norm.query_norm`, `${it}_attn.norm.key_norm`],
+    mlp: [`${it}_mlp.0`, `${it}_mlp.2`],
   });
   return {
-    ...{
-      image: "img_in",
-      text: "txt_in",
-      finalModulation: "final_layer.adaLN_modulation.1",
-      output: "final_layer.linear",
-    },
-    ...{ time: embedder("time"), guidance: embedder("guidance"), pooled: embedder("vector") },
-    ...{
-      joint: "double_blocks",
-      single: "single_blocks",
-      isShiftFirst: true,
-      ofImage: stream("img"),
-      ofText: stream("txt"),
-    },
+    image: "img_in",
+    text: "txt_in",
+    finalModulation: "final_layer.adaLN_modulation.1",
+    output: "final_layer.linear",
+    time: embedder("time"),
+    guidance: embedder("guidance"),
+    pooled: embedder("vector"),
+    joint: "double_blocks",
+    single: "single_blocks",
+    isShiftFirst: true,
+    ofImage: stream("img"),
+    ofText: stream("txt"),
     ofSingle: {
       modulation: "modulation.lin",
       input: ["linear1"],
@@ -59,14 +73,14 @@ function singleFileNames(): Names {
 
 const COMFY_PREFIX = "model.diffusion_model.";
 
-/** In the naming that the `stored` tensors show. Quantising `floats` would double the error, so that is for `blocks`. */
+/** In the naming that the `stored` tensors show. */
 export function transformerTable(config: TransformerConfig, stored: readonly string[]) {
   const { width, textWidth, pooledWidth } = config;
   const root = stored.some((it) => it.startsWith(COMFY_PREFIX)) ? COMFY_PREFIX : "";
   const names = stored.includes(`${root}img_in.weight`) ? singleFileNames() : diffusersNames(config);
   const normEnding = stored.some((it) => it.endsWith("_norm.scale")) ? "scale" : "weight";
 
-  /** One name stands for all of `outputs` together. */
+  /** A layer for each of `outputs`, or one fused layer that has them all. */
   function linear(
     at: string,
     layers: string | readonly string[],
@@ -85,7 +99,7 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
     linear("", first, inputs, width),
     linear("", second, width, width),
   ];
-  /** Where one layer holds both, each takes its rows. */
+  /** A single block's inputs to attention and to its MLP. Where one fused layer holds both, each takes its rows. */
   function widening(at: string): Record<"qkv" | "up", ProjectionRule> {
     const { input } = names.ofSingle;
     if (input.length > 1)
@@ -101,25 +115,30 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
     return { qkv: rows(0, 3 * width), up: rows(3 * width, 4 * width) };
   }
   const places = (name: string, length: number): string[] => Array.from({ length }, (_, i) => `${name}.${i}.`);
-  const [joint, single] = [places(names.joint, config.jointBlocks), places(names.single, config.singleBlocks)];
+  const joint = places(names.joint, config.jointBlocks);
+  const single = places(names.single, config.singleBlocks);
   const streams = [names.ofText, names.ofImage];
 
   const blocks = {
     /** The text's stream, then the image's. */
     joint: joint.map((at) =>
       streams.map((it) => ({
-        ...{ qkv: linear(at, it.qkv, width, width, width, width), norms: norms(at, it.norms) },
+        qkv: linear(at, it.qkv, width, width, width, width),
+        norms: norms(at, it.norms),
         output: linear(at, it.output, width, width),
-        ...{ up: linear(at, it.mlp[0], width, 4 * width), down: linear(at, it.mlp[1], 4 * width, width) },
+        up: linear(at, it.mlp[0], width, 4 * width),
+        down: linear(at, it.mlp[1], 4 * width, width),
       })),
     ),
     single: single.map((at) => ({
       ...widening(at),
-      ...{ norms: norms(at, names.ofSingle.norms), output: linear(at, names.ofSingle.output, 5 * width, width) },
+      norms: norms(at, names.ofSingle.norms),
+      output: linear(at, names.ofSingle.output, 5 * width, width),
     })),
   };
   const floats = {
-    ...{ image: linear("", names.image, CHANNELS, width), text: linear("", names.text, textWidth, width) },
+    image: linear("", names.image, CHANNELS, width),
+    text: linear("", names.text, textWidth, width),
     time: embedder(names.time, TIME_WIDTH),
     guidance: config.embedsGuidance ? embedder(names.guidance, TIME_WIDTH) : undefined,
     pooled: pooledWidth ? embedder(names.pooled, pooledWidth) : undefined,

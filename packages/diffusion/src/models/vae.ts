@@ -1,12 +1,13 @@
 // Flux's autoencoder. Images are `[H, W, C]`, and a loaded filter is `[N, 3, 3, C]`.
 import { scope, type Tensor } from "@warpfuse/core";
+import { roundUp } from "@warpfuse/core/kit";
 import { type Conv3x3Options, conv3x3, floatGemm } from "@warpfuse/float-gemm";
 import { groupNorm, scaledAdd, softmax } from "@warpfuse/ops";
-import type { Half } from "./transformer.ts";
+import type { Autoencoder, Blueprint, Half, Latents } from "./networks.ts";
 import { LATENT_CHANNELS, type VaeConfig } from "./vaeConfig.ts";
-import type { VaeHalf } from "./vaeTable.ts";
+import { type VaeHalf, vaeTable } from "./vaeTable.ts";
 
-export interface Vae extends Record<"encoder" | "decoder", VaeHalf> {
+interface Vae extends Record<"encoder" | "decoder", VaeHalf> {
   readonly config: VaeConfig;
 }
 
@@ -41,11 +42,11 @@ function resnet({ norm1, conv1, norm2, conv2, shortcut }: VaeHalf["middle"]["res
 function attention({ norm, q, k, v, output }: VaeHalf["middle"]["attention"], groups: number): Stage {
   return (x) => {
     const rows = groupNorm({ x, ...norm }, { groups }).reshape([-1, x.shape[2]]);
-    const [[pixels, width], queries, keys] = [rows.shape, linear(q, rows), linear(k, rows)];
-    const [byChannel, attended] = [
-      floatGemm({ a: v.weight as Half, weight: rows }),
-      x.device.empty(rows.shape, "bfloat16"),
-    ];
+    const [pixels, width] = rows.shape;
+    const queries = linear(q, rows);
+    const keys = linear(k, rows);
+    const byChannel = floatGemm({ a: v.weight as Half, weight: rows });
+    const attended = x.device.empty(rows.shape, "bfloat16");
     for (let first = 0, band = Math.ceil(MOST_SCORES / pixels); first < pixels; first += band) {
       scope(() => {
         const [a, out] = [queries, attended].map((it) => it.narrow(0, first, Math.min(band, pixels - first)));
@@ -86,13 +87,8 @@ function affine(x: Tensor<"float32">, factor: number, offset: number): Tensor<"f
   return scaledAdd({ x: filled(x.shape, offset), y: x, scale: filled(x.shape.slice(-1), factor) });
 }
 
-/** The last level's first resnet holds its input, that normed, and a result. */
-export function decodingBytes({ channels }: VaeConfig, pixels: number): number {
-  return 2 * pixels * (2 * channels[1] + channels[0]);
-}
-
 /** From packed latents `[1, rows * columns, 64]` to `[H, W, 3]`, from -1 to 1. */
-export function decode({ decoder, config }: Vae, latents: Tensor<"float32">, rows: number): Half {
+function decode({ decoder, config }: Vae, latents: Latents, rows: number): Half {
   return scope(() => {
     const patches = affine(latents, 1 / config.scale, config.shift).reshape([rows, -1, LATENT_CHANNELS, 2, 2]);
     const image = patches
@@ -105,12 +101,12 @@ export function decode({ decoder, config }: Vae, latents: Tensor<"float32">, row
 }
 
 /** What `decode` gave, as RGB bytes. The cast clamps, and rounds down. */
-export function bytesOf(image: Half): Tensor<"uint8"> {
+function bytesOf(image: Half): Tensor<"uint8"> {
   return scope(() => affine(image.cast("float32").reshape([-1, 4]), 127.5, 128).cast("uint8"));
 }
 
 /** From RGB bytes `[H, W, 3]` to the packed mode of their latents. */
-export function encode({ encoder, config }: Vae, bytes: Tensor<"uint8">): Tensor<"float32"> {
+function encode({ encoder, config }: Vae, bytes: Tensor<"uint8">): Latents {
   return scope(() => {
     const image = bytes.device.zeros(bytes.shape.with(2, 8), "bfloat16");
     const values = affine(bytes.cast("float32").reshape([-1, 4]), 1 / 127.5, -1);
@@ -122,4 +118,30 @@ export function encode({ encoder, config }: Vae, bytes: Tensor<"uint8">): Tensor
       .contiguous();
     return affine(patches.reshape([1, -1, 4 * LATENT_CHANNELS]), config.scale, -config.shift * config.scale);
   });
+}
+
+/** Filters come in BF16 with their channels last, padded to whole vectors. */
+function withChannelsLast(filters: Tensor): Tensor | false {
+  if (filters.shape.length !== 4) return false;
+  const [outputs, channels, side] = filters.shape;
+  const padded = filters.device.zeros([outputs, side, side, roundUp(channels, 8)], "bfloat16");
+  padded.narrow(3, 0, channels).copyFrom(filters.permute(0, 2, 3, 1).cast("bfloat16"));
+  return padded;
+}
+
+export function fluxVae(config: VaeConfig): Blueprint<Autoencoder> {
+  const { channels } = config;
+  const table = vaeTable(config);
+  return {
+    groups: [{ table, prepare: withChannelsLast }],
+    assemble(loaded) {
+      const vae = { config, ...loaded(table) };
+      return {
+        encode: (bytes) => encode(vae, bytes),
+        decode: (latents, { rows }) => scope(() => bytesOf(decode(vae, latents, rows))),
+        // The last level's first resnet holds the most: its input, that normed, and a result.
+        decodingBytes: (pixels) => 2 * pixels * (2 * channels[1] + channels[0]),
+      };
+    },
+  };
 }

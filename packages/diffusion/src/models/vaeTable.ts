@@ -10,8 +10,10 @@ const conv = (name: string, inputs: number, outputs: number): ReturnType<typeof 
 
 function resnet(at: string, inputs: number, outputs: number) {
   return {
-    ...{ norm1: layer(`${at}.norm1`, inputs), conv1: conv(`${at}.conv1`, inputs, outputs) },
-    ...{ norm2: layer(`${at}.norm2`, outputs), conv2: conv(`${at}.conv2`, outputs, outputs) },
+    norm1: layer(`${at}.norm1`, inputs),
+    conv1: conv(`${at}.conv1`, inputs, outputs),
+    norm2: layer(`${at}.norm2`, outputs),
+    conv2: conv(`${at}.conv2`, outputs, outputs),
     shortcut: inputs === outputs ? undefined : layer(`${at}.conv_shortcut`, outputs, inputs, 1, 1),
   };
 }
@@ -28,13 +30,15 @@ function middle(at: string, width: number) {
 
 function half(name: "encoder" | "decoder", { channels, resnets }: VaeConfig) {
   const isEncoder = name === "encoder";
-  const [widths, way] = isEncoder ? [channels, "down"] : [channels.toReversed(), "up"];
+  const widths = isEncoder ? channels : channels.toReversed();
+  const way = isEncoder ? "down" : "up";
   const last = widths[widths.length - 1];
   return {
     input: conv(`${name}.conv_in`, isEncoder ? 3 : LATENT_CHANNELS, widths[0]),
     middle: middle(`${name}.mid_block`, isEncoder ? last : widths[0]),
     levels: widths.map((width, level) => {
-      const [at, length] = [`${name}.${way}_blocks.${level}`, isEncoder ? resnets : resnets + 1];
+      const at = `${name}.${way}_blocks.${level}`;
+      const length = isEncoder ? resnets : resnets + 1;
       return {
         resnets: Array.from({ length }, (_, i) =>
           resnet(`${at}.resnets.${i}`, (i === 0 && widths[level - 1]) || width, width),

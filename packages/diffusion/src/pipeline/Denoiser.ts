@@ -11,13 +11,10 @@ import {
 } from "@warpfuse/core";
 import { disposeAll, retain } from "@warpfuse/core/kit";
 import { eulerStep, type RopeTable, ropeTable } from "@warpfuse/ops";
-import { type Half, modulationsOf, type StepInputs, type Transformer, velocity } from "../models/transformer.ts";
-import { CHANNELS } from "../models/transformerConfig.ts";
+import type { ImageModel } from "../families/Family.ts";
+import type { Half, Latents, StepInputs, Transformer } from "../models/networks.ts";
+import type { Grid } from "./Grid.ts";
 import type { ImageRequest } from "./ImageRequest.ts";
-import { type Grid, type Kind, positionsOf } from "./positions.ts";
-import type { Schedule } from "./schedule.ts";
-
-type Latents = Tensor<"float32">;
 
 /** A checked request, with the packed latents of any image to edit. */
 interface Job extends ImageRequest {
@@ -28,11 +25,11 @@ interface Job extends ImageRequest {
   readonly reference: Latents | undefined;
 }
 
-interface Parts {
-  readonly device: Device;
-  readonly kind: Kind;
-  readonly model: Transformer;
-  readonly schedule: Schedule;
+export interface Denoised {
+  /** `[1, tokens, latentWidth]`, which the caller disposes. */
+  readonly latents: Latents;
+  /** The device's mean time for a step after the first, which may have captured a graph. */
+  readonly stepMilliseconds: number | undefined;
 }
 
 /** With graphs for this many geometries, all are dropped. They share one arena, so each costs little. */
@@ -40,16 +37,20 @@ const MOST_GRAPHS = 32;
 
 /** Turns noise into an image's packed latents. */
 export class Denoiser implements Disposable {
-  readonly #parts: Parts;
+  readonly #device: Device;
+  readonly #model: ImageModel;
+  readonly #transformer: Transformer;
   readonly #arena: Arena;
   #step: Graphed<StepInputs, Latents, [noisy: number]>;
   /** The latest geometry's. */
   #angles: (RopeTable & { readonly key: string }) | undefined;
   #isDisposed = false;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    this.#arena = parts.device.arena();
+  constructor(device: Device, model: ImageModel, transformer: Transformer) {
+    this.#device = device;
+    this.#model = model;
+    this.#transformer = transformer;
+    this.#arena = device.arena();
     this.#step = this.#newStep();
   }
 
@@ -59,17 +60,18 @@ export class Denoiser implements Disposable {
   }
 
   #newStep(): Graphed<StepInputs, Latents, [noisy: number]> {
-    return graphed((inputs: StepInputs, noisy: number) => velocity(this.#parts.model, inputs, noisy), {
+    return graphed((inputs: StepInputs, noisy: number) => this.#transformer.velocity(inputs, noisy), {
       arena: this.#arena,
       maxEntries: MOST_GRAPHS + 1,
     });
   }
 
-  /** Gives handles of the caller's own. */
+  /** The RoPE table of a geometry, as new handles that the caller disposes. */
   #anglesFor(textTokens: number, grid: Grid): RopeTable {
-    const [{ device, kind, model }, key] = [this.#parts, [textTokens, grid.rows, grid.columns].join()];
+    const key = [textTokens, grid.rows, grid.columns].join();
     if (this.#angles?.key !== key) {
-      const { cos, sin } = ropeTable(device, positionsOf(kind, textTokens, grid), { axes: model.config.ropeAxes });
+      const positions = this.#model.positions(textTokens, grid);
+      const { cos, sin } = ropeTable(this.#device, positions, { axes: this.#transformer.ropeAxes });
       for (const it of [this.#angles?.cos, this.#angles?.sin]) it?.dispose();
       this.#angles = { key, cos: retain(cos), sin: retain(sin) };
     }
@@ -90,56 +92,66 @@ export class Denoiser implements Disposable {
     signal?.throwIfAborted();
   }
 
-  async #report(end: StreamEvent, progress: { done: number; total: number }, { onStep, signal }: Job): Promise<void> {
+  async #report(end: StreamEvent, done: number, { steps, onStep, signal }: Job): Promise<void> {
     await end.synchronize();
     // On the CPU nothing has waited, and a signal could not have been heard.
     await setImmediate();
     this.expectRunning(signal);
-    onStep?.(progress);
+    onStep?.({ done, total: steps });
     this.expectRunning(signal);
   }
 
-  /** `[1, tokens, 64]` */
-  async denoise(request: Job): Promise<Latents> {
-    const { device, kind, model, schedule } = this.#parts;
-    const { grid, steps, guidance } = request;
-    const { promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed, signal } = request;
-    this.expectRunning(signal);
+  /** Queues each step and reports its end. Gives `Denoised.stepMilliseconds`. */
+  async #runSteps(job: Job, queue: (step: number) => Promise<void>): Promise<number | undefined> {
+    const { steps } = job;
+    // On a GPU one step is always queued behind the one that is waited for, so the device never idles.
+    const ahead = this.#device.kind === "cpu" ? 0 : 1;
+    const ends: StreamEvent[] = [];
+    for (let step = 0; step < steps + ahead; step++) {
+      if (step < steps) {
+        await queue(step);
+        ends.push(this.#device.currentStream.record());
+      }
+      if (step >= ahead) await this.#report(ends[step - ahead], step - ahead + 1, job);
+    }
+    return steps > 1 ? (await ends[steps - 1].elapsedSince(ends[0])) / (steps - 1) : undefined;
+  }
+
+  async denoise(job: Job): Promise<Denoised> {
+    const { grid, steps, guidance, promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed } = job;
+    const { latentWidth, boundsGuidance = false } = this.#model.rules;
+    const device = this.#device;
+    const transformer = this.#transformer;
+    this.expectRunning(job.signal);
     const noisy = grid.rows * grid.columns;
-    const sigmas = schedule(steps, noisy);
+    const sigmas = this.#model.schedule(steps, noisy);
     const { prompts, ...own } = scope(() => {
       const half = (it: Tensor): Half => it.to(device).cast("bfloat16").select(0, 0);
-      const image = device.empty([reference ? 2 * noisy : noisy, CHANNELS], "bfloat16");
+      const image = device.empty([reference ? 2 * noisy : noisy, latentWidth], "bfloat16");
       if (reference) image.narrow(0, noisy, noisy).copyFrom(half(reference));
-      const shape = [noisy, CHANNELS];
+      const shape = [noisy, latentWidth];
       return {
-        ...{ image, front: image.narrow(0, 0, noisy) },
+        image,
+        noisyRows: image.narrow(0, 0, noisy),
         x: noise ? noise.to(device).cast("float32").clone().reshape(shape) : device.randn(shape, "float32", { seed }),
-        modulations: modulationsOf(model, device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
+        modulations: transformer.modulations(device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
         prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => ({
-          text: model.text.forward(half(it)),
+          text: transformer.embedText(half(it)),
           ...this.#anglesFor(it.shape[1], grid),
         })),
       };
     });
-    const { image, front, x, modulations } = own;
-    const guiding = negativeEmbeds && { guidance, isBounded: kind === "longcat" };
+    const { image, noisyRows, x, modulations } = own;
+    const guiding = negativeEmbeds && { guidance, isBounded: boundsGuidance };
     try {
-      // One step is always queued behind the one that is waited for, so the device never idles.
-      let earlier: StreamEvent | undefined;
-      for (let step = 0; step <= steps; step++) {
-        if (step < steps) {
-          scope(() => void front.copyFrom(x.cast("bfloat16")));
-          using modulation = modulations.select(0, step);
-          using velocity = await this.#velocity({ ...prompts[0], image, modulation }, noisy);
-          using negative = guiding && (await this.#velocity({ ...prompts[1], image, modulation }, noisy));
-          eulerStep({ x, velocity, negative }, { size: sigmas[step + 1] - sigmas[step], ...guiding, out: x }).dispose();
-        }
-        const latest = device.currentStream.record();
-        if (earlier) await this.#report(earlier, { done: step, total: steps }, request);
-        earlier = latest;
-      }
-      return x.reshape([1, noisy, CHANNELS]);
+      const stepMilliseconds = await this.#runSteps(job, async (step) => {
+        scope(() => void noisyRows.copyFrom(x.cast("bfloat16")));
+        using modulation = modulations.select(0, step);
+        using velocity = await this.#velocity({ ...prompts[0], image, modulation }, noisy);
+        using negative = guiding && (await this.#velocity({ ...prompts[1], image, modulation }, noisy));
+        eulerStep({ x, velocity, negative }, { size: sigmas[step + 1] - sigmas[step], ...guiding, out: x }).dispose();
+      });
+      return { latents: x.reshape([1, noisy, latentWidth]), stepMilliseconds };
     } finally {
       for (const it of [own, ...prompts]) disposeAll(it);
     }

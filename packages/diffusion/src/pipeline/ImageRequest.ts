@@ -10,9 +10,8 @@ import {
   STORED_FLOATS,
   unexpected,
 } from "@warpfuse/core/kit";
-import { CHANNELS, type TransformerConfig } from "../models/transformerConfig.ts";
+import type { Grid } from "./Grid.ts";
 import { type Pixels, readPicture, type Size } from "./pictures.ts";
-import type { Grid, Kind } from "./positions.ts";
 
 type Floats = Tensor<FloatDType | "float64">;
 
@@ -48,7 +47,11 @@ export interface ImageRequest {
 }
 
 const TENSORS = ["promptEmbeds", "pooledEmbeds", "negativeEmbeds", "noise"] as const;
-const [TOKEN_PIXELS, MOST_PIXELS, MOST_STEPS, MOST_TEXT_TOKENS, MOST_CHARACTERS] = [16, 4096, 1000, 512, 20_000];
+const TOKEN_PIXELS = 16;
+const MOST_PIXELS = 4096;
+const MOST_STEPS = 1000;
+const MOST_TEXT_TOKENS = 512;
+const MOST_CHARACTERS = 20_000;
 
 /** Of the largest picture. */
 export const MOST_TOKENS = (MOST_PIXELS / TOKEN_PIXELS) ** 2;
@@ -57,7 +60,8 @@ const refusal = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUM
 
 function tokensAcross(name: string, pixels: number): number {
   if (expectInteger(name, pixels, TOKEN_PIXELS, MOST_PIXELS) % TOKEN_PIXELS === 0) return pixels / TOKEN_PIXELS;
-  throw unexpected(name, `a multiple of ${TOKEN_PIXELS}`, pixels);
+  const below = pixels - (pixels % TOKEN_PIXELS);
+  throw unexpected(name, `a multiple of ${TOKEN_PIXELS}, such as ${below} or ${below + TOKEN_PIXELS}`, pixels);
 }
 
 /** What a request leaves to the model. */
@@ -67,12 +71,21 @@ export interface Defaults {
   readonly maxTextTokens: number;
 }
 
-/** No config says that LongCat is the distilled Turbo, so that goes by its name. */
-export function defaultsOf({ family, embedsGuidance }: TransformerConfig, isTurbo: boolean): Defaults {
-  if (family === "longcat") return { steps: isTurbo ? 8 : 50, guidance: isTurbo ? 1 : 4.5, maxTextTokens: 512 };
-  return embedsGuidance
-    ? { steps: 28, guidance: 3.5, maxTextTokens: 512 }
-    : { steps: 4, guidance: 0, maxTextTokens: 256 };
+/** What a model takes in a request. */
+export interface RequestRules {
+  /** The model's, for messages. */
+  readonly name: string;
+  readonly defaults: Defaults;
+  /** An embedded guidance is an input of the transformer. A classifier-free one, above 1, runs a negative prompt too. */
+  readonly guidance: "none" | "embedded" | "classifier-free";
+  /** Whether each token's guided velocity is shrunk to at most the norm of its unguided one. */
+  readonly boundsGuidance?: boolean;
+  /** Whether it needs an `image`, whose tokens follow the noisy ones. */
+  readonly edits: boolean;
+  /** The last axes of `promptEmbeds`, `pooledEmbeds` and `noise`. */
+  readonly textWidth: number;
+  readonly pooledWidth?: number | undefined;
+  readonly latentWidth: number;
 }
 
 export interface Settings extends Defaults {
@@ -90,7 +103,6 @@ function textsOf(request: ImageRequest, isGuided: boolean): Settings["texts"] {
   if ((prompt === undefined) === (promptEmbeds === undefined)) throw refusal("give either prompt or promptEmbeds");
   if (negativePrompt !== undefined && negativeEmbeds !== undefined)
     throw refusal("give either negativePrompt or negativeEmbeds");
-  if (negativePrompt !== undefined && !isGuided) throw refusal("negativePrompt needs LongCat, and a guidance above 1");
   const negative =
     negativePrompt ?? (isGuided && prompt !== undefined && negativeEmbeds === undefined ? "" : undefined);
   if (request.maxTextTokens !== undefined && (prompt ?? negative) === undefined)
@@ -101,43 +113,45 @@ function textsOf(request: ImageRequest, isGuided: boolean): Settings["texts"] {
   };
 }
 
-export function checkRequest(request: ImageRequest, kind: Kind, config: TransformerConfig, usual: Defaults): Settings {
+/** Gives whether a negative prompt runs. */
+function checkGuidance(guidance: number, { negativePrompt }: ImageRequest, rules: RequestRules): boolean {
+  const isClassifierFree = rules.guidance === "classifier-free";
+  if (!(Number.isFinite(guidance) && guidance >= 0)) throw unexpected("guidance", "a number of at least 0", guidance);
+  if (guidance > 0 && rules.guidance === "none") throw refusal(`${rules.name} takes no guidance`);
+  if (guidance < 1 && isClassifierFree) throw unexpected(`for ${rules.name}, guidance`, "at least 1", guidance);
+  const isGuided = isClassifierFree && guidance > 1;
+  if (negativePrompt === undefined || isGuided) return isGuided;
+  throw refusal(isClassifierFree ? "negativePrompt needs a guidance above 1" : `${rules.name} takes no negativePrompt`);
+}
+
+export function checkRequest(request: ImageRequest, rules: RequestRules): Settings {
   const others = "prompt negativePrompt maxTextTokens image width height steps guidance seed onStep signal".split(" ");
   expectKeys("request", request as unknown, [...TENSORS, ...others]);
-  const {
-    steps = usual.steps,
-    guidance = usual.guidance,
-    maxTextTokens = usual.maxTextTokens,
-    seed,
-    noise,
-    onStep,
-    signal,
-  } = request;
-  if ((request.image !== undefined) !== (kind === "longcat-edit")) {
-    throw refusal(kind === "longcat-edit" ? "this model edits, so it needs an image" : "this model takes no image");
-  }
+  const { defaults } = rules;
+  const { steps = defaults.steps, guidance = defaults.guidance, maxTextTokens = defaults.maxTextTokens } = request;
+  const { seed, noise, onStep, signal } = request;
+  if ((request.image !== undefined) !== rules.edits)
+    throw refusal(`${rules.name} ${rules.edits ? "edits, so it needs an image" : "takes no image"}`);
   for (const name of ["width", "height"] as const) if (request[name] !== undefined) tokensAcross(name, request[name]);
-  if (!(Number.isFinite(guidance) && guidance >= 0)) throw unexpected("guidance", "a number of at least 0", guidance);
-  if (guidance > 0 && usual.guidance === 0) throw refusal("this model takes no guidance");
-  if (guidance < 1 && kind !== "flux") throw unexpected("for LongCat, guidance", "at least 1", guidance);
+  const isGuided = checkGuidance(guidance, request, rules);
   if (seed !== undefined && noise !== undefined) throw refusal("give either seed or noise");
   if (seed !== undefined) expectInteger("seed", seed, 0, Number.MAX_SAFE_INTEGER);
   expectCallback("onStep", onStep);
   expectSignal(signal);
 
-  const isGuided = kind !== "flux" && guidance > 1;
   const texts = textsOf(request, isGuided);
-  const text = [1, "T", config.textWidth];
+  const text = [1, "T", rules.textWidth];
   const shapes = {
     promptEmbeds: !("promptEmbeds" in texts) && text,
-    pooledEmbeds: !("promptEmbeds" in texts) && config.pooledWidth && [1, config.pooledWidth],
+    pooledEmbeds: !("promptEmbeds" in texts) && rules.pooledWidth && [1, rules.pooledWidth],
     negativeEmbeds: isGuided && !("negativeEmbeds" in texts) && text,
-    noise: noise !== undefined && [1, "tokens", CHANNELS],
+    noise: noise !== undefined && [1, "tokens", rules.latentWidth],
   };
   for (const name of TENSORS) {
-    const [tensor, shape] = [request[name], shapes[name]];
+    const tensor = request[name];
+    const shape = shapes[name];
     if (!shape && tensor !== undefined)
-      throw refusal(`${name} has no place in this request to ${kind}, with a guidance of ${guidance}`);
+      throw refusal(`${name} has no place in this request to ${rules.name}, with a guidance of ${guidance}`);
     if (!shape) continue;
     expectTensor(name, tensor);
     expectDims(name, tensor, shape);
@@ -169,6 +183,6 @@ export async function readSource(request: ImageRequest): Promise<Pixels | undefi
 
 export function gridOf({ width, height }: Size, { noise }: ImageRequest): Grid {
   const grid = { rows: tokensAcross("height", height), columns: tokensAcross("width", width) };
-  expectDims("noise", noise, [1, grid.rows * grid.columns, CHANNELS]);
+  expectDims("noise", noise, [1, grid.rows * grid.columns, "width"]);
   return grid;
 }

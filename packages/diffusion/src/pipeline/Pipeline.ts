@@ -4,22 +4,19 @@ import { attributed, limitArguments, showBytes } from "@warpfuse/core/kit";
 import { roomOn } from "@warpfuse/layers";
 import { EncoderMemory } from "../encoders/EncoderMemory.ts";
 import type { PromptEncoder, PromptJob } from "../encoders/PromptEncoder.ts";
-import type { Models } from "../models/loadModels.ts";
-import { type Half, stepBytes } from "../models/transformer.ts";
-import { bytesOf, decode, decodingBytes, encode } from "../models/vae.ts";
+import type { ImageModel } from "../families/Family.ts";
+import type { Networks } from "../models/loadNetworks.ts";
+import type { Half, Latents } from "../models/networks.ts";
 import { Denoiser } from "./Denoiser.ts";
-import { checkRequest, type Defaults, gridOf, type ImageRequest, readSource, type Settings } from "./ImageRequest.ts";
+import type { Grid } from "./Grid.ts";
+import { checkRequest, gridOf, type ImageRequest, readSource, type Settings } from "./ImageRequest.ts";
 import { Picture, type Pixels, type Size } from "./pictures.ts";
-import type { Grid, Kind } from "./positions.ts";
-import type { Schedule } from "./schedule.ts";
 
 /** @internal */
 export interface PipelineParts {
   readonly device: Device;
-  readonly kind: Kind;
-  readonly defaults: Defaults;
-  readonly schedule: Schedule;
-  readonly models: Models;
+  readonly model: ImageModel;
+  readonly networks: Networks;
   /** Called for the first prompt. */
   openEncoder(signal: AbortSignal | undefined): Promise<PromptEncoder>;
   onLoad?(done: number, total: number): void;
@@ -37,7 +34,7 @@ export class Pipeline implements Disposable {
   /** @internal */
   constructor(parts: PipelineParts) {
     this.#parts = parts;
-    this.#denoiser = new Denoiser({ ...parts, model: parts.models.transformer });
+    this.#denoiser = new Denoiser(parts.device, parts.model, parts.networks.transformer);
     this.#memory = new EncoderMemory(parts.device);
   }
 
@@ -45,8 +42,8 @@ export class Pipeline implements Disposable {
     const owned: Tensor[] = [];
     const own = (tensor: Half): Half => owned[owned.push(tensor) - 1] as Half;
     try {
-      const { kind, defaults, models } = this.#parts;
-      const settings = checkRequest(request, kind, models.transformer.config, defaults);
+      const { model, networks } = this.#parts;
+      const settings = checkRequest(request, model.rules);
       const image = await readSource(request);
       const { width = 1024, height = 1024 } = image ?? request;
       const grid = gridOf({ width, height }, request);
@@ -55,10 +52,11 @@ export class Pipeline implements Disposable {
       using reference = image && this.#encode(image);
       const embeddings = await this.#embed(request, settings, { image, reserve, own });
       const { seed = request.noise ? undefined : randomInt(2 ** 47) } = request;
-      using latents = await this.#denoiser.denoise({ ...request, ...settings, ...embeddings, seed, grid, reference });
-      using bytes = scope(() => bytesOf(decode(models.vae, latents, grid.rows)));
+      const denoised = await this.#denoiser.denoise({ ...request, ...settings, ...embeddings, seed, grid, reference });
+      using latents = denoised.latents;
+      using bytes = networks.vae.decode(latents, grid);
       const [pixels, values] = await Promise.all([bytes.toBytes(), latents.toArray()]);
-      return new Picture({ width, height, pixels }, values, seed);
+      return new Picture({ width, height, pixels }, values, seed, denoised.stepMilliseconds);
     } catch (error) {
       throw attributed("generate", error);
     } finally {
@@ -67,7 +65,7 @@ export class Pipeline implements Disposable {
   }
 
   dispose(): void {
-    for (const it of [this.#denoiser, this.#memory, ...this.#parts.models.owned]) it[Symbol.dispose]();
+    for (const it of [this.#denoiser, this.#memory, ...this.#parts.networks.owned]) it[Symbol.dispose]();
   }
 
   [Symbol.dispose](): void {
@@ -76,14 +74,9 @@ export class Pipeline implements Disposable {
 
   /** Gives what the steps and the decoder take together, since graphs keep their memory. */
   #makeRoom(size: Size, { rows, columns }: Grid): number {
-    const {
-      device,
-      kind,
-      models: { transformer, vae },
-    } = this.#parts;
-    const bytes =
-      stepBytes(transformer, (kind === "longcat-edit" ? 2 : 1) * rows * columns) +
-      decodingBytes(vae.config, size.width * size.height);
+    const { device, model, networks } = this.#parts;
+    const imageTokens = (model.rules.edits ? 2 : 1) * rows * columns;
+    const bytes = networks.transformer.stepBytes(imageTokens) + networks.vae.decodingBytes(size.width * size.height);
     this.#memory.makeRoom(bytes);
     const room = roomOn(device);
     if (bytes <= room.bytes) return bytes;
@@ -91,9 +84,9 @@ export class Pipeline implements Disposable {
     throw new WarpfuseError("ERR_OUT_OF_MEMORY", `${need}, and ${room.name} has room for ${showBytes(room.bytes)}`);
   }
 
-  #encode({ width, height, pixels }: Pixels): Tensor<"float32"> {
-    const { device, models } = this.#parts;
-    return scope(() => encode(models.vae, device.fromBytes(pixels, [height, width, 3], "uint8")));
+  #encode({ width, height, pixels }: Pixels): Latents {
+    const { device, networks } = this.#parts;
+    return scope(() => networks.vae.encode(device.fromBytes(pixels, [height, width, 3], "uint8")));
   }
 
   async #embed(

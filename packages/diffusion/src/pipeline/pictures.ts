@@ -51,17 +51,28 @@ export class Picture implements Size {
   readonly pixels: Uint8Array;
   /** The last packed latents. */
   readonly latents: Float32Array;
-
   /** What its noise came from, unless the request gave that. */
   readonly seed: number | undefined;
+  readonly #stepMilliseconds: number | undefined;
 
   /** @internal */
-  constructor({ width, height, pixels }: Pixels, latents: Float32Array, seed: number | undefined) {
+  constructor(
+    { width, height, pixels }: Pixels,
+    latents: Float32Array,
+    seed: number | undefined,
+    stepMilliseconds?: number,
+  ) {
     this.width = width;
     this.height = height;
     this.pixels = pixels;
     this.latents = latents;
     this.seed = seed;
+    this.#stepMilliseconds = stepMilliseconds;
+  }
+
+  /** The device's mean time for the steps after the first, if there were any. */
+  get stepMilliseconds(): number | undefined {
+    return this.#stepMilliseconds;
   }
 
   /** As PNG, JPEG or WebP, by the path's ending. If it fails, a file that was there stays. */

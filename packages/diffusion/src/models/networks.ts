@@ -1,0 +1,63 @@
+// What the loader and the pipeline need of a transformer and of an autoencoder, whatever their architecture.
+import type { Device, Tensor } from "@warpfuse/core";
+import type { Loaded, WeightTable } from "@warpfuse/layers";
+import type { RopeTable } from "@warpfuse/ops";
+import type { Grid } from "../pipeline/Grid.ts";
+
+export type Half = Tensor<"bfloat16">;
+
+/** Packed, with a row for each token. */
+export type Latents = Tensor<"float32">;
+
+export interface StepInputs extends RopeTable {
+  /** `[T, width]`, from `embedText`. */
+  readonly text: Half;
+  /** `[S, latentWidth]`: the noisy tokens, then any of a reference. */
+  readonly image: Half;
+  /** One row of `modulations`. */
+  readonly modulation: Half;
+}
+
+export interface Transformer {
+  /** How a head's width is shared among a position's coordinates. */
+  readonly ropeAxes: readonly number[];
+  /** From the encoder's `[T, textWidth]` to `[T, width]`. */
+  embedText(embeddings: Half): Half;
+  /** `[steps, chunks, width]`: every block's shifts, scales and gates for all steps, so that their weights are read once. */
+  modulations(device: Device, sigmas: readonly number[], guidance: number, pooled?: Half): Half;
+  /** The velocity of the image's first `noisy` tokens, `[noisy, latentWidth]`. It is captured in a graph. */
+  velocity(inputs: StepInputs, noisy: number): Latents;
+  /** About the memory of a step's activations. */
+  stepBytes(imageTokens: number): number;
+}
+
+export interface Autoencoder {
+  /** From a picture's bytes, `[H, W, 3]`, to the mode of their latents, `[1, tokens, latentWidth]`. */
+  encode(bytes: Tensor<"uint8">): Latents;
+  /** From latents to a picture's bytes, row by row. */
+  decode(latents: Latents, grid: Grid): Tensor<"uint8">;
+  /** About the memory of `decode`'s activations. */
+  decodingBytes(pixels: number): number;
+}
+
+/** Weights that load together. */
+export interface WeightGroup {
+  readonly table: WeightTable;
+  /** Whether `quantize` applies to its linear layers. */
+  readonly isQuantizable?: boolean;
+  /** Brings a stored tensor into the form that the forward pass reads, or gives false where it has it. Runs in a scope. */
+  prepare?(stored: Tensor): Tensor | false;
+}
+
+export interface NetworkOptions {
+  readonly attention?: "fp8" | undefined;
+}
+
+/** A network before it is loaded. */
+export interface Blueprint<Network> {
+  readonly groups: readonly WeightGroup[];
+  /** Tensors that a checkpoint may hold besides. */
+  readonly unread?: RegExp;
+  /** `loaded` gives the weights of a group's table. */
+  assemble(loaded: <Table extends WeightTable>(table: Table) => Loaded<Table>, options: NetworkOptions): Network;
+}

@@ -1,0 +1,14 @@
+/** A picture's size in tokens. */
+export interface Grid {
+  readonly rows: number;
+  readonly columns: number;
+}
+
+/** `[plane, row, column]` for each token, row by row. Rows and columns count from `first`. */
+export function gridPositions({ rows, columns }: Grid, plane: number, first: number): number[][] {
+  return Array.from({ length: rows * columns }, (_, i) => [
+    plane,
+    first + Math.floor(i / columns),
+    first + (i % columns),
+  ]);
+}
