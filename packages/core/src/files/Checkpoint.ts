@@ -45,7 +45,7 @@ export class Checkpoint {
 
   private constructor(given: Headers, { places, shards, failures, configPath, config }: Surroundings) {
     const stored = [...shards.values()].flatMap(({ entries }) => [...entries.values()]);
-    const unindexed = stored.filter(({ name }) => !places.has(name));
+    const unindexed = stored.filter(({ name }) => !shards.get(places.get(name) ?? "")?.entries.has(name));
     const chosenNames = new Set(given.wanted.map(({ name }) => name));
     this.chosen = listingOf(given.wanted, shards.values());
     this.paths = [...new Set([given.path, ...places.values()])];
@@ -82,10 +82,12 @@ export class Checkpoint {
     return origins.get(metadata);
   }
 
-  /** Every tensor in the files that were given, chosen or not, and even if their index leaves it out. */
+  /** Every tensor in the files that were given, chosen or not, whatever their index leaves out, misplaces or adds. */
   list(): TensorListing {
     for (const [path, failure] of this.failures) if (this.#givenPaths.has(path)) throw failure;
-    const stored = [...this.#places].filter(([, path]) => this.#givenPaths.has(path)).map(([name]) => this.entry(name));
+    const stored = [...this.#places]
+      .filter(([, path]) => this.#givenPaths.has(path))
+      .flatMap(([name, path]) => this.#shards.get(path)?.entries.get(name) ?? []);
     return { ...listingOf(stored, []), metadata: this.chosen.metadata };
   }
 

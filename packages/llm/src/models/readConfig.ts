@@ -40,6 +40,9 @@ const FIXED: Readonly<Record<string, readonly unknown[]>> = {
   per_layer_config: [],
 };
 
+/** An architecture with another head than a language model's, such as LlamaForSequenceClassification. */
+const OTHER_TASK = /For(?!CausalLM|ConditionalGeneration)[A-Z]/;
+
 const size = z.int().positive();
 const headSize = size.max(256).multipleOf(16).default(128);
 const fields = z.object({
@@ -115,8 +118,9 @@ function familyOf({ model_type, architectures }: JsonObject): { name: string; de
   }
   expectOneOf("model_type", model_type, [...FAMILIES.keys()]);
   const family = FAMILIES.get(model_type) as { name: string; defaults: JsonObject };
-  const generators = [`${family.name}ForCausalLM`, `${family.name}ForConditionalGeneration`];
-  for (const it of [architectures ?? []].flat()) expectOneOf("the architecture", it, generators);
+  // Trainers save the name of their own wrapper, so as in transformers only `model_type` chooses the arithmetic.
+  const otherTask = [architectures].flat().find((it) => typeof it === "string" && OTHER_TASK.test(it));
+  if (otherTask) throw formatError(`the architecture is ${show(otherTask)}, which does not generate text`);
   return family;
 }
 

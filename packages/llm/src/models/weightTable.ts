@@ -10,12 +10,15 @@ import {
 import type { DecoderConfig } from "./DecoderConfig.ts";
 import { type Shard, shardOf } from "./shard.ts";
 
-/** Not read: the vision tower, RoPE's frequencies, scales for a quantised KV cache, ComfyUI's mark. */
-const HARMLESS = /^model\.visual\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)scaled_fp8$/;
+/** Not read: the vision tower, a value head, RoPE's frequencies, scales for a quantised KV cache, ComfyUI's mark. */
+const HARMLESS = /(^|\.)visual\.|^v_head\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)scaled_fp8$/;
+
+/** Captures where the text model lies. Some versions of transformers repeat `language_model.` as they save. */
+const FIRST_LAYER = /^((?:model\.)?(?:language_model\.)*)layers\.0\./;
 
 /** The tensors that a checkpoint may hold besides the table's. */
 export function harmlessTensors(hasDrafts: boolean): RegExp {
-  return hasDrafts ? HARMLESS : new RegExp(`^mtp\\.|${HARMLESS.source}`);
+  return hasDrafts ? HARMLESS : new RegExp(`(^|\\.)mtp\\.|${HARMLESS.source}`);
 }
 
 const rows = (...stretches: Stretch[]): Share => ({ dim: 0, stretches });
@@ -92,10 +95,13 @@ export interface TableOptions {
 export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   const { vocabulary, width, isTied, layers } = config;
   const { names = [], hasDrafts, shard = shardOf(config) } = options;
-  const at = names.some((name) => name.startsWith("model.language_model.")) ? "model.language_model." : "model.";
-  const hasHead = !isTied || names.includes("lm_head.weight");
+  const at = names.map((name) => FIRST_LAYER.exec(name)?.[1]).find((it) => it !== undefined) ?? "model.";
+  // Of two tied tensors, either may be the one that was saved.
+  const tied = [`${at}embed_tokens.weight`, "lm_head.weight"].filter((it) => names.includes(it));
+  const embeddings = (isTied && tied[0]) || `${at}embed_tokens.weight`;
+  const hasHead = !isTied || tied.length === 2;
   return {
-    embeddings: new TensorRule(`${at}embed_tokens.weight`, [vocabulary, width], rows(shard.tokens)),
+    embeddings: new TensorRule(embeddings, [vocabulary, width], rows(shard.tokens)),
     head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width], rows(shard.tokens)) : undefined,
     layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config, shard)),
     norm: new TensorRule(`${at}norm.weight`, [width]),
