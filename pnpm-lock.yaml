@@ -96,17 +96,29 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../packages/core
+      '@warpfuse/float-gemm':
+        specifier: workspace:^
+        version: link:../packages/float-gemm
       '@warpfuse/layers':
         specifier: workspace:^
         version: link:../packages/layers
       '@warpfuse/nccl':
         specifier: workspace:^
         version: link:../packages/nccl
+      '@warpfuse/ops':
+        specifier: workspace:^
+        version: link:../packages/ops
       '@warpfuse/swiglu-mxfp8':
         specifier: workspace:^
         version: link:../packages/swiglu-mxfp8
 
   packages/attention-kit: {}
+
+  packages/checkpoint-kit:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
 
   packages/cli:
     dependencies:
@@ -198,6 +210,9 @@ importers:
 
   packages/float-gemm:
     devDependencies:
+      '@warpfuse/checkpoint-kit':
+        specifier: workspace:*
+        version: link:../checkpoint-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
@@ -244,6 +259,9 @@ importers:
 
   packages/int8-gemm-bias:
     devDependencies:
+      '@warpfuse/checkpoint-kit':
+        specifier: workspace:*
+        version: link:../checkpoint-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
@@ -253,6 +271,9 @@ importers:
 
   packages/layers:
     devDependencies:
+      '@warpfuse/checkpoint-kit':
+        specifier: workspace:*
+        version: link:../checkpoint-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
@@ -271,9 +292,6 @@ importers:
       '@warpfuse/ops':
         specifier: workspace:^
         version: link:../ops
-      '@warpfuse/paged-attention':
-        specifier: workspace:^
-        version: link:../paged-attention
       '@warpfuse/sdpa-d192':
         specifier: workspace:^
         version: link:../sdpa-d192
@@ -284,6 +302,9 @@ importers:
         specifier: ^4.6.7
         version: 4.6.7
     devDependencies:
+      '@warpfuse/checkpoint-kit':
+        specifier: workspace:*
+        version: link:../checkpoint-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core

@@ -1,6 +1,7 @@
 // A denoising loop over Flux's single-stream blocks, with INT8 weights, as one graph.
 import { device, graphed, scope } from "@warpfuse/core";
-import { loadFluxSingleBlock, ropeTable, scaledAdd } from "@warpfuse/layers";
+import { loadFluxSingleBlock, ropeTable } from "@warpfuse/layers";
+import { scaledAdd } from "@warpfuse/ops";
 import { fluxWeights, loadStack } from "./randomWeights.js";
 
 const gpu = device();

@@ -1,8 +1,9 @@
 // One verify step of Qwen3.5-27B's Gated DeltaNet layers, with the heads shared among the ranks.
 // torchrun --nproc-per-node 4 --no-python node examples/fourRanks.js /shared/folder/nccl-id
 import { graphed } from "@warpfuse/core";
-import { loadGatedDeltaNet, rmsNorm, scaledAdd } from "@warpfuse/layers";
+import { loadGatedDeltaNet } from "@warpfuse/layers";
 import { communicator as join } from "@warpfuse/nccl";
+import { rmsNorm, scaledAdd } from "@warpfuse/ops";
 import { loadStack, qwenWeights } from "./randomWeights.js";
 
 const communicator = await join({ idFile: process.argv[2] });

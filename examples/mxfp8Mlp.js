@@ -1,6 +1,6 @@
 // Quantises what an MLP's training step multiplies: its activations on the way forward, its gradients on the way back.
 import { device } from "@warpfuse/core";
-import { linear } from "@warpfuse/layers";
+import { floatGemm } from "@warpfuse/float-gemm";
 import { dequantizeMxfp8, quantizeMxfp8, swigluMxfp8, swigluMxfp8Backward } from "@warpfuse/swiglu-mxfp8";
 
 const gpu = device();
@@ -10,7 +10,7 @@ const weight = gpu.randn([2 * hidden, width], "bfloat16", { seed: 2, std: width 
 const grad = gpu.randn([tokens, hidden], "bfloat16", { seed: 3 });
 
 // Rows feed the next product, and columns the weight's gradient.
-const x = linear({ x: input, weight });
+const x = floatGemm({ a: input, weight });
 const quantized = {
   input: quantizeMxfp8({ x: input }, { layout: "both" }),
   activations: swigluMxfp8({ x }, { layout: "both" }),

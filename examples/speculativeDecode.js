@@ -1,7 +1,8 @@
 // Speculative decoding through Qwen3.5's Gated DeltaNet layers. Requests join, leave and reuse slots.
 // Random activations stand in for the drafter, and a coin for the sampler.
 import { device, graphed, padToBucket, scope } from "@warpfuse/core";
-import { loadGatedDeltaNet, rmsNorm, scaledAdd } from "@warpfuse/layers";
+import { loadGatedDeltaNet } from "@warpfuse/layers";
+import { rmsNorm, scaledAdd } from "@warpfuse/ops";
 import { loadStack, qwenWeights } from "./randomWeights.js";
 
 const gpu = device();

@@ -19,14 +19,14 @@ const quantize = oneOf(undefined, "int8", "fp8")(flags.quantize, "--quantize");
 const [KEYS, TOKENS, LONG_PROMPT] = flags.tiny ? [16, 8, 64] : [1024, 64, 8192];
 const gpu = device(flags.tiny ? undefined : "cuda");
 
-/** The launches of the decoding graph by operation: kernels, library calls, and fills and copies of scratch. */
+/** The launches of the decoding graph by operation: kernels, and fills and copies of scratch. */
 function countLaunches(): Record<string, number> {
   const plans = callsOfStep(runner).plans(gpu.kind === "cuda" ? targetOf(gpu) : H100);
   const counts: Record<string, number> = {};
-  for (const { plan, scratches, libraryCall } of plans) {
+  for (const { plan, scratches } of plans) {
     assert.deepEqual(plan.copies, [], `${plan.op} copies an operand`);
     const fills = scratches.filter(({ zeros }) => zeros === "filled").length;
-    counts[plan.op] = (counts[plan.op] ?? 0) + plan.launches.length + fills + (libraryCall ? 1 : 0);
+    counts[plan.op] = (counts[plan.op] ?? 0) + plan.launches.length + fills;
   }
   return counts;
 }

@@ -44,7 +44,7 @@ function sanitizer(tool: string, pattern = SMALL, env: Step["env"] = {}): Step {
   return { command, env: { WARPFUSE_POOL: "0", ...env } };
 }
 
-/** Forcing PTX would make the driver compile all of cuBLAS, and NVRTC gives none, so that step is for these alone. */
+/** NVRTC gives no PTX, so the step that forces PTX is for these alone. */
 const kernels = packages.filter((name) => existsSync(`packages/${name}/src/workloads.ts`));
 const others = packages.filter((name) => !kernels.includes(name));
 const withOracle = packages.filter((name) => existsSync(`tools/oracle/full_size/${name.replaceAll("-", "_")}.py`));

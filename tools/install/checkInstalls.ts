@@ -30,8 +30,7 @@ function checkRootDependencies(): void {
 
 /** A kernel's page installs it with core alone. */
 function checkKernelsStandAlone(): void {
-  const isKernel = (name: string): boolean =>
-    existsSync(`packages/${name}/native`) && !["core", "layers", "nccl"].includes(name);
+  const isKernel = (name: string): boolean => existsSync(`packages/${name}/native`) && !["core", "nccl"].includes(name);
   for (const name of packageNames().filter(isKernel))
     assert.equal(installOf(`packages/${name}/README.md`), `./warpfuse-core.tgz ./warpfuse-${name}.tgz`);
 }

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { scope } from "@warpfuse/core";
-import { loadFluxSingleBlock, ropeTable, scaledAdd } from "@warpfuse/layers";
+import { loadFluxSingleBlock, ropeTable } from "@warpfuse/layers";
+import { scaledAdd } from "@warpfuse/ops";
 import { describeDevices } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { fluxWeights, loadStack } from "../../../examples/randomWeights.js";

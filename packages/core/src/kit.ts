@@ -1,8 +1,4 @@
 // What the author of a kernel package, a benchmark or a tool needs beyond the main entry.
-export { Conversion, type ConversionOptions, checkConversion, type Part } from "./convert/Conversion.ts";
-export type { Patterns, SkippedLayer } from "./convert/chooseLayers.ts";
-export { sampledError } from "./convert/sampledError.ts";
-export { writeModelFolder } from "./convert/writeModelFolder.ts";
 export type { HostTensor } from "./cpu/HostTensor.ts";
 export { tanhGelu } from "./cpu/tanhGelu.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
@@ -12,7 +8,7 @@ export { type Operand, VECTOR_BYTES } from "./cuda/Operand.ts";
 export { openLibrary } from "./cuda/openLibrary.ts";
 export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { TensorMap } from "./cuda/TensorMap.ts";
-export { FLOATS, itemBytes } from "./dtypes/dtype.ts";
+export { FLOATS, itemBytes, STORED_FLOATS } from "./dtypes/dtype.ts";
 export { MINIFLOATS, powerOfTwo, roundEven } from "./dtypes/Minifloat.ts";
 export {
   expectCallback,
@@ -28,18 +24,14 @@ export {
   unexpected,
 } from "./expectations.ts";
 export { Checkpoint } from "./files/Checkpoint.ts";
-export { formatError } from "./files/InputFile.ts";
+export { fileError, formatError } from "./files/InputFile.ts";
 export { isAmongFiles } from "./files/isAmongFiles.ts";
 export { parseJson, readJsonFile } from "./files/json.ts";
 export { expectPath } from "./files/listTensors.ts";
 export { loadEntries } from "./files/loadTensors.ts";
 export type { WrittenEntry } from "./files/safetensors.ts";
 export { expectSafetensorsName, writeSafetensors } from "./files/saveTensors.ts";
-export { type LayerTensors, tensorsUnder } from "./files/tensorsUnder.ts";
-export { writeAtomically, writeWatchers } from "./files/writeAtomically.ts";
-export { foreignTensor, unexpectedTensors } from "./formats/foreignTensors.ts";
-export { type LinearFormat, linearFormat, STORED_FLOATS } from "./formats/linearFormat.ts";
-export { declaredFormat, declaresQuantization } from "./formats/quantizationConfig.ts";
+export { writeAtomically, writeFolderAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
@@ -75,7 +67,7 @@ export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
 export { parseWith, problemOf, type Schema, type SchemaIssue } from "./schemas.ts";
 export { cacheFolder } from "./settings.ts";
-export { expectArguments, limitArguments } from "./surplusArguments.ts";
+export { expectArguments, expectMethodArguments, limitArguments } from "./surplusArguments.ts";
 export { broadcast } from "./tensor/broadcast.ts";
 export { product, sameShape } from "./tensor/Layout.ts";
 export { retain } from "./tensor/retain.ts";

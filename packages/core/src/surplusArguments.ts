@@ -18,7 +18,9 @@ export function meantArguments<Args extends unknown[]>(args: Args): Args {
   return args.length === 3 && isFromCollection(args) ? (args.slice(0, 1) as Args) : args;
 }
 
-function refuseBeyond(name: string, args: ArrayLike<unknown>, most: number): void {
+/** Refuses a method's arguments past the first `most`, as in `fill(value, start)`. */
+export function expectMethodArguments(name: string, args: ArrayLike<unknown>, most: number): void {
+  if (args.length <= most) return;
   const at = Array.from(args).findIndex((it, i) => i >= most && it !== undefined);
   if (at < 0 || isFromCollection(args)) return;
   const taken = ["no arguments", "1 argument"][most] ?? `${most} arguments`;
@@ -27,7 +29,7 @@ function refuseBeyond(name: string, args: ArrayLike<unknown>, most: number): voi
 
 /** Refuses a function's arguments past the first `most`. The index that `Array.from(list, fn)` adds is let through. */
 export function expectArguments(name: string, args: ArrayLike<unknown>, most: number): void {
-  if (args.length > most && !(args.length === 2 && Number.isInteger(args[1]))) refuseBeyond(name, args, most);
+  if (args.length > most && !(args.length === 2 && Number.isInteger(args[1]))) expectMethodArguments(name, args, most);
 }
 
 /** `fn`, refusing arguments past the first `most`. If `fn` is async, the refusal is a rejection. */
@@ -35,7 +37,7 @@ export function withArity<F extends Callable>(name: string, most: number, fn: F)
   function limited(this: unknown, ...args: never[]): unknown {
     if (args.length <= most) return fn.apply(this, args);
     try {
-      refuseBeyond(name, args, most);
+      expectMethodArguments(name, args, most);
     } catch (error) {
       if (fn.constructor.name === "AsyncFunction") return Promise.reject(error);
       throw error;

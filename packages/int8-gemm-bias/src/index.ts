@@ -1,6 +1,6 @@
 export type { FloatDType } from "@warpfuse/core";
-export type { SkippedLayer } from "@warpfuse/core/kit";
 export { ROTATE_GROUPS } from "@warpfuse/core/kit";
+export type { ConversionOptions, SkippedLayer } from "#checkpoint-kit";
 export type { Int8Gemm, Int8GemmInputs, Int8GemmOptions } from "./gemm/contract.ts";
 export { int8Gemm } from "./gemm/int8Gemm.ts";
 export { type ForwardOptions, Int8Linear, type Int8Weights, quantizeLinear } from "./layer/Int8Linear.ts";

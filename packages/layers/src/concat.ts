@@ -19,7 +19,7 @@ export function concat<D extends DType>(parts: readonly Tensor<D>[], dim: number
   return whole;
 }
 
-/** Views of consecutive stretches of `dim`. */
+/** Views of consecutive ranges of `dim`. */
 export function split<D extends DType>(tensor: Tensor<D>, dim: number, sizes: readonly number[]): Tensor<D>[] {
   expectArguments("split", arguments, 3);
   let end = 0;

@@ -1,10 +1,17 @@
 // A transformer layer with an RMS norm before each half, as language models and most text encoders have it.
 import type { FloatDType, Tensor } from "@warpfuse/core";
 import { addRmsNorm, type OffsetNormOptions } from "@warpfuse/ops";
-import type { Stretch } from "./linearWeights.ts";
-import type { Projection } from "./Projection.ts";
-import type { Activations } from "./products.ts";
-import { ProjectionRule, type Share, TensorRule, type WeightTable } from "./weights/WeightTable.ts";
+import type { Range } from "./formats/matrices.ts";
+import type { Activations } from "./formats/WeightFormat.ts";
+import type { LinearLayer } from "./LinearLayer.ts";
+import {
+  columnShare,
+  ProjectionRule,
+  rowShare,
+  type Share,
+  TensorRule,
+  type WeightTable,
+} from "./weights/WeightTable.ts";
 
 type Half = Tensor<"bfloat16">;
 
@@ -13,8 +20,8 @@ export type ResidualStream = { readonly x: Half; readonly residual?: Half };
 
 export interface GatedMlp {
   readonly mlpNorm: Tensor<FloatDType>;
-  readonly gateUp: Projection;
-  readonly down: Projection;
+  readonly gateUp: LinearLayer;
+  readonly down: LinearLayer;
 }
 
 /** Half of a layer: `branch` gets the normed stream, in the format of the projection that reads it. Use it in a scope. */
@@ -22,7 +29,7 @@ export function normedBranch(
   stream: ResidualStream,
   weight: Tensor<FloatDType>,
   norm: OffsetNormOptions,
-  { format }: Projection,
+  { format }: LinearLayer,
   branch: (x: Activations) => Half,
 ): Required<ResidualStream> {
   const normed = addRmsNorm({ ...stream, weight }, { ...norm, ...format });
@@ -74,10 +81,9 @@ export function layerRules<Mixer extends WeightTable>(
   at: string,
   mixer: Mixer,
   { width, mlpWidth, hasMlpBias: hasBias }: MlpSizes,
-  kept: Stretch = [0, mlpWidth],
+  kept: Range = [0, mlpWidth],
 ): { mixer: Mixer } & Record<"mixerNorm" | "mlpNorm", TensorRule> & Record<"gateUp" | "down", ProjectionRule> {
-  const [rows, columns] = ([0, 1] as const).map((dim) => ({ dim, stretches: [kept] }));
-  const shares = { gate_proj: rows, up_proj: rows, down_proj: columns };
+  const shares = { gate_proj: rowShare(kept), up_proj: rowShare(kept), down_proj: columnShare(kept) };
   return {
     mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
     mixer,

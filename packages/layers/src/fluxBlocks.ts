@@ -4,19 +4,19 @@ import type { FloatDType, Tensor } from "@warpfuse/core";
 import { adaLayerNorm, type HalfDType, type RopeTable, scaledAdd } from "@warpfuse/ops";
 import { jointAttention } from "@warpfuse/sdpa-d192";
 import { split } from "./concat.ts";
-import type { Projection } from "./Projection.ts";
-import type { Activations } from "./products.ts";
+import type { Activations } from "./formats/WeightFormat.ts";
+import type { LinearLayer } from "./LinearLayer.ts";
 
 type Half = Tensor<HalfDType>;
 
-export interface SingleBlock extends Readonly<Record<"qkv" | "up" | "output", Projection>> {
+export interface SingleBlock extends Readonly<Record<"qkv" | "up" | "output", LinearLayer>> {
   /** Of queries, and of keys. */
   readonly norms: readonly Tensor<FloatDType>[];
 }
 
 /** The weights of the text, or of the image, in a joint block. */
 export interface JointStream extends SingleBlock {
-  readonly down: Projection;
+  readonly down: LinearLayer;
 }
 
 /** What all blocks of a pass share. */
@@ -32,7 +32,7 @@ const inHeads = (x: Half): Half => x.reshape([1, x.shape[0], x.shape[1] / HEAD_S
 const roomFor = ({ device, shape, dtype }: Half, columns: number): Half => device.empty([shape[0], columns], dtype);
 
 /** `x += gate * projection(input)` */
-function addGated(x: Half, gate: Half, projection: Projection, input: Half | Activations): void {
+function addGated(x: Half, gate: Half, projection: LinearLayer, input: Half | Activations): void {
   if (x.dtype === "bfloat16") projection.forward(input, { gate, residual: x, out: x });
   // Flux's residual outgrows FP16, and one infinity would make the next block's norm NaN.
   else

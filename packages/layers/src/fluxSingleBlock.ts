@@ -1,12 +1,11 @@
 import { scope, type Tensor, type TensorFile } from "@warpfuse/core";
-import { attempt, expectArguments, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
-import { type RopeTable, silu } from "@warpfuse/ops";
+import { attempt, attributed, expectArguments, expectDims, expectKeys, expectTensor } from "@warpfuse/core/kit";
+import { type HalfDType, type RopeTable, silu } from "@warpfuse/ops";
 import { split } from "./concat.ts";
 import { HEAD_SIZE, singleBlock } from "./fluxBlocks.ts";
-import { inputsOf, rowsOf } from "./linearWeights.ts";
-import { type Layer, type LayerOptions, loadLayer, type Parts } from "./loadLayer.ts";
-
-export type HalfDType = "bfloat16" | "float16";
+import { checkLayerOptions, type Layer, type LayerOptions, layerOwning, ownHeads } from "./layerOptions.ts";
+import { LayerSource } from "./weights/LayerSource.ts";
+import { type Loaded, ProjectionRule, rowShare, type Share, TensorRule } from "./weights/WeightTable.ts";
 
 export interface FluxInputs<D extends HalfDType> extends RopeTable {
   /** `[B, S, width]`: text tokens, then image tokens. */
@@ -33,57 +32,48 @@ const COMFY: typeof DIFFUSERS = {
   norms: ["norm.query_norm", "norm.key_norm"],
 };
 
-function build(parts: Parts, { eps }: LayerOptions): Omit<FluxSingleBlock, keyof Layer> {
-  const names = parts.has("linear1.weight") || parts.has("linear2.weight") ? COMFY : DIFFUSERS;
-  const last = parts.linear(names.narrowing, ["width", "width + MLP width"]);
-  const [width, hidden] = [last.weight.shape[0], inputsOf(last) - last.weight.shape[0]];
-  parts.share("heads", width / HEAD_SIZE);
-  const sizes = [width, width, width, hidden];
-  const modulation = parts.project([parts.linear(names.modulation, [3 * width, width])]);
-  const stored = names.widening.map((name, i) =>
-    parts.linear(name, [names === COMFY ? 3 * width + hidden : sizes[i], width]),
-  );
-  const widening =
-    names === COMFY ? [rowsOf(stored[0], [0, 3 * width]), rowsOf(stored[0], [3 * width, hidden])] : stored;
-  const block = {
-    ...{
-      qkv: parts.project(widening.slice(0, -1)),
-      up: parts.project(widening.slice(-1)),
-      output: parts.project([last]),
-    },
-    norms: names.norms.map((name) =>
-      parts.keep(
-        parts.tensor(parts.has(`${name}.scale`) ? `${name}.scale` : `${name}.weight`, [HEAD_SIZE]).cast("float32"),
-      ),
+const LINEARS = [DIFFUSERS, COMFY].flatMap((it) => [it.modulation, ...it.widening, it.narrowing]);
+
+async function tableOf(source: LayerSource) {
+  const { at, biased } = source;
+  const names = source.holdsLinear("linear1") || source.holdsLinear("linear2") ? COMFY : DIFFUSERS;
+  const [width, joined] = await source.linearShapeOf(names.narrowing, ["width", "width + MLP width"]);
+  const hidden = joined - width;
+  ownHeads("heads", width / HEAD_SIZE);
+  const rule = (layers: Record<string, number>, inputs = width, shares?: Record<string, Share>): ProjectionRule =>
+    new ProjectionRule(at, layers, inputs, { hasBias: biased, shares });
+  const rowsOfFused = (first: number, count: number): ProjectionRule =>
+    rule({ linear1: 3 * width + hidden }, width, { linear1: rowShare([first, count]) });
+  const [q, k, v, up] = names.widening;
+  return {
+    output: rule({ [names.narrowing]: width }, joined),
+    modulation: rule({ [names.modulation]: 3 * width }),
+    qkv: names === COMFY ? rowsOfFused(0, 3 * width) : rule({ [q]: width, [k]: width, [v]: width }),
+    up: names === COMFY ? rowsOfFused(3 * width, hidden) : rule({ [up]: hidden }),
+    norms: names.norms.map(
+      (name) => new TensorRule(`${at}${name}.${source.holds(`${name}.scale`) ? "scale" : "weight"}`, [HEAD_SIZE]),
     ),
   };
+}
 
-  function forward<D extends HalfDType>({ x, condition, cos, sin }: FluxInputs<D>): Tensor<D> {
-    const [out, modulations] = [x.clone(), modulation.forward(silu({ x: condition }), { outDtype: x.dtype })];
-    for (let i = 0; i < x.shape[0]; i++)
-      scope(() =>
-        singleBlock(block, out.select(0, i), split(modulations.select(0, i), 0, [width, width, width]), {
-          cos,
-          sin,
-          eps,
-        }),
-      );
-    return out;
+type Weights = Loaded<Awaited<ReturnType<typeof tableOf>>>;
+
+function forward<D extends HalfDType>(block: Weights, inputs: FluxInputs<D>, { eps }: LayerOptions): Tensor<D> {
+  const width = block.output.outputs;
+  expectKeys("inputs", inputs as unknown, ["x", "condition", "cos", "sin"]);
+  const { x, condition, cos, sin } = inputs;
+  expectTensor("x", x);
+  expectTensor("condition", condition);
+  expectDims("x", x, ["B", "S", width]);
+  expectDims("condition", condition, [x.shape[0], width]);
+
+  const out = x.clone();
+  const modulations = block.modulation.forward(silu({ x: condition }), { outDtype: x.dtype });
+  for (let i = 0; i < x.shape[0]; i++) {
+    const own = split(modulations.select(0, i), 0, [width, width, width]);
+    scope(() => singleBlock(block, out.select(0, i), own, { cos, sin, eps }));
   }
-
-  return {
-    width,
-    forward(inputs) {
-      expectArguments("forward", arguments, 1);
-      return attempt("forward", () => {
-        expectKeys("inputs", inputs as unknown, ["x", "condition", "cos", "sin"]);
-        for (const name of ["x", "condition"] as const) expectTensor(name, inputs[name]);
-        expectDims("x", inputs.x, ["B", "S", width]);
-        expectDims("condition", inputs.condition, [inputs.x.shape[0], width]);
-        return scope(() => forward(inputs));
-      });
-    },
-  };
+  return out;
 }
 
 /** A single-stream block of Flux or LongCat, in diffusers' or ComfyUI's naming. */
@@ -93,11 +83,20 @@ export async function loadFluxSingleBlock(
   options: LayerOptions = {},
 ): Promise<FluxSingleBlock> {
   expectArguments("loadFluxSingleBlock", arguments, 3);
-  const linears = [DIFFUSERS, COMFY].flatMap((it) => [it.modulation, ...it.widening, it.narrowing]);
-  return loadLayer(
-    { name: "loadFluxSingleBlock", linears, options: [], build: (parts) => build(parts, options) },
-    file,
-    prefix,
-    options,
-  );
+  try {
+    checkLayerOptions(options, []);
+    const { eps } = options;
+    const source = new LayerSource(file, prefix, LINEARS);
+    const loaded = await source.load(await tableOf(source), options);
+    return {
+      ...layerOwning(loaded),
+      width: loaded.weights.output.outputs,
+      forward(inputs) {
+        expectArguments("forward", arguments, 1);
+        return attempt("forward", () => scope(() => forward(loaded.weights, inputs, { eps })));
+      },
+    };
+  } catch (error) {
+    throw attributed("loadFluxSingleBlock", error);
+  }
 }

@@ -1,17 +1,7 @@
 export type { FloatDType } from "@warpfuse/core";
-export {
-  modulatedLayerNorm,
-  type NormOptions,
-  type RopeScaling,
-  type RopeTable,
-  type RopeTableOptions,
-  type RowOp,
-  rmsNorm,
-  rope,
-  ropeTable,
-  scaledAdd,
-  silu,
-} from "@warpfuse/ops";
+// The table that Flux's block and MLA take.
+export { type RopeScaling, type RopeTable, type RopeTableOptions, ropeTable } from "@warpfuse/ops";
+export type { LinearFormat } from "#checkpoint-kit";
 export { split } from "./concat.ts";
 export {
   type AttentionSizes,
@@ -23,9 +13,22 @@ export {
   type ResidualStream,
   swigluBranch,
 } from "./decoderLayer.ts";
-export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
-export { type FluxInputs, type FluxSingleBlock, type HalfDType, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
-export { type CommitInputs, createGdnPool, GdnPool, type GdnPoolOptions, type GdnPoolSizes } from "./GdnPool.ts";
+export { type DeltaNetBatch, type DeltaNetOptions, deltaNet } from "./deltaNet/deltaNet.ts";
+export {
+  type DeltaNetShard,
+  type DeltaNetSizes,
+  type DeltaNetVariant,
+  type DeltaNetWeights,
+  deltaNetRules,
+  shardedDeltaNet,
+} from "./deltaNet/deltaNetRules.ts";
+export {
+  type CommitInputs,
+  createGdnPool,
+  GdnPool,
+  type GdnPoolOptions,
+  type GdnPoolSizes,
+} from "./deltaNet/GdnPool.ts";
 export {
   type GatedDeltaNet,
   type GatedDeltaNetOptions,
@@ -33,22 +36,27 @@ export {
   type PrefillInputs,
   type PrefillOptions,
   type VerifyInputs,
-} from "./gatedDeltaNet.ts";
-export type { Stretch, Weights } from "./linearWeights.ts";
-export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./loadLayer.ts";
+} from "./deltaNet/loadGatedDeltaNet.ts";
+export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
+export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
+export type { Range } from "./formats/matrices.ts";
+export { declaredFormat, type WeightQuantization } from "./formats/table.ts";
+export type { Activations, Weights } from "./formats/WeightFormat.ts";
+export { type ForwardOptions, LinearLayer, type QuantizeOptions } from "./LinearLayer.ts";
+export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./layerOptions.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
-export { type Linear, type LinearInputs, linear } from "./ops/linear.ts";
-export { type ForwardOptions, Projection, Projection as LinearLayer, type QuantizeOptions } from "./Projection.ts";
-export type { Activations, WeightQuantization } from "./products.ts";
 export { checkWeights } from "./weights/checkWeights.ts";
 export { type LoadWeightsOptions, loadedBytes, loadWeights } from "./weights/loadWeights.ts";
 export { type Room, roomOn } from "./weights/roomOn.ts";
 export type { StoredFormats } from "./weights/storedFormats.ts";
 export { fileWeights, type WeightHeader, type WeightSource } from "./weights/WeightSource.ts";
 export {
+  columnShare,
   type Loaded,
   ProjectionRule,
   type ProjectionRuleOptions,
+  rangeOfHeads,
+  rowShare,
   type Share,
   TensorRule,
   tensorsOf,

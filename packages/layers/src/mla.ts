@@ -1,11 +1,19 @@
 import { scope, type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
-import { attempt, expectArguments, expectDims, expectKeys, expectTensor, unexpected } from "@warpfuse/core/kit";
-import { type RopeScaling, type RopeTable, readRopeScaling, rmsNorm, rope } from "@warpfuse/ops";
+import {
+  attempt,
+  attributed,
+  expectArguments,
+  expectDims,
+  expectKeys,
+  expectTensor,
+  unexpected,
+} from "@warpfuse/core/kit";
+import { type HalfDType, type RopeScaling, type RopeTable, readRopeScaling, rmsNorm, rope } from "@warpfuse/ops";
 import { sdpa } from "@warpfuse/sdpa-d192";
 import { concat, split } from "./concat.ts";
-import type { HalfDType } from "./fluxSingleBlock.ts";
-import { columnsOf, inputsOf, rowsOf } from "./linearWeights.ts";
-import { type Layer, loadLayer, type Parts, type ShardedOptions } from "./loadLayer.ts";
+import { checkLayerOptions, type Layer, layerOwning, ownHeads, type ShardedOptions } from "./layerOptions.ts";
+import { LayerSource } from "./weights/LayerSource.ts";
+import { columnShare, type Loaded, ProjectionRule, rangeOfHeads, rowShare, TensorRule } from "./weights/WeightTable.ts";
 
 export interface MlaOptions extends ShardedOptions {
   /** The config's `rope_scaling` or `rope_parameters`, from which YaRN's scale follows. Give `ropeTable` the same. */
@@ -35,8 +43,11 @@ export interface Mla extends Layer {
   forward<D extends HalfDType>(inputs: MlaInputs<D>): MlaCache<D> & { readonly out: Tensor<D> };
 }
 
-const [PLAIN_SIZE, ROPE_SIZE, VALUE_SIZE] = [128, 64, 128];
-const [QUERY_SIZE, EXPANDED_SIZE] = [PLAIN_SIZE + ROPE_SIZE, PLAIN_SIZE + VALUE_SIZE];
+const PLAIN_SIZE = 128;
+const ROPE_SIZE = 64;
+const VALUE_SIZE = 128;
+const QUERY_SIZE = PLAIN_SIZE + ROPE_SIZE;
+const EXPANDED_SIZE = PLAIN_SIZE + VALUE_SIZE;
 const LINEARS = ["q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"];
 
 function scaleOf({ scale, ropeScaling }: MlaOptions): number {
@@ -47,29 +58,41 @@ function scaleOf({ scale, ropeScaling }: MlaOptions): number {
   throw unexpected("scale", "positive and finite", scale);
 }
 
-function build(parts: Parts, options: MlaOptions): Omit<Mla, keyof Layer> {
-  const [{ eps, communicator }, scale] = [options, scaleOf(options)];
-  const last = parts.linear("o_proj", ["width", "heads * 128"]);
-  const [[width], allHeads] = [last.weight.shape, inputsOf(last) / VALUE_SIZE];
-  const own = parts.share("heads", allHeads);
-  const latentNorm = parts.keep(parts.tensor("kv_a_layernorm.weight", ["rank"]));
+async function tableOf(source: LayerSource, { communicator }: MlaOptions) {
+  const { at, biased } = source;
+  const [width, values] = await source.linearShapeOf("o_proj", ["width", "heads * 128"]);
+  const heads = values / VALUE_SIZE;
+  const own = ownHeads("heads", heads, communicator);
+  const [rank] = source.shapeOf("kv_a_layernorm.weight", ["rank"]);
   // Smaller models project queries directly.
-  const queryNorm = parts.has("q_proj.weight") ? undefined : parts.keep(parts.tensor("q_a_layernorm.weight", ["rank"]));
-  const [[rank], [queryRank] = [0], [, heads]] = [latentNorm.shape, queryNorm?.shape, own(1)];
+  const [queryRank] = source.holdsLinear("q_proj") ? [0] : source.shapeOf("q_a_layernorm.weight", ["rank"]);
+  const queryRows = rowShare(rangeOfHeads(own, QUERY_SIZE));
+  const shares = {
+    q_proj: queryRows,
+    q_b_proj: queryRows,
+    kv_b_proj: rowShare(rangeOfHeads(own, EXPANDED_SIZE)),
+    o_proj: columnShare(rangeOfHeads(own, VALUE_SIZE)),
+  };
+  const rule = (layers: Record<string, number>, inputs: number): ProjectionRule =>
+    new ProjectionRule(at, layers, inputs, { hasBias: biased, shares });
+  return {
+    compressing: rule({ ...(queryRank > 0 && { q_a_proj: queryRank }), kv_a_proj_with_mqa: rank + ROPE_SIZE }, width),
+    queryNorm: queryRank > 0 ? new TensorRule(`${at}q_a_layernorm.weight`, [queryRank]) : undefined,
+    latentNorm: new TensorRule(`${at}kv_a_layernorm.weight`, [rank]),
+    toQueries: rule({ [queryRank > 0 ? "q_b_proj" : "q_proj"]: heads * QUERY_SIZE }, queryRank || width),
+    expanding: rule({ kv_b_proj: heads * EXPANDED_SIZE }, rank),
+    narrowing: rule({ o_proj: width }, values),
+  };
+}
 
-  const queryRows = rowsOf(
-    parts.linear(queryNorm ? "q_b_proj" : "q_proj", [allHeads * QUERY_SIZE, queryRank || width]),
-    own(QUERY_SIZE),
-  );
-  const compressed = [
-    ...(queryNorm ? [parts.linear("q_a_proj", [queryRank, width])] : []),
-    parts.linear("kv_a_proj_with_mqa", [rank + ROPE_SIZE, width]),
-  ];
-  const [compressing, toQueries] = [parts.project(compressed), parts.project([queryRows])];
-  const expanding = parts.project([
-    rowsOf(parts.linear("kv_b_proj", [allHeads * EXPANDED_SIZE, rank]), own(EXPANDED_SIZE)),
-  ]);
-  const narrowing = parts.project([columnsOf(last, own(VALUE_SIZE))]);
+type Weights = Loaded<Awaited<ReturnType<typeof tableOf>>>;
+
+function build(weights: Weights, { eps, communicator, scale }: MlaOptions): Omit<Mla, keyof Layer> {
+  const { compressing, queryNorm, latentNorm, toQueries, expanding, narrowing } = weights;
+  const width = narrowing.outputs;
+  const heads = narrowing.inputs / VALUE_SIZE;
+  const rank = expanding.inputs;
+  const queryRank = queryNorm?.shape[0] ?? 0;
 
   function forward<D extends HalfDType>({ x, cos, sin, past }: MlaInputs<D>): MlaCache<D> & { out: Tensor<D> } {
     const [batch, tokens] = x.shape;
@@ -114,15 +137,13 @@ function build(parts: Parts, options: MlaOptions): Omit<Mla, keyof Layer> {
 /** An attention layer of DeepSeek V3 or Kimi K2, for prefill, in transformers' naming. */
 export async function loadMla(file: TensorFile, prefix: string, options: MlaOptions = {}): Promise<Mla> {
   expectArguments("loadMla", arguments, 3);
-  return loadLayer(
-    {
-      name: "loadMla",
-      linears: LINEARS,
-      options: ["ropeScaling", "scale", "communicator"],
-      build: (parts) => build(parts, options),
-    },
-    file,
-    prefix,
-    options,
-  );
+  try {
+    checkLayerOptions(options, ["ropeScaling", "scale", "communicator"]);
+    const scale = scaleOf(options);
+    const source = new LayerSource(file, prefix, LINEARS);
+    const loaded = await source.load(await tableOf(source, options), options);
+    return { ...layerOwning(loaded), ...build(loaded.weights, { ...options, scale }) };
+  } catch (error) {
+    throw attributed("loadMla", error);
+  }
 }

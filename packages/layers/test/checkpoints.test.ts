@@ -1,8 +1,19 @@
-import { loadTensors } from "@warpfuse/core";
+import { join } from "node:path";
+import { listTensors, loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
-import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
+import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
+import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { checkWeights, fileWeights, loadFluxSingleBlock, loadGatedDeltaNet, TensorRule } from "../dist/index.js";
+import { concat, split } from "../dist/concat.js";
+import {
+  checkWeights,
+  fileWeights,
+  loadFluxSingleBlock,
+  loadGatedDeltaNet,
+  loadWeights,
+  ProjectionRule,
+  TensorRule,
+} from "../dist/index.js";
 
 const open = (name, options) => loadTensors(new URL(`cases/${name}.safetensors`, import.meta.url), options);
 const ints = (device, values) => device.tensor(values, [values.length], "int32");
@@ -78,4 +89,30 @@ test("a table names a foreign format, another prefix, and a tensor that it canno
   await expectFailure(check([entry("model.l.qweight")]), "ERR_FORMAT", "GPTQ or AWQ");
   await expectFailure(check([entry("l.weight")]), "ERR_FORMAT", 'but holds "l.weight"');
   await expectFailure(check([entry("model.l.weight")], [entry("model.l.codes", "F4")]), "ERR_FORMAT", "model.l.codes");
+});
+
+describeDevices("a share", (device) => {
+  const swapped = (it, dim) => concat(split(it, dim, [it.shape[dim] / 2, it.shape[dim] / 2]).reverse(), dim);
+
+  test.each([
+    [0, "float"],
+    [1, "float"],
+    [0, "INT8"],
+    [1, "INT8"],
+  ])("may swap the halves of axis %i of %s weights", async (dim, format) => {
+    const weight = device.randn([32, 64], "bfloat16", { seed: 1 });
+    const bias = device.randn([32], "bfloat16", { seed: 2 });
+    const x = device.randn([3, 64], "bfloat16", { seed: 3 });
+    const floats = join(temporaryFolder(), "floats.safetensors");
+    await saveTensors(floats, { "l.weight": weight, "l.bias": bias });
+    const path = format === "float" ? floats : `${floats}.int8`;
+    if (path !== floats) await quantizeCheckpoint(floats, path, { device, rotate: 16 });
+    const half = weight.shape[dim] / 2;
+    const share = { dim, stretches: [half, 0].map((first) => [first, half]) };
+    const table = [{}, { l: share }].map((shares) => new ProjectionRule("", { l: 32 }, 64, { hasBias: true, shares }));
+    using loaded = await loadWeights(table, fileWeights(await listTensors(path)), { device });
+    const [whole, moved] = loaded.weights;
+    const got = dim === 0 ? swapped(moved.forward(x), 1) : moved.forward(swapped(x, 1));
+    await expectMatch(got, whole.forward(x), { rowError: 4e-3 });
+  });
 });

@@ -2,10 +2,11 @@ import { join } from "node:path";
 import { graphed, loadTensors, scope } from "@warpfuse/core";
 import { disposeAll, relativeError } from "@warpfuse/core/kit";
 import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
+import { scaledAdd } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure, expectMatch, freeDropped, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { concat } from "../dist/concat.js";
-import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable, scaledAdd } from "../dist/index.js";
+import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable } from "../dist/index.js";
 
 const pathOf = (name) => new URL(`cases/${name}.safetensors`, import.meta.url).pathname;
 const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");

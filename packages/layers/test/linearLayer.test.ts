@@ -1,10 +1,11 @@
-import { quantizeFp8, quantizeFp8Weight } from "@warpfuse/float-gemm";
-import { addRmsNorm } from "@warpfuse/ops";
+import { floatGemm, quantizeFp8, quantizeFp8Weight } from "@warpfuse/float-gemm";
+import { addRmsNorm, scaledAdd } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { concat } from "../dist/concat.js";
-import { LinearLayer, linear, scaledAdd } from "../dist/index.js";
-import { columnsOf, rowsOf } from "../dist/linearWeights.js";
+import { givenMatrix } from "../dist/formats/givenMatrix.js";
+import { slice } from "../dist/formats/matrices.js";
+import { LinearLayer } from "../dist/index.js";
 
 const BLOCKS = { quantize: "fp8", block: 128 };
 
@@ -23,9 +24,8 @@ const asFp8 = ({ weight, bias }, block) => ({ ...quantizeFp8Weight(weight, { blo
 
 /** The layers' results side by side, in FP32 on the CPU. */
 function exact(x, parts) {
-  const wide = (it) => it.cast("float32");
   return concat(
-    parts.map(({ weight, bias }) => linear({ x: wide(x), weight: wide(weight), bias: wide(bias) })),
+    parts.map(({ weight, bias }) => floatGemm({ a: x, weight, bias }, { outDtype: "float32" })),
     x.shape.length - 1,
   );
 }
@@ -102,11 +102,11 @@ describeDevices("LinearLayer", (device) => {
   test("cuts on the edges of blocks keep their scales", async () => {
     const whole = floats(device, 300, 256);
     whole.weight.narrow(1, 128, 128).copyFrom(floats(device, 300, 128, 4).weight);
-    const [x, weights] = [input(4, 256), asFp8(whole, 128)];
-    const resultOf = (parts, a) => new LinearLayer(parts, {}, true).forward(a, { outDtype: "float32" });
+    const [x, weights] = [input(4, 256), givenMatrix(asFp8(whole, 128))];
+    const resultOf = (parts, a) => new LinearLayer(parts).forward(a, { outDtype: "float32" });
     const want = resultOf(weights, x);
-    await expectMatch(resultOf(rowsOf(weights, [128, 172]), x), want.narrow(1, 128, 172), { rowError: 1e-3 });
-    const [left, right] = [0, 128].map((first) => resultOf(columnsOf(weights, [first, 128]), x.narrow(1, first, 128)));
+    await expectMatch(resultOf(slice(weights, 0, [128, 172]), x), want.narrow(1, 128, 172), { rowError: 1e-3 });
+    const [left, right] = [0, 128].map((first) => resultOf(slice(weights, 1, [first, 128]), x.narrow(1, first, 128)));
     const sum = scaledAdd({ x: left, y: right, scale: device.zeros([300], "float32").fill(1) });
     await expectMatch(sum, want, { rowError: 1e-3 });
   });
@@ -125,10 +125,10 @@ describeDevices("LinearLayer", (device) => {
 });
 
 test("a cut inside a block is refused by name", () => {
-  const weights = { ...asFp8(floats(cpu, 300, 256), 128), name: "o_proj.weight" };
-  expectFailure(() => rowsOf(weights, [0, 192]), "ERR_SHAPE", '"o_proj.weight" cannot be cut at row 192');
-  expectFailure(() => rowsOf(weights, [64, 64]), "ERR_SHAPE", "at row 64");
-  expectFailure(() => columnsOf(weights, [192, 64]), "ERR_SHAPE", "at column 192");
+  const weights = { ...givenMatrix(asFp8(floats(cpu, 300, 256), 128)), name: "o_proj.weight" };
+  expectFailure(() => slice(weights, 0, [0, 192]), "ERR_SHAPE", '"o_proj.weight" cannot be cut at row 192');
+  expectFailure(() => slice(weights, 0, [64, 64]), "ERR_SHAPE", "at row 64");
+  expectFailure(() => slice(weights, 1, [192, 64]), "ERR_SHAPE", "at column 192");
 });
 
 test("LinearLayer refuses what it would misread", () => {

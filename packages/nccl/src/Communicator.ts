@@ -4,9 +4,9 @@ import {
   expectDims,
   expectInteger,
   expectKeys,
+  expectMethodArguments,
   expectSameDType,
   expectTensor,
-  limitArguments,
   listed,
   oneOf,
   product,
@@ -108,11 +108,13 @@ export class Communicator implements AsyncDisposable {
 
   /** The reduction of every rank's `x`. */
   allReduce<D extends DType>(x: Tensor<D>, options: ReduceOptions<D> = {}): Tensor<D> {
+    expectMethodArguments("allReduce", arguments, 2);
     return this.#collective("allReduce", x, options, ["op"], () => [x.shape, asNumbers(x.dtype, x.shape, options.op)]);
   }
 
   /** Every rank's `x`, one after another along the first axis. */
   allGather<D extends DType>(x: Tensor<D>, options: CollectiveOptions<D> = {}): Tensor<D> {
+    expectMethodArguments("allGather", arguments, 2);
     return this.#collective("allGather", x, options, [], () => [
       [this.size * (x.shape[0] ?? 1), ...x.shape.slice(1)],
       asBytes(x),
@@ -121,6 +123,7 @@ export class Communicator implements AsyncDisposable {
 
   /** This rank's equal share, along the first axis, of the reduction of every rank's `x`. */
   reduceScatter<D extends DType>(x: Tensor<D>, options: ReduceOptions<D> = {}): Tensor<D> {
+    expectMethodArguments("reduceScatter", arguments, 2);
     return this.#collective("reduceScatter", x, options, ["op"], () => {
       if (x.shape[0] % this.size !== 0)
         throw shapeError(`${this.size} ranks cannot share the first axis of ${showShape(x.shape)} equally`);
@@ -131,6 +134,7 @@ export class Communicator implements AsyncDisposable {
 
   /** The `x` of rank `root`, by default 0. */
   broadcast<D extends DType>(x: Tensor<D>, options: CollectiveOptions<D> & { readonly root?: number } = {}): Tensor<D> {
+    expectMethodArguments("broadcast", arguments, 2);
     return this.#collective("broadcast", x, options, ["root"], () => [
       x.shape,
       asBytes(x, expectInteger("root", options.root ?? 0, 0, this.size - 1)),
@@ -150,5 +154,3 @@ export class Communicator implements AsyncDisposable {
     return this.dispose();
   }
 }
-
-limitArguments(Communicator, { allReduce: 2, allGather: 2, reduceScatter: 2, broadcast: 2 });

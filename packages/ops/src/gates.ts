@@ -4,8 +4,8 @@ import { defineFusedOp, type FusedOp } from "./defineFusedOp.ts";
 import { FLOAT, HALF } from "./floats.ts";
 import { type NormOptions, normaliseRuns } from "./norms.ts";
 
-/** The sizes at which a head lies within one warp. */
-const NORMED_HEAD_SIZES = [16, 32, 64, 128, 256];
+/** The head sizes that `normGate` takes: those at which a head lies within one warp. */
+export const NORM_GATE_SIZES: readonly number[] = [16, 32, 64, 128, 256];
 
 const sigmoid = (x: number): number => 1 / (1 + Math.exp(-x));
 const silu = (x: number): number => x * sigmoid(x);
@@ -43,7 +43,7 @@ export const normGate: FusedOp<"x" | "gate", { readonly weight: Tensor<FloatDTyp
   takesLongRows: false,
   options: { eps: normEps },
   check({ x }) {
-    if (NORMED_HEAD_SIZES.includes(x.shape[2])) return {};
+    if (NORM_GATE_SIZES.includes(x.shape[2])) return {};
     throw shapeError(`a head of x must be a power of two from 16 to 256 wide, but is ${x.shape[2]}`);
   },
   compute: ({ inputs: { x, gate, weight }, options }) =>

@@ -14,7 +14,7 @@ export {
 export { type Embedding, type EmbeddingInputs, type EmbeddingOptions, embedding } from "./embedding.ts";
 export { type EulerStep, type EulerStepInputs, type EulerStepOptions, eulerStep } from "./eulerStep.ts";
 export type { HalfDType } from "./floats.ts";
-export { normGate, sigmoidGate, swiglu } from "./gates.ts";
+export { NORM_GATE_SIZES, normGate, sigmoidGate, swiglu } from "./gates.ts";
 export { type GroupNorm, type GroupNormInputs, type GroupNormOptions, groupNorm } from "./groupNorm.ts";
 export type { NormOptions, OffsetNormOptions } from "./norms.ts";
 export type { Formatted, OutputFormat } from "./outputFormat.ts";

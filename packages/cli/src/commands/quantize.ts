@@ -1,5 +1,5 @@
 import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
-import { type ConversionOptions, listed, type SkippedLayer, show, showShape } from "@warpfuse/core/kit";
+import { listed, show, showShape } from "@warpfuse/core/kit";
 import type * as FloatGemm from "@warpfuse/float-gemm";
 import type * as Int8 from "@warpfuse/int8-gemm-bias";
 import { installedKernels, UsageError } from "../installedKernels.ts";
@@ -36,7 +36,7 @@ async function libraryOf<Library>(wanted: string): Promise<Library> {
 async function convert(
   source: string,
   { output, format, rotate }: Flags,
-  options: ConversionOptions,
+  options: Int8.ConversionOptions,
 ): Promise<Layer[]> {
   if (format === "fp8") {
     if (rotate !== undefined) throw new UsageError("--rotate is for --format int8");
@@ -52,7 +52,7 @@ export async function quantize(source: string, flags: Flags): Promise<void> {
 
   using status = progress(source);
   const onProgress = (name: string, done: number, total: number): void => void progress(`${done + 1}/${total} ${name}`);
-  const skipped: SkippedLayer[] = [];
+  const skipped: Int8.SkippedLayer[] = [];
   const layers = await convert(source, flags, {
     device: deviceNamed(flags.device),
     include,

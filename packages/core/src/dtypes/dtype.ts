@@ -55,3 +55,6 @@ export function expectDType(value: unknown): DType {
   if (typeof value === "string" && Object.hasOwn(ITEM_BYTES, value)) return value as DType;
   throw new WarpfuseError("ERR_DTYPE", `dtype must be ${listed(DTYPES)}, but is ${show(value)}`);
 }
+
+/** The floats that a file may hold where a kernel takes one of `FLOATS`. */
+export const STORED_FLOATS: readonly string[] = ["bfloat16", "float16", "float32", "float64"];

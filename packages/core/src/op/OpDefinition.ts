@@ -46,8 +46,6 @@ export interface Program<K extends Knobs = Knobs> {
   /** The value of each knob that applies. */
   readonly config: Config<K>;
   readonly launches: readonly Launch[];
-  /** Work that another library queues, after the launches. */
-  libraryCall?(ordinal: number, stream: number, addressOf: (operand: Operand) => number): void;
 }
 
 export interface Call<Rules extends InputRules, Options, T> {

@@ -31,7 +31,7 @@ export function kernelExecutor(
   definition: OpDefinition,
   call: CheckedCall,
   device: Device,
-  { plan, scratches, libraryCall }: PlannedWork,
+  { plan, scratches }: PlannedWork,
   constants: readonly Tensor[],
 ): Executor {
   const { runtime } = device;
@@ -73,7 +73,6 @@ export function kernelExecutor(
       for (const { operand, replaces } of copiesIn) runtime.copy(regionOf(operand), regionOf(replaces));
       const addresses = regions.map((region) => region.address);
       for (const launch of launches) launch.run(runtime.current.stream, addresses);
-      libraryCall?.(backend.ordinal, runtime.current.stream, (operand) => regionOf(operand).address);
       for (const { operand, replaces } of copiesOut) runtime.copy(regionOf(replaces), regionOf(operand));
     } finally {
       for (const temporary of temporaries) temporary.dispose();

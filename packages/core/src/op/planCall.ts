@@ -27,7 +27,6 @@ export interface Plan {
 export interface PlannedWork {
   readonly plan: Plan;
   readonly scratches: readonly Scratch[];
-  readonly libraryCall: Program["libraryCall"];
 }
 
 function isEmpty({ results }: CheckedCall): boolean {
@@ -36,14 +35,13 @@ function isEmpty({ results }: CheckedCall): boolean {
 }
 
 function summarise(op: string, path: Plan["path"], program: Program, scratches: readonly Scratch[]): PlannedWork {
-  const { name, reason, config, launches, libraryCall } = program;
+  const { name, reason, config, launches } = program;
   const copies = scratches.flatMap(({ replaces, need = "" }) => (replaces ? [{ operand: replaces.name, need }] : []));
   const source = "heuristic";
   const scratchBytes = scratches.reduce((total, { operand }) => total + operand.layout.extent, 0);
   return {
     plan: { op, path, program: name, reason, config, source, copies, scratchBytes, launches },
     scratches,
-    libraryCall,
   };
 }
 

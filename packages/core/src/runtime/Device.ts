@@ -2,7 +2,7 @@ import { CudaBackend } from "../cuda/CudaBackend.ts";
 import { type DType, isFloat, itemBytes } from "../dtypes/dtype.ts";
 import type { Numbers } from "../dtypes/numbers.ts";
 import { expectInteger, expectKeys, showShape, unexpected } from "../expectations.ts";
-import { limitArguments } from "../surplusArguments.ts";
+import { expectMethodArguments } from "../surplusArguments.ts";
 import { expectShape, Layout } from "../tensor/Layout.ts";
 import type { ForeignMemory, RandnOptions } from "../tensor/makerOptions.ts";
 import { encodeAll, Tensor, type TensorDevice } from "../tensor/Tensor.ts";
@@ -44,11 +44,13 @@ export class Device extends Processor implements TensorDevice {
 
   /** A tensor whose values are unspecified. */
   empty<D extends DType>(shape: readonly number[], dtype: D): Tensor<D> {
+    expectMethodArguments("empty", arguments, 2);
     return attempt("empty", () => this.allocate<D>(Layout.checked(shape, dtype)));
   }
 
   /** A tensor whose bytes are all zero. */
   zeros<D extends DType>(shape: readonly number[], dtype: D): Tensor<D> {
+    expectMethodArguments("zeros", arguments, 2);
     return attempt("zeros", () => {
       const tensor = this.allocate<D>(Layout.checked(shape, dtype));
       this.runtime.fill(tensor.use(), new Uint8Array(itemBytes(dtype)));
@@ -58,6 +60,7 @@ export class Device extends Processor implements TensorDevice {
 
   /** Normal random values, made on the device, in a float dtype or, rounded and clamped, `int8`. */
   randn<D extends DType>(shape: readonly number[], dtype: D, options: RandnOptions = {}): Tensor<D> {
+    expectMethodArguments("randn", arguments, 3);
     return attempt("randn", () => {
       const layout = Layout.checked(shape, dtype);
       expectKeys("options", options, ["seed", "std"]);
@@ -75,6 +78,7 @@ export class Device extends Processor implements TensorDevice {
 
   /** A tensor of row-major numbers, rounded to nearest even. */
   tensor<D extends DType>(values: Numbers, shape: readonly number[], dtype: D): Tensor<D> {
+    expectMethodArguments("tensor", arguments, 3);
     return attempt("tensor", () => {
       const layout = Layout.checked(shape, dtype);
       return this.upload<D>(encodeAll(values, layout), layout);
@@ -83,6 +87,7 @@ export class Device extends Processor implements TensorDevice {
 
   /** A tensor of little-endian, row-major bytes. The caller may reuse `bytes` at once. */
   fromBytes<D extends DType>(bytes: ArrayBufferView | ArrayBufferLike, shape: readonly number[], dtype: D): Tensor<D> {
+    expectMethodArguments("fromBytes", arguments, 3);
     return attempt("fromBytes", () => {
       const layout = Layout.checked(shape, dtype);
       if (typeof bytes?.byteLength !== "number") throw unexpected("bytes", "a typed array or an ArrayBuffer", bytes);
@@ -97,6 +102,7 @@ export class Device extends Processor implements TensorDevice {
 
   /** A view of GPU memory that another addon owns. */
   wrap<D extends DType>(memory: ForeignMemory<D>): Tensor<D> {
+    expectMethodArguments("wrap", arguments, 1);
     return attempt("wrap", () => {
       const { backend } = this.runtime;
       if (!(backend instanceof CudaBackend)) throw new WarpfuseError("ERR_DEVICE", "only GPU memory can be wrapped");
@@ -122,5 +128,3 @@ export class Device extends Processor implements TensorDevice {
     });
   }
 }
-
-limitArguments(Device, { empty: 2, zeros: 2, randn: 3, tensor: 3, fromBytes: 3, wrap: 1 });

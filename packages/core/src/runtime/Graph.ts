@@ -1,5 +1,5 @@
 import { callSynchronously } from "../expectations.ts";
-import { limitArguments } from "../surplusArguments.ts";
+import { expectMethodArguments } from "../surplusArguments.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { ArenaMemory } from "./ArenaMemory.ts";
 import type { Recording } from "./Backend.ts";
@@ -101,6 +101,7 @@ export class Graph<T = unknown> implements Disposable {
 
   /** Queues the recorded calls on the current stream, and gives `result`. */
   replay(): T {
+    expectMethodArguments("replay", arguments, 0);
     return this.replayAfter(() => {});
   }
 
@@ -137,5 +138,3 @@ export class Graph<T = unknown> implements Disposable {
     this.dispose();
   }
 }
-
-limitArguments(Graph, { replay: 0 });

@@ -1,5 +1,5 @@
 import { expectKeys } from "../expectations.ts";
-import { limitArguments } from "../surplusArguments.ts";
+import { expectMethodArguments } from "../surplusArguments.ts";
 import { attempt } from "../WarpfuseError.ts";
 import { Arena } from "./Arena.ts";
 import type { Backend, DeviceInfo } from "./Backend.ts";
@@ -67,6 +67,7 @@ export class Processor {
 
   /** Records the calls that `fn` makes, without running them. Uploads, readbacks and waits inside it throw. */
   capture<T>(fn: () => T, options: CaptureOptions = {}): Graph<T> {
+    expectMethodArguments("capture", arguments, 2);
     attempt("capture", () => expectKeys("options", options as unknown, ["arena"]));
     return this.record(fn, options.arena, false);
   }
@@ -77,5 +78,3 @@ export class Processor {
     return new Graph(this.#runtime, fn, memory, isBreakable);
   }
 }
-
-limitArguments(Processor, { memory: 0, trim: 0, synchronize: 0, stream: 0, arena: 0, capture: 2 });

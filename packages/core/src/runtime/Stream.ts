@@ -1,5 +1,5 @@
 import { callSynchronously, unexpected } from "../expectations.ts";
-import { limitArguments } from "../surplusArguments.ts";
+import { expectMethodArguments } from "../surplusArguments.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Marker } from "./Backend.ts";
 import type { Queue } from "./Queue.ts";
@@ -68,6 +68,7 @@ export class Stream implements Disposable {
 
   /** Makes this the device's current stream while `fn` runs. `fn` must not return a promise. */
   run<T>(fn: () => T): T {
+    expectMethodArguments("run", arguments, 1);
     return this.#runtime.on(this.#open("stream.run"), () => callSynchronously("stream.run", fn));
   }
 
@@ -78,6 +79,7 @@ export class Stream implements Disposable {
 
   /** Makes later work on this stream wait for `event`. The host does not wait. */
   wait(event: StreamEvent): void {
+    expectMethodArguments("wait", arguments, 1);
     StreamEvent.markerOf("stream.wait: event", event, this.#runtime).holdBack(this.#open("stream.wait").stream);
   }
 
@@ -95,6 +97,3 @@ export class Stream implements Disposable {
     this.dispose();
   }
 }
-
-limitArguments(StreamEvent, { synchronize: 0, elapsedSince: 1 });
-limitArguments(Stream, { run: 1, record: 0, wait: 1, synchronize: 0 });

@@ -5,7 +5,7 @@ import type { Region } from "../runtime/Backend.ts";
 import type { Processor } from "../runtime/Processor.ts";
 import type { Storage } from "../runtime/Storage.ts";
 import { download, downloadNow } from "../runtime/transfers.ts";
-import { limitArguments } from "../surplusArguments.ts";
+import { expectMethodArguments } from "../surplusArguments.ts";
 import { attributed, WarpfuseError } from "../WarpfuseError.ts";
 import { expectShape, Layout, product, type Shape, type Slice, sameShape } from "./Layout.ts";
 import type { ForeignMemory, RandnOptions } from "./makerOptions.ts";
@@ -120,11 +120,13 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** A view of `length` indices of `dim`, from `start`. Negative `dim` and `start` count from the end. */
   narrow(dim: number, start: number, length: number): Tensor<D> {
+    expectMethodArguments("narrow", arguments, 3);
     return this.#attempt("narrow", (layout) => this.#slice(layout.narrow(dim, start, length)));
   }
 
   /** A view of one index of `dim`, without that dimension. */
   select(dim: number, index: number): Tensor<D> {
+    expectMethodArguments("select", arguments, 2);
     return this.#attempt("select", (layout) => this.#slice(layout.select(dim, index)));
   }
 
@@ -135,6 +137,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** A view with another shape, in which one size may be -1. Throws where it would have to copy. */
   reshape(shape: readonly number[]): Tensor<D> {
+    expectMethodArguments("reshape", arguments, 1);
     return this.#attempt("reshape", (layout) => {
       const reshaped = layout.reshaped(resolveShape(shape, layout));
       if (reshaped) return this.alias(reshaped);
@@ -145,6 +148,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** A view of the same bytes as another dtype. If its size differs, the last dimension grows or shrinks. */
   view<E extends DType>(dtype: E): Tensor<E> {
+    expectMethodArguments("view", arguments, 1);
     return this.#attempt("view", (layout) => {
       const viewed = layout.viewed(expectDType(dtype));
       if (viewed && this.#region.address % itemBytes(dtype) === 0) return this.alias<E>(viewed);
@@ -154,16 +158,19 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** A new handle to a row-major tensor: to the same memory if this one is row-major, else to a copy. */
   contiguous(): Tensor<D> {
+    expectMethodArguments("contiguous", arguments, 0);
     return this.#attempt("contiguous", (layout) => (layout.isContiguous ? this.alias() : this.#copyAs(this.dtype)));
   }
 
   /** A row-major copy. */
   clone(): Tensor<D> {
+    expectMethodArguments("clone", arguments, 0);
     return this.#attempt("clone", () => this.#copyAs(this.dtype));
   }
 
   /** A row-major copy in another dtype. Floats round to nearest even; to integers they go toward zero and clamp. */
   cast<E extends DType>(dtype: E): Tensor<E> {
+    expectMethodArguments("cast", arguments, 1);
     return this.#attempt("cast", () => this.#copyAs(expectDType(dtype) as E));
   }
 
@@ -175,6 +182,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** A row-major copy on `device`. Leaving a GPU blocks until its queued work ends; `toBytes` does not. */
   to(device: TensorDevice | string): Tensor<D> {
+    expectMethodArguments("to", arguments, 1);
     return this.#attempt("to", () => {
       const target = typeof device === "string" ? this.#device.named(device) : device;
       if (typeof target?.allocate !== "function") throw unexpected("device", "a device or its name", device);
@@ -185,6 +193,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** Overwrites this tensor with one of the same shape, from any device, cast if its dtype differs. */
   copyFrom(source: Tensor): this {
+    expectMethodArguments("copyFrom", arguments, 1);
     return this.#attempt("copyFrom", (layout) => {
       expectTensor("source", source);
       if (!sameShape(source.shape, layout.shape)) {
@@ -199,6 +208,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
   }
 
   fill(value: number | bigint | boolean): this {
+    expectMethodArguments("fill", arguments, 1);
     return this.#attempt("fill", () => {
       const element = encode([value], this.dtype);
       this.#device.runtime.fill(this.#useForWriting(), element);
@@ -208,6 +218,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** Overwrites this tensor with row-major numbers from the host, in stream order. */
   write(values: Numbers): this {
+    expectMethodArguments("write", arguments, 1);
     return this.#attempt("write", ({ dtype, shape }) => {
       const layout = new Layout(dtype, shape);
       using uploaded = this.#device.upload(encodeAll(values, layout), layout);
@@ -223,11 +234,13 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   /** The little-endian, row-major bytes, as they are after the work queued so far. */
   toBytes(): Promise<Uint8Array> {
+    expectMethodArguments("toBytes", arguments, 0);
     return this.#attempt("toBytes", () => download(this));
   }
 
   /** The row-major values. Floats of 32 bits or fewer come as a `Float32Array`. */
   toArray(): Promise<ArrayOf<D>> {
+    expectMethodArguments("toArray", arguments, 0);
     return this.#attempt("toArray", () => download(this)).then((bytes) => decode(bytes, this.dtype));
   }
 
@@ -275,19 +288,3 @@ function resolveShape(shape: Shape, { count, shape: before }: Layout): Shape {
   if (open >= 0 && count % known === 0) return shape.with(open, count / known);
   throw new WarpfuseError("ERR_SHAPE", `${showShape(shape)} cannot hold the ${count} elements of ${showShape(before)}`);
 }
-
-limitArguments(Tensor, {
-  narrow: 3,
-  select: 2,
-  reshape: 1,
-  view: 1,
-  contiguous: 0,
-  clone: 0,
-  cast: 1,
-  to: 1,
-  copyFrom: 1,
-  fill: 1,
-  write: 1,
-  toBytes: 0,
-  toArray: 0,
-});

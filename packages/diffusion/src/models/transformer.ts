@@ -1,6 +1,6 @@
 // The transformer of Flux and LongCat: joint blocks on two streams, then single blocks on both together.
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { jointBlock, type Projection, singleBlock, split } from "@warpfuse/layers";
+import { jointBlock, type LinearLayer, singleBlock, split } from "@warpfuse/layers";
 import { adaLayerNorm, scaledAdd, silu } from "@warpfuse/ops";
 import type { Blueprint, Half, Latents, StepInputs, Transformer } from "./networks.ts";
 import { HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
@@ -27,7 +27,7 @@ function modulations(model: Model, device: Device, sigmas: readonly number[], gu
   return scope(() => {
     const features = (values: readonly number[]): Half =>
       device.tensor(values.flatMap(timeFeatures), [steps, TIME_WIDTH], "bfloat16");
-    const embed = ([first, second]: readonly Projection[], x: Half): Tensor<"float32"> =>
+    const embed = ([first, second]: readonly LinearLayer[], x: Half): Tensor<"float32"> =>
       second.forward(silu({ x: first.forward(x) }), { outDtype: "float32" }).reshape([1, steps, width]);
     const parts = [embed(model.time, features(sigmas))];
     if (model.guidance) parts.push(embed(model.guidance, features(sigmas.map(() => guidance))));

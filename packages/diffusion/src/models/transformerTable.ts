@@ -1,4 +1,4 @@
-import { type Loaded, ProjectionRule, type Stretch, TensorRule } from "@warpfuse/layers";
+import { type Loaded, ProjectionRule, type Range, TensorRule } from "@warpfuse/layers";
 import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
 
 function diffusersNames({ embedders }: TransformerConfig) {
@@ -107,7 +107,7 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
         qkv: linear(at, input.slice(0, 3), width, width, width, width),
         up: linear(at, input[3], width, 4 * width),
       };
-    const rows = (...stretch: Stretch): ProjectionRule =>
+    const rows = (...stretch: Range): ProjectionRule =>
       new ProjectionRule(root + at, { [input[0]]: 7 * width }, width, {
         hasBias: true,
         shares: { [input[0]]: { dim: 0, stretches: [stretch] } },

@@ -2,23 +2,25 @@ import { stat } from "node:fs/promises";
 import { type Tensor, type TensorEntry, WarpfuseError } from "@warpfuse/core";
 import {
   Checkpoint,
-  Conversion,
-  type ConversionOptions,
-  checkConversion,
   expectArguments,
   expectInteger,
   expectPath,
   expectSafetensorsName,
   formatError,
-  type Part,
   SCALE_BLOCK,
   STORED_FLOATS,
-  sampledError,
   show,
-  writeModelFolder,
 } from "@warpfuse/core/kit";
+import {
+  Conversion,
+  type ConversionOptions,
+  checkConversion,
+  familyLayers,
+  type Part,
+  sampledError,
+  writeModelFolder,
+} from "#checkpoint-kit";
 import { FP8 } from "../contract.ts";
-import { familyLayers } from "./familyLayers.ts";
 import { quantizeBlocks, quantizeWhole } from "./quantizeInBands.ts";
 
 export interface QuantizeCheckpointFp8Options extends ConversionOptions {

@@ -4,9 +4,9 @@ import {
   expectArguments,
   expectDims,
   expectKeys,
+  expectMethodArguments,
   expectTensor,
   FLOATS,
-  limitArguments,
   listed,
   retain,
   rotateRule,
@@ -76,6 +76,7 @@ export class Int8Linear implements Int8Weights, Disposable {
 
   /** Quantises `x`, `[..., inFeatures]`, and multiplies. */
   forward<X extends FloatDType, D extends FloatDType = X>(x: Tensor<X>, options: ForwardOptions<D> = {}): Tensor<D> {
+    expectMethodArguments("forward", arguments, 2);
     const { weight, weightScale, bias, weightFormat, rotate } = this;
     return attempt("forward", () => {
       expectTensor("x", x);
@@ -125,5 +126,3 @@ export function quantizeLinear(
     });
   });
 }
-
-limitArguments(Int8Linear, { forward: 2 });

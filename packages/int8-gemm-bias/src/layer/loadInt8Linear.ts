@@ -1,5 +1,6 @@
 import { type Tensor, type TensorFile, WarpfuseError } from "@warpfuse/core";
-import { attributed, expectArguments, formatError, linearFormat, retain, show, tensorsUnder } from "@warpfuse/core/kit";
+import { attributed, expectArguments, formatError, retain, show } from "@warpfuse/core/kit";
+import { COMFY_STORAGES, linearFormat, tensorsUnder } from "#checkpoint-kit";
 import { Int8Linear, type Int8Weights } from "./Int8Linear.ts";
 
 const PARTS = ["weight", "weight_scale", "bias"];
@@ -20,13 +21,15 @@ export async function loadInt8Linear(file: TensorFile, prefix: string): Promise<
       if (tensor) tensors[nameOf(name)] = hold(retain(tensor));
     }
     const layer = tensorsUnder({ tensors, metadata: file.metadata }, prefix);
-    const { weightFormat, rotate } = await linearFormat(layer);
+    const format = await linearFormat(layer, COMFY_STORAGES);
     const names = PARTS.map((name) => show(nameOf(name)));
-    if (weightFormat === "fp8") {
+    if (format.weightFormat === "fp8") {
       const advice = "FP8 layers load with @warpfuse/layers, and run on @warpfuse/float-gemm";
       throw new WarpfuseError("ERR_DTYPE", `${names[0]} must be int8, but is float8_e4m3fn; ${advice}`);
     }
-    if (weightFormat === "float") throw formatError(`there is no ${names[1]}; for float weights, use quantizeLinear`);
+    if (format.weightFormat === "float")
+      throw formatError(`there is no ${names[1]}; for float weights, use quantizeLinear`);
+    const { weightFormat, rotate } = format;
     const parts: Tensor[] = [];
     for (const name of PARTS.filter((it) => layer.names.includes(it))) parts.push(hold(await layer.fetch(name)));
     const [weight, weightScale, bias] = parts;

@@ -1,18 +1,14 @@
 import { type Tensor, type TensorEntry, WarpfuseError } from "@warpfuse/core";
 import {
   Checkpoint,
-  Conversion,
-  type ConversionOptions,
-  checkConversion,
   convRot,
   expectArguments,
   expectPath,
   expectSafetensorsName,
-  type Part,
   rotateRule,
-  sampledError,
   show,
 } from "@warpfuse/core/kit";
+import { Conversion, type ConversionOptions, checkConversion, type Part, sampledError } from "#checkpoint-kit";
 import type { Int8Linear } from "./Int8Linear.ts";
 import { quantizeInBands } from "./quantizeInBands.ts";
 

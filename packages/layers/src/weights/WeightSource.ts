@@ -1,6 +1,8 @@
 import type { Device, Tensor, TensorListing } from "@warpfuse/core";
 import { device as deviceNamed } from "@warpfuse/core";
-import { expectArguments, type LinearFormat, linearFormat, loadEntries, tensorsUnder } from "@warpfuse/core/kit";
+import { expectArguments, loadEntries } from "@warpfuse/core/kit";
+import { type LinearFormat, tensorsUnder } from "#checkpoint-kit";
+import { findFormat } from "../formats/table.ts";
 
 export interface WeightHeader {
   /** A `DType`, or the file's own name for one that no tensor can hold. */
@@ -17,23 +19,39 @@ export interface WeightSource {
   formatOf?(layer: string): Promise<LinearFormat>;
 }
 
+/** As deep as a tensor lies under its linear layer, such as `weight.quant_state.bitsandbytes__nf4`, with room to spare. */
+const MOST_WORDS_UNDER_LAYER = 8;
+
+/** For each prefix that may be a layer's, the rest of every name under it. */
+function namesByPrefix(names: Iterable<string>): Map<string, string[]> {
+  const contents = new Map<string, string[]>();
+  for (const name of names) {
+    for (const { index } of [...name.matchAll(/\./g)].slice(-MOST_WORDS_UNDER_LAYER)) {
+      const prefix = name.slice(0, index);
+      if (!contents.has(prefix)) contents.set(prefix, []);
+      contents.get(prefix)?.push(name.slice(index + 1));
+    }
+  }
+  return contents;
+}
+
 /** The tensors of a checkpoint's files. The listing of a model's folder knows its config.json too. */
 export function fileWeights({ entries, unreadable = [], metadata = {} }: TensorListing): WeightSource {
   expectArguments("fileWeights", arguments, 1);
   const headers = new Map([...entries, ...unreadable].map((entry) => [entry.name, entry]));
+  const readable = new Map(entries.map((entry) => [entry.name, [entry]]));
+  const contents = namesByPrefix(headers.keys());
   async function read(name: string, device: Device): Promise<Tensor> {
-    const wanted = entries.filter((entry) => entry.name === name);
-    return (await loadEntries(wanted, device))[0];
+    return (await loadEntries(readable.get(name) ?? [], device))[0];
   }
   return {
     headers,
     read,
     formatOf(prefix) {
       const layer = tensorsUnder({ tensors: {}, metadata }, prefix);
-      const start = layer.nameOf("");
-      return linearFormat({
+      return findFormat({
         ...layer,
-        names: [...headers.keys()].filter((it) => it.startsWith(start)).map((it) => it.slice(start.length)),
+        names: contents.get(prefix) ?? [],
         headerOf: (name) => headers.get(layer.nameOf(name)) ?? layer.headerOf(name),
         async bytesOf(name) {
           using tensor = await read(layer.nameOf(name), deviceNamed("cpu"));

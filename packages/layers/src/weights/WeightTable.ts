@@ -1,12 +1,12 @@
 import type { Tensor } from "@warpfuse/core";
 import { expectArguments } from "@warpfuse/core/kit";
-import type { Stretch } from "../linearWeights.ts";
-import type { Projection } from "../Projection.ts";
+import type { Range } from "../formats/matrices.ts";
+import type { LinearLayer } from "../LinearLayer.ts";
 
-/** What one rank keeps of a tensor: stretches of its rows, or of its columns, which then lie side by side. */
+/** What one rank keeps of a tensor: ranges of its rows, or of its columns, which then lie side by side. */
 export interface Share {
   readonly dim: 0 | 1;
-  readonly stretches: readonly Stretch[];
+  readonly stretches: readonly Range[];
 }
 
 /** One tensor. A matrix is cast to BF16; norms, gates and filters keep the precision that they were stored in. */
@@ -14,45 +14,63 @@ export class TensorRule {
   readonly name: string;
   /** As stored. */
   readonly shape: readonly number[];
-  /** Absent if all is kept. */
+  /** Absent if all is kept as it lies. */
   readonly share: Share | undefined;
   readonly keptShape: readonly number[];
 
   constructor(name: string, shape: readonly number[], share?: Share) {
-    const kept = share?.stretches.reduce((sum, [, length]) => sum + length, 0);
+    let kept = 0;
+    let isInOrder = true;
+    for (const [first, length] of share?.stretches ?? []) {
+      isInOrder &&= first === kept;
+      kept += length;
+    }
     this.name = name;
     this.shape = shape;
-    this.share = share && kept !== shape[share.dim] ? share : undefined;
-    this.keptShape = shape.map((size, dim) => (dim === share?.dim ? (kept as number) : size));
+    this.share = share && isInOrder && kept === shape[share.dim] ? undefined : share;
+    this.keptShape = shape.map((size, dim) => (dim === share?.dim ? kept : size));
   }
 }
 
 export interface ProjectionRuleOptions {
-  readonly hasBias?: boolean;
+  /** For all layers, or for those named. */
+  readonly hasBias?: boolean | readonly string[];
   /** The layers that `quantize: "fp8"` leaves in float. */
   readonly floatInFp8?: readonly string[];
   /** By layer. Of the ranks that share a layer's columns, the one with the first column keeps the bias. */
   readonly shares?: Readonly<Record<string, Share>>;
 }
 
-/** Linear layers that read one input, and become one `Projection`. */
+export interface LinearRule {
+  /** The start of its tensors' names, without the last dot. */
+  readonly name: string;
+  readonly weight: TensorRule;
+  readonly bias: TensorRule | undefined;
+  /** Whether it is listed in `floatInFp8`. */
+  readonly isSensitive: boolean;
+}
+
+/** Linear layers that read one input, and become one `LinearLayer`. */
 export class ProjectionRule {
-  readonly weights: readonly TensorRule[];
-  /** One for each weight, or none. */
-  readonly biases: readonly TensorRule[];
-  readonly floatInFp8: readonly TensorRule[];
+  readonly layers: readonly LinearRule[];
 
   /** `layers` gives each layer's number of outputs, by its name after `prefix`. */
   constructor(
     prefix: string,
     layers: Readonly<Record<string, number>>,
     inputs: number,
-    { hasBias, floatInFp8 = [], shares = {} }: ProjectionRuleOptions = {},
+    { hasBias = false, floatInFp8 = [], shares = {} }: ProjectionRuleOptions = {},
   ) {
-    const parts = Object.entries(layers);
-    this.weights = parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.weight`, [rows, inputs], shares[name]));
-    this.biases = hasBias ? parts.map(([name, rows]) => new TensorRule(`${prefix}${name}.bias`, [rows])) : [];
-    this.floatInFp8 = this.weights.filter((_, i) => floatInFp8.includes(parts[i][0]));
+    this.layers = Object.entries(layers).map(([layer, rows]) => {
+      const name = prefix + layer;
+      const isBiased = typeof hasBias === "object" ? hasBias.includes(layer) : hasBias;
+      return {
+        name,
+        weight: new TensorRule(`${name}.weight`, [rows, inputs], shares[layer]),
+        bias: isBiased ? new TensorRule(`${name}.bias`, [rows]) : undefined,
+        isSensitive: floatInFp8.includes(layer),
+      };
+    });
   }
 }
 
@@ -65,7 +83,7 @@ export type WeightTable = WeightRule | undefined | readonly WeightTable[] | { re
 export type Loaded<T> = T extends TensorRule
   ? Tensor<"bfloat16" | "float16" | "float32">
   : T extends ProjectionRule
-    ? Projection
+    ? LinearLayer
     : { readonly [Key in keyof T]: Loaded<T[Key]> };
 
 export function mapRules(table: WeightTable, replace: (rule: WeightRule) => unknown): unknown {
@@ -81,8 +99,23 @@ export function rulesOf(table: WeightTable): WeightRule[] {
   return rules;
 }
 
-/** Every tensor that a checkpoint must hold for the table. */
+export function linearsOf(table: WeightTable): LinearRule[] {
+  return rulesOf(table).flatMap((rule) => (rule instanceof TensorRule ? [] : rule.layers));
+}
+
+/** Every tensor that a float checkpoint must hold for the table. */
 export function tensorsOf(table: WeightTable): TensorRule[] {
   expectArguments("tensorsOf", arguments, 1);
-  return rulesOf(table).flatMap((rule) => (rule instanceof TensorRule ? [rule] : [...rule.weights, ...rule.biases]));
+  return rulesOf(table).flatMap((rule) =>
+    rule instanceof TensorRule ? rule : rule.layers.flatMap(({ weight, bias }) => (bias ? [weight, bias] : weight)),
+  );
+}
+
+export const rowShare = (...stretches: Range[]): Share => ({ dim: 0, stretches });
+
+export const columnShare = (range: Range): Share => ({ dim: 1, stretches: [range] });
+
+/** The rows or columns of some heads of `size` each, where the first of all heads starts at `offset`. */
+export function rangeOfHeads([first, count]: Range, size: number, offset = 0): Range {
+  return [offset + first * size, count * size];
 }

@@ -2,36 +2,46 @@ import { WarpfuseError } from "@warpfuse/core";
 import {
   expectArguments,
   expectDims,
-  foreignTensor,
   formatError,
-  type LinearFormat,
   listed,
-  product,
   STORED_FLOATS,
   show,
   type TensorSpec,
-  unexpectedTensors,
 } from "@warpfuse/core/kit";
-import { beside, type StoredFormats, storedFormats } from "./storedFormats.ts";
-import type { WeightHeader, WeightSource } from "./WeightSource.ts";
+import { foreignTensor, unexpectedTensors } from "#checkpoint-kit";
+import { layerOf, type StoredFormats, storedFormats } from "./storedFormats.ts";
+import type { WeightSource } from "./WeightSource.ts";
 import { tensorsOf, type WeightTable } from "./WeightTable.ts";
 
 function some(names: readonly string[]): string {
   return show(names[0]) + (names.length > 1 ? ` and ${names.length - 1} more` : "");
 }
 
-function expectStoredFloat(name: string, { dtype }: WeightHeader): void {
-  if (!STORED_FLOATS.includes(dtype))
-    throw new WarpfuseError("ERR_DTYPE", `${name} must be ${listed(STORED_FLOATS)}, but is ${dtype}`);
-}
-
-function checkCodes({ headers }: WeightSource, name: string, [rows, inputs]: readonly number[], format: LinearFormat) {
-  const { weightFormat, scale } = format;
-  expectDims(show(name), headers.get(name) as TensorSpec, [rows, weightFormat === "int4" ? inputs / 2 : inputs]);
-  if (weightFormat === "fp8" || scale === undefined) return;
-  const [whole, header] = [show(beside(name, scale)), headers.get(beside(name, scale)) as TensorSpec];
-  expectStoredFloat(whole, header);
-  if (product(header.shape) !== 1) expectDims(whole, header, header.shape.length === 1 ? [rows] : [rows, 1]);
+/** As `checkWeights`, but it gives the tensors that have no place in the table, for the caller to refuse in its words. */
+export async function matchTable(
+  table: WeightTable,
+  source: WeightSource,
+  harmless: RegExp | undefined,
+): Promise<{ stored: StoredFormats; unused: string[] }> {
+  const { headers } = source;
+  const stored = await storedFormats(table, source);
+  const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));
+  // Finding a layer's format has accounted for every tensor under it but the bias.
+  const isOfFormat = (name: string): boolean => !name.endsWith(".bias") && stored.has(`${layerOf(name)}.weight`);
+  const unused = [...headers.keys()].filter((name) => !wanted.has(name) && !isOfFormat(name) && !harmless?.test(name));
+  // A foreign format explains the odd dtypes and missing weights that come with it.
+  if (unused.some(foreignTensor)) throw unexpectedTensors(unused);
+  const missing: string[] = [];
+  for (const [name, shape] of wanted) {
+    const found = stored.get(name) ?? headers.get(name);
+    if (!found) missing.push(name);
+    else if (!("weightFormat" in found || STORED_FLOATS.includes(found.dtype)))
+      throw new WarpfuseError("ERR_DTYPE", `${show(name)} must be ${listed(STORED_FLOATS)}, but is ${found.dtype}`);
+    expectDims(show(name), found as TensorSpec | undefined, shape);
+  }
+  if (missing.length === 0) return { stored, unused };
+  const kin = unused.find((it) => it.endsWith(`.${missing[0]}`) || missing[0].endsWith(`.${it}`));
+  throw formatError(`the checkpoint lacks ${some(missing)}${kin ? `, but holds ${show(kin)}` : ""}`);
 }
 
 /**
@@ -44,26 +54,7 @@ export async function checkWeights(
   harmless?: RegExp,
 ): Promise<StoredFormats> {
   expectArguments("checkWeights", arguments, 3);
-  const [{ headers }, formats] = [source, await storedFormats(table, source)];
-  const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));
-  // Finding a layer's format has accounted for every tensor under it but the bias.
-  const isOfFormat = (name: string): boolean => !name.endsWith(".bias") && formats.has(name.replace(/\w+$/, "weight"));
-  const unused = [...headers.keys()].filter((name) => !wanted.has(name) && !isOfFormat(name) && !harmless?.test(name));
-  // A foreign format explains the odd dtypes and missing weights that come with it.
-  if (unused.some(foreignTensor)) throw unexpectedTensors(unused);
-  for (const [name, shape] of wanted) {
-    const [header, format] = [headers.get(name), formats.get(name)];
-    if (format) checkCodes(source, name, shape, format);
-    else if (header) {
-      expectStoredFloat(show(name), header);
-      expectDims(show(name), header as TensorSpec, shape);
-    }
-  }
-  const missing = [...wanted.keys()].filter((name) => !headers.has(name));
-  if (missing.length > 0) {
-    const kin = unused.find((it) => it.endsWith(`.${missing[0]}`) || missing[0].endsWith(`.${it}`));
-    throw formatError(`the checkpoint lacks ${some(missing)}${kin ? `, but holds ${show(kin)}` : ""}`);
-  }
+  const { stored, unused } = await matchTable(table, source, harmless);
   if (unused.length > 0) throw formatError(`the checkpoint holds ${some(unused)}, for which its config has no place`);
-  return formats;
+  return stored;
 }

@@ -2,10 +2,10 @@ import { crc32 } from "node:zlib";
 import { WarpfuseError } from "@warpfuse/core";
 import {
   checkWeights,
+  LinearLayer,
   type LoadWeightsOptions,
   loadedBytes,
   loadWeights,
-  Projection,
   type Room,
   roomOn,
   type WeightSource,
@@ -67,10 +67,10 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
       await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }),
     ).weights;
     const weight = weights.head ?? weights.embeddings;
-    const head = own(new Projection({ weight }));
-    const cheapHead = (): Projection =>
+    const head = own(new LinearLayer({ weight }));
+    const cheapHead = (): LinearLayer =>
       own(
-        new Projection({ weight }, { quantize: "int8", rotate: [256, 64, 16].find((it) => config.width % it === 0) }),
+        new LinearLayer({ weight }, { quantize: "int8", rotate: [256, 64, 16].find((it) => config.width % it === 0) }),
       );
     const draftHead = draft && { ...draft, head: draftsInFloat ? head : cheapHead() };
     const angles = config.attention.frequencies;

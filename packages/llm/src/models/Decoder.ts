@@ -1,21 +1,21 @@
 import { scope, type Tensor } from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
-import { convPrefill, convVerify, gdnChunked, gdnVerifyDeferred } from "@warpfuse/gdn-verify";
 import {
   type Activations,
+  deltaNet,
+  type LinearLayer,
   normedBranch,
-  type Projection,
   type ResidualStream as Stream,
   split,
   swigluBranch,
 } from "@warpfuse/layers";
-import { addRmsNorm, embedding, normGate, ropeAppend, sigmoidGate } from "@warpfuse/ops";
+import { addRmsNorm, embedding, ropeAppend, sigmoidGate } from "@warpfuse/ops";
 import { pagedAttention } from "@warpfuse/paged-attention";
 import type { Batch } from "./Batch.ts";
 import type { Cache, KvPages, States } from "./Cache.ts";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 import type { RankGroup, Shard } from "./shard.ts";
-import type { AttentionWeights, DecoderWeights, DeltaNetWeights, LayerWeights } from "./weightTable.ts";
+import type { AttentionWeights, DecoderWeights, LayerWeights } from "./weightTable.ts";
 
 export type Half = Tensor<"bfloat16">;
 
@@ -27,7 +27,7 @@ export interface Decoder extends Omit<DecoderWeights, "head" | "draft"> {
   /** Only if there are several. */
   readonly ranks: RankGroup | undefined;
   readonly frequencies: Tensor<"float32">;
-  readonly head: Projection;
+  readonly head: LinearLayer;
 }
 
 function inHeads(x: Half, heads: number): Half {
@@ -42,7 +42,8 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
   const keyWidth = kvHeads * headSize;
   const [queries, keys, values] = split(input.forward(x), 1, [input.outputs - 2 * keyWidth, keyWidth, keyWidth]);
   const [rawQ, gate] = split(inHeads(queries, heads), 2, hasGate ? [headSize, headSize] : [headSize]);
-  const [k, v] = [inHeads(keys, kvHeads), inHeads(values, kvHeads)];
+  const k = inHeads(keys, kvHeads);
+  const v = inHeads(values, kvHeads);
   const q = ropeAppend(
     { q: rawQ, k, v, qNorm, kNorm, frequencies: model.frequencies, positions, cacheRows, ...pages },
     { ...model.config.norm, gain: ropeGain },
@@ -56,25 +57,6 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
   const own = (it: Half): Half => (count < headSize ? it.narrow(2, first % headSize, count) : it);
   return output.forward(
     gate ? sigmoidGate({ x: own(out), gate: own(gate) }, { ...output.format }) : own(out).reshape([-1, count]),
-  );
-}
-
-function deltaNet({ config }: Decoder, weights: DeltaNetWeights, x: Activations, batch: Batch, past: States): Half {
-  const { keyHeads, keySize, heads, valueSize, channels } = config.deltaNet;
-  const { input, filters, aLog, dtBias, norm, output } = weights;
-  const { slots, cuSeqlens, accepted, keepAfter, keepSlots } = batch;
-  const { conv, state, log } = past;
-
-  const [mixed, z, b, a] = split(input.forward(x), 1, [channels, heads * valueSize, heads, heads]);
-  const window = { x: mixed, weight: filters.select(1, 0), state: conv, slots, cuSeqlens };
-  const convolved = accepted ? convVerify({ ...window, accepted }) : convPrefill({ ...window, keepAfter, keepSlots });
-  const [q, k, v] = split(convolved, 1, [keyHeads * keySize, keyHeads * keySize, heads * valueSize]);
-  const tokens = { q: inHeads(q, keyHeads), k: inHeads(k, keyHeads), v: inHeads(v, heads), a, b, aLog, dtBias };
-  const read = accepted
-    ? gdnVerifyDeferred({ ...tokens, state, log, slots, accepted, cuSeqlens }, { leastAccepted: 1 })
-    : gdnChunked({ ...tokens, state, slots, cuSeqlens, keepAfter, keepSlots });
-  return output.forward(
-    normGate({ x: read, gate: inHeads(z, heads), weight: norm }, { eps: config.norm.eps, ...output.format }),
   );
 }
 
@@ -94,7 +76,10 @@ export function mix(
     summed(
       model,
       "filters" in mixer
-        ? deltaNet(model, mixer, x, batch, past as States)
+        ? deltaNet(mixer, model.config.deltaNet, x, batch, past as States, {
+            eps: model.config.norm.eps,
+            chunked: true,
+          })
         : attention(model, mixer, x, batch, past as KvPages),
     ),
   );
@@ -123,7 +108,7 @@ export function hiddenStates(model: Decoder, batch: Batch, cache: Cache): Half {
   });
 }
 
-export function logitsOf({ ranks, config }: Decoder, head: Projection, x: Half | Activations): Tensor<"float32"> {
+export function logitsOf({ ranks, config }: Decoder, head: LinearLayer, x: Half | Activations): Tensor<"float32"> {
   return scope(() => {
     const own = head.forward(x, { outDtype: "float32" });
     if (!ranks) return own;

@@ -1,3 +1,5 @@
+import type { DeltaNetSizes, WeightQuantization } from "@warpfuse/layers";
+
 export interface AttentionConfig {
   readonly heads: number;
   readonly kvHeads: number;
@@ -13,17 +15,6 @@ export interface AttentionConfig {
   readonly hasOutputBias: boolean;
 }
 
-export interface DeltaNetConfig {
-  readonly keyHeads: number;
-  readonly keySize: number;
-  /** Value heads. */
-  readonly heads: number;
-  readonly valueSize: number;
-  /** The convolution's: all q, all k, all v. */
-  readonly channels: number;
-  readonly taps: number;
-}
-
 /** What sets one decoder's arithmetic apart from another's. */
 export interface DecoderConfig {
   readonly vocabulary: number;
@@ -37,9 +28,9 @@ export interface DecoderConfig {
   readonly norm: { readonly eps: number; readonly weightOffset: 0 | 1 };
   readonly layers: readonly ("full_attention" | "linear_attention")[];
   readonly attention: AttentionConfig;
-  readonly deltaNet: DeltaNetConfig;
+  readonly deltaNet: DeltaNetSizes;
   /** Whether `mtp.*` tensors would be a draft head of the kind that we run. */
   readonly canDraft: boolean;
   /** The format that a `quantization_config` promises. */
-  readonly storedAs?: "int8" | "fp8";
+  readonly storedAs?: WeightQuantization;
 }

@@ -1,6 +1,6 @@
 // Qwen3.5's MTP head. From the trunk's output at a position and the token after it, it predicts the token after that.
 import { scope, type Tensor } from "@warpfuse/core";
-import { type Activations, type Projection, split } from "@warpfuse/layers";
+import { type Activations, type LinearLayer, split } from "@warpfuse/layers";
 import { addRmsNorm, embedding } from "@warpfuse/ops";
 import type { Batch } from "./Batch.ts";
 import type { KvPages } from "./Cache.ts";
@@ -9,7 +9,7 @@ import type { DraftWeights } from "./weightTable.ts";
 
 export interface DraftHead extends DraftWeights {
   /** `lm_head`, or a cheaper copy of it. */
-  readonly head: Projection;
+  readonly head: LinearLayer;
 }
 
 export interface Drafted {

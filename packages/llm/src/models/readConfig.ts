@@ -1,27 +1,9 @@
-import {
-  attempt,
-  declaredFormat,
-  formatError,
-  isRecord,
-  type JsonObject,
-  listed,
-  parseWith,
-  show,
-} from "@warpfuse/core/kit";
+import { attempt, formatError, isRecord, type JsonObject, listed, parseWith, show } from "@warpfuse/core/kit";
+import { type DeltaNetSizes, declaredFormat } from "@warpfuse/layers";
 import { z } from "zod";
-import type { DecoderConfig, DeltaNetConfig } from "./DecoderConfig.ts";
+import { FAMILIES, type Family } from "#checkpoint-kit";
+import type { DecoderConfig } from "./DecoderConfig.ts";
 import { readRope } from "./readRope.ts";
-
-/** Each family by its `model_type`, with the defaults that transformers gives it where they are not Llama's. */
-const QWEN = { max_position_embeddings: 32768, num_key_value_heads: 32 };
-const QWEN3_5 = { ...QWEN, num_key_value_heads: 4, head_dim: 256, partial_rotary_factor: 0.25 };
-const FAMILIES = new Map<unknown, { name: string; defaults: JsonObject }>([
-  ["qwen3_5", { name: "Qwen3_5", defaults: QWEN3_5 }],
-  ["qwen3_5_text", { name: "Qwen3_5", defaults: QWEN3_5 }],
-  ["qwen3", { name: "Qwen3", defaults: { ...QWEN, head_dim: 128 } }],
-  ["qwen2", { name: "Qwen2", defaults: QWEN }],
-  ["llama", { name: "Llama", defaults: { max_position_embeddings: 2048 } }],
-]);
 
 /** Fields that ask for other arithmetic than ours, unless they are absent, null or one of these values. */
 const FIXED: Readonly<Record<string, readonly unknown[]>> = {
@@ -104,7 +86,7 @@ function layersOf(it: Fields, isHybrid: boolean): DecoderConfig["layers"] {
   return layers;
 }
 
-function deltaNetOf(it: Fields): DeltaNetConfig {
+function deltaNetOf(it: Fields): DeltaNetSizes {
   expectMultiple(it, "linear_num_value_heads", "linear_num_key_heads");
   const [keyHeads, keySize] = [it.linear_num_key_heads, it.linear_key_head_dim];
   const [heads, valueSize] = [it.linear_num_value_heads, it.linear_value_head_dim];
@@ -112,12 +94,12 @@ function deltaNetOf(it: Fields): DeltaNetConfig {
   return { keyHeads, keySize, heads, valueSize, channels, taps: it.linear_conv_kernel_dim };
 }
 
-function familyOf({ model_type, architectures }: JsonObject): { name: string; defaults: JsonObject } {
+function familyOf({ model_type, architectures }: JsonObject): Family {
   if (typeof model_type === "string" && /moe/i.test(model_type)) {
     throw formatError(`model_type is ${show(model_type)}, but mixture-of-experts models are not supported`);
   }
   expectOneOf("model_type", model_type, [...FAMILIES.keys()]);
-  const family = FAMILIES.get(model_type) as { name: string; defaults: JsonObject };
+  const family = FAMILIES.get(model_type) as Family;
   // Trainers save the name of their own wrapper, so as in transformers only `model_type` chooses the arithmetic.
   const otherTask = [architectures].flat().find((it) => typeof it === "string" && OTHER_TASK.test(it));
   if (otherTask) throw formatError(`the architecture is ${show(otherTask)}, which does not generate text`);

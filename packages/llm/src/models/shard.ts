@@ -1,5 +1,5 @@
 import { type Device, type DType, type Tensor, WarpfuseError } from "@warpfuse/core";
-import type { Ranks, Stretch } from "@warpfuse/layers";
+import { type DeltaNetShard, type Range, type Ranks, shardedDeltaNet } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
 /** What a model needs of `@warpfuse/nccl`'s communicator. */
@@ -10,25 +10,23 @@ export interface RankGroup extends Ranks {
 }
 
 /** One rank's part of a model. Where there are more ranks than heads of a kind, several ranks hold the same head. */
-export interface Shard {
-  readonly queryHeads: Stretch;
-  readonly kvHeads: Stretch;
+export interface Shard extends DeltaNetShard {
+  readonly queryHeads: Range;
+  readonly kvHeads: Range;
   /** The columns of attention's result that go into this rank's output projection. */
-  readonly attended: Stretch;
-  readonly keyHeads: Stretch;
-  readonly valueHeads: Stretch;
-  readonly mlp: Stretch;
-  readonly tokens: Stretch;
+  readonly attended: Range;
+  readonly mlp: Range;
+  readonly tokens: Range;
 }
 
 const ALONE = { rank: 0, size: 1 };
 
 export function shardOf(config: DecoderConfig, { rank, size }: Pick<Ranks, "rank" | "size"> = ALONE): Shard {
-  function evenly(what: string, count: number, unit = 1): Stretch {
+  function evenly(what: string, count: number, unit = 1): Range {
     if (count % (size * unit) === 0 || size === 1) return [(rank * count) / size, count / size];
     throw new WarpfuseError("ERR_ARGUMENT", `${size} ranks cannot share the model's ${count} ${what} equally`);
   }
-  const heads = (what: string, count: number): Stretch =>
+  const heads = (what: string, count: number): Range =>
     size % count === 0 ? [Math.floor((rank * count) / size), 1] : evenly(what, count);
   const { attention, deltaNet } = config;
   const isRecurrent = config.layers.includes("linear_attention");
@@ -46,12 +44,10 @@ export function shardOf(config: DecoderConfig, { rank, size }: Pick<Ranks, "rank
 /** The sizes that one rank computes with. Every rank sees the whole vocabulary's logits. */
 export function shardedConfig(config: DecoderConfig, shard: Shard): DecoderConfig {
   const { attention, deltaNet } = config;
-  const [[, keyHeads], [, heads]] = [shard.keyHeads, shard.valueHeads];
-  const channels = 2 * keyHeads * deltaNet.keySize + heads * deltaNet.valueSize;
   return {
     ...config,
     mlpWidth: shard.mlp[1],
     attention: { ...attention, heads: shard.queryHeads[1], kvHeads: shard.kvHeads[1] },
-    deltaNet: { ...deltaNet, keyHeads, heads, channels },
+    deltaNet: shardedDeltaNet(deltaNet, shard),
   };
 }

@@ -1,10 +1,12 @@
 import {
   attentionRules,
+  columnShare,
+  deltaNetRules,
   type Loaded,
   layerRules,
   ProjectionRule,
-  type Share,
-  type Stretch,
+  rangeOfHeads,
+  rowShare,
   TensorRule,
 } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
@@ -21,55 +23,26 @@ export function harmlessTensors(hasDrafts: boolean): RegExp {
   return hasDrafts ? HARMLESS : new RegExp(`(^|\\.)mtp\\.|${HARMLESS.source}`);
 }
 
-const rows = (...stretches: Stretch[]): Share => ({ dim: 0, stretches });
-const columns = (stretch: Stretch): Share => ({ dim: 1, stretches: [stretch] });
-const ofHeads = ([first, count]: Stretch, size: number, offset = 0): Stretch => [offset + first * size, count * size];
-
 function attentionTable(at: string, { width, attention }: DecoderConfig, shard: Shard) {
   const { headSize, hasGate, hasHeadNorms } = attention;
-  const [ofQueries, ofKeys] = [
-    rows(ofHeads(shard.queryHeads, hasGate ? 2 * headSize : headSize)),
-    rows(ofHeads(shard.kvHeads, headSize)),
-  ];
+  const ofQueries = rowShare(rangeOfHeads(shard.queryHeads, hasGate ? 2 * headSize : headSize));
+  const ofKeys = rowShare(rangeOfHeads(shard.kvHeads, headSize));
   return {
     ...attentionRules(at, width, attention, {
       q_proj: ofQueries,
       k_proj: ofKeys,
       v_proj: ofKeys,
-      o_proj: columns(shard.attended),
+      o_proj: columnShare(shard.attended),
     }),
     qNorm: hasHeadNorms ? new TensorRule(`${at}q_norm.weight`, [headSize]) : undefined,
     kNorm: hasHeadNorms ? new TensorRule(`${at}k_norm.weight`, [headSize]) : undefined,
   };
 }
 
-function deltaNetTable(at: string, { width, deltaNet }: DecoderConfig, shard: Shard) {
-  const { keyHeads, keySize, heads, valueSize, channels, taps } = deltaNet;
-  const [keys, values, ofGates] = [keyHeads * keySize, ofHeads(shard.valueHeads, valueSize), rows(shard.valueHeads)];
-  const ofChannels = rows(
-    ofHeads(shard.keyHeads, keySize),
-    ofHeads(shard.keyHeads, keySize, keys),
-    ofHeads(shard.valueHeads, valueSize, 2 * keys),
-  );
-  // The gates b and a share an INT8 product, which adds no error that shows in the logits. FP8 releases leave them out.
-  const inputs = { in_proj_qkv: channels, in_proj_z: heads * valueSize, in_proj_b: heads, in_proj_a: heads };
-  return {
-    input: new ProjectionRule(at, inputs, width, {
-      floatInFp8: ["in_proj_b", "in_proj_a"],
-      shares: { in_proj_qkv: ofChannels, in_proj_z: rows(values), in_proj_b: ofGates, in_proj_a: ofGates },
-    }),
-    filters: new TensorRule(`${at}conv1d.weight`, [channels, 1, taps], ofChannels),
-    aLog: new TensorRule(`${at}A_log`, [heads], ofGates),
-    dtBias: new TensorRule(`${at}dt_bias`, [heads], ofGates),
-    norm: new TensorRule(`${at}norm.weight`, [valueSize]),
-    output: new ProjectionRule(at, { out_proj: width }, heads * valueSize, { shares: { out_proj: columns(values) } }),
-  };
-}
-
 function layerTable(at: string, isAttention: boolean, config: DecoderConfig, shard: Shard) {
   const mixer = isAttention
     ? attentionTable(`${at}self_attn.`, config, shard)
-    : deltaNetTable(`${at}linear_attn.`, config, shard);
+    : deltaNetRules(`${at}linear_attn.`, config.width, config.deltaNet, shard);
   return layerRules(at, mixer, config, shard.mlp);
 }
 
@@ -101,8 +74,8 @@ export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   const embeddings = (isTied && tied[0]) || `${at}embed_tokens.weight`;
   const hasHead = !isTied || tied.length === 2;
   return {
-    embeddings: new TensorRule(embeddings, [vocabulary, width], rows(shard.tokens)),
-    head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width], rows(shard.tokens)) : undefined,
+    embeddings: new TensorRule(embeddings, [vocabulary, width], rowShare(shard.tokens)),
+    head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width], rowShare(shard.tokens)) : undefined,
     layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config, shard)),
     norm: new TensorRule(`${at}norm.weight`, [width]),
     draft: hasDrafts ? draftTable(config, shard) : undefined,
@@ -110,7 +83,6 @@ export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
 }
 
 export type AttentionWeights = Loaded<ReturnType<typeof attentionTable>>;
-export type DeltaNetWeights = Loaded<ReturnType<typeof deltaNetTable>>;
 export type LayerWeights = Loaded<ReturnType<typeof layerTable>>;
 export type DraftWeights = Loaded<ReturnType<typeof draftTable>>;
 export type DecoderWeights = Loaded<ReturnType<typeof weightTable>>;

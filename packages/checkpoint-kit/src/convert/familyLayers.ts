@@ -1,0 +1,16 @@
+import { type Checkpoint, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
+import { FAMILIES } from "../families.ts";
+import { quantizationOf } from "../quantizationConfig.ts";
+
+/** The layers to quantise in a float model's folder. A draft head's layer counts too. */
+export function familyLayers(checkpoint: Checkpoint): RegExp {
+  const { config, configPath } = checkpoint;
+  if (quantizationOf(checkpoint))
+    throw formatError(`${configPath} has a quantization_config, so the model is already quantised; give the float one`);
+  const type = isRecord(config) ? config.model_type : undefined;
+  const family = FAMILIES.get(type);
+  if (family) return new RegExp(`(^|\\.)layers\\.\\d+\\.(${family.quantizedLayers})$`);
+  const known = listed([...FAMILIES.keys()].map(show));
+  const advice = "for one file in ComfyUI's form, end the output's name in .safetensors";
+  throw formatError(`${configPath}: model_type must be ${known} to write a folder, but is ${show(type)}; ${advice}`);
+}
