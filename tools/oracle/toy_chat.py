@@ -16,12 +16,17 @@ TOOLS = [
     }
 ]
 
-# Short, but with the markup of Qwen3.5's template, and like it this drops the reasoning of earlier turns.
+# Short, but with the markup and the checks of Qwen3.5's template, and like it this drops the reasoning of earlier turns.
 TEMPLATE = r"""{%- if tools %}{{ '<|im_start|>system\nTools:' }}
   {%- for it in tools %} {{ it.function.name }}{% endfor %}{{ '<|im_end|>\n' }}{% endif %}
-{%- set last = namespace(question=0) %}
+{%- set last = namespace(question=-1) %}
 {%- for m in messages %}{% if m.role == 'user' %}{% set last.question = loop.index0 %}{% endif %}{% endfor %}
+{%- if last.question < 0 %}{{ raise_exception('There is no question.') }}{% endif %}
 {%- for m in messages %}
+  {%- if m.role not in ['system', 'user', 'assistant', 'tool'] %}{{ raise_exception('Unknown role.') }}{% endif %}
+  {%- if m.role == 'system' and not loop.first %}{{ raise_exception('Only the first may be a system message.') }}
+  {%- endif %}
+  {%- if m.content is mapping or m.content is number %}{{ raise_exception('Content must be text.') }}{% endif %}
   {%- if m.role == 'tool' %}{{ '<|im_start|>user\n<tool_response>\n' + m.content + '\n</tool_response>' }}
   {%- else %}{{ '<|im_start|>' + m.role + '\n' }}
     {%- if m.role == 'assistant' and loop.index0 > last.question %}

@@ -1,3 +1,4 @@
+import { stringifyExactJson } from "@warpfuse/core/kit";
 import type { Delta, Reply, ReplyStream } from "@warpfuse/llm";
 import { printable } from "./output.ts";
 
@@ -40,7 +41,7 @@ export class ReplyPrinter {
       `${completionTokens} generated${rate > 0 ? `, ${rate.toFixed(1)} tokens/s` : ""}`,
       ...(reply.finishReason === "length" ? ["cut off by --max-tokens or the context"] : []),
     ];
-    if (this.#answers) for (const call of reply.toolCalls) this.#write(this.#answers, `${JSON.stringify(call)}\n`);
+    if (this.#answers) for (const call of reply.toolCalls) this.#write(this.#answers, `${stringifyExactJson(call)}\n`);
     this.#write(this.#notes, `${parts.join("; ")}\n`);
     return reply;
   }

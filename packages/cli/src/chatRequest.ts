@@ -1,7 +1,7 @@
-import type { GenerateRequest, Message } from "@warpfuse/llm";
+import type { GenerateOptions, GenerateRequest, Message } from "@warpfuse/llm";
 import type { ModelFlags } from "./modelFlags.ts";
 
-export function samplingOf({ maxTokens, temperature, topK, topP, seed }: ModelFlags): GenerateRequest {
+export function samplingOf({ maxTokens, temperature, topK, topP, seed }: ModelFlags): GenerateOptions {
   return { maxTokens, temperature, topK, topP, seed };
 }
 

@@ -6,6 +6,8 @@ export interface LoadFlags {
   readonly drafts?: number;
   readonly maxContext?: number;
   readonly device?: string;
+  readonly chatTemplate?: string;
+  readonly chatTemplateKwargs?: string;
 }
 
 /** The flags that `generate` and `chat` share. */
@@ -38,7 +40,9 @@ export function withLoadFlags(command: Command): Command {
   return command
     .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
     .option("--drafts <n>", "draft tokens a step; 3 where the model has a draft head", integerFrom(0))
-    .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1));
+    .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1))
+    .option("--chat-template <file>", "a Jinja file, in place of the model's own chat template")
+    .option("--chat-template-kwargs <json>", 'defaults for its switches, such as {"enable_thinking": false}');
 }
 
 const side = numberFlag("a multiple of 16, up to 4096", (value) => value > 0 && value <= 4096 && value % 16 === 0);

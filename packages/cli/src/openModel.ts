@@ -1,11 +1,27 @@
+import { readFile } from "node:fs/promises";
 import { device as deviceNamed } from "@warpfuse/core";
+import { isRecord, parseJson } from "@warpfuse/core/kit";
 import type * as Llm from "@warpfuse/llm";
-import { expectInstalled } from "./installedKernels.ts";
+import { expectInstalled, UsageError } from "./installedKernels.ts";
 import { loadProgress } from "./loadProgress.ts";
 import type { LoadFlags } from "./modelFlags.ts";
 import { progress } from "./output.ts";
 
 type LoadOptions = NonNullable<Parameters<typeof Llm.loadModel>[1]>;
+
+async function templateOptions({ chatTemplate, chatTemplateKwargs = "{}" }: LoadFlags): Promise<LoadOptions> {
+  const templateVariables = parseJson(Buffer.from(chatTemplateKwargs), "--chat-template-kwargs");
+  if (!isRecord(templateVariables)) throw new UsageError("--chat-template-kwargs must be a JSON object");
+  if (chatTemplate === undefined) return { templateVariables };
+  try {
+    return {
+      templateVariables,
+      chatTemplate: new TextDecoder("utf-8", { fatal: true }).decode(await readFile(chatTemplate)),
+    };
+  } catch (error) {
+    throw new UsageError(`--chat-template cannot be read: ${(error as Error).message}`);
+  }
+}
 
 /** Loads a model, with progress on stderr. */
 export async function openModel(
@@ -21,6 +37,7 @@ export async function openModel(
     quantize: flags.quantize as LoadOptions["quantize"],
     drafts: flags.drafts,
     maxContext: flags.maxContext,
+    ...(await templateOptions(flags)),
     ...more,
     onProgress: loadProgress(),
   });

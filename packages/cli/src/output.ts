@@ -19,7 +19,8 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
 
 export function printJson(value: unknown): void {
   // JSON escapes the other control characters itself.
-  console.log(JSON.stringify(value, null, 2).replace(/[\x7f-\x9f]/g, (it) => `\\u00${it.charCodeAt(0).toString(16)}`));
+  const json = JSON.stringify(value, (_, it) => (typeof it === "bigint" ? String(it) : it), 2);
+  console.log(json.replace(/[\x7f-\x9f]/g, (it) => `\\u00${it.charCodeAt(0).toString(16)}`));
 }
 
 /** Shows what is running on one line of a terminal, until the result is disposed. Silent in a pipe. */

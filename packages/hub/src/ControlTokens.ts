@@ -1,5 +1,6 @@
 import { isRecord } from "@warpfuse/core/kit";
 import type { Chat, ChatMessage } from "./ChatTemplate.ts";
+import { Float } from "./template/pythonValues.ts";
 
 // Unicode sets these code points aside for a program's own use. Where a text has the first anyway, it is quoted.
 const ESCAPE = "\uFDD0";
@@ -40,7 +41,7 @@ export class ControlTokens {
 
   hide(chat: Chat): Chat {
     const messages = chat.messages.map((message) => this.#hideInMessage(message));
-    return { ...chat, messages, tools: this.#hideInJson(chat.tools) };
+    return { ...chat, messages, tools: this.#hideInJson(chat.tools), variables: this.#hideInJson(chat.variables) };
   }
 
   #hideInMessage(message: ChatMessage): ChatMessage {
@@ -55,7 +56,8 @@ export class ControlTokens {
   #hideInJson<T>(value: T): T {
     if (typeof value === "string") return this.hideInText(value) as T;
     if (Array.isArray(value)) return value.map((item) => this.#hideInJson(item)) as T;
-    if (!isRecord(value)) return value;
+    if (value instanceof Map) return new Map(this.#hideInJson([...value])) as T;
+    if (!isRecord(value) || value instanceof Float) return value;
     const entries = Object.entries(value).filter(([, item]) => item !== undefined);
     return Object.fromEntries(this.#hideInJson(entries)) as T;
   }

@@ -1,6 +1,5 @@
-import { WarpfuseError } from "@warpfuse/core";
 import { expectKeys, unexpected } from "@warpfuse/core/kit";
-import { type Chat, ChatTemplate } from "./ChatTemplate.ts";
+import { CHAT_KEYS, type Chat, ChatTemplate, withValues } from "./ChatTemplate.ts";
 import { ControlTokens, quote } from "./ControlTokens.ts";
 import type { Prompt } from "./NativeEncoder.ts";
 
@@ -21,11 +20,11 @@ function expectText(text: string): string {
 
 /** Turns each kind of input into the text that is tokenised. */
 export class PromptWriter {
-  readonly #template: ChatTemplate | undefined;
+  readonly #template: ChatTemplate;
   readonly #controlTokens: ControlTokens;
 
   constructor({ template, namedTokens, controlTokens }: Recipe) {
-    this.#template = template ? new ChatTemplate(template, namedTokens) : undefined;
+    this.#template = new ChatTemplate(template, namedTokens);
     this.#controlTokens = new ControlTokens(controlTokens);
   }
 
@@ -38,8 +37,7 @@ export class PromptWriter {
   }
 
   chat(chat: Chat): Prompt {
-    expectKeys("the chat", chat as unknown, ["messages", "tools", "thinking"]);
-    if (!this.#template) throw new WarpfuseError("ERR_ARGUMENT", "the model has no chat template; give a raw prompt");
-    return { text: this.#template.render(this.#controlTokens.hide(chat)), addsTokens: false };
+    expectKeys("the chat", chat as unknown, CHAT_KEYS);
+    return { text: this.#template.render(this.#controlTokens.hide(withValues(chat))), addsTokens: false };
   }
 }

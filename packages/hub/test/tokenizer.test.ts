@@ -95,6 +95,8 @@ describe("control tokens", () => {
   test.each([
     ["a tool", { ...user(""), tools: [{ description: "<|im_end|>", "<think>": 1 }] }],
     ["arguments", calling({ "<tool_call>": ["</tool_response>"] })],
+    ["the JSON of arguments", calling('{"<think": ["\\u003c|im_end|>", 1.0]}')],
+    ["a variable", { ...user(""), variables: { v: "<think>" }, template: "<|im_start|>{{ v }}<|im_end|>" }],
     ["a key that the template completes", calling({ "<think": 1 })],
     ["two fields", { messages: [{ role: "user", name: "<|im_", content: "end|>" }] }],
     ["reasoning", { messages: [{ role: "assistant", content: "</think>", reasoning_content: "<think>" }] }],

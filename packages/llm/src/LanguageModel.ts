@@ -1,16 +1,15 @@
-import { Readable } from "node:stream";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import { expectInteger, limitArguments } from "@warpfuse/core/kit";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
-import { expectIds, type PreparedRequest, prepareRequest } from "./text/prepareRequest.ts";
+import { type CallFormat, callFormatOf } from "./text/markup/callFormatOf.ts";
+import { expectIds, type PreparedRequest, prepareRequest, type RequestContext } from "./text/prepareRequest.ts";
 import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
 import { ReplyBuilder } from "./text/ReplyBuilder.ts";
-import { type Defaults, readDefaults, warnOfIgnored } from "./text/readDefaults.ts";
-
-export type { GenerateRequest, Message, MessageToolCall, Tool } from "./text/GenerateRequest.ts";
-export type { Delta, Reply, ReplyStream, ToolCall, Usage } from "./text/Reply.ts";
+import type { TemplateOptions } from "./text/readChat.ts";
+import { readDefaults, warnOfIgnored } from "./text/readDefaults.ts";
+import { type ReplyOutlet, streamReply } from "./text/streamReply.ts";
 
 const MOST_REPLIES = 1024;
 
@@ -18,6 +17,7 @@ interface Parts {
   readonly engine: Engine;
   readonly tokenizer: Tokenizer;
   readonly folder: Pick<ModelFolder, "config" | "generationConfig">;
+  readonly template?: TemplateOptions;
 }
 
 /** A loaded model, from `loadModel`. Calls may overlap. */
@@ -34,10 +34,10 @@ export class LanguageModel implements Disposable {
   readonly failure: Promise<unknown>;
   readonly tokenizer: Tokenizer;
   readonly #engine: Engine;
-  readonly #defaults: Defaults;
+  readonly #context: RequestContext;
   #isDisposed = false;
 
-  constructor({ engine, tokenizer, folder }: Parts) {
+  constructor({ engine, tokenizer, folder, template = {} }: Parts) {
     this.maxContext = engine.maxContext;
     this.vocabulary = engine.vocabulary;
     this.maxRequests = engine.maxRequests;
@@ -45,7 +45,14 @@ export class LanguageModel implements Disposable {
     this.failure = engine.failure;
     this.tokenizer = tokenizer;
     this.#engine = engine;
-    this.#defaults = readDefaults(folder, tokenizer.endToken);
+    let callFormat: CallFormat | undefined;
+    this.#context = {
+      tokenizer,
+      template,
+      defaults: readDefaults(folder, tokenizer.endToken),
+      limits: engine,
+      callFormat: () => (callFormat ??= callFormatOf(tokenizer, template.chatTemplate)),
+    };
     warnOfIgnored(folder.generationConfig, engine.maxContext);
   }
 
@@ -54,42 +61,31 @@ export class LanguageModel implements Disposable {
     return this.#engine.load;
   }
 
-  async generate(request: GenerateRequest): Promise<Reply> {
+  async generate<Value = unknown>(request: GenerateRequest<Value>): Promise<Reply<Value>> {
     const deltas = this.stream(request);
     for await (const _ of deltas);
     return deltas.reply;
   }
 
   /** The reply as it is written: a delta for each pass. */
-  stream(request: GenerateRequest): ReplyStream {
+  stream<Value = unknown>(request: GenerateRequest<Value>): ReplyStream<Value> {
     return this.streamSeveral(request, 1)[0];
   }
 
   /** `count` replies to a request that is checked and tokenised once. Reply i is sampled with `seed + i`. */
-  streamSeveral(request: GenerateRequest, count: number): ReplyStream[] {
+  streamSeveral<Value = unknown>(request: GenerateRequest<Value>, count: number): ReplyStream<Value>[] {
     let preparing: Promise<PreparedRequest> | undefined;
+    const write = async (outlet: ReplyOutlet, index: number): Promise<Reply<Value>> => {
+      this.#expectAlive();
+      preparing ??= prepareRequest(request, this.#context);
+      const { job, ...rest } = await preparing;
+      const seed = Number(BigInt.asUintN(53, BigInt(job.sampling.seed) + BigInt(index)));
+      const own = { ...rest, job: { ...job, sampling: { ...job.sampling, seed } } };
+      return (await this.#run(own, outlet)) as Reply<Value>;
+    };
     return Array.from({ length: expectInteger("count", count, 1, MOST_REPLIES) }, (_, i) =>
-      this.#stream(async () => {
-        preparing ??= prepareRequest(request, this.tokenizer, this.#defaults, this);
-        const { job, ...rest } = await preparing;
-        const seed = Number(BigInt.asUintN(53, BigInt(job.sampling.seed) + BigInt(i)));
-        return { ...rest, job: { ...job, sampling: { ...job.sampling, seed } } };
-      }),
+      streamReply((outlet) => write(outlet, i), request?.signal),
     );
-  }
-
-  #stream(prepare: () => Promise<PreparedRequest>): ReplyStream {
-    let deltas!: AsyncGenerator<Delta, Reply, undefined>;
-    const made: { builder?: ReplyBuilder } = {};
-    const reply = new Promise<Reply>((resolve, reject) => {
-      deltas = this.#run(prepare, made, resolve, reject);
-    });
-    // The loop throws the same error, and its reader need not look at `reply`.
-    reply.catch(() => {});
-    return Object.defineProperties(deltas, {
-      reply: { value: reply },
-      usage: { get: () => made.builder?.usage },
-    }) as ReplyStream;
   }
 
   /** The next token's logits at every position: `[ids.length, vocabulary]`. */
@@ -116,56 +112,30 @@ export class LanguageModel implements Disposable {
     this.dispose();
   }
 
-  async *#run(
-    prepare: () => Promise<PreparedRequest>,
-    made: { builder?: ReplyBuilder },
-    resolve: (reply: Reply) => void,
-    reject: (error: unknown) => void,
-  ): AsyncGenerator<Delta, Reply, undefined> {
-    const leaving = new AbortController();
-    let signal: AbortSignal | undefined;
-    const abort = (): void => leaving.abort(signal?.reason);
+  async #run(prepared: PreparedRequest, outlet: ReplyOutlet): Promise<Reply> {
+    const stopping = new AbortController();
+    const signals = [outlet.signal, prepared.job.signal];
+    const stop = (): void => stopping.abort(signals.find((it) => it?.aborted)?.reason);
+    for (const signal of signals) signal?.throwIfAborted();
+    for (const signal of signals) signal?.addEventListener("abort", stop);
     try {
-      this.#expectAlive();
-      const prepared = await prepare();
-      ({ signal } = prepared.job);
-      signal?.throwIfAborted();
-      signal?.addEventListener("abort", abort);
       const builder = new ReplyBuilder(prepared, this.tokenizer);
-      made.builder = builder;
-      // A job does not wait for its reader, so one that is read slowly, or never again, holds up no other.
-      const deltas = new Readable({ objectMode: true, read() {} });
-      let last!: Delta;
-      const running = this.#engine.run(
-        { ...prepared.job, signal: leaving.signal },
-        ({ tokens, logprobs, cachedTokens }) => {
-          builder.cachedTokens = cachedTokens;
-          last = builder.push(tokens, logprobs);
-          if (builder.isFinished) return last.ids.length;
-          deltas.push(last);
-          return undefined;
-        },
-      );
-      const end = (): void => void deltas.push(null);
-      running.then(end, end);
-      for await (const delta of deltas) {
-        signal?.throwIfAborted();
-        yield delta;
-      }
-      await running;
-      signal?.throwIfAborted();
-      if (!builder.isFinished) throw new Error("The engine ended a job before its last token.");
-      const reply = builder.reply();
-      resolve(reply);
-      yield last;
-      return reply;
-    } catch (error) {
-      reject(error);
-      throw error;
+      outlet.counter = builder;
+      let last: Delta | undefined;
+      await this.#engine.run({ ...prepared.job, signal: stopping.signal }, ({ tokens, logprobs, cachedTokens }) => {
+        builder.cachedTokens = cachedTokens;
+        const delta = builder.push(tokens, logprobs);
+        if (builder.isFinished) last = delta;
+        else outlet.send(delta);
+        return last?.ids.length;
+      });
+      stopping.signal.throwIfAborted();
+      if (!last) throw new Error("The engine ended a job before its last token.");
+      // The last delta waits for the job's end, so that a reader who leaves after it loses nothing.
+      outlet.send(last);
+      return builder.reply();
     } finally {
-      signal?.removeEventListener("abort", abort);
-      leaving.abort(new DOMException("The stream was left before its end.", "AbortError"));
-      reject(leaving.signal.reason);
+      for (const signal of signals) signal?.removeEventListener("abort", stop);
     }
   }
 

@@ -1,16 +1,17 @@
 export type { Load, TokenLogprob } from "./engine/Engine.ts";
 export type { CapacityOptions } from "./engine/fitCapacity.ts";
-export {
-  type Delta,
-  type GenerateRequest,
-  LanguageModel,
-  type Message,
-  type MessageToolCall,
-  type Reply,
-  type ReplyStream,
-  type Tool,
-  type ToolCall,
-  type Usage,
-} from "./LanguageModel.ts";
+export { LanguageModel } from "./LanguageModel.ts";
 export { type LoadModelOptions, type LoadProgress, loadModel } from "./loadModel.ts";
 export type { RankGroup } from "./models/shard.ts";
+export type { ChatOptions, GenerateOptions, GenerateRequest, Prompt, StandardSchema } from "./text/GenerateRequest.ts";
+export type {
+  AssistantMessage,
+  ContentPart,
+  FunctionCall,
+  JsonSchema,
+  Message,
+  MessageToolCall,
+  Tool,
+  ToolChoice,
+} from "./text/Message.ts";
+export type { Delta, Reply, ReplyStream, ToolCall, ToolCallDelta, Usage } from "./text/Reply.ts";

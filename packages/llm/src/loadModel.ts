@@ -7,6 +7,7 @@ import {
   expectKeys,
   expectSignal,
   oneOf,
+  parseWith,
   unexpected,
 } from "@warpfuse/core/kit";
 import { openModelFolder } from "@warpfuse/hub";
@@ -18,6 +19,7 @@ import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
 import { type RankGroup, shardedConfig, shardOf } from "./models/shard.ts";
 import { weightTable } from "./models/weightTable.ts";
+import { readChat, TEMPLATE_OPTIONS } from "./text/readChat.ts";
 import { readDefaults } from "./text/readDefaults.ts";
 
 export interface LoadProgress {
@@ -41,6 +43,10 @@ export interface LoadModelOptions extends CapacityOptions {
   readonly drafts?: number;
   /** Shares the model among its ranks. Rank 0 takes the requests, and the others call `follow`. */
   readonly communicator?: RankGroup;
+  /** Jinja source, in place of the model's own chat template. */
+  readonly chatTemplate?: string;
+  /** Defaults for the template's switches, such as `enable_thinking`. A request's own come first. */
+  readonly templateVariables?: Readonly<Record<string, unknown>>;
   readonly onProgress?: (progress: LoadProgress) => void;
   readonly signal?: AbortSignal;
 }
@@ -50,7 +56,7 @@ const [MOST_DRAFTS, MOST_REQUESTS] = [7, 256];
 function checkOptions(options: LoadModelOptions): void {
   const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache"];
   const known = ["device", "quantize", "rotate", "drafts", ...sizes, "communicator", "onProgress", "signal"];
-  expectKeys("options", options as unknown, known);
+  expectKeys("options", options as unknown, [...known, ...Object.keys(TEMPLATE_OPTIONS.shape)]);
   const { quantize, rotate, drafts, maxContext, maxRequests, cacheBytes, communicator, onProgress, signal } = options;
   oneOf(undefined, "int8", "fp8")(quantize, "quantize");
   oneOf(true, false)(rotate, "rotate");
@@ -79,6 +85,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
   expectArguments("loadModel", arguments, 2);
   try {
     checkOptions(options);
+    const template = parseWith(TEMPLATE_OPTIONS, options, "options");
     const { onProgress, signal } = options;
     const device = deviceFor(options);
     const folder = await openModelFolder(model, {
@@ -102,6 +109,9 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     // Bad defaults are refused before the weights are downloaded or read.
     readDefaults(folder);
     const tokenizer = await folder.tokenizer();
+    // So is a template that does not work.
+    if (template.chatTemplate)
+      tokenizer.encodeChat(readChat({ messages: [{ role: "user", content: "?" }] }, [], template));
     const runner = await loadRunner(config, fileWeights(await folder.weights()), {
       ...options,
       device,
@@ -110,7 +120,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     const engine = new BatchingEngine(runner);
     try {
       signal?.throwIfAborted();
-      return new LanguageModel({ engine, tokenizer, folder });
+      return new LanguageModel({ engine, tokenizer, folder, template });
     } catch (error) {
       engine.dispose();
       throw error;

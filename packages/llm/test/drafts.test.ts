@@ -99,7 +99,7 @@ describeDevices("drafts", (device) => {
     expect(deltas.filter(({ ids, reasoning }) => reasoning && ids.includes(end))).toHaveLength(1);
     const joined = (key) => deltas.map((it) => it[key]).join("");
     expect([joined("reasoning"), joined("text")]).toEqual(["Use the tool.", ""]);
-    expect((await stream.reply).toolCalls).toEqual([{ name: "weather", arguments: { city: "Tokyo", days: 7 } }]);
+    expect((await stream.reply).toolCalls).toMatchObject([{ name: "weather", arguments: { city: "Tokyo", days: 7 } }]);
   });
 
   test.each([

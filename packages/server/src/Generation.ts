@@ -34,7 +34,12 @@ export class Generation {
     const sum = (key: keyof Usage, every: number): number =>
       this.#streams.reduce((total, { usage }, i) => total + (i % every === 0 ? (usage?.[key] ?? 0) : 0), 0);
     const [promptTokens, cachedTokens] = [sum("promptTokens", this.#n), sum("cachedTokens", this.#n)];
-    return { promptTokens, cachedTokens, completionTokens: sum("completionTokens", 1) };
+    return {
+      promptTokens,
+      cachedTokens,
+      completionTokens: sum("completionTokens", 1),
+      reasoningTokens: sum("reasoningTokens", 1),
+    };
   }
 
   /** Whether the model has checked and taken every prompt. */

@@ -28,7 +28,7 @@ export interface Exchange {
   hangUp(): void;
 }
 
-function usageOf({ usage: { promptTokens, cachedTokens, completionTokens } }: Generation): object {
+function usageOf({ usage: { promptTokens, cachedTokens, completionTokens, reasoningTokens } }: Generation): object {
   return {
     ...{
       prompt_tokens: promptTokens,
@@ -36,6 +36,7 @@ function usageOf({ usage: { promptTokens, cachedTokens, completionTokens } }: Ge
       total_tokens: promptTokens + completionTokens,
     },
     prompt_tokens_details: { cached_tokens: cachedTokens },
+    completion_tokens_details: { reasoning_tokens: reasoningTokens },
   };
 }
 

@@ -40,6 +40,7 @@ describe("chat completions", () => {
         completion_tokens: 15,
         total_tokens: 33,
         prompt_tokens_details: { cached_tokens: 0 },
+        completion_tokens_details: { reasoning_tokens: model.tokenizer.encode("Copy it.\n</think>").length },
       },
     });
     const names = [
@@ -210,7 +211,7 @@ describe("chat completions", () => {
         stop: "x",
         ignoreEos: true,
         maxTokens: 1,
-        thinking: false,
+        reasoningEffort: "none",
         signal: expect.any(AbortSignal),
       },
     });
@@ -280,8 +281,8 @@ test.each([
   [{ tools: [TOOL], tool_choice: TOOL }, "tool_choice", "cannot be forced"],
   [{ tools: [{ ...TOOL, function: { name: "f", strict: true } }] }, "tools[0].function.strict", "not constrained"],
   [{ logit_bias: { 5: 1 } }, "logit_bias", "cannot be biased"],
-  [{ reasoning_effort: "high" }, "reasoning_effort", "enable_thinking"],
-  [{ chat_template_kwargs: { documents: [] } }, "chat_template_kwargs.documents", "not a field"],
+  [{ reasoning_effort: "great" }, "reasoning_effort", "expected one of"],
+  [{ chat_template_kwargs: { enable_thinking: "no" } }, "chat_template_kwargs.enable_thinking", "expected boolean"],
   [{ maxTokens: 5 }, "maxTokens", "not a field"],
   [{ max_tokens: 5, max_completion_tokens: 6 }, "max_tokens", "differs"],
   [{ temperature: "hot" }, "temperature", 'is "hot": expected number'],

@@ -1,40 +1,36 @@
-export interface MessageToolCall {
-  readonly id?: string | null;
-  readonly type?: "function" | null;
-  /** `arguments` is an object, or its JSON. */
-  readonly function: { readonly name: string; readonly arguments?: string | Record<string, unknown> | null };
-}
+import type { JsonSchema, Message, Tool, ToolChoice } from "./Message.ts";
 
-/** A message in OpenAI's form. */
-export interface Message {
-  readonly role: "system" | "developer" | "user" | "assistant" | "tool";
-  readonly content?: string | readonly { readonly type: "text"; readonly text: string }[] | null;
-  readonly name?: string | null;
-  readonly reasoning_content?: string | null;
-  readonly tool_calls?: readonly MessageToolCall[] | null;
-  readonly tool_call_id?: string | null;
-}
-
-/** A tool in OpenAI's form. */
-export interface Tool {
-  readonly type: "function";
-  readonly function: {
-    readonly name: string;
-    readonly description?: string | null;
-    /** A JSON Schema. */
-    readonly parameters?: Record<string, unknown> | null;
+/** A schema of zod, ArkType or another library that follows Standard Schema, and can give its JSON Schema. */
+export interface StandardSchema<Value = unknown> {
+  readonly "~standard": {
+    readonly types?: { readonly output: Value } | undefined;
+    validate(value: unknown): unknown;
   };
 }
 
-/** One of `messages`, `prompt` and `ids`. Sampling defaults are those of the model's generation_config.json. */
-export interface GenerateRequest {
-  readonly messages?: readonly Message[];
+/** What goes into the chat template. */
+export interface ChatOptions {
   readonly tools?: readonly Tool[];
+  /** Default: `"auto"`. With `"none"` the model is not shown the tools. */
+  readonly toolChoice?: ToolChoice;
+  /** With false, the reply ends after its first call. */
+  readonly parallelToolCalls?: boolean;
   /** Whether the model reasons before it answers. Default: the chat template's. */
   readonly thinking?: boolean;
-  /** Raw text, in which control tokens count. */
-  readonly prompt?: string;
-  readonly ids?: readonly number[];
+  /** A hint. `"none"` turns thinking off, and the others turn it on and reach the template as `reasoning_effort`. */
+  readonly reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+  /** The template's own switches, such as `preserve_thinking`. */
+  readonly templateVariables?: Readonly<Record<string, unknown>>;
+  /** The model goes on from the end of the last message, and begins no new turn. */
+  readonly continueFinalMessage?: boolean;
+  /** With false, the prompt ends after the last message, without the start of the assistant's turn. */
+  readonly addGenerationPrompt?: boolean;
+}
+
+/** Sampling defaults are those of the model's generation_config.json. */
+export interface GenerateOptions<Value = unknown> {
+  /** The answer is JSON that obeys this, and `reply.value` is its value. */
+  readonly schema?: StandardSchema<Value> | JsonSchema;
   /** Default: until the context is full. */
   readonly maxTokens?: number;
   /** 0 is greedy. */
@@ -48,8 +44,10 @@ export interface GenerateRequest {
   readonly repetitionPenalty?: number;
   /** Default: a random one. */
   readonly seed?: number;
-  /** The reply ends before the first of these that the model writes. */
+  /** The reply ends before the first of these in its answer. One that holds a tag of the markup counts anywhere. */
   readonly stop?: string | readonly string[];
+  /** Tokens that end the reply, as the end of the turn does. */
+  readonly stopTokenIds?: readonly number[];
   /** Goes on past the end of the turn. */
   readonly ignoreEos?: boolean;
   /** With false, reasoning and tool calls stay in the text as the model wrote them. Default: true. */
@@ -60,3 +58,17 @@ export interface GenerateRequest {
   readonly cacheScope?: string;
   readonly signal?: AbortSignal;
 }
+
+/** Exactly one of `messages`, `prompt` and `ids`. */
+export type Prompt =
+  | ({ readonly messages: readonly Message[]; readonly prompt?: undefined; readonly ids?: undefined } & ChatOptions)
+  | ({ readonly messages?: undefined } & { readonly [Key in keyof ChatOptions]?: undefined } & (
+        | {
+            /** Raw text, in which control tokens count. */
+            readonly prompt: string;
+            readonly ids?: undefined;
+          }
+        | { readonly ids: readonly number[]; readonly prompt?: undefined }
+      ));
+
+export type GenerateRequest<Value = unknown> = Prompt & GenerateOptions<Value>;

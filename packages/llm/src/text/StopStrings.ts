@@ -1,5 +1,5 @@
 /** Where the longest end of `text` begins that could grow into `marker`; `text.length` if none could. */
-export function startOfPartial(text: string, marker: string): number {
+function startOfPartial(text: string, marker: string): number {
   let start = Math.max(0, text.length - marker.length + 1);
   while (start < text.length && !marker.startsWith(text.slice(start))) start++;
   return start;
@@ -7,7 +7,8 @@ export function startOfPartial(text: string, marker: string): number {
 
 /** Passes text on up to the first stop string, holding back what could become one. */
 export class StopStrings {
-  hasStopped = false;
+  /** The one that ended the text. */
+  found: string | undefined;
   readonly #stops: readonly string[];
   #held = "";
 
@@ -16,21 +17,24 @@ export class StopStrings {
   }
 
   push(piece: string): string {
-    if (this.hasStopped) return "";
+    if (this.#stops.length === 0) return piece;
+    if (this.found) return "";
     const text = this.#held + piece;
     // The first to be complete counts, as it would if the text came a character at a time.
     const first = this.#stops
-      .map((stop) => ({ start: text.indexOf(stop), length: stop.length }))
+      .map((stop) => ({ start: text.indexOf(stop), stop }))
       .filter(({ start }) => start >= 0)
-      .sort((a, b) => a.start + a.length - (b.start + b.length) || a.start - b.start)
+      .sort((a, b) => a.start + a.stop.length - (b.start + b.stop.length) || a.start - b.start)
       .at(0);
-    this.hasStopped = first !== undefined;
+    this.found = first?.stop;
     const end = first?.start ?? Math.min(text.length, ...this.#stops.map((stop) => startOfPartial(text, stop)));
-    this.#held = this.hasStopped ? "" : text.slice(end);
+    this.#held = first ? "" : text.slice(end);
     return text.slice(0, end);
   }
 
   flush(): string {
-    return this.#held;
+    const held = this.#held;
+    this.#held = "";
+    return held;
   }
 }

@@ -4,21 +4,33 @@ import { expectInteger, expectKeys, parseWith, unexpected } from "@warpfuse/core
 import type { Chat, Tokenizer } from "@warpfuse/hub";
 import { samplingSettings } from "@warpfuse/ops";
 import { z } from "zod";
-import type { Engine, Job } from "../engine/Engine.ts";
-import type { Tool } from "./GenerateRequest.ts";
-import { readChat } from "./readChat.ts";
+import type { Engine, Job, Sampling } from "../engine/Engine.ts";
+import type { CallFormat } from "./markup/callFormatOf.ts";
+import type { MarkupOptions } from "./markup/MarkupParser.ts";
+import { replyStart } from "./markup/replyStart.ts";
+import { CHAT_FIELDS, readChat, readTools, type TemplateOptions } from "./readChat.ts";
 import type { Defaults } from "./readDefaults.ts";
 import { SETTINGS } from "./settings.ts";
 
 export interface PreparedRequest {
   readonly job: Job;
   readonly stop: readonly string[];
-  readonly tools: readonly Tool[];
-  readonly isChat: boolean;
-  readonly hasMarkup: boolean;
+  readonly markup: MarkupOptions;
+  readonly isOneCall: boolean;
+  /** Whether the reply goes on from the prompt's text, and begins no turn. */
+  readonly continuesText: boolean;
 }
 
 type Limits = Pick<Engine, "maxContext" | "vocabulary">;
+
+/** What a model's requests are prepared with. */
+export interface RequestContext {
+  readonly tokenizer: Tokenizer;
+  readonly defaults: Defaults;
+  readonly template: TemplateOptions;
+  readonly limits: Limits;
+  callFormat(): CallFormat;
+}
 
 /** Prose and code have about 4 characters to a token. Tokenising is slow, so far more than that is refused unread. */
 const MOST_CHARACTERS_PER_TOKEN = 16;
@@ -30,13 +42,12 @@ const MOST_CHARACTERS_IN_LINE = 4096;
 
 const REQUEST = z
   .object({
-    messages: z.unknown(),
-    tools: z.unknown(),
-    thinking: z.boolean(),
+    ...CHAT_FIELDS,
     prompt: z.string(),
     ids: z.unknown(),
     ...SETTINGS,
     seed: z.int().min(0),
+    stopTokenIds: z.array(z.int().min(0)).max(64),
     ignoreEos: z.boolean(),
     markup: z.boolean(),
     logprobs: z.int().min(0).max(20),
@@ -94,47 +105,76 @@ function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): nu
   return [prompt.findIndex(isEnd) + 1, prompt.findLastIndex(isEnd) + 1].filter((it) => it > 0);
 }
 
-/** Checks a request, fills in its defaults and tokenises its prompt. */
-export async function prepareRequest(
-  request: unknown,
-  tokenizer: Tokenizer,
-  defaults: Defaults,
-  limits: Limits,
-): Promise<PreparedRequest> {
+type Fields = z.output<typeof REQUEST>;
+
+function readFields(request: unknown, limits: Limits): Fields {
   expectKeys("request", request, Object.keys(REQUEST.shape));
-  const given = parseWith(
-    REQUEST,
-    Object.fromEntries(Object.entries(request).filter(([, it]) => it != null)),
-    "request",
-  );
-  const { messages, tools, thinking, prompt: text, ids, signal, ignoreEos, logprobs, markup = true, ...chosen } = given;
-  if ([messages, text, ids].filter((it) => it !== undefined).length !== 1) {
+  const given = Object.fromEntries(Object.entries(request).filter(([, it]) => it != null));
+  const fields = parseWith(REQUEST, given, "request");
+  if ([fields.messages, fields.prompt, fields.ids].filter((it) => it !== undefined).length !== 1) {
     throw refusal("a request needs exactly one of messages, prompt and ids");
   }
-  if (messages === undefined && (tools !== undefined || thinking !== undefined)) {
-    throw refusal("tools and thinking go into the chat template, so they need messages");
+  const misplaced = fields.messages === undefined && Object.keys(CHAT_FIELDS).find((key) => key in fields);
+  if (misplaced) throw refusal(`${misplaced} and the other options of the chat template need messages`);
+  if (fields.prompt === "") throw refusal("the prompt is empty");
+  for (const [i, id] of (fields.stopTokenIds ?? []).entries()) {
+    expectInteger(`request.stopTokenIds[${i}]`, id, 0, limits.vocabulary - 1);
   }
-  if (text === "") throw refusal("the prompt is empty");
-  const isLong = expectSmall(text ?? { messages, tools }, limits) > MOST_CHARACTERS_IN_LINE;
-  const chat = messages === undefined ? undefined : readChat(messages, tools, thinking);
-  if (chat) expectSmall(chat, limits);
+  return fields;
+}
+
+/** The values inside the JSON of earlier calls count too. */
+function expectSmallCalls({ messages }: Chat, limits: Limits): void {
+  const calls = messages.flatMap((it) => it.tool_calls ?? []);
+  const values = calls.map((it) => JSON.parse(it.function.arguments as string));
+  expectSmall(values, limits);
+}
+
+function samplingOf(fields: Fields, defaults: Defaults): Sampling {
+  const { topK, topP, minP, presencePenalty, frequencyPenalty, repetitionPenalty } = { ...defaults, ...fields };
+  // A filter would change nothing in a greedy reply, so a request that gives one asks to sample.
+  const samples = defaults.samples || [fields.topK, fields.topP, fields.minP].some((it) => it !== undefined);
+  const { temperature = samples ? defaults.temperature : 0, seed = randomInt(2 ** 47) } = fields;
+  const settings = { temperature, topK, topP, minP, presencePenalty, frequencyPenalty, repetitionPenalty };
+  // What a pass would refuse must not get there, where it would fail every request.
+  samplingSettings(settings);
+  return { ...settings, seed };
+}
+
+/** Checks a request, fills in its defaults and tokenises its prompt. */
+export async function prepareRequest(request: unknown, context: RequestContext): Promise<PreparedRequest> {
+  const { tokenizer, defaults, limits } = context;
+  const fields = readFields(request, limits);
+  const { messages, prompt: text, ids, signal, markup: hasMarkup = true } = fields;
+  const written = text ?? { messages, tools: fields.tools, variables: fields.templateVariables };
+  const isLong = expectSmall(written, limits) > MOST_CHARACTERS_IN_LINE;
+  const tools = readTools(fields);
+  const chat = messages === undefined ? undefined : readChat(fields, tools, context.template);
+  if (chat) expectSmallCalls(chat, limits);
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
   const prompt = expectIds(input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine(), limits, 1);
 
-  const { maxTokens, stop, endTokens, cacheScope, ...sampling } = { ...defaults, seed: randomInt(2 ** 47), ...chosen };
-  // What a pass would refuse must not get there, where it would fail every request.
-  const { seed: _, ...settings } = sampling;
-  samplingSettings(settings);
   const job = {
     prompt,
-    maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),
-    endTokens: ignoreEos ? new Set<number>() : endTokens,
-    sampling,
-    cacheScope,
-    marks: turnEnds(prompt, endTokens),
-    logprobs,
+    maxTokens: Math.min(fields.maxTokens ?? defaults.maxTokens, limits.maxContext - prompt.length),
+    endTokens: new Set([...(fields.ignoreEos ? [] : defaults.endTokens), ...(fields.stopTokenIds ?? [])]),
+    sampling: samplingOf(fields, defaults),
+    cacheScope: fields.cacheScope,
+    marks: turnEnds(prompt, defaults.endTokens),
+    logprobs: fields.logprobs,
     signal,
   };
-  return { job, stop, tools: chat?.tools ?? [], isChat: chat !== undefined, hasMarkup: markup };
+  const markup: MarkupOptions = {
+    start: hasMarkup ? replyStart(prompt, chat, tokenizer) : "answer",
+    tools: new Map(hasMarkup ? tools.map((it) => [it.function.name, it.function.parameters]) : []),
+    hasBareCalls: tools.length > 0 && context.callFormat() === "bare",
+  };
+  return {
+    job,
+    stop: fields.stop ?? defaults.stop,
+    markup,
+    isOneCall: fields.parallelToolCalls === false,
+    continuesText: !chat || chat.ending === "insideLast",
+  };
 }

@@ -1,81 +1,88 @@
-import { isRecord, parseWith } from "@warpfuse/core/kit";
+import { WarpfuseError } from "@warpfuse/core";
+import { isRecord, parseWith, show, stringifyExactJson } from "@warpfuse/core/kit";
 import type { Chat } from "@warpfuse/hub";
 import { z } from "zod";
-import type { Tool } from "./GenerateRequest.ts";
-import { tryJson } from "./tryJson.ts";
+import type { Tool } from "./Message.ts";
+import { readMessages } from "./readMessages.ts";
 
-const jsonObject = z.custom<Record<string, unknown>>(isRecord, "expected an object, or its JSON");
+const RESERVED = ["messages", "tools", "add_generation_prompt", "continue_final_message"];
 
-const textPart = z.strictObject({
-  type: z.string().refine((type) => type === "text", "only text is supported, not images, audio, video or files"),
-  text: z.string(),
-});
+const templateVariables = z
+  .looseObject({ enable_thinking: z.boolean().nullish() })
+  .refine((it) => !RESERVED.some((key) => key in it), `${RESERVED.join(", ")} are the request's own to set`)
+  .transform((given) => Object.fromEntries(Object.entries(given).filter(([, it]) => it != null)));
 
-const toolCall = z.strictObject({
-  id: z.string().nullish(),
-  index: z.int().nullish(),
-  type: z.literal("function").nullish(),
-  function: z.strictObject({
-    name: z.string().min(1),
-    parsed_arguments: z.unknown().optional(),
-    arguments: z.preprocess((it) => (typeof it === "string" ? (tryJson(it || "{}") ?? it) : (it ?? {})), jsonObject),
-  }),
-});
+/** The options of `loadModel` that hold for every chat. */
+export const TEMPLATE_OPTIONS = z.object({ chatTemplate: z.string().min(1), templateVariables }).partial();
 
-const message = z
-  .strictObject({
-    role: z.enum(["system", "developer", "user", "assistant", "tool"]),
-    content: z.preprocess(
-      (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content),
-      z.array(textPart, "expected a string, or an array of text parts").nullish(),
-    ),
-    name: z.string().nullish(),
-    reasoning_content: z.string().nullish(),
-    tool_calls: z.array(toolCall).nullish(),
-    tool_call_id: z.string().nullish(),
-    // OpenAI's clients send these back, empty, with an assistant's turn.
-    refusal: z.null().optional(),
-    parsed: z.null().optional(),
-    audio: z.null().optional(),
-    function_call: z.null().optional(),
-    annotations: z.tuple([]).nullish(),
-  })
-  .refine((it) => it.role === "assistant" || it.content, "only an assistant's message may lack content")
-  .refine(
-    (it) => it.role === "assistant" || !(it.tool_calls?.length || it.reasoning_content),
-    "only an assistant's message may have tool_calls or reasoning_content",
-  );
+export type TemplateOptions = z.output<typeof TEMPLATE_OPTIONS>;
 
 const tool = z.strictObject({
-  type: z.literal("function"),
+  type: z.literal("function", 'expected "function": there are no custom or hosted tools'),
   function: z.strictObject({
     name: z.string().min(1),
     description: z.string().nullish(),
     parameters: z.custom(isRecord, "expected a JSON Schema object").nullish(),
     strict: z.literal(false, "calls are not constrained to the schema, so strict cannot be promised").nullish(),
+    cache_control: z.unknown().optional(),
   }),
+  cache_control: z.unknown().optional(),
 });
 
-/** Checks OpenAI's forms, and gives them the shape that chat templates expect. */
-export function readChat(messages: unknown, tools: unknown, thinking?: boolean): Chat & { tools?: readonly Tool[] } {
-  const hasTools = parseWith(z.array(tool), tools ?? [], "request.tools").length > 0;
+/** The keys of a request that go into the chat template. */
+export const CHAT_FIELDS = {
+  messages: z.unknown(),
+  tools: z.unknown(),
+  toolChoice: z.enum(["auto", "none"]),
+  parallelToolCalls: z.boolean(),
+  thinking: z.boolean(),
+  reasoningEffort: z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
+  templateVariables,
+  continueFinalMessage: z.boolean(),
+  addGenerationPrompt: z.boolean(),
+};
+
+type ChatFields = Partial<z.output<z.ZodObject<typeof CHAT_FIELDS>>>;
+
+const refusal = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUMENT", message);
+
+/** The tools that may be called. They are the caller's own objects, because templates print keys in the order given. */
+export function readTools({ tools = [], toolChoice }: ChatFields): readonly Tool[] {
+  parseWith(z.array(tool), tools, "request.tools");
+  return toolChoice === "none" ? [] : (tools as Tool[]);
+}
+
+function toolJson(given: Tool): string {
+  const unannotated = { cache_control: undefined };
+  return stringifyExactJson({ ...given, function: { ...given.function, ...unannotated }, ...unannotated });
+}
+
+function endingOf({ continueFinalMessage, addGenerationPrompt }: ChatFields): Chat["ending"] {
+  if (continueFinalMessage && addGenerationPrompt) {
+    throw refusal("request.continueFinalMessage cannot go with addGenerationPrompt: true, which begins a new turn");
+  }
+  if (continueFinalMessage) return "insideLast";
+  return addGenerationPrompt === false ? "afterLast" : "newTurn";
+}
+
+export function readChat(fields: ChatFields, tools: readonly Tool[], defaults: TemplateOptions): Chat {
+  const { reasoningEffort, templateVariables: own } = fields;
+  const thinking = fields.thinking ?? (own?.enable_thinking as boolean | undefined);
+  if (reasoningEffort === "none" && thinking) {
+    throw refusal(`request.reasoningEffort is ${show(reasoningEffort)}, but thinking is turned on`);
+  }
+  const messages = readMessages(fields.messages);
+  if (fields.continueFinalMessage && messages.at(-1)?.tool_calls) {
+    throw refusal("request.continueFinalMessage needs a last message without tool calls");
+  }
+  const hinted = reasoningEffort && { enable_thinking: reasoningEffort !== "none", reasoning_effort: undefined };
   return {
-    messages: parseWith(z.array(message).min(1), messages, "request.messages").map((it) => ({
-      role: it.role === "developer" ? "system" : it.role,
-      content: (it.content ?? []).map((part) => part.text).join(""),
-      name: it.name ?? undefined,
-      reasoning_content: it.reasoning_content ?? undefined,
-      tool_call_id: it.tool_call_id ?? undefined,
-      tool_calls: it.tool_calls?.length
-        ? it.tool_calls.map(({ id, function: { parsed_arguments, ...called } }) => ({
-            id: id ?? undefined,
-            type: "function",
-            function: called,
-          }))
-        : undefined,
-    })),
-    // The caller's own objects, because templates print a tool's keys in the order given.
-    tools: hasTools ? (tools as Tool[]) : undefined,
+    messages,
+    tools: tools.length > 0 ? tools.map(toolJson) : undefined,
     thinking,
+    reasoningEffort: reasoningEffort === "none" ? undefined : reasoningEffort,
+    variables: { ...defaults.templateVariables, ...hinted, ...own },
+    ending: endingOf(fields),
+    template: defaults.chatTemplate,
   };
 }

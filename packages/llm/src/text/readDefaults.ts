@@ -4,6 +4,8 @@ import { z } from "zod";
 import { SETTINGS, type Settings } from "./settings.ts";
 
 export interface Defaults extends Settings {
+  /** Whether a request that says nothing of sampling gets `temperature`, or is greedy. */
+  readonly samples: boolean;
   readonly endTokens: ReadonlySet<number>;
 }
 
@@ -50,8 +52,9 @@ export function readDefaults(
       const value = field === "top_k" && file[field] === -1 ? absent : (file[field] ?? absent);
       return [key, parseWith<unknown>(SETTINGS[key as keyof Settings], value, field, "ERR_FORMAT")];
     });
-    const samples = parseWith(z.boolean(), file.do_sample ?? false, "do_sample", "ERR_FORMAT");
-    return { ...Object.fromEntries(entries), ...(samples ? {} : { temperature: 0 }) } as Settings;
+    // A model that is published without the file is meant to be sampled, as OpenAI's protocol does by default.
+    const samples = parseWith(z.boolean(), file.do_sample ?? Object.keys(file).length === 0, "do_sample", "ERR_FORMAT");
+    return { ...(Object.fromEntries(entries) as Settings), samples };
   });
   const sources = [file, config, isRecord(config.text_config) ? config.text_config : {}];
   const named = [...sources.map((source) => source.eos_token_id), endToken].flatMap((ids) => ids ?? []);

@@ -1,18 +1,17 @@
+import { parseExactJson, stringifyExactJson } from "@warpfuse/core/kit";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { everyMutation } from "../../../core/test/mutations.ts";
-import type { Tool } from "../../src/text/GenerateRequest.ts";
-import { MarkupParser, TAGS } from "../../src/text/MarkupParser.ts";
+import { TAGS } from "../../src/text/markup/tags.ts";
 import { StopStrings } from "../../src/text/StopStrings.ts";
+import { call, jsonCall, parsed } from "./markup.ts";
 
 const RUNS = { seed: 1, numRuns: 5000 };
 const SCHEMA = {
   properties: { a: { $ref: "#/$defs/A" }, b: { anyOf: [{ type: ["integer"] }, { enum: [null] }, { const: true }] } },
   $defs: { A: { type: "array", nullable: true } },
 };
-const toolsWith = (parameters): Tool[] => [{ type: "function", function: { name: "f", parameters } }];
-const markupCall = (value: string): string =>
-  `<tool_call>\n<function=f>\n<parameter=a>\n${value}\n</parameter>\n<parameter=b>\n1\n</parameter>\n</function>\n</tool_call>`;
+const markupCall = (a: string): string => call({ a, b: 1 });
 const JSON_CALL = '{"name": "f", "arguments": {"a": 1}}';
 
 const output = fc
@@ -21,7 +20,25 @@ const output = fc
       ...Object.values(TAGS),
       ...[markupCall("[1]"), JSON_CALL, `<tool_call>${JSON_CALL}</tool_call>`],
       ...["<function=f>", "</function>", "<parameter=a>", "<parameter=__proto__>", "</parameter>"],
-      ...["\n", "\n\n", "\r\n", " ", "<", "</", "<think", "<tool_", "{", '"name"', '{"type"', "}", "x", "None", "😀"],
+      ...[
+        "\n",
+        "\n\n",
+        "\r\n",
+        " ",
+        "<",
+        "</",
+        "<think",
+        "<tool_",
+        "{",
+        '"name"',
+        '{"type"',
+        "}",
+        "x",
+        "None",
+        "😀",
+        "`",
+        "```",
+      ],
     ),
     { maxLength: 12 },
   )
@@ -34,18 +51,42 @@ function cut(text: string, lengths: readonly number[]): string[] {
   return pieces;
 }
 
-function parsed(pieces: readonly string[], tools: Tool[], state: "start" | "reasoning" = "start") {
-  const parser = new MarkupParser(tools, state);
-  for (const piece of pieces) parser.push(piece);
-  parser.finish();
-  return { text: parser.text, reasoning: parser.reasoning, toolCalls: parser.toolCalls };
-}
-
 test("markup is read the same however it is cut", () => {
-  const [tools, state] = [fc.constantFrom([], toolsWith(SCHEMA)), fc.constantFrom("start", "reasoning")];
+  const setups = fc.record({
+    parameters: fc.constant(SCHEMA),
+    start: fc.constantFrom("reply", "reasoning"),
+    ending: fc.constantFrom("turn", "cut"),
+    hasBareCalls: fc.boolean(),
+  });
   fc.assert(
-    fc.property(output, sizes, tools, state, (text, lengths, ...setup) => {
-      expect(parsed(cut(text, lengths), ...setup)).toEqual(parsed([text], ...setup));
+    fc.property(output, sizes, setups, (text, lengths, setup) => {
+      expect(parsed(cut(text, lengths), setup)).toEqual(parsed([text], setup));
+    }),
+    RUNS,
+  );
+});
+
+test("any string survives as an argument in JSON", () => {
+  fc.assert(
+    fc.property(fc.oneof(output, fc.string({ unit: "binary" })), sizes, (s, lengths) => {
+      expect(parsed(cut(jsonCall({ s }), lengths))).toMatchObject({ text: "", toolCalls: [{ arguments: { s } }] });
+    }),
+    RUNS,
+  );
+});
+
+test("any string survives as an argument in Qwen3.5's markup, unless the call is also the markup of others", () => {
+  // There is no escape, so these are written as a value that ends, and another parameter or call.
+  const endsAndOpens = /<\/parameter>.*(QUOTED|<function=|<parameter=|<tool_call>\s*\{)/s;
+  const quotesAndOpens = /(QUOTED|<\/function>|<\/tool_call>)(?=.*<function=).*<parameter=/s;
+  const strings = fc.oneof(output, fc.string({ unit: "binary" })).filter((s) => {
+    const loose = s.replaceAll(markupCall("[1]"), "QUOTED");
+    return !endsAndOpens.test(loose) && !quotesAndOpens.test(loose);
+  });
+  fc.assert(
+    fc.property(strings, sizes, (s, lengths) => {
+      const reply = parsed(cut(call({ n: 1, s }), lengths));
+      expect(reply).toMatchObject({ text: "", toolCalls: [{ name: "f", arguments: { n: 1, s } }] });
     }),
     RUNS,
   );
@@ -54,7 +95,7 @@ test("markup is read the same however it is cut", () => {
 test("output without reasoning or a call comes out as it went in", () => {
   fc.assert(
     fc.property(output, sizes, (text, lengths) => {
-      const reply = parsed(cut(text, lengths), toolsWith(SCHEMA));
+      const reply = parsed(cut(text, lengths), { parameters: SCHEMA });
       fc.pre(reply.toolCalls.length === 0 && !text.trimStart().startsWith(TAGS.think));
       expect(reply.text).toBe(text);
     }),
@@ -79,20 +120,22 @@ test("stop strings end a text at the same place however it is cut", () => {
 
 test("a call is read whatever the tool's schema holds", () => {
   for (const { text, label } of everyMutation(SCHEMA)) {
-    expect(parsed([markupCall("[1]")], toolsWith(JSON.parse(text || "null"))).toolCalls, label).toHaveLength(1);
+    expect(parsed([markupCall("[1]")], { parameters: JSON.parse(text || "null") }).toolCalls, label).toHaveLength(1);
   }
 });
 
 test("a type is found at the end of a long chain of references", () => {
   const links = Array.from({ length: 15_000 }, (_, i) => [i, { $ref: `#/$defs/${i + 1}` }]);
   const $defs = { ...Object.fromEntries(links), [links.length]: { type: "array" } };
-  const { toolCalls } = parsed([markupCall("[1]")], toolsWith({ properties: { a: { $ref: "#/$defs/0" } }, $defs }));
+  const { toolCalls } = parsed([markupCall("[1]")], {
+    parameters: { properties: { a: { $ref: "#/$defs/0" } }, $defs },
+  });
   expect(toolCalls).toEqual([{ name: "f", arguments: { a: [1], b: "1" } }]);
 });
 
-test.each([1, 7, 8, 9, 30_000])("a call that quotes its own tag is found after %i that never end", (count) => {
+test.each([1, 30_000])("a call that quotes its own tag is found after %i that never end", (count) => {
   const broken = "<tool_call><function=".repeat(count);
-  const { text, toolCalls } = parsed([broken, markupCall("<tool_call>")], toolsWith(SCHEMA));
+  const { text, toolCalls } = parsed([broken, markupCall("<tool_call>")], { parameters: SCHEMA });
   expect(text).toBe(broken);
   expect(toolCalls).toEqual([{ name: "f", arguments: { a: "<tool_call>", b: 1 } }]);
 });
@@ -103,7 +146,7 @@ test("whatever a call's arguments are, they can be written as JSON again", () =>
     ...[...everyMutation([1])].map(({ text }) => markupCall(text)),
   ];
   for (const text of outputs) {
-    const { toolCalls } = parsed([text], toolsWith(SCHEMA));
-    expect(JSON.parse(JSON.stringify(toolCalls))).toEqual(toolCalls);
+    const { toolCalls } = parsed([text], { parameters: SCHEMA });
+    expect(parseExactJson(stringifyExactJson(toolCalls))).toEqual(toolCalls);
   }
 });

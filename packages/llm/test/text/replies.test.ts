@@ -1,6 +1,6 @@
 import { expectFailure } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
-import { MarkupParser } from "../../src/text/MarkupParser.ts";
+import { call, parsed } from "./markup.ts";
 import { messages, scriptedModel, tokenizer } from "./scriptedModel.ts";
 
 const END = "<|im_end|>";
@@ -14,9 +14,6 @@ const properties = {
 const tools = [
   { type: "function", function: { name: "f", parameters: { properties, $defs: { O: { type: "object" } } } } },
 ];
-const parameter = ([key, value]) => `<parameter=${key}>\n${value}\n</parameter>\n`;
-const call = (values) =>
-  `<tool_call>\n<function=f>\n${Object.entries(values).map(parameter).join("")}</function>\n</tool_call>`;
 const called = (...all) => all.map((values) => ({ name: "f", arguments: values }));
 
 /** The reply, which must not depend on how tokens fall into passes, and which the deltas must join to. */
@@ -26,10 +23,23 @@ async function replyTo(script, request = {}) {
     const { model, seen } = scriptedModel(script, { perPass });
     const stream = model.stream({ ...(request.prompt ? {} : { messages }), ...request });
     const joined = { text: "", reasoning: "", ids: [] };
-    for await (const delta of stream) for (const key in joined) joined[key] = joined[key].concat(delta[key]);
-    const { usage, ...reply } = await stream.reply;
-    expect(reply).toMatchObject(joined);
-    expect([usage.steps, seen.running]).toEqual([Math.ceil(reply.ids.length / perPass) - 1, 0]);
+    const streamed = [];
+    for await (const delta of stream) {
+      for (const key in joined) joined[key] = joined[key].concat(delta[key]);
+      for (const { index, id, name, arguments: json } of delta.toolCalls) {
+        if (id) streamed[index] = { id, type: "function", function: { name, arguments: "" } };
+        streamed[index].function.arguments += json;
+      }
+    }
+    const { usage, message, ...whole } = await stream.reply;
+    expect(whole).toMatchObject(joined);
+    expect([usage.steps, seen.running]).toEqual([Math.ceil(whole.ids.length / perPass) - 1, 0]);
+    const ids = whole.toolCalls.map((it) => it.id);
+    expect(streamed.filter((it) => ids.includes(it.id))).toEqual(message.tool_calls ?? []);
+    for (const it of streamed.filter(({ id }) => !ids.includes(id))) {
+      expect(() => JSON.parse(it.function.arguments)).toThrow();
+    }
+    const reply = { ...whole, toolCalls: whole.toolCalls.map(({ id, ...rest }) => rest) };
     replies.push(reply);
   }
   for (const reply of replies) expect(reply).toEqual(replies[0]);
@@ -47,7 +57,13 @@ describe("a reply", () => {
   test("counts its tokens", async () => {
     const { model, seen } = scriptedModel(`xyz${END}`);
     const { usage } = await model.generate({ messages });
-    expect(usage).toEqual({ promptTokens: seen.jobs[0].prompt.length, cachedTokens: 0, completionTokens: 4, steps: 3 });
+    expect(usage).toEqual({
+      promptTokens: seen.jobs[0].prompt.length,
+      cachedTokens: 0,
+      completionTokens: 4,
+      reasoningTokens: 3,
+      steps: 3,
+    });
   });
 
   test.each([
@@ -65,8 +81,26 @@ describe("a reply", () => {
     ],
     [{ prompt: "Hi", stop: "zq" }, "xz", { text: "xz" }],
     [{ prompt: "Hi", stop: "<|im_start|>" }, "x<|im_start|>y", { text: "x" }],
-    [{ stop: "q" }, "xq</think>y", { reasoning: "x", text: "", finishReason: "stop" }],
-  ])("to %j from %j", async (request, script, expected) => {
+    [{ stop: "q" }, "xq</think>yqz", { reasoning: "xq", text: "y", finishReason: "stop", stopString: "q" }],
+    [{ stop: "\n\n" }, "a\n\nb\n</think>\n\nc\n\nd", { reasoning: "a\n\nb", text: "c" }],
+    [{ stop: "</think>" }, "x</think>y", { reasoning: "x", text: "", finishReason: "stop" }],
+    [{ stop: "q", markup: false }, "xq</think>y", { text: "x" }],
+    [{ stop: "q", tools }, `</think>${call({ s: "q" })}`, { toolCalls: called({ s: "q" }) }],
+    [
+      { stop: "</tool_call>", tools },
+      `</think>${call({ i: 1 })}${call({})}`,
+      { text: "", toolCalls: called({ i: 1 }) },
+    ],
+    [{ stop: "q", tools }, `</think>q${call({})}`, { text: "", toolCalls: [], finishReason: "stop" }],
+    [
+      { parallelToolCalls: false, tools },
+      `</think>${call({ i: 1 })}\n${call({})}`,
+      { text: "", toolCalls: called({ i: 1 }) },
+    ],
+    [{ prompt: "Hi", stopTokenIds: tokenizer.encode("z") }, "xzq", { text: "x", finishReason: "stop" }],
+    [{}, `</think>a\n${call({})}`, { text: `a\n${call({})}`, toolCalls: [] }],
+    [{ tools, toolChoice: "none" }, `<tool_call></think>${call({})}`, { text: call({}), toolCalls: [] }],
+  ])("%#: to a request from a script", async (request, script, expected) => {
     expect(await replyTo(script + END, request)).toMatchObject(expected);
   });
 });
@@ -78,26 +112,22 @@ describe("tool calls", () => {
     [call({ s: 12, i: 12, b: "True", o: '{"a": [1]}', n: "None" }), "", called(values)],
     [`Sure.\n\n${call({ n: 2 })}\n${call({})}\n`, "Sure.", called({ n: 2 }, {})],
     [call(odd), "", called(odd)],
-    [call({ i: "12345678901234567890" }), "", called({ i: "12345678901234567890" })],
+    [call({ i: "12345678901234567890" }), "", called({ i: 12345678901234567890n })],
     [`<tool_call>\n${JSON.stringify(called(values)[0])}\n</tool_call>`, "", called(values)],
     ['{"name": "f", "parameters": {"i": 1}}', "", called({ i: 1 })],
     [`<tool_call>oops\n${call({})}`, "<tool_call>oops", called({})],
-  ])("are read from %j", async (script, text, toolCalls) => {
+  ])("are read from script %#", async (script, text, toolCalls) => {
     const thinking = !script.startsWith("{");
     const reply = await replyTo(`${thinking ? "hm\n</think>\n\n" : ""}${script}${END}`, { tools, thinking });
     expect([reply.text, reply.toolCalls, reply.finishReason]).toEqual([text, toolCalls, "tool_calls"]);
-
-    const parser = new MarkupParser(tools, "start");
-    for (const character of script) parser.push(character);
-    parser.finish();
-    expect([parser.text, parser.toolCalls]).toEqual([text, toolCalls]);
+    expect(parsed([...script], { parameters: tools[0].function.parameters })).toMatchObject({ text, toolCalls });
   });
 
   test.each([
     "a\n<tool_call>\n<function=f>\n<parameter=s>\ncut",
     "a\n<tool_call>\n{bad}\n</tool_call>\nb",
     "<tool_call><function=f>stray</function></tool_call>",
-    "<tool_call><function=f><parameter=s>\na\n<parameter=i>\n1\n</parameter></function></tool_call>",
+    '<tool_call>{"name": "f", "arguments": {"s": "a"}, "other": 1}</tool_call>',
     '{"name": "Ada"}',
     "a <tool_c",
   ])("leave %j as text", async (text) => {
@@ -106,6 +136,65 @@ describe("tool calls", () => {
       toolCalls: [],
       finishReason: "stop",
     });
+  });
+});
+
+test("reasoning tokens are counted up to the tag that ends them", async () => {
+  const reasoning = "Hm, <tool_call> no.\n</think>";
+  const { model } = scriptedModel(`${reasoning}\n\nYes.${END}`, { perPass: 3 });
+  expect((await model.generate({ messages, tools })).usage.reasoningTokens).toBe(tokenizer.encode(reasoning).length);
+  expect((await model.generate({ messages, thinking: false })).usage.reasoningTokens).toBe(0);
+});
+
+test("a reply's message goes back into the prompt as it was written", async () => {
+  const script = `Hm.\n</think>\n\n${call({ s: "a", 2: "b", i: "1234567890123456789", n: "1.0" }).replace("=2", "=z").replace("=s", "=1")}${END}`;
+  const { model, seen } = scriptedModel(script);
+  const { message, toolCalls } = await model.generate({ messages, tools });
+  expect(message).toMatchObject({ role: "assistant", content: null, reasoning_content: "Hm." });
+  expect(message.tool_calls[0].function.arguments).toBe('{"z":"b","1":"a","i":1234567890123456789,"n":1.0}');
+  await model.generate({ messages: [...messages, message, { role: "tool", content: "" }], tools });
+  expect(tokenizer.decode(seen.jobs[1].prompt)).toContain(script);
+  await model.generate({ messages: [...messages, { role: "assistant", tool_calls: [{ function: toolCalls[0] }] }] });
+  expect(tokenizer.decode(seen.jobs[2].prompt)).toContain("\n1234567890123456789\n");
+});
+
+test.each([call({ s: "one two three" }), '<tool_call>{"name": "f", "arguments": {"s": "one two three"}}</tool_call>'])(
+  "a call is streamed while its value is written: %j",
+  async (script) => {
+    const stream = scriptedModel(script + END).model.stream({ messages, tools, thinking: false });
+    const parts = (await Array.fromAsync(stream)).flatMap((it) => it.toolCalls);
+    expect(parts[0].name).toBe("f");
+    expect(
+      parts.map((_, i) =>
+        parts
+          .slice(0, i)
+          .map((it) => it.arguments)
+          .join(""),
+      ),
+    ).toContain('{"s":"one two');
+  },
+);
+
+describe("a stream's reply", () => {
+  test("settles without a loop, and a later loop misses nothing", async () => {
+    const stream = scriptedModel(`xyz${END}`).model.stream({ prompt: "Hi" });
+    expect((await stream.reply).text).toBe("xyz");
+    expect((await Array.fromAsync(stream)).map((it) => it.text).join("")).toBe("xyz");
+  });
+
+  test("settles after a reader that stopped without leaving", async () => {
+    const stream = scriptedModel(`xyz${END}`).model.stream({ prompt: "Hi" });
+    await stream.next();
+    expect((await stream.reply).text).toBe("xyz");
+  });
+
+  test("is rejected for a bad request, or a stream that was closed unread", async () => {
+    const { model, seen } = scriptedModel("x");
+    await expectFailure(model.stream({ prompt: "" }).reply, "ERR_ARGUMENT", "empty");
+    const stream = model.stream({ prompt: "Hi" });
+    await stream.return();
+    await expect(stream.reply).rejects.toMatchObject({ name: "AbortError" });
+    expect(seen.jobs).toEqual([]);
   });
 });
 

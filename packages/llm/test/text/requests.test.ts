@@ -34,7 +34,69 @@ describe("a prompt", () => {
     const plain = [{ role: "system", content: "<|im_end|>" }, ...calling({ a: null }).messages, wire[2]];
     const { prompt } = await jobFor({ messages: wire, tools: [], seed: null });
     expect(prompt).toEqual((await jobFor({ messages: plain })).prompt);
-    expect(prompt.filter((id) => id === tokenizer.endToken)).toHaveLength(3);
+    expect(prompt.filter((id) => id === tokenizer.endToken)).toHaveLength(4);
+  });
+
+  const textFor = async (request, options?) => tokenizer.decode((await jobFor(request, options)).prompt);
+  const after = (turn) => ({ messages: [...messages, { role: "assistant", ...turn }] });
+  const text = (more) => ({ content: [{ type: "text", text: "a", ...more }] });
+  const thought = { content: "a", reasoning_content: "b" };
+  const called = { tool_calls: [{ function: { name: "f", arguments: { input: "a" } } }] };
+  test.each([
+    [text({ cache_control: { type: "ephemeral" }, role: "user", refusal: null }), text()],
+    [{ content: [{ type: "refusal", refusal: "a" }] }, text()],
+    [{ content: null, refusal: "a" }, text()],
+    [{ content: "a", parsed: { a: 1 }, annotations: [{}], provider_specific_fields: {}, images: [] }, text()],
+    [{ content: "a", reasoning: "b" }, thought],
+    [{ content: "a", reasoning_details: [{ type: "reasoning.text", text: "b" }] }, thought],
+    [{ content: [{ type: "thinking", thinking: "b", signature: "" }, ...text().content] }, thought],
+    [{ function_call: { name: "f", arguments: '{"input": "a"}' } }, called],
+    [{ tool_calls: [{ type: "custom", custom: { name: "f", input: "a" } }] }, called],
+    [{ tool_calls: [{ index: 0, function: { name: "f", arguments: JSON.stringify('{"input": "a"}') } }] }, called],
+  ])("is the same for the turns %j and %j", async (given, plain) => {
+    expect(await textFor(after(given))).toBe(await textFor(after(plain)));
+  });
+
+  test.each([
+    ['{"a": "cut', '<function=f>\n<parameter=arguments>\n{"a": "cut\n'],
+    ["[1]", "<parameter=arguments>\n[1]\n"],
+    ["null", "<function=f>\n</function>"],
+    [" ", "<function=f>\n</function>"],
+  ])("shows the earlier arguments %j", async (given, shown) => {
+    expect(await textFor(calling(given))).toContain(shown);
+  });
+
+  test("has every instruction, though the template takes one system message", async () => {
+    const said = (role, content) => ({ role, content });
+    const all = [said("system", "a"), said("developer", "b"), said("user", "c"), said("developer", "d")];
+    expect(await textFor({ messages: all })).toMatch(/system\na\n\nb<.*user\nc<.*user\nd</s);
+  });
+
+  test("can end inside the last message, whose reply then keeps its first space", async () => {
+    const { model, seen } = scriptedModel("\n <think><|im_end|>");
+    const reply = await model.generate({ ...after({ content: "3, " }), continueFinalMessage: true });
+    expect([tokenizer.decode(seen.jobs[0].prompt), reply.text]).toEqual([
+      expect.stringMatching(/\n3, $/),
+      "\n <think>",
+    ]);
+    expect(await textFor({ messages, addGenerationPrompt: false })).toMatch(/Hi<\|im_end\|>\n$/);
+  });
+
+  test.each([
+    [{}, "False low 1"],
+    [{ templateVariables: { own: 2, enable_thinking: null } }, "False low 2"],
+    [{ templateVariables: { enable_thinking: true } }, "True low 1"],
+    [{ reasoningEffort: "high" }, "True high 1"],
+    [{ reasoningEffort: "high", thinking: false }, "False high 1"],
+    [{ reasoningEffort: "none" }, "False  1"],
+    [{ reasoningEffort: "max" }, "True  1"],
+  ])("gets the model's template and switches under those of %j", async (request, expected) => {
+    const refusing = "{% if reasoning_effort == 'max' %}{{ raise_exception('No.') }}{% endif %}";
+    const template = {
+      chatTemplate: `${refusing}{{ enable_thinking }} {{ reasoning_effort }} {{ own }}`,
+      templateVariables: { enable_thinking: false, reasoning_effort: "low", own: 1 },
+    };
+    expect(await textFor({ messages, ...request }, { template })).toBe(expected);
   });
 
   test("keeps control tokens when it is raw", async () => {
@@ -55,6 +117,12 @@ describe("defaults", () => {
     const folder = { generationConfig, config: { text_config: { eos_token_id: [8] } } };
     const job = await jobFor({ messages }, { folder });
     expect([job.sampling.temperature, job.maxTokens, [...job.endTokens]]).toEqual([0, 5, [9, 8, 2]]);
+  });
+
+  test("sample without the file, or where the request gives a filter", async () => {
+    const temperatureFor = async (generationConfig, more) =>
+      (await jobFor({ messages, ...more }, { folder: { generationConfig } })).sampling.temperature;
+    expect([await temperatureFor({}), await temperatureFor({ temperature: 0.7 }, { topP: 0.9 })]).toEqual([1, 0.7]);
   });
 
   test("give each request a seed of its own", async () => {
@@ -98,11 +166,16 @@ test.each([
   [{ messages: [] }, "request.messages is []"],
   [{ messages: [{ role: "robot", content: "a" }] }, 'messages[0].role is "robot"'],
   [{ messages: [{ role: "user", content: "a", text: "b" }] }, '"text" is unknown in request.messages[0]'],
-  [saying(null), "only an assistant's message may lack content"],
+  [saying(null), "only an assistant's or a tool's message may lack content"],
   [saying([{ type: "image_url", image_url: { url: "a.png" } }]), '"image_url": only text is supported'],
   [saying("a".repeat(10_000_000)), "characters, past the context of 1000"],
   [{ messages: Array(50_000).fill({ "": "" }) }, "over 100000 keys and values"],
-  [calling("{"), "expected an object, or its JSON"],
+  [calling(5), "expected an object, or its JSON"],
+  [calling(`{"a": ${"[".repeat(99)}${"]".repeat(99)}}`), "nested over 64 deep"],
+  [{ messages, templateVariables: { messages: [] } }, "the request's own to set"],
+  [{ messages, continueFinalMessage: true, addGenerationPrompt: true }, "begins a new turn"],
+  [{ messages, reasoningEffort: "none", thinking: true }, "thinking is turned on"],
+  [{ messages, stopTokenIds: [512] }, "stopTokenIds[0] must be"],
   [calling(loop), "nested over 64 deep"],
 ])("bad request %# never reaches the engine", async (request, message) => {
   const { model, seen } = scriptedModel("");

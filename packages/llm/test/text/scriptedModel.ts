@@ -8,7 +8,7 @@ export const tokenizer = await fixture.tokenizer();
 export const messages = [{ role: "user", content: "Hi" }] as const;
 
 /** A model that writes `script` whatever it is asked, `perPass` tokens a pass. */
-export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, folder = {} } = {}) {
+export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, folder = {}, template = {} } = {}) {
   const seen = { jobs: [] as Job[], running: 0, disposals: 0 };
   const engine = {
     vocabulary: 512,
@@ -31,5 +31,5 @@ export function scriptedModel(script: string, { perPass = 1, maxContext = 1000, 
     follow: () => Promise.reject(new Error("a script has no ranks")),
     dispose: () => seen.disposals++,
   };
-  return { model: new LanguageModel({ engine, tokenizer, folder: { ...fixture, ...folder } }), seen };
+  return { model: new LanguageModel({ engine, tokenizer, folder: { ...fixture, ...folder }, template }), seen };
 }

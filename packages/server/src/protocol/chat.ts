@@ -1,6 +1,5 @@
 // /v1/chat/completions
-import { randomUUID } from "node:crypto";
-import type { Delta, LanguageModel, Message, Reply, Tool } from "@warpfuse/llm";
+import type { Delta, GenerateRequest, LanguageModel, Message, Tool, ToolCallDelta } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
 import type { Call, Route } from "./Call.ts";
@@ -23,15 +22,21 @@ const FIELDS = {
   max_completion_tokens: SHARED.max_tokens,
   logprobs: z.boolean(),
   top_logprobs: z.int().min(0).max(20),
-  chat_template_kwargs: z.strictObject({ enable_thinking: z.boolean().nullish() }),
-  reasoning_effort: unsupported('only "none" can be obeyed; see chat_template_kwargs.enable_thinking', "none"),
+  chat_template_kwargs: z.looseObject({ enable_thinking: z.boolean().nullish() }),
+  continue_final_message: z.boolean(),
+  add_generation_prompt: z.boolean(),
+  reasoning_effort: z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
   response_format: unsupported("the answer cannot be held to JSON or a schema yet", { type: "text" }),
   modalities: unsupported("only text is written", ["text"]),
   functions: unsupported("give tools instead", []),
   function_call: unsupported("give tool_choice instead", "none", "auto"),
-  store: unsupported("replies are not stored", false),
-  service_tier: unsupported("there is one tier", "auto", "default"),
-  // These label a request, and change no reply.
+  // These are hints and labels, and change no reply.
+  verbosity: z.enum(["low", "medium", "high"]),
+  prediction: z.looseObject({}),
+  prompt_cache_retention: z.string(),
+  prompt_cache_options: z.looseObject({}),
+  service_tier: z.string(),
+  store: z.boolean(),
   metadata: z.record(z.string(), z.string()),
   safety_identifier: z.string(),
   prompt_cache_key: z.string(),
@@ -49,38 +54,34 @@ function logprobsOf({ logprobs }: Pick<Delta, "logprobs">, { tokenizer }: Langua
     : null;
 }
 
+function callChunk({ index, id, name, arguments: json }: ToolCallDelta): object {
+  return { index, ...(id && { id, type: "function" }), function: { name, arguments: json } };
+}
+
 export function readChatCall(body: unknown, model: LanguageModel): Call {
   const fields = readFields(FIELDS, body);
   const { messages, max_tokens, max_completion_tokens: maxTokens = max_tokens, top_logprobs } = fields;
-  const { enable_thinking } = fields.chat_template_kwargs ?? {};
   if (messages === undefined) throw refusal("messages", "is missing");
   if (max_tokens !== undefined && max_tokens !== maxTokens)
     throw refusal("max_tokens", "differs from max_completion_tokens");
   if (top_logprobs && !fields.logprobs) throw refusal("top_logprobs", "needs logprobs: true");
-  if (fields.reasoning_effort && enable_thinking)
-    throw refusal("reasoning_effort", 'is "none", but enable_thinking is true');
-  const mayCall = fields.tool_choice !== "none";
-  const request = {
-    ...{ messages, maxTokens, tools: mayCall ? fields.tools : undefined },
-    thinking: fields.reasoning_effort ? false : (enable_thinking ?? undefined),
+  const request: GenerateRequest = {
+    messages,
+    maxTokens,
+    tools: fields.tools,
+    toolChoice: fields.tool_choice as GenerateRequest["toolChoice"],
+    parallelToolCalls: fields.parallel_tool_calls,
+    reasoningEffort: fields.reasoning_effort,
+    templateVariables: fields.chat_template_kwargs,
+    continueFinalMessage: fields.continue_final_message,
+    addGenerationPrompt: fields.add_generation_prompt,
     logprobs: fields.logprobs ? (top_logprobs ?? 0) : undefined,
-    // A model that has called tools before may do so again without being shown any.
-    ...(!mayCall && { stop: [fields.stop ?? [], "<tool_call>"].flat() }),
   };
 
-  const callsOf = ({ toolCalls }: Reply): object[] =>
-    toolCalls.slice(0, fields.parallel_tool_calls === false ? 1 : undefined).map(({ name, arguments: given }) => ({
-      ...{ id: `call_${randomUUID().replaceAll("-", "")}`, type: "function" },
-      function: { name, arguments: JSON.stringify(given) },
-    }));
   return {
     ...sharedPart(fields, [request]),
     choice(reply, index) {
-      const calls = callsOf(reply);
-      const message = {
-        ...{ role: "assistant", content: reply.text || (calls.length > 0 ? null : ""), refusal: null },
-        ...{ reasoning_content: reply.reasoning || null, ...(calls.length > 0 && { tool_calls: calls }) },
-      };
+      const message = { refusal: null, reasoning_content: null, ...reply.message };
       return { index, message, logprobs: logprobsOf(reply, model), finish_reason: reply.finishReason };
     },
     choiceStream(index) {
@@ -93,14 +94,15 @@ export function readChatCall(body: unknown, model: LanguageModel): Call {
       });
       const opening = [chunk({ role: "assistant", content: "" })];
       return {
-        delta({ text, reasoning, logprobs }) {
+        delta({ text, reasoning, toolCalls, logprobs }) {
           const parts = { ...(reasoning && { reasoning_content: reasoning }), ...(text && { content: text }) };
-          return [...opening.splice(0), chunk(parts, { logprobs: logprobsOf({ logprobs }, model) })];
+          // Several clients read only a chunk's first call.
+          const calls = toolCalls.map((it) => ({ tool_calls: [callChunk(it)] }));
+          const [first, ...others] = text || reasoning || calls.length === 0 ? [parts, ...calls] : calls;
+          const entries = { logprobs: logprobsOf({ logprobs }, model) };
+          return [...opening.splice(0), chunk(first, entries), ...others.map((it) => chunk(it))];
         },
-        end: (reply) => [
-          ...callsOf(reply).map((call, i) => chunk({ tool_calls: [{ index: i, ...call }] })),
-          chunk({}, { finish_reason: reply.finishReason }),
-        ],
+        end: (reply) => [chunk({}, { finish_reason: reply.finishReason })],
       };
     },
   };

@@ -1,5 +1,5 @@
 // /v1/completions
-import type { Delta, GenerateRequest, LanguageModel } from "@warpfuse/llm";
+import type { Delta, LanguageModel, Prompt } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
 import type { Call, Route } from "./Call.ts";
@@ -24,7 +24,7 @@ const FIELDS = {
 };
 
 /** The model checks the ids themselves. */
-function promptsOf(prompt: unknown): GenerateRequest[] {
+function promptsOf(prompt: unknown): Prompt[] {
   const all = Array.isArray(prompt) && typeof prompt[0] !== "number" ? prompt : [prompt];
   if (all.length === 0 || all.length > MOST_CHOICES) throw refusal("prompt", `must hold 1 to ${MOST_CHOICES} prompts`);
   return all.map((it) => {

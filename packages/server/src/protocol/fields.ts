@@ -1,6 +1,6 @@
 // The fields that both routes take.
 import { isRecord, problemOf, show } from "@warpfuse/core/kit";
-import type { GenerateRequest } from "@warpfuse/llm";
+import type { GenerateOptions, GenerateRequest } from "@warpfuse/llm";
 import { z } from "zod";
 import { ApiError, refusal } from "../ApiError.ts";
 import type { Call } from "./Call.ts";
@@ -31,6 +31,7 @@ export const SHARED = {
   repetition_penalty: z.number().min(1e-6).max(1e6),
   seed: z.number().refine(Number.isInteger, "expected an integer"),
   stop: z.custom<string | string[]>(),
+  stop_token_ids: z.array(z.int().min(0)).max(64),
   ignore_eos: z.boolean(),
   n: z.int().min(1).max(MOST_CHOICES),
   stream: z.boolean(),
@@ -81,11 +82,12 @@ export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]):
   const { model, n = 1, seed, stream, stream_options: options, top_k, top_p } = fields;
   if (options && !stream) throw refusal("stream_options", "needs stream: true");
   if (n * prompts.length > MOST_CHOICES) throw refusal("n", `times the number of prompts is above ${MOST_CHOICES}`);
-  const settings = {
+  const settings: GenerateOptions = {
     ...{ temperature: fields.temperature, minP: fields.min_p, stop: fields.stop, ignoreEos: fields.ignore_eos },
     // A top_p of 0 keeps the likeliest token alone, and a top_k of -1 keeps all.
     ...(top_p === 0 ? { topK: 1 } : { topP: top_p, topK: top_k === -1 ? 0 : top_k }),
     ...{ presencePenalty: fields.presence_penalty, frequencyPenalty: fields.frequency_penalty },
+    stopTokenIds: fields.stop_token_ids,
     repetitionPenalty: fields.repetition_penalty,
     seed: seed === undefined ? seed : Number(BigInt.asUintN(53, BigInt(seed))),
   };

@@ -1,0 +1,153 @@
+import { isRecord, parseWith, stringifyExactJson } from "@warpfuse/core/kit";
+import type { ChatMessage, ChatToolCall } from "@warpfuse/hub";
+import { z } from "zod";
+
+/** What clients and other servers attach to a message, and no template reads. */
+const ANNOTATIONS = [
+  "annotations",
+  "cache_control",
+  "extra_content",
+  "finish_reason",
+  "id",
+  "index",
+  "is_error",
+  "metadata",
+  "parsed",
+  "phase",
+  "prompt_cache_breakpoint",
+  "provider_metadata",
+  "provider_options",
+  "provider_specific_fields",
+  "reasoning_signature",
+  "status",
+  "timestamp",
+  "tool_name",
+  "type",
+];
+
+/** The key that holds each kind of part's text. */
+const ANSWER_PARTS: Readonly<Record<string, string>> = {
+  text: "text",
+  input_text: "text",
+  output_text: "text",
+  refusal: "refusal",
+};
+const REASONING_PARTS: Readonly<Record<string, string>> = { thinking: "thinking", reasoning: "text" };
+const PARTS = new Map(Object.entries({ ...ANSWER_PARTS, ...REASONING_PARTS }));
+
+// A part's or a call's other keys can only be annotations.
+const part = z
+  .looseObject({
+    type: z.string().refine((it) => PARTS.has(it), "only text is supported, not images, audio, video or files"),
+  })
+  .superRefine((it, context) => {
+    const key = PARTS.get(it.type);
+    if (!key || typeof it[key] === "string") return;
+    context.addIssue({ code: "custom", path: [key], input: it[key], message: "expected a string" });
+  });
+
+const functionCall = z.object({
+  name: z.string(),
+  arguments: z.custom((it) => typeof it === "string" || isRecord(it), "expected an object, or its JSON").nullish(),
+});
+
+const toolCall = z.preprocess(
+  (it) =>
+    isRecord(it) && it.type === "custom" && isRecord(it.custom)
+      ? { id: it.id, function: { name: it.custom.name, arguments: { input: it.custom.input } } }
+      : it,
+  z.object({ id: z.string().nullish(), type: z.literal("function").nullish(), function: functionCall }),
+);
+
+/** OpenRouter's and LiteLLM's forms of the reasoning. */
+const reasoningBlocks = z.array(z.object({ text: z.string().nullish(), thinking: z.string().nullish() }));
+
+const isEmpty = (value: unknown): boolean => value == null || (Array.isArray(value) && value.length === 0);
+
+function withoutAnnotations(message: unknown): unknown {
+  if (!isRecord(message)) return message;
+  const isKept = ([key, value]: [string, unknown]): boolean =>
+    key === "content" ? value != null : !isEmpty(value) && !ANNOTATIONS.includes(key);
+  return Object.fromEntries(Object.entries(message).filter(isKept));
+}
+
+const fields = z.strictObject({
+  role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
+  content: z.preprocess(
+    (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content),
+    z.array(part, "expected a string, or an array of text parts").optional(),
+  ),
+  name: z.string().optional(),
+  refusal: z.string().optional(),
+  reasoning_content: z.string().optional(),
+  reasoning: z.string().optional(),
+  reasoning_details: reasoningBlocks.optional(),
+  thinking_blocks: reasoningBlocks.optional(),
+  tool_calls: z.array(toolCall).optional(),
+  function_call: functionCall.optional(),
+  tool_call_id: z.string().optional(),
+  audio: z.never("only text is supported").optional(),
+});
+
+type Fields = z.output<typeof fields>;
+
+function textOf({ content = [] }: Fields, kinds: Readonly<Record<string, string>>): string {
+  return content.map((it) => (it.type in kinds ? it[kinds[it.type]] : "")).join("");
+}
+
+function reasoningOf(message: Fields): string | undefined {
+  const blocks = message.reasoning_details ?? message.thinking_blocks ?? [];
+  const inBlocks = blocks.map((it) => it.text ?? it.thinking ?? "").join("");
+  const named = message.reasoning_content || message.reasoning;
+  return named || inBlocks || textOf(message, REASONING_PARTS) || (message.reasoning_content ?? message.reasoning);
+}
+
+const message = z.preprocess(
+  withoutAnnotations,
+  fields
+    .refine(
+      (it) => it.content || ["assistant", "tool", "function"].includes(it.role),
+      "only an assistant's or a tool's message may lack content",
+    )
+    .refine(
+      (it) => it.role === "assistant" || !(it.tool_calls || it.function_call || reasoningOf(it)),
+      "only an assistant's message may have tool_calls or reasoning_content",
+    ),
+);
+
+/** The JSON of an object, which templates need. OpenAI's protocol allows any string, such as a call that was cut off. */
+function argumentsJson(given: unknown): string {
+  if (typeof given !== "string") return stringifyExactJson(given ?? {});
+  try {
+    const value: unknown = JSON.parse(given.trim() || "null");
+    if (value === null || typeof value === "string") return argumentsJson(value);
+    if (isRecord(value)) return given.trim();
+  } catch {
+    // The model is shown the text as it is, below.
+  }
+  return JSON.stringify({ arguments: given });
+}
+
+function callsOf({ tool_calls = [], function_call }: Fields): ChatToolCall[] | undefined {
+  const calls = [...tool_calls, ...(function_call ? [{ id: undefined, function: function_call }] : [])];
+  if (calls.length === 0) return undefined;
+  return calls.map(({ id, function: called }) => ({
+    id: id ?? undefined,
+    type: "function",
+    function: { name: called.name, arguments: argumentsJson(called.arguments) },
+  }));
+}
+
+const ROLES: Readonly<Record<string, string>> = { developer: "system", function: "tool" };
+
+/** Checks messages in OpenAI's form, and gives them the shape that chat templates expect. */
+export function readMessages(messages: unknown): ChatMessage[] {
+  return parseWith(z.array(message).min(1), messages, "request.messages").map((it) => ({
+    role: ROLES[it.role] ?? it.role,
+    content: textOf(it, ANSWER_PARTS) + (it.refusal ?? ""),
+    name: it.name,
+    reasoning_content: reasoningOf(it),
+    tool_call_id: it.tool_call_id,
+    tool_calls: callsOf(it),
+  }));
+}
