@@ -350,6 +350,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/gemm-kit':
+        specifier: workspace:*
+        version: link:../gemm-kit
 
   packages/sdpa-d192:
     devDependencies:

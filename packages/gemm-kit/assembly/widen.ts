@@ -21,6 +21,10 @@ function storeSixteenInt8(target: usize, codes: v128): void {
   v128.store(target, i16x8.extend_high_i8x16_s(codes), 16);
 }
 
+export function float32(target: usize, source: usize, count: usize): void {
+  for (let i: usize = 0; i < count; i += 4) v128.store(target + 4 * i, v128.load(source + 4 * i));
+}
+
 export function bfloat16(target: usize, source: usize, count: usize): void {
   for (let i: usize = 0; i < count; i += 8) storeEightBfloat16(target + 4 * i, v128.load(source + 2 * i));
 }

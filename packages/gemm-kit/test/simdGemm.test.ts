@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { CODE_FORMATS } from "../dist/cpu/CodedMatrix.js";
 import { plainGemm, simdGemm } from "../dist/index.js";
 
-const FLOAT_FORMATS = Object.keys(CODE_FORMATS).filter((format) => !CODE_FORMATS[format].isInteger);
+const SMALL_FLOATS = Object.keys(CODE_FORMATS).filter((format) => format in MINIFLOATS);
 
 async function randomMatrix(format, rows, depth, seed) {
   const { bits, isInteger } = CODE_FORMATS[format];
@@ -52,7 +52,7 @@ describe.each(Object.keys(CODE_FORMATS))("%s weights", (format) => {
   });
 });
 
-describe.each(FLOAT_FORMATS)("%s", (format) => {
+describe.each(SMALL_FLOATS)("%s", (format) => {
   test("keeps the value of every code, and lets none reach a neighbouring row", () => {
     const { values } = MINIFLOATS[format];
     const codes = (values.length > 256 ? Uint16Array : Uint8Array).from(values.keys());

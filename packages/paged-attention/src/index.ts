@@ -4,6 +4,7 @@ import { check, knobs, options, type PagedAttention, rules } from "./contract.ts
 import { plan } from "./plan.ts";
 import { reference } from "./reference.ts";
 import { checkIndices } from "./sequences.ts";
+import { vectorised } from "./vectorised.ts";
 
 export type {
   AttentionDType,
@@ -24,4 +25,5 @@ export const pagedAttention: PagedAttention = defineOp({
   checkIndices,
   plan,
   reference,
+  vectorised,
 });

@@ -1,4 +1,4 @@
-import { mapTensors } from "@warpfuse/core/kit";
+import { mapTensors, plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -15,6 +15,7 @@ import * as library from "../dist/index.js";
 import { pagedCall } from "./randomCall.ts";
 
 const { pagedAttention } = library;
+const reference = plainReference(pagedAttention);
 const TOLERANCES = { out: { rowError: 8e-3 }, lse: { absError: 1e-3 } };
 const CONFIGS = [
   { program: "few-rows" },
@@ -29,7 +30,7 @@ async function expectResults(got, want) {
   for (const name of ["out", "lse"]) await expectMatch(got[name], want[name], TOLERANCES[name], name);
 }
 
-async function expectEveryProgram(device, inputs, want = pagedAttention(inputs)) {
+async function expectEveryProgram(device, inputs, want = reference(inputs)) {
   const moved = { inputs: mapTensors(inputs, (it) => it.to(device)) };
   for (const config of device.kind === "cpu" ? [undefined] : runnableConfigs(pagedAttention, moved, CONFIGS)) {
     await expectResults(await runGuarded(device, pagedAttention, { inputs, options: { config } }), want);
@@ -102,7 +103,7 @@ describeGpu("every program", (gpu) => {
       /Cache/.test(name) ? it.permute(0, 2, 1, 3).to(gpu).permute(0, 2, 1, 3) : it.to(gpu);
     const moved = mapTensors(inputs, headsFirst);
     expect(pagedAttention.plan(moved).copies).toEqual([]);
-    await expectResults(pagedAttention(moved), pagedAttention(inputs));
+    await expectResults(pagedAttention(moved), reference(inputs));
   });
 
   test("gives the same bits on every run", async () => {
@@ -135,7 +136,7 @@ describeDevices("lengths and pages on the device", (device) => {
       ],
     ]) {
       for (const it of [inputs, moved]) it.seqlensKv.write(lengths) && it.cuSeqlensQ.write(bounds);
-      await expectResults(graph.replay(), pagedAttention(inputs));
+      await expectResults(graph.replay(), reference(inputs));
     }
   });
 
@@ -151,7 +152,7 @@ describeDevices("lengths and pages on the device", (device) => {
     );
     inputs.seqlensKv.write([-1, 49, 1, 0]);
     const [page] = await inputs.pageTable.select(0, 2).toArray();
-    const [out, lse] = [cpu.zeros([8, 1, 64], "bfloat16"), pagedAttention(inputs).lse];
+    const [out, lse] = [cpu.zeros([8, 1, 64], "bfloat16"), reference(inputs).lse];
     out.select(0, 6).copyFrom(inputs.vCache.select(0, page).select(0, 0));
     expect([...(await lse.toArray())].map(Number.isFinite)).toEqual([...Array(8).keys()].map((it) => it === 6));
     await expectEveryProgram(device, inputs, { out, lse });
@@ -163,7 +164,7 @@ describeDevices("lengths and pages on the device", (device) => {
     const cleared = mapTensors(inputs, (it) => it.clone());
     for (const cache of [cleared.kCache, cleared.vCache]) cache.select(0, page).fill(0);
     inputs.pageTable.narrow(1, 1, 1).fill(wild);
-    await expectEveryProgram(device, inputs, pagedAttention(cleared));
+    await expectEveryProgram(device, inputs, reference(cleared));
   });
 
   test("bounds beyond q are clamped to it", async () => {
@@ -171,7 +172,7 @@ describeDevices("lengths and pages on the device", (device) => {
       [2, 20],
       [3, 30],
     ]);
-    const want = pagedAttention(inputs);
+    const want = reference(inputs);
     inputs.cuSeqlensQ.write([-7, 2, 2 ** 31 - 1]);
     await expectEveryProgram(device, inputs, want);
   });
@@ -218,4 +219,14 @@ describe("errors", () => {
     expect(check(values)).not.toThrow();
     expectFailure(check({ ...values, ...change }), "ERR_INDEX", message);
   });
+});
+
+test("on the CPU, a token has the same bits whether it is decoded or ends a long chunk", async () => {
+  const inputs = pagedCall([[150, 170]]);
+  const chunk = pagedAttention(inputs).out;
+  for (const token of [0, 63, 64, 149]) {
+    inputs.seqlensKv.write([21 + token]);
+    inputs.cuSeqlensQ.write([0, 1]);
+    await expectMatch(pagedAttention({ ...inputs, q: inputs.q.narrow(0, token, 1) }).out, chunk.narrow(0, token, 1));
+  }
 });

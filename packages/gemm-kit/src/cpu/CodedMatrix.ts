@@ -1,5 +1,6 @@
 /** The formats that the CPU multiplies. Each is widened by the function of its name in assembly/widen.ts. */
 export const CODE_FORMATS = {
+  float32: { bits: 32, isInteger: false },
   bfloat16: { bits: 16, isInteger: false },
   float16: { bits: 16, isInteger: false },
   float8_e4m3fn: { bits: 8, isInteger: false },

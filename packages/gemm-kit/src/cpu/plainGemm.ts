@@ -4,8 +4,10 @@ import type { CodedMatrix } from "./CodedMatrix.ts";
 function valueAt({ format, bytes }: CodedMatrix): (index: number) => number {
   if (format === "int8") return (i) => (bytes[i] << 24) >> 24;
   if (format === "int4") return (i) => (bytes[Math.floor(i / 2)] << (i % 2 ? 24 : 28)) >> 28;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (format === "float32") return (i) => view.getFloat32(4 * i, true);
   const { values } = MINIFLOATS[format];
-  return format === "float8_e4m3fn" ? (i) => values[bytes[i]] : (i) => values[bytes[2 * i] + 256 * bytes[2 * i + 1]];
+  return format === "float8_e4m3fn" ? (i) => values[bytes[i]] : (i) => values[view.getUint16(2 * i, true)];
 }
 
 function readRow(matrix: CodedMatrix, row: number, into: Float64Array): Float64Array {
