@@ -38,7 +38,7 @@ test.each(Object.keys(MINIFLOATS))("%s encodes many values as it does one", (dty
 });
 
 test("the generator matches Threefry's published vector", () => {
-  expect(threefry(0, 0)).toEqual([0x6b200159, 0x99ba4efe]);
+  expect([...threefry(0, 0)]).toEqual([0x6b200159, 0x99ba4efe]);
 });
 
 describeDevices("numbers", (device) => {

@@ -81,7 +81,8 @@ export class GuardedMemory implements Disposable {
       using insideBytes = inside.view("uint8");
       using saved = insideBytes.clone();
       insideBytes.fill(GUARD);
-      const stray = (await bytes.toBytes()).findIndex((byte) => byte !== GUARD);
+      const all = await bytes.toBytes();
+      const stray = Buffer.alloc(all.length, GUARD).equals(all) ? -1 : all.findIndex((byte) => byte !== GUARD);
       insideBytes.copyFrom(saved);
       expect(stray, `the first byte written outside ${name}`).toBe(-1);
     }

@@ -138,15 +138,19 @@ function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
   for (const { first, length, accepted, slot, kept } of liveSequences(inputs, limitsOf(inputs))) {
     const before = inputs.state.select(0, slot).read();
     const [after, copy] = [new Float64Array(before.length), new Float64Array(before.length)];
+    // One channel's inputs: those that its window holds, then the new ones.
+    const history = new Float64Array(taps - 1 + length);
+    const dropped = "accepted" in inputs ? 1 : length;
     for (let c = 0; c < channels; c++) {
-      const history = [...before.subarray(c * columns + accepted - 1).subarray(0, taps - 1)];
+      for (let i = 0; i < taps - 1; i++) history[i] = before[c * columns + accepted - 1 + i];
       for (let t = 0; t < length; t++) {
-        history.push(x[(first + t) * channels + c]);
-        const sum = history.slice(t).reduce((total, it, i) => total + it * weights[c * taps + i], biases?.[c] ?? 0);
+        history[taps - 1 + t] = x[(first + t) * channels + c];
+        let sum = biases ? biases[c] : 0;
+        for (let i = 0; i < taps; i++) sum += history[t + i] * weights[c * taps + i];
         out[(first + t) * channels + c] = sum / (1 + Math.exp(-sum));
       }
-      after.set(history.slice("accepted" in inputs ? 1 : length), c * columns);
-      if (kept) copy.set(history.slice(kept.tokens, kept.tokens + taps - 1), c * columns);
+      for (let i = dropped; i < history.length; i++) after[c * columns + i - dropped] = history[i];
+      if (kept) for (let i = 0; i < taps - 1; i++) copy[c * columns + i] = history[kept.tokens + i];
     }
     if (kept) inputs.state.select(0, kept.slot).write(copy);
     inputs.state.select(0, slot).write(after);

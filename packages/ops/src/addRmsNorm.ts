@@ -38,8 +38,12 @@ export const addRmsNorm: AddRmsNorm = defineFusedOp({
   inPlace: { sum: "residual" },
   check: ({ x, residual }): Record<string, TensorSpec> => (residual ? { sum: { dtype: x.dtype, shape: x.shape } } : {}),
   compute({ inputs: { x, residual, weight }, results: { sum }, options }) {
-    const added = residual?.read();
-    if (added) sum.write(x.read().map((it, i) => it + added[i]));
+    if (residual) {
+      const values = x.read();
+      const added = residual.read();
+      for (let i = 0; i < values.length; i++) values[i] += added[i];
+      sum.write(values);
+    }
     return normaliseRuns((sum ?? x).read(), weight.read(), options.eps, options.weightOffset);
   },
 });

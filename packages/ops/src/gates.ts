@@ -11,7 +11,9 @@ const sigmoid = (x: number): number => 1 / (1 + Math.exp(-x));
 const silu = (x: number): number => x * sigmoid(x);
 
 function gated(values: Float64Array, gate: HostTensor, activation: (x: number) => number): Float64Array {
-  return gate.read().map((it, i) => activation(it) * values[i]);
+  const out = gate.read();
+  for (let i = 0; i < out.length; i++) out[i] = activation(out[i]) * values[i];
+  return out;
 }
 
 /** `silu(gate) * up`, on `[T, N]`. */

@@ -68,15 +68,22 @@ export const groupNorm: GroupNorm = defineOp({
 
   reference({ inputs, results: { out }, options: { groups, eps, activation } }) {
     const [x, weight, bias] = [inputs.x.read(), inputs.weight.read(), inputs.bias.read()];
-    const groupOf = (i: number): number => Math.floor(((i % weight.length) * groups) / weight.length);
-    const [means, variances, count] = [new Float64Array(groups), new Float64Array(groups), x.length / groups];
-    for (let i = 0; i < x.length; i++) means[groupOf(i)] += x[i] / count;
-    for (let i = 0; i < x.length; i++) variances[groupOf(i)] += (x[i] - means[groupOf(i)]) ** 2 / count;
-    const normed = x.map(
-      (it, i) =>
-        ((it - means[groupOf(i)]) / Math.sqrt(variances[groupOf(i)] + eps)) * weight[i % weight.length] +
-        bias[i % weight.length],
-    );
-    out.write(activation === "silu" ? normed.map((it) => it / (1 + Math.exp(-it))) : normed);
+    const channels = weight.length;
+    const groupOf = new Int32Array(channels).map((_, channel) => (channel * groups) / channels);
+    const count = x.length / groups;
+    const means = new Float64Array(groups);
+    const variances = new Float64Array(groups);
+    for (let i = 0; i < x.length; i++) means[groupOf[i % channels]] += x[i] / count;
+    for (let i = 0; i < x.length; i++) {
+      const group = groupOf[i % channels];
+      x[i] -= means[group];
+      variances[group] += (x[i] * x[i]) / count;
+    }
+    for (let i = 0; i < x.length; i++) {
+      const channel = i % channels;
+      const normed = (x[i] / Math.sqrt(variances[groupOf[channel]] + eps)) * weight[channel] + bias[channel];
+      x[i] = activation === "silu" ? normed / (1 + Math.exp(-normed)) : normed;
+    }
+    out.write(x);
   },
 });

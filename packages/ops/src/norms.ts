@@ -16,8 +16,15 @@ function meanOf(values: Float64Array): number {
   return values.reduce((sum, it) => sum + it, 0) / values.length;
 }
 
+/** One over the root of the mean square of `length` values. */
+function inverseRms(x: Float64Array, first: number, length: number, eps: number): number {
+  let squares = 0;
+  for (let i = first; i < first + length; i++) squares += x[i] * x[i];
+  return (squares / length + eps) ** -0.5;
+}
+
 export function normalised(x: Float64Array, eps: number): Float64Array {
-  const factor = (meanOf(x.map((it) => it * it)) + eps) ** -0.5;
+  const factor = inverseRms(x, 0, x.length, eps);
   return x.map((it) => it * factor);
 }
 
@@ -34,8 +41,8 @@ export function modulated(x: Float64Array, scale: Float64Array, shift: Float64Ar
 export function normaliseRuns(x: Float64Array, weight: Float64Array, eps: number, weightOffset = 0): Float64Array {
   const out = new Float64Array(x.length);
   for (let first = 0; first < x.length; first += weight.length) {
-    const run = normalised(x.subarray(first, first + weight.length), eps);
-    for (let i = 0; i < run.length; i++) out[first + i] = run[i] * (weightOffset + weight[i]);
+    const factor = inverseRms(x, first, weight.length, eps);
+    for (let i = 0; i < weight.length; i++) out[first + i] = x[first + i] * factor * (weightOffset + weight[i]);
   }
   return out;
 }

@@ -1,8 +1,7 @@
 import { type CommonOptions, defineOp, type OpMembers, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { type Call, ceilDiv, expectDims, finiteNumber, type HostTensor, listed, shapeError } from "@warpfuse/core/kit";
 import { kernels } from "./kernels.ts";
-import { logAddExp } from "./merge.ts";
-import { dot } from "./reference.ts";
+import { dot, logSumExp } from "./reference.ts";
 
 type Half = Tensor<"bfloat16">;
 
@@ -51,7 +50,7 @@ function reference({ inputs, results, options }: Call<typeof rules, { scale: num
       const [own, ofBias] = [(row * heads + head) * size, head * (2 * tokens - 1) - row + tokens - 1];
       const placeOf = (key: number): number => (key * keyHeads + Math.floor((head * keyHeads) / heads)) * size;
       const scores = seen.map((key) => scale * dot(q, own, k, placeOf(key), size) + (bias?.[ofBias + key] ?? 0));
-      const total = scores.reduce(logAddExp, -Infinity);
+      const total = logSumExp(scores);
       for (const [i, key] of seen.entries()) {
         const [weight, first] = [Math.exp(scores[i] - total), placeOf(key)];
         for (let j = 0; j < size; j++) out[own + j] += weight * v[first + j];

@@ -101,7 +101,7 @@ export const mergeAttention: MergeAttention = defineOp({
   },
 });
 
-export function logAddExp(a: number, b: number): number {
+function logAddExp(a: number, b: number): number {
   const most = Math.max(a, b);
   return most === -Infinity ? most : most + Math.log(Math.exp(a - most) + Math.exp(b - most));
 }

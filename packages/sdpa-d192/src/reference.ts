@@ -1,6 +1,5 @@
 import type { Call, HostTensor } from "@warpfuse/core/kit";
 import { type Options, reachOf, type rules, VALUE_SIZE } from "./contract.ts";
-import { logAddExp } from "./merge.ts";
 
 /** A sequence's first row, counted through the whole batch, and its length. */
 type Span = readonly [first: number, length: number];
@@ -8,7 +7,8 @@ type Span = readonly [first: number, length: number];
 /** The true values: codes times one scale, or times one for each 32 entries of the axis that has fewer scales. */
 function valuesOf(tensor: HostTensor, scale: HostTensor | undefined): Float64Array {
   const [values, factors] = [tensor.read(), scale?.read() ?? [1]];
-  if (scale?.dtype !== "float8_e8m0fnu") return values.map((it) => it * factors[0]);
+  if (!scale) return values;
+  if (scale.dtype !== "float8_e8m0fnu") return values.map((it) => it * factors[0]);
   if (scale.shape[3] !== tensor.shape[3]) return values.map((it, i) => it * factors[Math.floor(i / 32)]);
   const [rows, width] = [tensor.shape[1], tensor.shape[2] * tensor.shape[3]];
   const blockOf = (token: number): number =>
@@ -29,6 +29,16 @@ export function dot(a: Float64Array, aFirst: number, b: Float64Array, bFirst: nu
   return sum;
 }
 
+/** The log of the sum of the exponentials of `scores` and of `sink`. */
+export function logSumExp(scores: ArrayLike<number>, sink = -Infinity): number {
+  let most = sink;
+  for (let i = 0; i < scores.length; i++) most = Math.max(most, scores[i]);
+  if (most === -Infinity) return most;
+  let sum = Math.exp(sink - most);
+  for (let i = 0; i < scores.length; i++) sum += Math.exp(scores[i] - most);
+  return most + Math.log(sum);
+}
+
 export function reference({ inputs, results, options }: Call<typeof rules, Options, HostTensor>): void {
   const [q, k, v] = [
     valuesOf(inputs.q, inputs.qScale),
@@ -47,7 +57,7 @@ export function reference({ inputs, results, options }: Call<typeof rules, Optio
       const ofRope = rope ? dot(q, line * size + keySize, rope, (from + i) * 64, 64) : 0;
       return scale * (dot(q, line * size, k, ((from + i) * keyHeads + keyHead) * keySize, keySize) + ofRope);
     });
-    const total = scores.reduce(logAddExp, sinks?.[head] ?? -Infinity);
+    const total = logSumExp(scores, sinks?.[head]);
     lse[(Math.floor(token / rows) * heads + head) * rows + (token % rows)] = total;
     for (let i = 0; i < scores.length; i++) {
       const [weight, first] = [Math.exp(scores[i] - total), ((from + i) * keyHeads + keyHead) * VALUE_SIZE];

@@ -1,5 +1,5 @@
-import type { DType } from "../dtypes/dtype.ts";
-import { decode, encode, type Numbers } from "../dtypes/numbers.ts";
+import { type DType, isFloat } from "../dtypes/dtype.ts";
+import { decodeToDoubles, encode, encodeFloats, isFloatArray, type Numbers } from "../dtypes/numbers.ts";
 import type { Region } from "../runtime/Backend.ts";
 import type { Shape, Slice } from "../tensor/Layout.ts";
 import { gather, scatter, spanOf } from "./strided.ts";
@@ -47,12 +47,13 @@ export class HostTensor {
   }
 
   read(): Float64Array {
-    const values = decode(this.viewBytes(), this.dtype);
-    return values instanceof BigInt64Array ? Float64Array.from(values, Number) : new Float64Array(values);
+    return decodeToDoubles(this.viewBytes(), this.dtype);
   }
 
   /** Rounds each value once, to nearest even. */
   write(values: Numbers): void {
-    this.writeBytes(encode(values, this.dtype));
+    const isDirect = this.#region.layout.isContiguous && isFloat(this.dtype) && isFloatArray(values);
+    if (isDirect) encodeFloats(values, this.dtype, spanOf(this.#region));
+    else this.writeBytes(encode(values, this.dtype));
   }
 }

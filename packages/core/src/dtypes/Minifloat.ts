@@ -6,6 +6,9 @@ function highWord(value: number): number {
   return scratch.getUint32(0) & 0x7fffffff;
 }
 
+const single = new Float32Array(1);
+const singleWord = new Int32Array(single.buffer);
+
 const POWERS = Float64Array.from({ length: 601 }, (_, index) => 2 ** (index - 300));
 
 /** Exactly 2 ** exponent, for exponents from -300 to 300. */
@@ -53,16 +56,15 @@ function signedFormat(exponentBits: number, mantissaBits: number, hasInfinity: b
 
   // Rounding to FP32 on the way changes nothing unless it ends on a tie. Ties and the ends of the range go to `encode`.
   function encodeAll(given: Float32Array | Float64Array, codes: Uint8Array | Uint16Array): void {
-    const singles = given instanceof Float32Array ? given : new Float32Array(given);
-    const words = new Int32Array(singles.buffer, singles.byteOffset, singles.length);
     const dropped = 23 - mantissaBits;
     const half = 1 << (dropped - 1);
     const rebias = (127 - bias) * steps;
-    for (let i = 0; i < words.length; i++) {
-      const magnitude = words[i] & 0x7fffffff;
+    for (let i = 0; i < given.length; i++) {
+      single[0] = given[i];
+      const magnitude = singleWord[0] & 0x7fffffff;
       const code = ((magnitude + half) >>> dropped) - rebias;
       const isPlain = code > steps && code < largest && (magnitude & (2 * half - 1)) !== half;
-      codes[i] = isPlain ? code | ((words[i] >> 31) & sign) : encode(given[i]);
+      codes[i] = isPlain ? code | ((singleWord[0] >> 31) & sign) : encode(given[i]);
     }
   }
 

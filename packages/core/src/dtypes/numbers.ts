@@ -49,14 +49,38 @@ export function decode<D extends DType>(bytes: Uint8Array, dtype: D): ArrayOf<D>
   return values as ArrayOf<D>;
 }
 
+/** The values that `bytes` hold, in memory of their own. */
+export function decodeToDoubles(bytes: Uint8Array, dtype: DType): Float64Array {
+  const table = minifloatOf(dtype)?.values;
+  if (table === undefined) {
+    const values = decode(bytes, dtype);
+    return values instanceof BigInt64Array ? Float64Array.from(values, Number) : new Float64Array(values);
+  }
+  const codes = elementsOf(bytes, dtype);
+  const values = new Float64Array(codes.length);
+  for (let i = 0; i < values.length; i++) values[i] = table[codes[i] as number];
+  return values;
+}
+
+/** Rounds floats to a float dtype, to nearest even. */
+export function encodeFloats(values: Float32Array | Float64Array, dtype: DType, into: Uint8Array): void {
+  const elements = elementsOf(into, dtype);
+  const format = minifloatOf(dtype);
+  if (format) format.encodeAll(values, elements as Uint8Array | Uint16Array);
+  else (elements as Float32Array | Float64Array).set(values);
+}
+
+export function isFloatArray(values: Numbers): values is Float32Array | Float64Array {
+  return values instanceof Float32Array || values instanceof Float64Array;
+}
+
 function encodeWith(values: Numbers, dtype: DType, toInteger: (value: number | bigint) => number | bigint): Uint8Array {
   const bytes = new Uint8Array(values.length * itemBytes(dtype));
   const elements = elementsOf(bytes, dtype);
   const format = minifloatOf(dtype);
   const isInteger = !isFloat(dtype);
-  if (!isInteger && (values instanceof Float32Array || values instanceof Float64Array)) {
-    if (format) format.encodeAll(values, elements as Uint8Array | Uint16Array);
-    else (elements as Float32Array | Float64Array).set(values);
+  if (!isInteger && isFloatArray(values)) {
+    encodeFloats(values, dtype, bytes);
     return bytes;
   }
   for (let i = 0; i < values.length; i++) {

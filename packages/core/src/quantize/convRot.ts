@@ -14,7 +14,10 @@ export function convRot(x: Float32Array, group = 1): Float32Array {
   for (let stride = 1; stride < group; stride *= 4) {
     for (let first = 0; first < x.length; first += 4 * stride) {
       for (let i = first; i < first + stride; i++) {
-        const [a, b, c, d] = [x[i], x[i + stride], x[i + 2 * stride], x[i + 3 * stride]];
+        const a = x[i];
+        const b = x[i + stride];
+        const c = x[i + 2 * stride];
+        const d = x[i + 3 * stride];
         x[i] = f32(f32(a + b) + c) - d;
         x[i + stride] = f32(f32(a + b) - c) + d;
         x[i + 2 * stride] = f32(f32(a - b) + c) + d;

@@ -13,8 +13,10 @@ export function encodeFp8(values: Float64Array, codes: Uint8Array): number {
   for (let i = 0; i < values.length; i++) largest = Math.max(largest, Math.abs(Math.fround(values[i])));
   if (!Number.isFinite(largest)) return NaN;
   if (largest < SMALLEST_RUN) return 0;
-  const [factor, format] = [Math.fround(LARGEST_CODE / largest), MINIFLOATS.float8_e4m3fn];
-  for (let i = 0; i < values.length; i++) codes[i] = format.encode(Math.fround(Math.fround(values[i]) * factor));
+  const factor = Math.fround(LARGEST_CODE / largest);
+  const scaled = new Float32Array(values);
+  for (let i = 0; i < scaled.length; i++) scaled[i] *= factor;
+  MINIFLOATS.float8_e4m3fn.encodeAll(scaled, codes);
   return largest / LARGEST_CODE;
 }
 

@@ -70,8 +70,10 @@ export class Layout {
   }
 
   get isContiguous(): boolean {
-    const wanted = rowMajorStrides(this.shape);
-    return this.count === 0 || this.shape.every((size, axis) => size === 1 || this.strides[axis] === wanted[axis]);
+    for (let axis = this.shape.length - 1, wanted = 1; axis >= 0; wanted *= this.shape[axis--]) {
+      if (this.shape[axis] !== 1 && this.strides[axis] !== wanted) return this.count === 0;
+    }
+    return true;
   }
 
   #axis(dim: number): number {
@@ -96,7 +98,7 @@ export class Layout {
     expectInteger("index", index, -this.shape[axis], this.shape[axis] - 1);
     return {
       layout: new Layout(this.dtype, this.shape.toSpliced(axis, 1), this.strides.toSpliced(axis, 1)),
-      byteOffset: this.narrow(axis, index, 1).byteOffset,
+      byteOffset: (index < 0 ? index + this.shape[axis] : index) * this.strides[axis] * itemBytes(this.dtype),
     };
   }
 

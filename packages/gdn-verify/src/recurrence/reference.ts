@@ -1,4 +1,4 @@
-import { type Call, type HostTensor, type InputRules, MINIFLOATS } from "@warpfuse/core/kit";
+import { type Call, type HostTensor, type InputRules, MINIFLOATS, product } from "@warpfuse/core/kit";
 import { liveSequences } from "../sequences.ts";
 import { type Form, type FormInputs, type FormOptions, indicesOf, limitsOf } from "./contract.ts";
 import { PART_VALUES, stepsOf, TAIL_FLOATS } from "./draftLog.ts";
@@ -10,9 +10,19 @@ interface Change {
   readonly decay: number;
 }
 
-function unit(x: Float64Array, scale: number): Float32Array {
-  const norm = Math.sqrt(x.reduce((sum, it) => sum + it * it, 1e-6));
-  return Float32Array.from(x, (it) => (it / norm) * scale);
+/** The operands of a call, read once. */
+type Values = Readonly<Record<(typeof OPERANDS)[number], Float64Array>>;
+
+const OPERANDS = ["q", "k", "v", "a", "b", "aLog", "dtBias"] as const;
+
+/** The `size` values from `first` on, brought to the length `scale`. */
+function unit(x: Float64Array, first: number, size: number, scale: number): Float32Array {
+  let squares = 1e-6;
+  for (let i = first; i < first + size; i++) squares += x[i] * x[i];
+  const norm = Math.sqrt(squares);
+  const out = new Float32Array(size);
+  for (let i = 0; i < size; i++) out[i] = (x[first + i] / norm) * scale;
+  return out;
 }
 
 /** One head's `[Dk, Dv]` state. */
@@ -22,70 +32,101 @@ class HeadState {
   readonly #isBfloat16: boolean;
 
   constructor(stored: HostTensor) {
-    this.values = Float32Array.from(stored.read());
+    const isSingle = stored.dtype === "float32";
+    this.values = isSingle ? new Float32Array(stored.readBytes().buffer) : new Float32Array(stored.read());
     this.#columns = stored.shape[1];
     this.#isBfloat16 = stored.dtype === "bfloat16";
   }
 
-  times(vector: Float32Array): Float64Array {
-    const sums = new Float64Array(this.#columns);
-    for (let k = 0, at = 0; k < vector.length; k++)
-      for (let v = 0; v < sums.length; v++) sums[v] += this.values[at++] * vector[k];
-    return sums;
+  /** Writes `vector @ state` from `first` on. Four columns at a time, so that their sums stay in registers. */
+  times(vector: Float32Array, out: Float64Array, first: number): void {
+    const { values } = this;
+    const columns = this.#columns;
+    for (let v = 0; v < columns; v += 4) {
+      let s0 = 0;
+      let s1 = 0;
+      let s2 = 0;
+      let s3 = 0;
+      for (let k = 0, at = v; k < vector.length; k++, at += columns) {
+        const factor = vector[k];
+        s0 += values[at] * factor;
+        s1 += values[at + 1] * factor;
+        s2 += values[at + 2] * factor;
+        s3 += values[at + 3] * factor;
+      }
+      out[first + v] = s0;
+      out[first + v + 1] = s1;
+      out[first + v + 2] = s2;
+      out[first + v + 3] = s3;
+    }
   }
 
   apply({ key, update, decay }: Change): void {
+    const { values } = this;
+    const columns = this.#columns;
     for (let k = 0, at = 0; k < key.length; k++) {
-      for (let v = 0; v < this.#columns; v++, at++) this.values[at] = this.values[at] * decay + key[k] * update[v];
+      const factor = key[k];
+      for (let v = 0; v < columns; v += 4, at += 4) {
+        values[at] = values[at] * decay + factor * update[v];
+        values[at + 1] = values[at + 1] * decay + factor * update[v + 1];
+        values[at + 2] = values[at + 2] * decay + factor * update[v + 2];
+        values[at + 3] = values[at + 3] * decay + factor * update[v + 3];
+      }
     }
   }
 
   round(): void {
-    const { values, encode } = MINIFLOATS.bfloat16;
-    if (this.#isBfloat16) this.values.set(this.values.map((it) => values[encode(it)]));
+    if (!this.#isBfloat16) return;
+    const { values, encodeAll } = MINIFLOATS.bfloat16;
+    const codes = new Uint16Array(this.values.length);
+    encodeAll(this.values, codes);
+    for (let i = 0; i < codes.length; i++) this.values[i] = values[codes[i]];
   }
 }
 
-/** Runs one token through one head, and writes its output. */
-function step(
-  state: HeadState,
+/** Gives the function that runs one token through one head, and writes its output in `out`. */
+function stepper(
   inputs: FormInputs<HostTensor>,
-  out: HostTensor,
-  row: number,
-  head: number,
+  out: Float64Array,
   scale: number,
-): Change {
-  const keyHead = Math.floor(head / (inputs.v.shape[1] / inputs.q.shape[1]));
-  const read = (name: string, at = head): Float64Array => inputs[name].select(0, row).select(0, at).read();
-  const [aLog, dtBias] = [inputs.aLog, inputs.dtBias].map((it) => it.select(0, head).read()[0]);
-  const x = read("a")[0] + dtBias;
-  const decay = Math.fround(Math.exp(-Math.exp(aLog) * (x > 20 ? x : Math.log1p(Math.exp(x)))));
-  const beta = 1 / (1 + Math.exp(-read("b")[0]));
+): (state: HeadState, row: number, head: number) => Change {
+  const { q, k, v, a, b, aLog, dtBias } = Object.fromEntries(OPERANDS.map((it) => [it, inputs[it].read()])) as Values;
+  const [, keyHeads, keySize] = inputs.q.shape;
+  const [, heads, valueSize] = inputs.v.shape;
+  const recalled = new Float64Array(valueSize);
+  return (state, row, head) => {
+    const line = row * heads + head;
+    const keyLine = row * keyHeads + Math.floor(head / (heads / keyHeads));
+    const x = a[line] + dtBias[head];
+    const decay = Math.fround(Math.exp(-Math.exp(aLog[head]) * (x > 20 ? x : Math.log1p(Math.exp(x)))));
+    const beta = 1 / (1 + Math.exp(-b[line]));
 
-  const key = unit(read("k", keyHead), 1);
-  const recalled = state.times(key);
-  const change = {
-    key,
-    decay,
-    update: Float32Array.from(read("v"), (value, i) => beta * (value - decay * recalled[i])),
+    const key = unit(k, keyLine * keySize, keySize, 1);
+    state.times(key, recalled, 0);
+    const update = new Float32Array(valueSize);
+    for (let i = 0; i < valueSize; i++) update[i] = beta * (v[line * valueSize + i] - decay * recalled[i]);
+    const change = { key, update, decay };
+    state.apply(change);
+    state.times(unit(q, keyLine * keySize, keySize, scale), out, line * valueSize);
+    return change;
   };
-  state.apply(change);
-  out
-    .select(0, row)
-    .select(0, head)
-    .write(state.times(unit(read("q", keyHead), scale)));
-  return change;
 }
 
 /** `log` is one head's `[parts, W, steps * entry]`. Gives the settled changes, and up to `accepted` after them. */
 function readLog(log: HostTensor, keys: number, accepted: number): Change[] {
-  const [floats, [parts], size] = [Float32Array.from(log.read()), log.shape, keys + PART_VALUES + TAIL_FLOATS];
+  const [floats, [parts], size] = [
+    new Float32Array(log.readBytes().buffer),
+    log.shape,
+    keys + PART_VALUES + TAIL_FLOATS,
+  ];
   const [partSize, tail, changes] = [floats.length / parts, keys + PART_VALUES, [] as Change[]];
   const settled = Math.min(Math.max(Math.trunc(floats[tail + 2]) || 0, 0), partSize / size - log.shape[1]);
   for (let at = 0; changes.length < settled + accepted && floats[at + tail + 1] !== 0; at += size) {
-    const update = new Float32Array(parts * PART_VALUES).map(
-      (_, i) => floats[Math.floor(i / PART_VALUES) * partSize + at + keys + (i % PART_VALUES)],
-    );
+    const update = new Float32Array(parts * PART_VALUES);
+    for (let part = 0; part < parts; part++) {
+      const first = part * partSize + at + keys;
+      update.set(floats.subarray(first, first + PART_VALUES), part * PART_VALUES);
+    }
     changes.push({ key: floats.subarray(at, at + keys), update, decay: floats[at + tail] });
   }
   return changes;
@@ -112,7 +153,8 @@ export function reference(
 ): void {
   const [pool, heads, keys] = inputs.state.shape;
   const rules = form === "chunked" ? "prefill" : form;
-  out?.write(new Float32Array(out.shape[0] * heads * out.shape[2]));
+  const outputs = new Float64Array(out ? product(out.shape) : 0);
+  const step = out && stepper(inputs, outputs, options.scale ?? keys ** -0.5);
   for (const { first, length, accepted, slot, slots, kept } of liveSequences(
     indicesOf(inputs),
     limitsOf(rules, inputs, options),
@@ -132,7 +174,7 @@ export function reference(
       }
       const settled = changes.length;
       for (let t = 0; t < length; t++) {
-        const change = step(state, inputs, out, first + t, head, options.scale ?? keys ** -0.5);
+        const change = step(state, first + t, head);
         if (form !== "chunked") state.round();
         if (log) changes.push(change);
         if (t + 1 === kept?.tokens) stored(kept.slot).write(state.values);
@@ -142,4 +184,5 @@ export function reference(
       if (rules === "prefill") stored(slot).write(state.values);
     }
   }
+  out?.write(outputs);
 }
