@@ -16,7 +16,7 @@ TOOLS = [
     }
 ]
 
-# Short, but with the markup and the checks of Qwen3.5's template, and like it this drops the reasoning of earlier turns.
+# Short, but with Qwen3.5's markup and checks, and like its template this drops the reasoning of earlier turns.
 TEMPLATE = r"""{%- if tools %}{{ '<|im_start|>system\nTools:' }}
   {%- for it in tools %} {{ it.function.name }}{% endfor %}{{ '<|im_end|>\n' }}{% endif %}
 {%- set last = namespace(question=-1) %}
