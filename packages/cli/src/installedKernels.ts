@@ -36,7 +36,7 @@ export function installedPackages(): InstalledPackage[] {
   );
   return [...new Set(names)].sort().map((short) => {
     const manifest = require.resolve(`${SCOPE}/${short}/package.json`);
-    const { name, version, exports } = readJson<{ name: string; version: string; exports: object }>(manifest);
+    const { name, version, exports = {} } = readJson<{ name: string; version: string; exports?: object }>(manifest);
     return { name, version, folder: dirname(manifest), isKernel: "./workloads" in exports };
   });
 }

@@ -46,7 +46,11 @@ withLoadFlags(program.command("serve"))
   .argument(...MODEL)
   .option("--host <address>", "where to listen; 127.0.0.1 by default")
   .option("--port <n>", "8000 by default; 0 for any that is free", integerFrom(0))
-  .addOption(new Option("--api-key <key>", "what clients must send as their bearer token").env("WARPFUSE_API_KEY"))
+  .addOption(
+    new Option("--api-key <keys>", "what clients must send; may be repeated, or hold several between spaces")
+      .env("WARPFUSE_API_KEY")
+      .argParser((keys, earlier: string[] = []) => [...earlier, ...keys.trim().split(/\s+/)]),
+  )
   .option(
     "--allow-origin <origin>",
     "a web page that may call it, such as https://chat.example; may be repeated",
@@ -56,6 +60,7 @@ withLoadFlags(program.command("serve"))
   .option("--max-requests <n>", "the most replies that run at once; 64 by default", integerFrom(1))
   .option("--max-waiting <n>", "the most that wait beyond those; 256 by default", integerFrom(0))
   .option("--max-body-bytes <n>", "the largest request; 8 MiB by default", integerFrom(1))
+  .option("--max-held-bytes <n>", "the memory for all bodies and answers under way; 256 MiB by default", integerFrom(1))
   .option("--cache-bytes <n>", "the memory for keys, values and states; by default what is free", integerFrom(1))
   .option("--no-prefix-cache", "compute every prompt anew")
   .option("--id-file <path>", "for ranks on several machines: a path in a folder that they share")
@@ -122,6 +127,8 @@ program
 for (const command of program.commands) refuseRepeatedFlags(command);
 exitOnSignals();
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
+// Progress and logs that nobody reads are no reason to stop the work.
+process.stderr.on("error", () => {});
 
 try {
   await program.parseAsync();

@@ -16,6 +16,7 @@ async function start(flags = [], env = {}, nodeFlags = []) {
     status,
     log: log.join(""),
   }));
+  ended.catch(() => {});
   const [url] = await once(createInterface(child.stdout), "line");
   function ask(more = {}, headers = {}) {
     const body = JSON.stringify({
@@ -37,6 +38,16 @@ test("serve prints its URL, takes its key from the environment, and drains on SI
   const { status, log } = await ended;
   expect(status).toBe(0);
   expect(log).toMatch(/Finishing the replies.*\n.* 200 prompt=19 cached=0 generated=63 /);
+});
+
+test("serve takes several keys, and goes on when nobody reads its log", async () => {
+  const { child, url } = await start(["--api-key", "one two", "--api-key", "three"]);
+  child.stderr.destroy();
+  const statuses = [];
+  for (const key of ["one", "two", "three", "one two", "one"]) {
+    statuses.push((await fetch(`${url}/v1/models`, { headers: { authorization: `Bearer ${key}` } })).status);
+  }
+  expect(statuses).toEqual([200, 200, 200, 401, 200]);
 });
 
 test("after a GPU's fault, the request gets a 500 and serve exits with 1", async () => {

@@ -1,8 +1,17 @@
 import { setMaxListeners } from "node:events";
-import { setImmediate } from "node:timers/promises";
-import type { Delta, LanguageModel, Reply, ReplyStream, Usage } from "@warpfuse/llm";
+import type { Delta, GenerateRequest, LanguageModel, Reply, ReplyStream, Usage } from "@warpfuse/llm";
+import type { Exchange } from "./Exchange.ts";
 import type { Metrics } from "./Metrics.ts";
-import type { Call } from "./protocol/Call.ts";
+import { nextTurn } from "./nextTurn.ts";
+import type { TotalUsage } from "./protocol/Protocol.ts";
+
+/** What a reply keeps on the heap until its end, for a token with its text and for a log probability. */
+const TOKEN_BYTES = 48;
+const LOGPROB_BYTES = 64;
+
+function bytesKeptFor({ ids, logprobs = [] }: Delta): number {
+  return logprobs.reduce((sum, { top }) => sum + (1 + top.length) * LOGPROB_BYTES, ids.length * TOKEN_BYTES);
+}
 
 export interface Listener {
   delta(delta: Delta, index: number): void;
@@ -13,24 +22,22 @@ export interface Listener {
 export class Generation {
   /** From the request's arrival. */
   firstTokenSeconds: number | undefined;
-  readonly #arrival = performance.now();
+  readonly #exchange: Exchange;
   readonly #stopping = new AbortController();
   readonly #metrics: Metrics;
   readonly #streams: ReplyStream[] = [];
   #n = 1;
   #prompts = 0;
 
-  constructor(metrics: Metrics) {
+  constructor(exchange: Exchange, metrics: Metrics) {
+    this.#exchange = exchange;
     this.#metrics = metrics;
     setMaxListeners(0, this.#stopping.signal);
-  }
-
-  get seconds(): number {
-    return (performance.now() - this.#arrival) / 1000;
+    exchange.signal.addEventListener("abort", () => this.#stopping.abort(exchange.signal.reason));
   }
 
   /** So far. A prompt counts once, however many choices it has. */
-  get usage(): Omit<Usage, "steps"> {
+  get usage(): TotalUsage {
     const sum = (key: keyof Usage, every: number): number =>
       this.#streams.reduce((total, { usage }, i) => total + (i % every === 0 ? (usage?.[key] ?? 0) : 0), 0);
     const [promptTokens, cachedTokens] = [sum("promptTokens", this.#n), sum("cachedTokens", this.#n)];
@@ -47,23 +54,24 @@ export class Generation {
     return this.#streams.length === this.#prompts * this.#n && this.#streams.every((it) => it.usage);
   }
 
-  stop(): void {
-    this.#stopping.abort();
-  }
-
-  async run(model: LanguageModel, { requests, n }: Call, listener?: Listener): Promise<Reply[]> {
+  async run(
+    model: LanguageModel,
+    requests: readonly GenerateRequest[],
+    n: number,
+    listener?: Listener,
+  ): Promise<Reply[]> {
     [this.#n, this.#prompts] = [n, requests.length];
     const replies: Promise<Reply>[] = [];
     const failure: unknown[] = [];
     for (const request of requests) {
       // Other requests get a turn between the prompts of this one.
-      if (replies.length > 0) await setImmediate();
+      if (replies.length > 0) await nextTurn();
       if (failure.length > 0) break;
       for (const stream of model.streamSeveral({ ...request, signal: this.#stopping.signal }, n)) {
         const reading = this.#read(stream, this.#streams.push(stream) - 1, listener);
         reading.catch((error) => {
           failure.push(error);
-          this.stop();
+          this.#stopping.abort();
         });
         replies.push(reading);
       }
@@ -76,18 +84,19 @@ export class Generation {
     let before: number | undefined;
     try {
       for await (const delta of stream) {
-        const now = this.seconds;
+        const now = this.#exchange.seconds;
         if (before === undefined) metrics.firstToken.observe(now);
         else metrics.betweenTokens.observe((now - before) / delta.ids.length);
         this.firstTokenSeconds ??= now;
         before = now;
+        this.#exchange.account.add(bytesKeptFor(delta));
         listener?.delta(delta, index);
       }
     } finally {
       if (stream.usage) metrics.count(stream.usage);
     }
     const reply = await stream.reply;
-    metrics.duration.observe(this.seconds);
+    metrics.duration.observe(this.#exchange.seconds);
     listener?.end(reply, index);
     return reply;
   }

@@ -1,5 +1,6 @@
 import type { LanguageModel, Load, Usage } from "@warpfuse/llm";
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
+import type { ByteBudget } from "./ByteBudget.ts";
 
 const LOAD: Readonly<Record<keyof Load, readonly [name: string, help: string]>> = {
   running: ["requests_running", "Replies that hold memory on the device"],
@@ -25,14 +26,12 @@ export class Metrics {
   readonly #accepted = new Counter(this.#named("drafts_accepted_total", "Draft tokens that were kept"));
   readonly #drafts: number;
 
-  constructor(model: LanguageModel) {
+  constructor(model: LanguageModel, budget: ByteBudget) {
     this.#drafts = model.drafts;
     for (const [key, [name, help]] of Object.entries(LOAD)) {
-      const gauge: Gauge = new Gauge({
-        ...this.#named(name, help),
-        collect: () => gauge.set(model.load[key as keyof Load]),
-      });
+      this.#watch(name, help, () => model.load[key as keyof Load]);
     }
+    this.#watch("held_bytes", "Memory for connections, bodies, replies and unread answers", () => budget.held);
   }
 
   /** Of a reply that has ended, or was given up. */
@@ -47,6 +46,10 @@ export class Metrics {
 
   #named(name: string, help: string): { name: string; help: string; registers: Registry[] } {
     return { name: `warpfuse_${name}`, help, registers: [this.registry] };
+  }
+
+  #watch(name: string, help: string, read: () => number): void {
+    const gauge: Gauge = new Gauge({ ...this.#named(name, help), collect: () => gauge.set(read()) });
   }
 
   #seconds(name: string, help: string, least: number): Histogram {

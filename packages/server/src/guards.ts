@@ -1,8 +1,9 @@
 // Who may call the server.
-import { createHash, timingSafeEqual } from "node:crypto";
+import { createHash } from "node:crypto";
 import { BlockList, isIP } from "node:net";
 import type { MiddlewareHandler } from "hono";
 import { ApiError } from "./ApiError.ts";
+import type { Env } from "./bookkeeping.ts";
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet("127.0.0.0", 8);
@@ -34,12 +35,19 @@ export function knownHosts(host: string, origins: readonly string[]): Middleware
   };
 }
 
-export function bearerToken(apiKey: string): MiddlewareHandler {
-  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+/** Takes the key as a bearer token, as OpenAI's clients send it, or in `x-api-key`, as Anthropic's do. */
+export function knownKeys(apiKeys: readonly string[]): MiddlewareHandler<Env> {
+  // Looking up a digest takes a time that says nothing about the keys.
+  const digest = (text = ""): string => createHash("sha256").update(text).digest("base64");
+  const known = new Set(apiKeys.map((it) => digest(it)));
   return (c, next) => {
-    const [, token = ""] = c.req.header("authorization")?.match(/^Bearer +(.*)/i) ?? [];
-    if (timingSafeEqual(digest(token), digest(apiKey))) return next();
-    c.header("WWW-Authenticate", "Bearer");
-    throw new ApiError(401, "the API key is missing or wrong", { code: "invalid_api_key" });
+    const given = [c.req.header("authorization")?.match(/^Bearer +(.*)/i)?.[1], c.req.header("x-api-key")];
+    const client = given.map((it) => digest(it)).find((it) => known.has(it));
+    if (client === undefined) {
+      c.header("WWW-Authenticate", "Bearer");
+      throw new ApiError(401, "the API key is missing or wrong", { code: "invalid_api_key" });
+    }
+    c.set("client", client);
+    return next();
   };
 }

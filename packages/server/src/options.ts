@@ -7,32 +7,50 @@ export interface ServeOptions {
   readonly host?: string;
   /** Default: 8000. With 0, any that is free. */
   readonly port?: number;
-  /** What clients must send as their bearer token. */
-  readonly apiKey?: string;
+  /** The key that clients must send, or several. Nothing that one key's requests leave behind serves another's. */
+  readonly apiKey?: string | readonly string[];
   /** The web pages that may call it, such as `"https://chat.example"`. Default: none. */
   readonly allowOrigins?: readonly string[];
   /** Default: 8 MiB. */
   readonly maxBodyBytes?: number;
+  /** The memory for all clients' bodies, replies and unread answers. Default: 256 MiB, or four bodies if more. */
+  readonly maxHeldBytes?: number;
   /** The replies that may wait beyond the model's `maxRequests`. Default: 256. */
   readonly maxWaiting?: number;
   /** Takes a line for each request. Default: none. */
   readonly log?: (line: string) => void;
 }
 
-export type Settings = Required<Omit<ServeOptions, "apiKey">> & Pick<ServeOptions, "apiKey">;
+export type Settings = Required<Omit<ServeOptions, "apiKey">> & { readonly apiKeys: readonly string[] };
 
-const KEYS = ["name", "host", "port", "apiKey", "allowOrigins", "maxBodyBytes", "maxWaiting", "log"];
+const KEYS = ["name", "host", "port", "apiKey", "allowOrigins", "maxBodyBytes", "maxHeldBytes", "maxWaiting", "log"];
+const MEBIBYTE = 2 ** 20;
+
+function keysOf(apiKey: unknown): string[] {
+  if (apiKey === undefined) return [];
+  const keys = [apiKey].flat();
+  if (keys.length === 0) throw unexpected("apiKey", "at least one key", apiKey);
+  for (const key of keys) {
+    if (typeof key === "string" && /^[!-~]+$/.test(key)) continue;
+    throw unexpected("apiKey", "visible ASCII without spaces", key === "" ? key : "(not shown)");
+  }
+  return [...new Set(keys as string[])];
+}
+
+/** A log that fails loses its line, and no request. */
+function forgiving(log: Settings["log"]): Settings["log"] {
+  return (line) => void (async () => log(line))().catch(() => {});
+}
 
 /** Checks the options and fills in their defaults. */
 export function settingsOf(options: ServeOptions): Settings {
   expectKeys("options", options as unknown, KEYS);
   const { name = "default", host = "127.0.0.1", port = 8000, apiKey, allowOrigins = [], log = () => {} } = options;
-  const { maxBodyBytes = 8 * 2 ** 20, maxWaiting = 256 } = options;
+  const { maxBodyBytes = 8 * MEBIBYTE, maxWaiting = 256 } = options;
+  expectInteger("maxBodyBytes", maxBodyBytes, 1, 256 * MEBIBYTE);
+  const { maxHeldBytes = Math.max(256 * MEBIBYTE, 4 * maxBodyBytes) } = options;
   for (const [key, it] of Object.entries({ name, host })) {
     if (typeof it !== "string" || it === "") throw unexpected(key, "a string that is not empty", it);
-  }
-  if (apiKey !== undefined && !(typeof apiKey === "string" && /^[!-~]+$/.test(apiKey))) {
-    throw unexpected("apiKey", "visible ASCII without spaces", apiKey === "" ? apiKey : "(not shown)");
   }
   if (!Array.isArray(allowOrigins)) throw unexpected("allowOrigins", "an array", allowOrigins);
   for (const origin of allowOrigins) {
@@ -41,9 +59,14 @@ export function settingsOf(options: ServeOptions): Settings {
   }
   if (typeof log !== "function") throw unexpected("log", "a function", log);
   return {
-    ...{ name, host, apiKey, allowOrigins, log },
+    name,
+    host,
+    apiKeys: keysOf(apiKey),
+    allowOrigins,
+    log: forgiving(log),
     port: expectInteger("port", port, 0, 65_535),
-    maxBodyBytes: expectInteger("maxBodyBytes", maxBodyBytes, 1, 2 ** 28),
+    maxBodyBytes,
+    maxHeldBytes: expectInteger("maxHeldBytes", maxHeldBytes, Math.max(MEBIBYTE, 2 * maxBodyBytes)),
     maxWaiting: expectInteger("maxWaiting", maxWaiting, 0),
   };
 }

@@ -9,6 +9,8 @@ import type { LanguageModel } from "@warpfuse/llm";
 import { Admission } from "./Admission.ts";
 import { ApiError } from "./ApiError.ts";
 import { createApp } from "./app.ts";
+import { ByteBudget } from "./ByteBudget.ts";
+import { Connections } from "./Connections.ts";
 import { isLoopback } from "./guards.ts";
 import { type ServeOptions, type Settings, settingsOf } from "./options.ts";
 
@@ -27,6 +29,9 @@ const READING_MILLISECONDS = 5000;
 /** Longer than proxies and clients keep an idle connection, so that it is they who end it. */
 const KEEP_ALIVE_MILLISECONDS = 95_000;
 
+/** After this silence TCP asks whether a client is still there. One whose machine has gone cannot say so. */
+const PROBE_MILLISECONDS = 30_000;
+
 function expectModel(model: LanguageModel): LanguageModel {
   if (typeof model?.stream === "function") return model;
   throw unexpected("serve: model", "one from loadModel, or a function that loads one", model);
@@ -44,10 +49,15 @@ export async function serve(
 ): Promise<Server> {
   expectArguments("serve", arguments, 2);
   const settings = attempt("serve", () => settingsOf(options));
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MILLISECONDS }, refuseWhileLoading);
+  const server = createServer(
+    { keepAliveTimeout: KEEP_ALIVE_MILLISECONDS, keepAlive: true, keepAliveInitialDelay: PROBE_MILLISECONDS },
+    refuseWhileLoading,
+  );
   await once(server.listen(settings.port, settings.host), "listening").catch((cause) => {
     throw new WarpfuseError("ERR_ARGUMENT", `serve: ${cause.message}`, { cause });
   });
+  // Such as no file descriptor left for a connection. Unheard, it would end the process.
+  server.on("error", (error) => settings.log(`${new Date().toISOString()} ${error.message}`));
   try {
     const model = expectModel(typeof source === "function" ? await source() : source);
     // Starts the tokenizer's thread, which would otherwise delay the first long prompt.
@@ -62,9 +72,13 @@ export async function serve(
 function begin(server: HttpServer, model: LanguageModel, settings: Settings): Server {
   const { address, family, port } = server.address() as AddressInfo;
   const url = `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
-  if (!isLoopback(address) && !settings.apiKey) warn(`${url} has no API key, so anyone who can reach it can use it.`);
-  const admission = new Admission(model.maxRequests + settings.maxWaiting);
-  const app = createApp(model, settings, admission, isLoopback(address));
+  const isLocal = isLoopback(address);
+  if (!isLocal && settings.apiKeys.length === 0) warn(`${url} has no API key, so anyone who can reach it can use it.`);
+  const admission = new Admission(model.maxRequests + settings.maxWaiting, settings.apiKeys.length || 1);
+  const budget = new ByteBudget(settings.maxHeldBytes);
+  const connections = new Connections(budget);
+  const app = createApp({ model, settings, admission, budget, connections, isLocal });
+  server.on("connection", (socket) => connections.watch(socket));
   server.on(
     "request",
     getRequestListener(app.fetch as Parameters<typeof getRequestListener>[0], { overrideGlobalObjects: false }),

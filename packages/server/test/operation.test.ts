@@ -2,44 +2,11 @@
 import { connect } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { WarpfuseError } from "@warpfuse/core";
-import { LanguageModel, loadModel } from "@warpfuse/llm";
 import { expectFailure } from "@warpfuse/testing";
-import { afterAll, expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { serve } from "../dist/index.js";
-import { open, QWEN_CHAT, user } from "./servers.ts";
-
-const real = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 64 });
-afterAll(() => real.dispose());
-const [CHAT, HI] = ["/v1/chat/completions", { messages: user("Hi"), max_tokens: 2 }];
-const WORD = real.tokenizer.encode(" star");
-
-/** Its jobs get a first token at once, and the others when `release` is called. */
-function heldModel() {
-  const [gate, failure, jobs] = [Promise.withResolvers(), Promise.withResolvers(), []];
-  gate.promise.catch(() => {});
-  const engine = {
-    ...{ vocabulary: 448, maxContext: 2 ** 20, maxRequests: 2, drafts: 0, load: real.load, failure: failure.promise },
-    async run(job, take) {
-      jobs.push(job);
-      const top = Array(job.logprobs ?? 0).fill({ id: WORD[0], logprob: -1 });
-      const logprobs = job.logprobs && [{ id: WORD[0], logprob: -1, top }];
-      while (take({ tokens: WORD, logprobs, cachedTokens: 0 }) === undefined) {
-        await Promise.all([gate.promise, setImmediate()]);
-        job.signal.throwIfAborted();
-      }
-    },
-  };
-  const model = new LanguageModel({ engine, tokenizer: real.tokenizer, folder: { config: {}, generationConfig: {} } });
-  onTestFinished(() => gate.resolve());
-  const fail = (error) => [gate.reject(error), failure.resolve(error)];
-  return { model, jobs, release: gate.resolve, fail };
-}
-
-function freeModel() {
-  const held = heldModel();
-  held.release();
-  return held.model;
-}
+import { CHAT, freeModel, HI, heldModel, real } from "./heldModel.ts";
+import { open, user } from "./servers.ts";
 
 test("with a key, only /health answers without it", async () => {
   const { call } = await open(freeModel(), { apiKey: "sesame" });
@@ -209,6 +176,9 @@ test.each([
   [{ port: 70_000 }, "port must be"],
   [{ apiKey: "" }, "apiKey must be"],
   [{ apiKey: "two words" }, /^(?!.*two words)/],
+  [{ apiKey: [] }, "at least one key"],
+  [{ apiKey: ["a", ""] }, "apiKey must be"],
+  [{ maxHeldBytes: 2 ** 20 }, "maxHeldBytes must be"],
   [{ host: "" }, "host must be"],
   [{ allowOrigins: ["https://chat.example/"] }, "an allowed origin must be"],
   [{ allowOrigins: ["*"] }, "an allowed origin must be"],

@@ -212,6 +212,7 @@ describe("chat completions", () => {
         ignoreEos: true,
         maxTokens: 1,
         reasoningEffort: "none",
+        cacheScope: expect.any(String),
         signal: expect.any(AbortSignal),
       },
     });

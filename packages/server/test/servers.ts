@@ -14,7 +14,11 @@ export async function open(model, options = {}) {
   const lines = [];
   const server = await serve(model, { name: "toy/chat", port: 0, log: (it) => lines.push(it), ...options });
   onTestFinished(() => server.close());
-  const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: options.apiKey ?? "none", maxRetries: 0 });
+  const client = new OpenAI({
+    baseURL: `${server.url}/v1`,
+    apiKey: [options.apiKey ?? "none"].flat()[0],
+    maxRetries: 0,
+  });
   /** Unlike fetch, it sends any header, and leaves the body unread. */
   const send = (path, body?, headers = {}) =>
     new Promise((resolve, reject) => {

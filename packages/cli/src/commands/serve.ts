@@ -13,9 +13,10 @@ export interface ServeFlags extends LoadFlags {
   readonly name?: string;
   readonly host?: string;
   readonly port?: number;
-  readonly apiKey?: string;
+  readonly apiKey?: string[];
   readonly allowOrigin?: string[];
   readonly maxBodyBytes?: number;
+  readonly maxHeldBytes?: number;
   readonly maxWaiting?: number;
   readonly maxRequests?: number;
   readonly cacheBytes?: number;
@@ -27,6 +28,13 @@ const STOPPING = ["SIGINT", "SIGTERM"] as const;
 
 /** What tells one job of torchrun, Open MPI or Slurm from another. */
 const JOB = ["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+
+/** Lines for a reader that has stalled pile up in memory. Past this, they are left out. */
+const MOST_UNREAD_LOG_BYTES = 2 ** 20;
+
+function log(line: string): void {
+  if (process.stderr.writableLength < MOST_UNREAD_LOG_BYTES) console.error(line);
+}
 
 function usualIdFile(): string {
   const job = createHash("sha256").update(JSON.stringify(JOB.map((it) => process.env[it])));
@@ -56,6 +64,7 @@ export async function serve(name: string, flags: ServeFlags): Promise<void> {
     apiKey,
     allowOrigin: allowOrigins,
     maxBodyBytes,
+    maxHeldBytes,
     maxWaiting,
     maxRequests,
     cacheBytes,
@@ -74,13 +83,24 @@ export async function serve(name: string, flags: ServeFlags): Promise<void> {
       using _ = catchInterrupt(stopping, STOPPING);
       return await follower.follow();
     }
-    const options = { name: flags.name ?? name, host, port, apiKey, allowOrigins, maxBodyBytes, maxWaiting };
-    const server = await (await import("@warpfuse/server")).serve(load, { ...options, log: console.error });
+    const options = {
+      name: flags.name ?? name,
+      host,
+      port,
+      apiKey,
+      allowOrigins,
+      maxBodyBytes,
+      maxHeldBytes,
+      maxWaiting,
+    };
+    const server = await (await import("@warpfuse/server")).serve(load, { ...options, log });
     using _ = catchInterrupt(stopping, STOPPING);
     stopping.signal.addEventListener("abort", () => {
       console.error("Finishing the replies that are under way. Another signal ends them.");
       void server.close();
     });
+    // Other commands end when the reader of their output does. A server's work is elsewhere.
+    process.stdout.removeAllListeners("error").on("error", () => {});
     console.log(server.url);
     await server.closed;
   } finally {

@@ -34,6 +34,7 @@ export function withBenchModelFlags(command: Command): Command {
     .option("--output <n>", "the tokens of a reply; 1024 by default", integerFrom(2));
 }
 
+const firstKey = (): string | undefined => process.env.WARPFUSE_API_KEY?.match(/\S+/)?.[0];
 const isUrl = (text: string): boolean => /^https?:\/\//.test(text);
 
 /** In a process of its own, so that the clients take no time from the engine. */
@@ -47,7 +48,7 @@ async function startServer(model: string, flags: string[]): Promise<Target & Dis
   // Its log of requests would bury the progress.
   child.stderr.unpipe().resume();
   if (typeof url !== "string") throw new WarpfuseError("ERR_ARGUMENT", "the server did not start");
-  return { url, apiKey: process.env.WARPFUSE_API_KEY, ...killing };
+  return { url, apiKey: firstKey(), ...killing };
 }
 
 export async function benchModel(what: string, flags: BenchModelFlags): Promise<void> {
@@ -71,7 +72,7 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
         what,
         given.map(([name, it]) => `--${name}=${it}`),
       );
-  const target = own ?? { url: what.replace(/(\/v1)?\/?$/, ""), apiKey: process.env.WARPFUSE_API_KEY };
+  const target = own ?? { url: what.replace(/(\/v1)?\/?$/, ""), apiKey: firstKey() };
   const model = await modelOf(target);
   using meter = /^https?:\/\/(localhost|127\.0\.0\.1|\[::1\])[:/]/.test(`${target.url}/`) ? new BusyMeter() : undefined;
   const {

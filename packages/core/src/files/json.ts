@@ -49,14 +49,18 @@ function explain(complaint: string, text: string): string {
   return `${cause[0].toLowerCase()}${cause.slice(1)} ${place}: ${show(after)}`;
 }
 
-/** Parses JSON from a file. One that a person edited may start with a byte-order mark. */
-export function parseJson(bytes: Uint8Array, what: string): unknown {
+/**
+ * Parses JSON from a file. One that a person edited may start with a byte-order mark.
+ * Finding a fault's line and column can take far longer than the parse, so a caller in a hurry may do without.
+ */
+export function parseJson(bytes: Uint8Array, what: string, { findsPlace = true } = {}): unknown {
   if (!isUtf8(bytes)) throw formatError(`${what} is not valid JSON: its encoding is not UTF-8`);
   const text = new TextDecoder().decode(bytes);
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw formatError(`${what} is not valid JSON: ${explain((error as Error).message, text)}`);
+    const { message } = error as Error;
+    throw formatError(`${what} is not valid JSON: ${findsPlace ? explain(message, text) : show(message)}`);
   }
 }
 

@@ -1,4 +1,5 @@
-import type { Delta, GenerateRequest, Reply } from "@warpfuse/llm";
+import type { Delta, Reply } from "@warpfuse/llm";
+import type { Translation } from "./Protocol.ts";
 
 /** A choice's stream: each method gives the entries of `choices`, one for each chunk to send. */
 export interface ChoiceStream {
@@ -7,11 +8,7 @@ export interface ChoiceStream {
 }
 
 /** A checked request to one of the routes, and how to write its answer. */
-export interface Call {
-  /** One for each prompt, which has `n` choices. */
-  readonly requests: readonly GenerateRequest[];
-  readonly n: number;
-  readonly model: string | undefined;
+export interface Call extends Pick<Translation, "requests" | "n" | "model" | "labels"> {
   /** Which chunks carry the usage. Nothing if the answer is not streamed. */
   readonly stream: { readonly usage: "none" | "last" | "all" } | undefined;
   choice(reply: Reply, index: number): object;

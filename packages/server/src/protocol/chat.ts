@@ -2,6 +2,7 @@
 import type { Delta, GenerateRequest, LanguageModel, Message, Tool, ToolCallDelta } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
+import { LazyArray } from "../jsonPieces.ts";
 import type { Call, Route } from "./Call.ts";
 import { finite, readFields, SHARED, sharedPart, unsupported } from "./fields.ts";
 
@@ -38,8 +39,6 @@ const FIELDS = {
   service_tier: z.string(),
   store: z.boolean(),
   metadata: z.record(z.string(), z.string()),
-  safety_identifier: z.string(),
-  prompt_cache_key: z.string(),
 };
 
 /** The token that ends the turn is no part of the message, so it has no entry. */
@@ -50,7 +49,7 @@ function logprobsOf({ logprobs }: Pick<Delta, "logprobs">, { tokenizer }: Langua
   }
   const written = logprobs?.filter(({ id }) => !tokenizer.specialTokens.has(id));
   return written
-    ? { content: written.map((it) => ({ ...entry(it), top_logprobs: it.top.map(entry) })), refusal: null }
+    ? { content: new LazyArray(written, (it) => ({ ...entry(it), top_logprobs: it.top.map(entry) })), refusal: null }
     : null;
 }
 

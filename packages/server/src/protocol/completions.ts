@@ -2,6 +2,7 @@
 import type { Delta, LanguageModel, Prompt } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
+import { LazyArray } from "../jsonPieces.ts";
 import type { Call, Route } from "./Call.ts";
 import { finite, MOST_CHOICES, readFields, SHARED, sharedPart, unsupported } from "./fields.ts";
 
@@ -42,12 +43,12 @@ function logprobsWriter({ tokenizer }: LanguageModel): (part: Pick<Delta, "logpr
     const written = logprobs?.filter(({ id }) => !tokenizer.specialTokens.has(id));
     if (!written) return null;
     return {
-      tokens: written.map(({ id }) => textOf(id)),
-      token_logprobs: written.map(({ logprob }) => finite(logprob)),
-      top_logprobs: written.map((it) =>
+      tokens: new LazyArray(written, ({ id }) => textOf(id)),
+      token_logprobs: new LazyArray(written, ({ logprob }) => finite(logprob)),
+      top_logprobs: new LazyArray(written, (it) =>
         Object.fromEntries([...it.top, it].map(({ id, logprob }) => [textOf(id), finite(logprob)])),
       ),
-      text_offset: written.map(({ id }) => {
+      text_offset: new LazyArray(written, ({ id }) => {
         const start = offset;
         offset += [...decoder.push(id)].length;
         return start;

@@ -19,6 +19,19 @@ export function unsupported(why: string, ...harmless: unknown[]): z.ZodType {
 const isFlat = (value: object | null): boolean => Object.values(value ?? {}).every((it) => typeof it !== "object");
 const penalty = z.number().min(-2).max(2);
 
+/** Each keeps a request's cached prompts from those with another value. */
+export const LABELS = {
+  user: z.string(),
+  safety_identifier: z.string(),
+  prompt_cache_key: z.string(),
+  cache_salt: z.string(),
+};
+
+export function labelsOf(fields: Partial<Record<keyof typeof LABELS, string>>): Call["labels"] {
+  const { user, safety_identifier, prompt_cache_key, cache_salt } = fields;
+  return { user, safety_identifier, prompt_cache_key, cache_salt };
+}
+
 export const SHARED = {
   model: z.string(),
   max_tokens: z.int().min(1),
@@ -41,7 +54,7 @@ export const SHARED = {
     include_obfuscation: unsupported("chunks are not padded", false, null).optional(),
   }),
   logit_bias: unsupported("logits cannot be biased yet", {}),
-  user: z.string(),
+  ...LABELS,
 };
 
 type Shared = Partial<z.output<z.ZodObject<typeof SHARED>>>;
@@ -93,7 +106,7 @@ export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]):
   };
   const requests = prompts.map((it) => ({ ...settings, ...it }));
   const usage = options?.continuous_usage_stats ? "all" : options?.include_usage ? "last" : "none";
-  return { requests, n, model, stream: stream ? { usage } : undefined };
+  return { requests, n, model, labels: labelsOf(fields), stream: stream ? { usage } : undefined };
 }
 
 /** JSON has no infinity. OpenAI gives this for a token that cannot occur. */

@@ -1,0 +1,79 @@
+import { on } from "node:events";
+import { parseJson } from "@warpfuse/core/kit";
+import { ApiError } from "./ApiError.ts";
+import { PIECE_BYTES } from "./ByteBudget.ts";
+import type { Exchange } from "./Exchange.ts";
+import { nextTurn } from "./nextTurn.ts";
+
+const MOST_NESTING = 64;
+const MOST_PARTS = 100_000;
+
+/** A body up to this size is parsed in under a millisecond. */
+const SMALL_BYTES = 64 * 2 ** 10;
+
+const [QUOTE, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+
+/** Refuses JSON as it arrives, if parsing it would take long. Strings, arrays and objects cost time; numbers hardly do. */
+class ShapeGuard {
+  #parts = 0;
+  #depth = 0;
+  #isInString = false;
+  #isEscaped = false;
+
+  check(bytes: Uint8Array): void {
+    for (let i = 0; i < bytes.length; i++) {
+      const byte = bytes[i];
+      if (this.#isInString) {
+        this.#isInString = this.#isEscaped || byte !== QUOTE;
+        this.#isEscaped = !this.#isEscaped && byte === BACKSLASH;
+      } else if (byte === QUOTE) {
+        this.#isInString = true;
+        this.#parts++;
+      } else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
+        this.#parts++;
+        if (++this.#depth > MOST_NESTING) throw new ApiError(400, `the body is nested over ${MOST_NESTING} deep`);
+      } else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) this.#depth--;
+    }
+    if (this.#parts > MOST_PARTS) throw new ApiError(413, `the body has over ${MOST_PARTS} keys and values`);
+  }
+}
+
+async function receive({ incoming, account, signal }: Exchange, mostBytes: number): Promise<Buffer[]> {
+  function expectWithinLimit(bytes: number): void {
+    if (bytes > mostBytes) throw new ApiError(413, `the body is above the limit of ${mostBytes} bytes`);
+  }
+  expectWithinLimit(Number(incoming.headers["content-length"] ?? 0));
+  const guard = new ShapeGuard();
+  const pieces: Buffer[] = [];
+  let length = 0;
+  account.setWaiting(true);
+  try {
+    // Leaving a loop over the stream itself would close the connection, and the refusal could not be sent.
+    for await (const [piece] of on(incoming, "data", { signal, close: ["end"] })) {
+      length += piece.length;
+      expectWithinLimit(length);
+      guard.check(piece);
+      pieces.push(piece);
+      account.add(piece.length + PIECE_BYTES);
+    }
+  } catch (error) {
+    throw signal.reason ?? error;
+  }
+  account.setWaiting(false);
+  return pieces;
+}
+
+/** A request's JSON. Its bytes count against the budget until the answer is sent, since the parsed body lives as long. */
+export async function readBody(exchange: Exchange, mostBytes: number): Promise<unknown> {
+  if ((exchange.incoming.headers["content-encoding"] ?? "identity") !== "identity")
+    throw new ApiError(415, "the body must not be compressed");
+  const pieces = await receive(exchange, mostBytes);
+  const isLarge = pieces.reduce((sum, it) => sum + it.length, 0) > SMALL_BYTES;
+  if (isLarge) await nextTurn();
+  exchange.signal.throwIfAborted();
+  try {
+    return parseJson(Buffer.concat(pieces), "the body", { findsPlace: !isLarge });
+  } catch (error) {
+    throw new ApiError(400, (error as Error).message);
+  }
+}
