@@ -14,9 +14,6 @@ importers:
       '@hono/node-server':
         specifier: ^1.19.0
         version: 1.19.20(hono@4.13.28)
-      '@huggingface/hub':
-        specifier: ^2.17.11
-        version: 2.17.11
       '@huggingface/jinja':
         specifier: ^0.5.13
         version: 0.5.13
@@ -44,6 +41,9 @@ importers:
       tokenizers:
         specifier: ^0.23.2
         version: 0.23.2
+      undici:
+        specifier: ^7.30.0
+        version: 7.30.5
       zod:
         specifier: ^4.6.7
         version: 4.6.7
@@ -268,15 +268,15 @@ importers:
 
   packages/hub:
     dependencies:
-      '@huggingface/hub':
-        specifier: ^2.17.11
-        version: 2.17.11
       '@huggingface/jinja':
         specifier: ^0.5.13
         version: 0.5.13
       tokenizers:
         specifier: ^0.23.2
         version: 0.23.2
+      undici:
+        specifier: ^7.30.0
+        version: 7.30.5
       zod:
         specifier: ^4.6.7
         version: 4.6.7
@@ -414,7 +414,7 @@ importers:
         version: link:../llm
       openai:
         specifier: ^7.79.0
-        version: 7.79.0(zod@4.6.7)
+        version: 7.79.0(undici@7.30.5)(zod@4.6.7)
 
   packages/swiglu-mxfp8:
     devDependencies:
@@ -606,23 +606,9 @@ packages:
     peerDependencies:
       hono: ^4
 
-  '@huggingface/blake3-jit@0.0.2':
-    resolution: {integrity: sha512-Bq7B5qabyjrJfhBsl85Jd2QBtf+HzRD7h7A9GfN2lzrrsABhOa5evVPgzoCTxR7Ub0QFj7YDK1YkYRWBU25+2w==}
-
-  '@huggingface/hub@2.17.11':
-    resolution: {integrity: sha512-aF3tnnbDoedVrT2PPvtKpVT9Olw4VUApof2dy+9edQXFX0MaDiuXmplQij/JqzfFmqWPasIHp9sdsDscMGtKmw==}
-    engines: {node: '>=18'}
-    hasBin: true
-
   '@huggingface/jinja@0.5.13':
     resolution: {integrity: sha512-jM17MqFily1iyT/1LD3r5w8/CZiyapVB0+7vOw48PfVtzyKsXStmHE4jVTyDAD05Tqv3un1xrS9ILUU1ugQAYQ==}
     engines: {node: '>=18'}
-
-  '@huggingface/tasks@0.22.19':
-    resolution: {integrity: sha512-Mk56bIB0DviigYxUXIyOq+CkKgCAy4MYQS8AiPQbSJ3MV4laGFk/C65/87N5Q1BVuR2EBW+eyjqHB+jt9sdugg==}
-
-  '@huggingface/xetchunk-wasm@0.2.0':
-    resolution: {integrity: sha512-cmp7oAAWeCpZGrVQTP/LxDtJdzGMfpxwkEVsZsk5jZQ2FwP2njm8LnyobhnQvLpkSAcJJwUzFJC0PYS9ZsqeTg==}
 
   '@img/colour@1.1.0':
     resolution: {integrity: sha512-Td76q7j57o/tLVdgS746cYARfSyxk8iEfRxewL9h4OMzYhbW4TAcppl0mT4eyqXddh6L/jwoM75mo7ixa/pCeQ==}
@@ -1303,10 +1289,6 @@ packages:
     engines: {node: '>=8.0.0', npm: '>=5.0.0'}
     hasBin: true
 
-  cli-progress@3.12.0:
-    resolution: {integrity: sha512-tRkV3HJ1ASwm19THiiLIXLO7Im7wlTuKnvkYaTkyoAPefqjNg7W7DHKUlGRxy9vxDvbyCYQkQozvptuMkGCg8A==}
-    engines: {node: '>=4'}
-
   cli-table3@0.6.5:
     resolution: {integrity: sha512-+W/5efTR7y5HRD7gACw9yQjqMVvEMLBHmboM/kPWam+H+Hmyrgjh6YncVKK122YZkXrLudzTuAukUw9FnMf7IQ==}
     engines: {node: 10.* || >= 12.*}
@@ -1444,9 +1426,6 @@ packages:
 
   function-bind@1.1.2:
     resolution: {integrity: sha512-7XHNxH7qX9xG5mIwxkhumTox/MIRNcOgDrxWsMt2pAr23WHp6MrRlN7FBSFpCpr+oVO0F744iUgR82nJMfG2SA==}
-
-  gearhash-jit@1.0.2:
-    resolution: {integrity: sha512-UhzJL4KXSdqAKepy/tZwmi2Rcy0YMmtiC4DQS4SURCuIWdh8ECZtnXK2ePRMLigfB61hRKdLK/Vgg2bSw73izQ==}
 
   get-caller-file@2.0.5:
     resolution: {integrity: sha512-DyFP3BM/3YHTQOCUL/w0OZHR0lpKeGrxotcHWcqNEdnltqFwXVfhEBQ94eIo34AfQpo0rGki4cyIiftY06h2Fg==}
@@ -1939,6 +1918,10 @@ packages:
   undici-types@6.21.0:
     resolution: {integrity: sha512-iwDZqg0QAGrg9Rav5H4n0M64c3mkR59cJ6wQp+7C4nI0gsmExaedaYLNO44eT4AtBBwjbTiGPMlt2Md0T9H9JQ==}
 
+  undici@7.30.5:
+    resolution: {integrity: sha512-i3Q7zyqV+qOwVSWUtILr0mXTQt0oUevFobbyCKiQ2MZKgYufbel4+RtdTcfvFt89g0kIaLkTzuYsNZNrUNnwHA==}
+    engines: {node: '>=20.18.1'}
+
   unicode-emoji-modifier-base@1.0.0:
     resolution: {integrity: sha512-yLSH4py7oFH3oG/9K+XWrz1pSi3dfUrWEnInbxMfArOfc1+33BlGPQtLsOYwvdMy11AwUBetYuaRxSPqgkq+8g==}
     engines: {node: '>=4'}
@@ -2297,23 +2280,7 @@ snapshots:
     dependencies:
       hono: 4.13.28
 
-  '@huggingface/blake3-jit@0.0.2': {}
-
-  '@huggingface/hub@2.17.11':
-    dependencies:
-      '@huggingface/tasks': 0.22.19
-      '@huggingface/xetchunk-wasm': 0.2.0
-    optionalDependencies:
-      cli-progress: 3.12.0
-
   '@huggingface/jinja@0.5.13': {}
-
-  '@huggingface/tasks@0.22.19': {}
-
-  '@huggingface/xetchunk-wasm@0.2.0':
-    dependencies:
-      '@huggingface/blake3-jit': 0.0.2
-      gearhash-jit: 1.0.2
 
   '@img/colour@1.1.0': {}
 
@@ -2813,11 +2780,6 @@ snapshots:
       parse5-htmlparser2-tree-adapter: 6.0.1
       yargs: 16.2.2
 
-  cli-progress@3.12.0:
-    dependencies:
-      string-width: 4.2.3
-    optional: true
-
   cli-table3@0.6.5:
     dependencies:
       string-width: 4.2.3
@@ -2939,8 +2901,6 @@ snapshots:
     optional: true
 
   function-bind@1.1.2: {}
-
-  gearhash-jit@1.0.2: {}
 
   get-caller-file@2.0.5: {}
 
@@ -3129,8 +3089,9 @@ snapshots:
 
   obug@3.0.0: {}
 
-  openai@7.79.0(zod@4.6.7):
+  openai@7.79.0(undici@7.30.5)(zod@4.6.7):
     optionalDependencies:
+      undici: 7.30.5
       zod: 4.6.7
 
   package-manager-detector@1.10.0: {}
@@ -3397,6 +3358,8 @@ snapshots:
   uc.micro@2.1.0: {}
 
   undici-types@6.21.0: {}
+
+  undici@7.30.5: {}
 
   unicode-emoji-modifier-base@1.0.0: {}
 

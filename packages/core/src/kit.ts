@@ -32,7 +32,7 @@ export { expectPath } from "./files/listTensors.ts";
 export { loadEntries } from "./files/loadTensors.ts";
 export type { WrittenEntry } from "./files/safetensors.ts";
 export { expectSafetensorsName, writeSafetensors } from "./files/saveTensors.ts";
-export { writeAtomically, writeFolderAtomically, writeWatchers } from "./files/writeAtomically.ts";
+export { isRunning, writeAtomically, writeFolderAtomically, writeWatchers } from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";

@@ -3,6 +3,10 @@ export interface DownloadProgress {
   readonly phase: "download";
   readonly done: number;
   readonly total: number;
+  /** The names of those that are under way. */
+  readonly files: readonly string[];
+  /** The mean since they began, without what an earlier run had fetched. */
+  readonly bytesPerSecond: number;
 }
 
 export interface DownloadOptions {
@@ -16,6 +20,6 @@ export interface FileSource {
   readonly path: string;
   /** Puts those of `names` that the model has into the folder. An `optional` file may be out of reach. */
   fetch(names: readonly string[], need: "required" | "optional"): Promise<void>;
-  /** Every file that the model has. */
+  /** Every file that the model has, or those in the cache if the Hub does not say. */
   list(): Promise<string[]>;
 }

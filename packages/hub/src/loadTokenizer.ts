@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { WarpfuseError } from "@warpfuse/core";
 import { attempt, type JsonObject, parseWith, type Schema } from "@warpfuse/core/kit";
 import { BlockingEncoder } from "./BlockingEncoder.ts";
 import { configureTokenizer } from "./configureTokenizer.ts";
 import { expectSound } from "./expectSound.ts";
 import type { FileSource } from "./FileSource.ts";
 import { readObject, readText } from "./folderFiles.ts";
+import { lacking } from "./otherFormats.ts";
 import { Tokenizer } from "./Tokenizer.ts";
 import { classOf, pairsIn } from "./tokenizerClasses.ts";
 import {
@@ -64,7 +64,7 @@ async function readDefinition(source: FileSource, config: TokenizerConfig): Prom
     ? checked("tokenizer.json cannot be used", DEFINITION, stored)
     : await readVocabulary(source, config);
   if (definition) return definition;
-  throw new WarpfuseError("ERR_FILE", "the model has no tokenizer.json; AutoTokenizer's save_pretrained writes one");
+  throw await lacking(source, "tokenizer.json", "AutoTokenizer's save_pretrained writes one");
 }
 
 export async function loadTokenizer(source: FileSource): Promise<Tokenizer> {

@@ -13,33 +13,26 @@ import {
   type JsonObject,
   unexpected,
 } from "@warpfuse/core/kit";
+import { HubSource } from "./download/HubSource.ts";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
-import { HubSource } from "./HubSource.ts";
+import { isGguf, lacking, NOT_GGUF } from "./otherFormats.ts";
 
 const HUB_ID = /^(?!.*(\.\.|--))(\w[\w.-]*\/)?\w[\w.-]*$/;
 
 async function openSource(model: string, options: DownloadOptions): Promise<FileSource> {
   if (!existsSync(model)) {
-    if (HUB_ID.test(model)) return HubSource.open(model, options);
+    if (HUB_ID.test(model) && !/\.gguf$/i.test(model)) return HubSource.open(model, options);
+    // As llama.cpp and Ollama name a model: org/name-GGUF:Q4_K_M.
+    if (/gguf/i.test(model)) throw new WarpfuseError("ERR_FILE", `there is no such folder, and ${NOT_GGUF}`);
     throw new WarpfuseError("ERR_FILE", "there is no such folder, and it is not a Hub id such as Qwen/Qwen3-0.6B");
   }
   if (!statSync(model).isDirectory()) {
+    if (await isGguf(model)) throw new WarpfuseError("ERR_FILE", `this is a GGUF file, and ${NOT_GGUF}`);
     throw new WarpfuseError("ERR_FILE", "this is a file; give the folder that holds the configs and the safetensors");
   }
   const path = resolve(model);
   return { path, fetch: async () => {}, list: () => readdir(path) };
-}
-
-async function lacking(source: FileSource, what: string): Promise<WarpfuseError> {
-  const names = await source.list();
-  const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
-  let hint = "";
-  if (!has(/\.safetensors$/)) {
-    if (has(/\.gguf$/)) hint = "; GGUF files are not supported, so use the model's safetensors release";
-    else if (has(/\.(bin|pth?)$/)) hint = "; PyTorch .bin files are never opened, so convert with save_pretrained";
-  }
-  return new WarpfuseError("ERR_FILE", `the model has no ${what}${hint}`);
 }
 
 export async function requiredObject(source: FileSource, name: string): Promise<JsonObject> {

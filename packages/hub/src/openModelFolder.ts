@@ -1,9 +1,10 @@
-import type { TensorListing } from "@warpfuse/core";
+import { type TensorListing, WarpfuseError } from "@warpfuse/core";
 import { expectArguments, expectKeys, type JsonObject } from "@warpfuse/core/kit";
 import type { DownloadOptions } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
 import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
+import { ggufAdvice } from "./otherFormats.ts";
 import type { Tokenizer } from "./Tokenizer.ts";
 
 export interface FolderOptions extends DownloadOptions {
@@ -29,7 +30,13 @@ export async function openModelFolder(model: string | URL, options: FolderOption
   expectKeys("options", options as unknown, ["onProgress", "signal", "checkConfig"]);
   const { source, named } = await openFiles(model, options);
   const config = await named(() => requiredObject(source, "config.json"));
-  await options.checkConfig?.(config);
+  try {
+    await options.checkConfig?.(config);
+  } catch (error) {
+    // Beside GGUF files there is often a stub of a config, whose faults are beside the point.
+    const advice = ggufAdvice(await source.list().catch(() => []));
+    throw advice ? new WarpfuseError("ERR_FILE", `${model}: ${advice}`) : error;
+  }
   await named(() => source.fetch(["generation_config.json"], "optional"));
   return {
     path: source.path,

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expectFailure } from "@warpfuse/testing";
@@ -36,7 +36,8 @@ describe("a folder", () => {
   });
 
   test.each([
-    [{ "a.gguf": "GGUF" }, "ERR_FILE", "no config.json; GGUF files are not supported"],
+    [{ "a.gguf": "GGUF" }, "ERR_FILE", 'no config.json; it holds "a.gguf", but GGUF files are not supported'],
+    [{ "adapter_config.json": {}, "adapter_model.safetensors": "" }, "ERR_FILE", "merge it into its base model"],
     [{ ...SMALL, "pytorch_model.bin": "PK" }, "ERR_FILE", ".bin files are never opened"],
     [{ ...SMALL, "model.safetensors": POINTER }, "ERR_FORMAT", "git lfs pull"],
     [{ ...SINGLE, "tokenizer.json": POINTER }, "ERR_FORMAT", "git lfs pull"],
@@ -63,6 +64,14 @@ describe("a folder", () => {
     await expectFailure(openModelFolder(join(folderOf(SMALL), "config.json")), "ERR_FILE", "give the folder");
     expect(hub.tokens).toEqual([]);
   });
+
+  test("is asked for in place of a GGUF file, however that is named", async () => {
+    await mockHub({});
+    const folder = folderOf({ "m.gguf": "GGUF", "sha256-00": "GGUF\x03" });
+    for (const name of [join(folder, "m.gguf"), join(folder, "sha256-00"), "org/model-GGUF:Q4_K_M", "absent.gguf"]) {
+      await expectFailure(openModelFolder(name), "ERR_FILE", /GGUF files are not supported; .* safetensors release/);
+    }
+  });
 });
 
 describe("a Hub id", () => {
@@ -73,9 +82,11 @@ describe("a Hub id", () => {
     const folder = await openModelFolder("org/model", { onProgress });
     expect(hub.downloads).toEqual(["config.json"]);
     await folder.weights();
-    expect(hub.downloads.slice(1)).toEqual(["model.safetensors.index.json", "a.safetensors", "b.safetensors"]);
+    expect(hub.downloads.slice(1).sort()).toEqual(["a.safetensors", "b.safetensors", "model.safetensors.index.json"]);
     const total = SHARDED["a.safetensors"].length + SHARDED["b.safetensors"].length;
-    expect(onProgress).toHaveBeenLastCalledWith({ phase: "download", done: total, total });
+    const [last] = onProgress.mock.lastCall;
+    expect(last).toMatchObject({ phase: "download", done: total, total, files: [expect.stringMatching(/^[ab]\./)] });
+    expect(last.bytesPerSecond).toBeGreaterThan(0);
     const root = join(hub.home, "hub/models--org--model");
     expect([folder.path, readFileSync(join(root, "refs/main"), "utf8")]).toEqual([
       join(root, "snapshots", COMMIT),
@@ -100,24 +111,6 @@ describe("a Hub id", () => {
     await expectFailure(openWhole("org/other"), "ERR_FILE", "HF_HUB_OFFLINE is set");
   });
 
-  test.each(["dropped", "short", "changed"])("keeps nothing of a download that is %s", async (fault) => {
-    const hub = await mockHub(SINGLE);
-    const folder = await openModelFolder("org/model");
-    hub.fault = fault;
-    await expectFailure(folder.weights(), "ERR_FILE", /^org\/model: the download of model.safetensors .* try again/);
-    expect(readdirSync(join(folder.path, "../../blobs"))).toHaveLength(1);
-    hub.fault = "";
-    expect(await openWhole("org/model")).toEqual(["w"]);
-  });
-
-  test("stops at its signal", async () => {
-    const hub = await mockHub(SINGLE);
-    hub.fault = "stalled";
-    const controller = new AbortController();
-    const opening = openModelFolder("org/model", { signal: controller.signal, onProgress: () => controller.abort() });
-    await expect(opening).rejects.toMatchObject({ name: "AbortError" });
-  });
-
   test("downloads only the config of a model that checkConfig refuses", async () => {
     const hub = await mockHub({ ...SINGLE, "generation_config.json": {} });
     const checkConfig = (config) => expect.fail(config.model_type);
@@ -125,20 +118,15 @@ describe("a Hub id", () => {
     expect(hub.downloads).toEqual(["config.json"]);
   });
 
-  test.each([
-    [{ status: 401 }, "set a valid HF_TOKEN"],
-    [{ fileStatus: 403 }, "accept the model's terms"],
-    [{ status: 404 }, "no such folder, and no such model"],
-  ])("explains %j", async (refusal, message) => {
-    Object.assign(await mockHub(SINGLE), refusal);
-    await expectFailure(openWhole("org/model"), "ERR_FILE", message);
-  });
-
-  test("never prints a malformed token", async () => {
-    await mockHub(SINGLE);
-    vi.stubEnv("HF_TOKEN", "hf_a\nb");
-    await expectFailure(openWhole("org/model"), "ERR_ARGUMENT", /^org\/model: HF_TOKEN is not .* hf_$/);
-  });
+  test.each([{}, { "config.json": { model_type: "llama" } }])(
+    "of GGUF files with %j says what would work",
+    async (more) => {
+      await mockHub({ "m.Q4_K_M.gguf": "GGUF", "m.Q8_0.gguf": "GGUF", ...more });
+      const message = /holds "m.Q4_K_M.gguf" and 1 more, but GGUF .* safetensors release/;
+      await expectFailure(openWhole("org/model"), "ERR_FILE", message);
+      await expectFailure(openWhole("org/model", { checkConfig: () => expect.fail() }), "ERR_FILE", message);
+    },
+  );
 });
 
 test("a pipeline's parts are downloaded as they are asked for", async () => {

@@ -10,7 +10,7 @@ import {
   parseWith,
   unexpected,
 } from "@warpfuse/core/kit";
-import { openModelFolder } from "@warpfuse/hub";
+import { type DownloadProgress, openModelFolder } from "@warpfuse/hub";
 import { fileWeights, loadedBytes, roomOn } from "@warpfuse/layers";
 import { BatchingEngine } from "./engine/BatchingEngine.ts";
 import { type CapacityOptions, fitCapacity } from "./engine/fitCapacity.ts";
@@ -22,7 +22,8 @@ import { weightTable } from "./models/weightTable.ts";
 import { readChat, TEMPLATE_OPTIONS } from "./text/readChat.ts";
 import { readDefaults } from "./text/readDefaults.ts";
 
-export interface LoadProgress {
+/** A download also tells its files and speed. */
+export interface LoadProgress extends Partial<Pick<DownloadProgress, "files" | "bytesPerSecond">> {
   readonly phase: "download" | "load";
   /** Bytes of the checkpoint. */
   readonly done: number;
@@ -89,7 +90,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     const { onProgress, signal } = options;
     const device = deviceFor(options);
     const folder = await openModelFolder(model, {
-      onProgress: ({ done, total }) => onProgress?.({ phase: "download", done, total }),
+      onProgress,
       signal,
       // What the config alone rules out is refused before the download.
       checkConfig(json) {

@@ -21,7 +21,7 @@ function removeUnfinished(): void {
   for (const path of unfinished) rmSync(path, { force: true, recursive: true, maxRetries: 3 });
 }
 
-function isRunning(pid: number): boolean {
+export function isRunning(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {
