@@ -64,3 +64,19 @@ test("a tensor that the model needs and only the index has is still missed", asy
   const { [`${TEXT}norm.weight`]: _, ...rest } = weights;
   await expectFailure(logitsOf(await withIndex(rest, {})), "ERR_FORMAT", `lacks "${TEXT}norm.weight"`);
 });
+
+test("Qwen3.6's added config fields change nothing", async () => {
+  const added = { output_gate_type: "swish", partial_rotary_factor: 0.25, mamba_ssm_dtype: "float32" };
+  const text_config = { ...config.text_config, ...added };
+  await expectAsClean(await writeFolder({ config: { ...config, language_model_only: false, text_config }, weights }));
+});
+
+test("the decay rates and the gated norm may be FP32, as in Qwen3.5, or BF16, as in Qwen3.8", async () => {
+  const names = Object.keys(weights).filter((it) => /linear_attn\.(A_log|norm\.weight)$/.test(it));
+  async function storedAs(dtype) {
+    const cast = Object.fromEntries(names.map((it) => [it, weights[it].cast("bfloat16").cast(dtype)]));
+    return logitsOf(await writeFolder({ config, weights: { ...weights, ...cast } }));
+  }
+  expect(names.length).toBeGreaterThan(1);
+  expect(await storedAs("bfloat16")).toEqual(await storedAs("float32"));
+});
