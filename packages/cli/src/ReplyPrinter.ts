@@ -33,11 +33,11 @@ export class ReplyPrinter {
       this.#endLine();
     }
     const reply = await deltas.reply;
-    const { promptTokens, completionTokens } = reply.usage;
+    const { promptTokens, cachedTokens, completionTokens } = reply.usage;
     const { at = start, tokens = 0 } = first ?? {};
     const rate = ((completionTokens - tokens) / (performance.now() - at)) * 1000;
     const parts = [
-      `${promptTokens} prompt tokens in ${((at - start) / 1000).toFixed(2)} s`,
+      `${promptTokens} prompt tokens in ${((at - start) / 1000).toFixed(2)} s${cachedTokens > 0 ? `, ${cachedTokens} of them cached` : ""}`,
       `${completionTokens} generated${rate > 0 ? `, ${rate.toFixed(1)} tokens/s` : ""}`,
       ...(reply.finishReason === "length" ? ["cut off by --max-tokens or the context"] : []),
     ];

@@ -38,7 +38,7 @@ withModelFlags(program.command("generate"))
   .option("--json", "print the reply as JSON")
   .action(generate);
 withModelFlags(program.command("chat"))
-  .description("talk with a language model: each line of stdin is a message")
+  .description("talk with a language model: each line of stdin, or each paste, is a message")
   .option(...DEVICE)
   .action(chat);
 withLoadFlags(program.command("serve"))

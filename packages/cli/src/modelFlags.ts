@@ -45,7 +45,18 @@ export function withLoadFlags(command: Command): Command {
     .option("--chat-template-kwargs <json>", 'defaults for its switches, such as {"enable_thinking": false}');
 }
 
-const side = numberFlag("a multiple of 16, up to 4096", (value) => value > 0 && value <= 4096 && value % 16 === 0);
+const SIDE_MULTIPLE = 16;
+const LONGEST_SIDE = 4096;
+
+function side(text: string): number {
+  const pixels = integerFrom(1)(text);
+  const nearest = [Math.floor, Math.ceil].map((round) =>
+    Math.min(Math.max(round(pixels / SIDE_MULTIPLE), 1) * SIDE_MULTIPLE, LONGEST_SIDE),
+  );
+  if (nearest.includes(pixels)) return pixels;
+  const advice = [...new Set(nearest)].join(" or ");
+  throw new InvalidArgumentError(`It must be a multiple of ${SIDE_MULTIPLE}, up to ${LONGEST_SIDE}; try ${advice}.`);
+}
 
 export function withImageFlags(command: Command): Command {
   return command

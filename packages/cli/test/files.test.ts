@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { listTensors, saveTensors } from "@warpfuse/core";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
@@ -23,6 +23,40 @@ test.each([
   const before = readFileSync(path);
   expect(warpfuse(["run", "geluCat", ...args], { cwd }).stderr).toContain(message);
   expect(readFileSync(path)).toEqual(before);
+});
+
+const RUN = ["run", "geluCat", "attention=in.safetensors", "mlp=in.safetensors", "-o", "old"];
+const QUANTIZE = ["quantize", "in.safetensors", "-o", "old"];
+const OLD_OUTPUTS = {
+  "another checkpoint": [(path) => saveTensors(path, { out: x, kept: x }), "would lose"],
+  "a float copy": [(path) => saveTensors(path, { "a.weight": x }), 'would lose "a.weight"'],
+  "a link to a checkpoint": [
+    (path) => saveTensors(`${path}2`, { kept: x }).then(() => symlinkSync("old2", path)),
+    'would lose "kept"',
+  ],
+  "a GGUF file": [(path) => writeFileSync(path, "GGUF\x03"), "may hold tensors that would be lost"],
+  "a read-only file": [(path) => writeFileSync(path, "old", { mode: 0o444 }), "is read-only"],
+};
+
+test.each([RUN, QUANTIZE].flatMap((args) => Object.keys(OLD_OUTPUTS).map((kind) => [args[0], kind, args])))(
+  "%s does not replace %s, and says so before it computes",
+  async (_, kind, args) => {
+    const [cwd] = await folderWith({ "a.weight": x });
+    const [make, message] = OLD_OUTPUTS[kind];
+    await make(join(cwd, "old"));
+    const before = readFileSync(join(cwd, "old"));
+    const { status, stderr } = warpfuse(args, { cwd, env: { WARPFUSE_LOG: "1" } });
+    expect([status, stderr.trim().split("\n")]).toEqual([1, [expect.stringContaining(message)]]);
+    expect(readFileSync(join(cwd, "old"))).toEqual(before);
+  },
+);
+
+test.each([
+  [RUN, []],
+  [QUANTIZE, ["--format", "fp8"]],
+])("%j replaces its own earlier output", async (args, more) => {
+  const [cwd] = await folderWith({ "a.weight": x });
+  expect([warpfuse(args, { cwd }).status, warpfuse([...args, ...more], { cwd }).status]).toEqual([0, 0]);
 });
 
 test("run replaces an input that holds nothing but what it writes", async () => {

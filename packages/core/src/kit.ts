@@ -25,6 +25,7 @@ export {
   unexpected,
 } from "./expectations.ts";
 export { Checkpoint } from "./files/Checkpoint.ts";
+export { expectNoTensorLost } from "./files/expectNoTensorLost.ts";
 export { fileError, formatError } from "./files/InputFile.ts";
 export { isAmongFiles } from "./files/isAmongFiles.ts";
 export { parseJson, readJsonFile } from "./files/json.ts";
@@ -32,7 +33,13 @@ export { expectPath } from "./files/listTensors.ts";
 export { loadEntries } from "./files/loadTensors.ts";
 export type { WrittenEntry } from "./files/safetensors.ts";
 export { expectSafetensorsName, writeSafetensors } from "./files/saveTensors.ts";
-export { isRunning, writeAtomically, writeFolderAtomically, writeWatchers } from "./files/writeAtomically.ts";
+export {
+  expectWritableFile,
+  isRunning,
+  writeAtomically,
+  writeFolderAtomically,
+  writeWatchers,
+} from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
 export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
@@ -58,6 +65,7 @@ export type {
 export { finiteNumber, normEps, type OptionRule, type OptionRules, oneOf } from "./op/options.ts";
 export type { Planner } from "./op/Planner.ts";
 export { plainReference } from "./op/plainReference.ts";
+export { resultNames } from "./op/resultNames.ts";
 export { expectDims, expectSameDType, shapeError } from "./op/shapeChecks.ts";
 export { isHopper, targetOf } from "./op/targets.ts";
 export { convRot, ROTATE_GROUPS, rotateRule, rotatingBlock } from "./quantize/convRot.ts";

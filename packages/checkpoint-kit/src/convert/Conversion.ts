@@ -12,6 +12,7 @@ import {
   type Checkpoint,
   expectCallback,
   expectKeys,
+  expectNoTensorLost,
   isAmongFiles,
   listed,
   loadEntries,
@@ -87,6 +88,11 @@ export class Conversion {
     // Quantising loses precision, so it never replaces the float checkpoint, or a shard of it.
     if (await isAmongFiles(target, checkpoint.paths))
       throw new WarpfuseError("ERR_ARGUMENT", `${target} is the input; write the quantised checkpoint to another file`);
+    // An earlier conversion of the same tensors may be replaced, and no other checkpoint.
+    const isConverted = (all: readonly string[]): boolean => all.some((it) => it.endsWith(".comfy_quant"));
+    const isRewritten = (name: string): boolean =>
+      checkpoint.holds(name.replace(/\.(weight_scale|comfy_quant)$/, WEIGHT));
+    await expectNoTensorLost(target, (name, all) => isConverted(all) && isRewritten(name));
     const listing = checkpoint.list();
     const include = patternsOf("include", options.include);
     const exclude = patternsOf("exclude", options.exclude);

@@ -1,12 +1,20 @@
-import { createInterface } from "node:readline";
 import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import type { LanguageModel, Message } from "@warpfuse/llm";
 import { chatRequest } from "../chatRequest.ts";
-import { catchInterrupt, interrupt, leaveInterruptToSystem } from "../interruption.ts";
+import { catchInterrupt, leaveInterruptToSystem } from "../interruption.ts";
 import type { ModelFlags } from "../modelFlags.ts";
 import { openModel } from "../openModel.ts";
 import { printable } from "../output.ts";
 import { ReplyPrinter } from "../ReplyPrinter.ts";
+import { Turns } from "../Turns.ts";
+
+const HELP = `/clear  forget the conversation
+/exit   leave, as Ctrl-D does
+/help   show this
+Ctrl-C stops a reply. A paste of several lines is one message. Put a space before a message that looks like a command.`;
+
+/** One line that begins with a slash and a word. A path such as /etc/hosts is none. */
+const COMMAND = /^\/[\w?-]+( .*)?$/;
 
 /** The assistant's turn, as far as it got before any Ctrl-C. */
 async function answer(model: LanguageModel, turns: readonly Message[], flags: ModelFlags): Promise<Message> {
@@ -31,32 +39,33 @@ async function answer(model: LanguageModel, turns: readonly Message[], flags: Mo
   return { role: "assistant", content: printer.text, reasoning_content: printer.reasoning };
 }
 
+/** Gives whether the chat goes on. */
+function obey(command: string, history: Message[], { isInteractive }: Turns): boolean {
+  if (["/exit", "/quit", "/bye"].includes(command)) return false;
+  if (command === "/clear") history.length = 0;
+  else if (["/help", "/?"].includes(command)) console.error(HELP);
+  else {
+    console.error(`warpfuse: ${printable(command)} is not a command, and was not sent to the model\n${HELP}`);
+    if (!isInteractive) process.exitCode = 1;
+  }
+  return true;
+}
+
 export async function chat(name: string, flags: ModelFlags): Promise<void> {
   using model = await openModel(name, flags);
-  const isInteractive = process.stdin.isTTY;
-  const lines = createInterface({ input: process.stdin, output: isInteractive ? process.stderr : undefined });
-  // In a terminal, readline takes Ctrl-C as a key, so no signal is sent.
-  lines.on("SIGINT", () => interrupt("SIGINT"));
-  let asks = isInteractive;
-  lines.on("close", () => {
-    asks = false;
-  });
+  using turns = new Turns();
   const history: Message[] = [];
-  if (asks) console.error("Ctrl-C stops a reply, and Ctrl-D leaves.");
-  if (asks) lines.prompt();
-  try {
-    for await (const line of lines) {
-      const question: Message = { role: "user", content: line.replace(/^\uFEFF/, "") };
-      try {
-        if (line.trim() !== "") history.push(question, await answer(model, [...history, question], flags));
-      } catch (error) {
-        // A person can go on with a shorter message, and keeps the conversation.
-        if (!isInteractive || !(error instanceof WarpfuseError) || error.code !== "ERR_ARGUMENT") throw error;
-        console.error(`warpfuse: ${printable(error.message)}`);
-      }
-      if (asks) lines.prompt();
+  if (turns.isInteractive) console.error("Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.");
+  for await (const content of turns) {
+    if (COMMAND.test(content) && !obey(content.trimEnd(), history, turns)) return;
+    if (COMMAND.test(content) || content.trim() === "") continue;
+    const question: Message = { role: "user", content };
+    try {
+      history.push(question, await answer(model, [...history, question], flags));
+    } catch (error) {
+      // A person can go on with a shorter message, and keeps the conversation.
+      if (!turns.isInteractive || !(error instanceof WarpfuseError) || error.code !== "ERR_ARGUMENT") throw error;
+      console.error(`warpfuse: ${printable(error.message)}`);
     }
-  } finally {
-    lines.close();
   }
 }

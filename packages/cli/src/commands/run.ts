@@ -11,13 +11,16 @@ import {
 import {
   Checkpoint,
   callForResults,
+  expectNoTensorLost,
   expectSafetensorsName,
+  expectWritableFile,
   formatError,
   isAmongFiles,
   isRecord,
   listed,
   loadEntries,
   parseJson,
+  resultNames,
   show,
   showShape,
 } from "@warpfuse/core/kit";
@@ -51,7 +54,8 @@ async function namedEntry(name: string, source: string, paths: Set<string>): Pro
 /** Finds each input's tensor from the files' headers. `name=` forms win over tensors that merely have the name. */
 async function findInputs(op: Op, sources: readonly string[], paths: Set<string>): Promise<Map<string, TensorEntry>> {
   const known = Object.keys(op.definition.inputs);
-  const [found, named] = [new Map<string, TensorEntry[]>(), new Map<string, TensorEntry[]>()];
+  const found = new Map<string, TensorEntry[]>();
+  const named = new Map<string, TensorEntry[]>();
   const add = (map: typeof found, name: string, entry: TensorEntry) => map.set(name, [...(map.get(name) ?? []), entry]);
   for (const source of sources) {
     const [, name, file] = (!existsSync(source) && source.match(/^(\w+)=(.+)$/s)) || [];
@@ -92,21 +96,11 @@ function parseOptions(text: string): Record<string, unknown> {
   throw new UsageError(`--options must be a JSON object, but is ${show(text)}`);
 }
 
-/** Results may replace a file of the inputs only if they replace each of its tensors. Gives the metadata to keep. */
-async function checkOutput(output: string, inputs: Iterable<string>, results: object): Promise<Record<string, string>> {
+/** Results that replace a file of the inputs keep its metadata. */
+async function metadataToKeep(output: string, inputs: Iterable<string>): Promise<Record<string, string>> {
   const checkpoints = await Promise.all([...inputs].map((path) => Checkpoint.open(path)));
-  if (
-    !(await isAmongFiles(
-      output,
-      checkpoints.flatMap((it) => it.paths),
-    ))
-  )
-    return {};
-  const { entries, unreadable = [], metadata } = await listTensors(output);
-  const [lost, ...more] = [...entries, ...unreadable].filter(({ name }) => !Object.hasOwn(results, name));
-  if (!lost) return metadata;
-  const names = `${show(lost.name)}${more.length > 0 ? ` and ${more.length} more` : ""}`;
-  throw badInput(`${output} is an input, and would lose ${names}; write the results to another file`);
+  const paths = checkpoints.flatMap((it) => it.paths);
+  return (await isAmongFiles(output, paths)) ? (await listTensors(output)).metadata : {};
 }
 
 export async function run(
@@ -123,6 +117,7 @@ export async function run(
     );
   const options = parseOptions(flags.options);
   expectSafetensorsName(flags.output);
+  await expectWritableFile(flags.output);
   const paths = new Set<string>();
   const entries = await findInputs(op, sources, paths);
   const device = deviceNamed(flags.device);
@@ -131,8 +126,11 @@ export async function run(
   const loaded = await loadEntries([...entries.values()], device);
   const inputs = Object.fromEntries([...entries.keys()].map((input, i) => [input, loaded[i]]));
   const updated = Object.entries(inputs).filter(([input]) => op.definition.inputs[input].mutable);
+  const names = [...resultNames(op, inputs, options), ...updated.map(([input]) => input)];
+  await expectNoTensorLost(flags.output, (it) => names.includes(it));
+  const metadata = await metadataToKeep(flags.output, paths);
   const results = { ...callForResults(op, { inputs, options }), ...Object.fromEntries(updated) };
-  await saveTensors(flags.output, results, { metadata: await checkOutput(flags.output, paths, results) });
+  await saveTensors(flags.output, results, { metadata });
   status[Symbol.dispose]();
   const written = Object.entries(results).map(([key, { dtype, shape }]) => `${key} ${dtype} ${showShape(shape)}`);
   console.log(printable(`${flags.output}: ${written.join(", ")}, computed on ${device.id}`));

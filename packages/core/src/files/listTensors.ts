@@ -27,13 +27,15 @@ export interface Headers {
 }
 
 const CONVERT = "convert it in Python with safetensors.torch.save_file";
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are binary signatures.
+const PICKLE_OR_ZIP = /^(PK\x03\x04|\x80[\x02-\x05])/;
+const GGUF = /^GGUF/;
 
 /** Files that are often mistaken for tensor files, by how they start. */
 const LOOKALIKES: readonly [start: RegExp, problem: string][] = [
   [/^version https:\/\/git-lfs/, "this is a Git LFS pointer, not the tensors; run `git lfs pull`"],
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: these are binary signatures.
-  [/^(PK\x03\x04|\x80[\x02-\x05])/, `this is a PyTorch pickle or a zip archive, which is never opened; ${CONVERT}`],
-  [/^GGUF/, "this is a GGUF file, which is not supported"],
+  [PICKLE_OR_ZIP, `this is a PyTorch pickle or a zip archive, which is never opened; ${CONVERT}`],
+  [GGUF, "this is a GGUF file, which is not supported"],
   [/^\s*<(!doctype|html)/i, "this is a web page, not the tensors; download the file again"],
 ];
 
@@ -50,6 +52,12 @@ async function startOf(file: InputFile): Promise<string> {
 /** A safetensors header's length may begin like a pickle or like JSON, but it ends in zeros. */
 function isSafetensors(start: string): boolean {
   return start.slice(4, 8) === "\0\0\0\0" && /[{\s]/.test(start[8]);
+}
+
+/** Whether the file begins as one of tensors does, in any format. */
+export async function looksLikeTensors(file: InputFile): Promise<boolean> {
+  const start = await startOf(file);
+  return isSafetensors(start) || start.startsWith(NPY_MAGIC) || PICKLE_OR_ZIP.test(start) || GGUF.test(start);
 }
 
 async function listFile(file: InputFile): Promise<FileHeader> {

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
-import { rmSync } from "node:fs";
-import { type FileHandle, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { rmSync, type Stats } from "node:fs";
+import { access, constants, type FileHandle, mkdir, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname, join, sep } from "node:path";
 import { WarpfuseError } from "../WarpfuseError.ts";
@@ -10,6 +10,7 @@ import { fileError } from "./InputFile.ts";
 const TEMPORARY = /^\.warpfuse-(?:(\w+)\.(\d+)\.)?[\da-f-]{36}\.tmp$/;
 const HOST = createHash("sha256").update(hostname()).digest("hex").slice(0, 8);
 const DAY_MS = 86_400_000;
+const ANYONE_WRITES = 0o222;
 
 const unfinished = new Set<string>();
 
@@ -64,11 +65,35 @@ async function throughTemporary(path: string, make: (temporary: string, target: 
   }
 }
 
+/** Gives the file that a write to `target` would replace, unless it must stay. */
+async function replaceable(target: string): Promise<Stats | undefined> {
+  const old = await stat(target).catch((error) => (error.code === "ENOENT" ? undefined : Promise.reject(error)));
+  if (old && !old.isFile()) throw new WarpfuseError("ERR_FILE", "exists, and is not a regular file");
+  if (target.endsWith(sep)) throw new WarpfuseError("ERR_FILE", "names a folder, and a file is to be written");
+  if (!old) return undefined;
+  // A rename asks only the folder's permission, and root has every permission.
+  if ((old.mode & ANYONE_WRITES) === 0) throw new WarpfuseError("ERR_FILE", "is read-only, so it is not replaced");
+  await access(target, constants.W_OK);
+  return old;
+}
+
+/** Refuses a path that `writeAtomically` could not write to, so that no work is done for it in vain. */
+export async function expectWritableFile(path: string): Promise<void> {
+  try {
+    const target = await realpath(path).catch(() => path);
+    await replaceable(target);
+    await access(dirname(target), constants.W_OK).catch((error) => {
+      throw new WarpfuseError("ERR_FILE", `cannot write in ${(fileError(dirname(target), error) as Error).message}`);
+    });
+  } catch (error) {
+    throw fileError(path, error);
+  }
+}
+
 /** Replaces the file at `path` with what `write` appends, or on any failure leaves it as it was. */
 export function writeAtomically(path: string, write: (file: FileHandle) => Promise<void>): Promise<void> {
   return throughTemporary(path, async (temporary, target) => {
-    const old = await stat(target).catch(() => undefined);
-    if (old && !old.isFile()) throw new WarpfuseError("ERR_FILE", "exists, and is not a regular file");
+    const old = await replaceable(target);
     const file = await open(temporary, "wx");
     try {
       if (old) await file.chmod(old.mode);
