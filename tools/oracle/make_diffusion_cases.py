@@ -1,20 +1,23 @@
 """Writes packages/diffusion/test/fixtures: diffusers' latents and pictures in FP32, on weights seeded by name.
 
 A file holds the request's tensors, and in its metadata the folder's configs and its tensors' shapes.
-Needs diffusers 0.40.
+Needs transformers 4.57.1 and diffusers 0.37.1.
 """
 
 import json
+import sys
 import tempfile
 import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import diffusers as D
+import fp8_diffusion
 import tiny_encoders
 import torch
 from diffusers.pipelines.longcat_image import pipeline_longcat_image_edit
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from seeded_llm import normals
 from torch import Tensor, nn
 
@@ -22,6 +25,7 @@ OUT = Path(__file__).parents[2] / "packages/diffusion/test/fixtures"
 HEIGHT, WIDTH, STEPS = 48, 64, 4
 SIZES = {"num_layers": 2, "num_single_layers": 2, "num_attention_heads": 2, "joint_attention_dim": 32}
 DYNAMIC = {"shift": 3.0, "use_dynamic_shifting": True, "base_shift": 0.6, "max_shift": 1.3}
+FLUXES = {"flux-dev": (3.5, DYNAMIC), "flux-schnell": (0, {"shift": 1.5})}
 
 
 class NoProcessor:
@@ -108,9 +112,17 @@ def write(
     save_file(tensors | results | {"noise": noise}, OUT / f"{name}.safetensors", {"case": json.dumps(case)})
 
 
-def flux(name: str, guidance: float, **schedule: object) -> None:
-    model = seeded(D.FluxTransformer2DModel(**SIZES, pooled_projection_dim=64, guidance_embeds=guidance > 0))
-    pipeline = D.FluxPipeline(D.FlowMatchEulerDiscreteScheduler(**schedule), vae(), None, None, None, None, model)
+def flux_transformer(guidance: float) -> nn.Module:
+    return seeded(D.FluxTransformer2DModel(**SIZES, pooled_projection_dim=64, guidance_embeds=guidance > 0))
+
+
+def flux_pipeline(model: nn.Module, schedule: Mapping[str, float]) -> D.FluxPipeline:
+    return D.FluxPipeline(D.FlowMatchEulerDiscreteScheduler(**schedule), vae(), None, None, None, None, model)
+
+
+def flux(name: str) -> None:
+    guidance, schedule = FLUXES[name]
+    pipeline = flux_pipeline(flux_transformer(guidance), schedule)
     write(
         name,
         pipeline,
@@ -119,6 +131,41 @@ def flux(name: str, guidance: float, **schedule: object) -> None:
         height=HEIGHT,
         width=WIDTH,
     )
+
+
+def flux_in_fp8(name: str, store: Callable[[nn.Module], None]) -> tuple[Tensor, Tensor]:
+    """On the inputs of a case that has been written."""
+    guidance, schedule = FLUXES[name]
+    inputs = load_file(OUT / f"{name}.safetensors")
+    model = flux_transformer(guidance)
+    pipeline = flux_pipeline(model, schedule)
+    pipeline.set_progress_bar_config(disable=True)
+
+    def denoise(transformer: nn.Module) -> Tensor:
+        pipeline.transformer = transformer
+        return pipeline(
+            prompt_embeds=inputs["promptEmbeds"],
+            pooled_prompt_embeds=inputs["pooledEmbeds"],
+            latents=inputs["noise"],
+            height=HEIGHT,
+            width=WIDTH,
+            num_inference_steps=STEPS,
+            guidance_scale=guidance,
+            output_type="latent",
+        ).images
+
+    return fp8_diffusion.latents_and_spread(model, store, denoise)
+
+
+def fp8() -> None:
+    results = {}
+    for kind, name, store in [
+        ("FP8 on load", "flux-dev", fp8_diffusion.on_load),
+        ("plain FP8", "flux-schnell", fp8_diffusion.plain_file),
+        ("scaled FP8", "flux-schnell", fp8_diffusion.scaled_file),
+    ]:
+        results[f"{kind}: latents"], results[f"{kind}: spread"] = flux_in_fp8(name, store)
+    save_file(results, OUT / "flux-fp8.safetensors")
 
 
 def longcat() -> None:
@@ -183,9 +230,12 @@ def from_prompts() -> None:
         write(name, pipeline, guidance, {}, prompt="The dog's sign says 'the Mars 火'", **call)
 
 
+if not tiny_encoders.HAS_LONGCAT:
+    sys.exit(tiny_encoders.LONGCAT_NEEDS)
 torch.set_grad_enabled(False)
 torch.manual_seed(0)
-flux("flux-dev", 3.5, **DYNAMIC)
-flux("flux-schnell", 0, shift=1.5)
+flux("flux-dev")
+flux("flux-schnell")
 longcat()
 from_prompts()
+fp8()

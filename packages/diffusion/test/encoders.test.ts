@@ -1,4 +1,4 @@
-import { renameSync } from "node:fs";
+import { readFileSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
@@ -6,6 +6,7 @@ import { cpu, describeDevices, expectFailure, freeDropped, temporaryFolder } fro
 import { expect, test, vi } from "vitest";
 import { gridFor } from "../dist/encoders/patches.js";
 import { piecesOf } from "../dist/encoders/prompts.js";
+import { readQwenTextConfig } from "../dist/encoders/qwenConfig.js";
 import { bucketOf } from "../dist/encoders/t5.js";
 import { loadPipeline } from "../dist/index.js";
 import { Denoiser } from "../dist/pipeline/Denoiser.js";
@@ -121,11 +122,19 @@ test("a prompt that is cut gets a warning from each encoder that cuts it", async
   expect(warned).toHaveBeenCalledTimes(2);
 });
 
-test("a tokenizer that pads on the left puts the prompt last", async () => {
-  const [right, left] = [
-    await openCase("longcat-edit-prompt"),
-    await openCase("longcat-edit-prompt", { "tokenizer/tokenizer_config.json": { padding_side: "left" } }),
-  ];
+test("Qwen's config means the same with its fields at the top, and in transformers 5's form", async () => {
+  const json = JSON.parse(readFileSync(join((await openCase("longcat-prompt")).folder, "text_encoder/config.json")));
+  const { rope_scaling, rope_theta, ...text } = json.text_config;
+  const rope_parameters = { rope_type: "default", rope_theta, mrope_section: rope_scaling.mrope_section };
+  const want = readQwenTextConfig(json);
+  expect(want).toMatchObject({ theta: 1000, sections: [8, 12, 12] });
+  expect(readQwenTextConfig({ ...json.text_config, model_type: "qwen2_5_vl" })).toEqual(want);
+  expect(readQwenTextConfig({ model_type: "qwen2_5_vl", text_config: { ...text, rope_parameters } })).toEqual(want);
+});
+
+test.each(["longcat-prompt", "longcat-edit-prompt"])("in %s, padding on the left moves no position", async (name) => {
+  const right = await openCase(name);
+  const left = await openCase(name, { "tokenizer/tokenizer_config.json": { padding_side: "left" } });
   const short = { prompt: "a", maxTextTokens: 3 };
   const [first, last] = [
     (await jobIn(right, short)).promptEmbeds.select(1, -3),
@@ -134,7 +143,7 @@ test("a tokenizer that pads on the left puts the prompt last", async () => {
   expect(await relativeError(last, first)).toBeLessThan(1e-3);
 });
 
-test("a folder named Turbo has its own defaults, and any other the empty negative prompt", async () => {
+test("a folder or link named Turbo has its own defaults, and any other the empty negative prompt", async () => {
   const found = await openCase("longcat-prompt");
   const usual = { steps: undefined, guidance: undefined, negativePrompt: undefined, maxTextTokens: 40 };
   const plain = await jobIn(found, usual);
@@ -143,6 +152,9 @@ test("a folder named Turbo has its own defaults, and any other the empty negativ
   const folder = join(temporaryFolder(), "LongCat-Turbo");
   renameSync(found.folder, folder);
   expect(await jobIn({ ...found, folder }, usual)).toMatchObject({ steps: 8, guidance: 1, negativeEmbeds: undefined });
+  renameSync(folder, found.folder);
+  symlinkSync(found.folder, folder);
+  expect(await jobIn({ ...found, folder }, usual)).toMatchObject({ steps: 8, guidance: 1 });
 });
 
 test.each([
@@ -156,8 +168,8 @@ test.each([
   [
     "longcat-edit-prompt",
     "text_encoder/config.json",
-    { rope_scaling: { type: "yarn" } },
-    'rope_scaling.type is "yarn"',
+    { rope_parameters: { type: "yarn" } },
+    'rope_parameters.type is "yarn"',
   ],
   ["longcat-edit-prompt", "text_processor/preprocessor_config.json", { merge_size: 1 }, "the patches differ"],
 ])("%s with %s holding %j is refused", async (name, file, change, message) => {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { Graph, saveTensors } from "@warpfuse/core";
+import { Graph, loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import sharp from "sharp";
@@ -17,6 +17,13 @@ async function pictureOf({ folder, request }, options) {
 
 const tensorOf = ({ latents }) => cpu.tensor(latents, [1, latents.length / 64, 64], "float32");
 const latentsOf = async (...args) => tensorOf(await pictureOf(...args));
+
+/**
+ * A token's spread is how far errors of BF16's size move the oracle's own result (tools/oracle/fp8_diffusion.py). Ours is
+ * one more such run. The norm of 64 errors varies by 1 / sqrt(128), and so a tenth with the spread's own uncertainty:
+ * this allows five standard deviations.
+ */
+const MOST_SPREADS = 1.5;
 
 describeDevices("the pipeline", (device) => {
   test.each([
@@ -36,14 +43,30 @@ describeDevices("the pipeline", (device) => {
     expect([picture.pixels.length, meanDistance < 1.5]).toEqual([want.length, true]);
   });
 
-  test.each([
-    ["int8", 0.02],
-    ["fp8", 0.05],
-  ])("stays close in %s", async (quantize, allowed) => {
+  test("stays close in INT8", async () => {
     const found = await openCase("flux-dev");
-    const error = await relativeError(await latentsOf(found, { device, quantize }), found.latents);
-    expect(error).toBeLessThan(allowed);
+    expect(await relativeError(await latentsOf(found, { device, quantize: "int8" }), found.latents)).toBeLessThan(0.02);
   });
+
+  test.each(["FP8 on load", "plain FP8", "scaled FP8"])(
+    "%s gives each token as the oracle does in FP8",
+    async (kind) => {
+      const isStored = kind !== "FP8 on load";
+      const found = await openCase(isStored ? "flux-schnell" : "flux-dev");
+      const transformer = join(found.folder, "single.safetensors");
+      if (isStored) await saveTensors(transformer, await storedAs(kind, asSingleFile(found.weights, "", "scale")));
+      const { latents } = await pictureOf(found, { device, ...(isStored ? { transformer } : { quantize: "fp8" }) });
+      const { tensors } = await loadTensors(new URL("fixtures/flux-fp8.safetensors", import.meta.url), { device: cpu });
+      const want = await tensors[`${kind}: latents`].toArray();
+      const spreads = [...(await tensors[`${kind}: spread`].toArray())];
+      const distances = spreads.map((spread, row) => {
+        const errors = latents.slice(64 * row, 64 * (row + 1)).map((it, i) => it - want[64 * row + i]);
+        return Math.hypot(...errors) / spread;
+      });
+      expect(64 * distances.length).toBe(latents.length);
+      expect(Math.max(...distances)).toBeLessThan(MOST_SPREADS);
+    },
+  );
 
   test.each([
     ["flux-dev", "", "scale"],
@@ -56,8 +79,6 @@ describeDevices("the pipeline", (device) => {
   });
 
   test.each([
-    ["plain FP8", 0.07],
-    ["scaled FP8", 0.07],
     ["INT8", 0.03],
     ["INT4", 0.2],
   ])("a single file in %s stays close", async (format, allowed) => {
@@ -192,6 +213,20 @@ test("an edit takes its proportions from an upright picture of any kind, and ref
   expect(new Uint8Array(await sharp(path).raw().toBuffer())).toEqual(plain.pixels);
   await expectFailure(plain.save(join(folder, "out.txt")), "ERR_ARGUMENT", "ends in .png");
   await expectFailure(plain.save(join(folder, "missing/out.png")), "ERR_FILE", "missing");
+});
+
+test("on the CPU each step is reported before the next begins, and its time is the device's", async () => {
+  const { folder, request } = await openCase("flux-schnell");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  using replayed = vi.spyOn(Graph.prototype, "replayAfter");
+  using _ = vi.spyOn(performance, "now").mockImplementation(() => 50 * replayed.mock.calls.length);
+  const begun = [];
+  const picture = await pipeline.generate({
+    ...request,
+    steps: 3,
+    onStep: () => begun.push(replayed.mock.calls.length),
+  });
+  expect([begun, picture.stepMilliseconds]).toEqual([[1, 2, 3], 50]);
 });
 
 test("an edit of 3 by 2 is made at 1264 x 848", () => {

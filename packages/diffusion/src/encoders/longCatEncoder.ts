@@ -3,7 +3,7 @@ import { formatError } from "@warpfuse/core/kit";
 import type { Tokenizer } from "@warpfuse/hub";
 import type { Half } from "../models/networks.ts";
 import type { TransformerConfig } from "../models/transformerConfig.ts";
-import type { Grid } from "../pipeline/Grid.ts";
+import { type Grid, gridPositions } from "../pipeline/Grid.ts";
 import { resized } from "../pipeline/pictures.ts";
 import { type EncoderFiles, expectWidth, openPart, type PromptEncoder } from "./PromptEncoder.ts";
 import { numbered } from "./parts.ts";
@@ -29,13 +29,17 @@ function controlToken(tokenizer: Tokenizer, name: string): number {
   throw formatError(`the tokenizer lacks <|${name}|>`);
 }
 
-/** An image's tokens have their rows and columns, and the text goes on from the largest. Padding stands at 0. */
-function positionsAround(first: number, { rows, columns }: Grid, after: readonly number[]): number[][] {
-  let next = first + Math.max(rows, columns);
+/** Where transformers 4.57.1 puts all padding. LongCat attends to its states, and its authors pin that version. */
+const PADDING_POSITION = 1;
+
+/** Text counts up on all three axes. An image's tokens, from `first` on, have their rows and columns. */
+function positionsOf(mask: readonly number[], image?: { first: number; grid: Grid }): number[][] {
+  const { first = 0, grid = { rows: 0, columns: 0 } } = image ?? {};
+  let next = first + Math.max(grid.rows, grid.columns);
   return [
     ...numbered(first, (i) => [i, i, i]),
-    ...numbered(rows * columns, (i) => [first, first + Math.floor(i / columns), first + (i % columns)]),
-    ...after.map((isText) => Array(3).fill(isText ? next++ : 0)),
+    ...gridPositions(grid, first, first),
+    ...mask.slice(first + grid.rows * grid.columns).map((isText) => Array(3).fill(isText ? next++ : PADDING_POSITION)),
   ];
 }
 
@@ -76,8 +80,8 @@ export async function longCatEncoder(
     const before = [...opening, ...(rows ? [imageStart, ...Array(rows.shape[0]).fill(imagePad), imageEnd] : [])];
     const ids = [...before, ...own.ids];
     const first = opening.length + 1;
-    const positions = grid ? positionsAround(first, grid, [1, ...own.mask]) : numbered(ids.length, (i) => [i, i, i]);
-    return { ids, mask: [...before.map(() => 1), ...own.mask], positions, image: rows && { first, rows } };
+    const mask = [...before.map(() => 1), ...own.mask];
+    return { ids, mask, positions: positionsOf(mask, grid && { first, grid }), image: rows && { first, rows } };
   }
 
   return async (job) => {
