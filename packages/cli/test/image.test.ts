@@ -23,15 +23,21 @@ test("image shows its progress, and the seed that it prints repeats the picture"
 test("image edits, and refuses a slip before it loads anything", async () => {
   const { folder, request } = await openCase("longcat-edit-prompt");
   writeFileSync(join(folder, "in.png"), request.image);
+  writeFileSync(join(folder, "kept.png"), "", { mode: 0o444 });
   const edit = (...flags) => warpfuse(["image", ".", "Make it blue", ...flags], { cwd: folder });
   for (const [flags, message] of [
     [["-o", "out.gif"], "ends in .png"],
-    [["-o", "absent/out.png"], "not a file in a folder that exists"],
+    [["-o", "absent/out.png"], "cannot write in absent: no such file"],
+    [["-o", "in.png/out.png"], "not a directory"],
+    [["-o", "out.png/"], "names a folder"],
+    [["-o", `${"a".repeat(300)}.png`], "name too long"],
+    [["-o", "kept.png"], "is read-only"],
     [["-o", "out.png", "--image", "absent.png"], 'the image "absent.png" cannot be read'],
     [["-o", "out.png"], "needs an image"],
     [["-o", "out.png", "--image", "in.png", "--guidance", "0.5"], "guidance must be at least 1"],
     [["-o", "in.png", "--image", "./in.png"], "would replace the image"],
-    [["-o", "out.png", "--width", "100"], "a multiple of 16"],
+    [["-o", "out.png", "--height", "1080"], "a multiple of 16, up to 4096; try 1072 or 1088"],
+    [["-o", "out.png", "--width", "5000"], "try 4096."],
     [["-o", "out.png", "--quantize", "int4"], "quantize must be"],
   ]) {
     const { status, stderr } = edit(...flags);

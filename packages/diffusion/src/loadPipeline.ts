@@ -1,5 +1,5 @@
-import { existsSync, realpathSync } from "node:fs";
-import { Device, device as deviceNamed, listTensors } from "@warpfuse/core";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { Device, device as deviceNamed, listTensors, WarpfuseError } from "@warpfuse/core";
 import { attributed, expectArguments, expectKeys, isHopper, oneOf, targetOf, warn } from "@warpfuse/core/kit";
 import { openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
@@ -52,6 +52,10 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
     if (attention && !isHopper(targetOf(device)))
       warn(`attention: "fp8" needs Hopper's programs, so ${device.info.name} computes it in BF16.`);
+    if (/\.(safetensors|gguf|sft|ckpt)$/i.test(model) && statSync(model, { throwIfNoEntry: false })?.isFile()) {
+      const advice = "give the model's folder or Hub id, and a safetensors file of its transformer as `transformer`";
+      throw new WarpfuseError("ERR_FILE", `${model} is a single file, without the configs; ${advice}`);
+    }
     const folder = await openPipelineFolder(model, { onProgress, signal });
     // The encoders are opened later, perhaps from another working folder.
     const place = existsSync(model) ? realpathSync(model) : model;

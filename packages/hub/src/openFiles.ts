@@ -11,12 +11,15 @@ import {
   expectSignal,
   isRecord,
   type JsonObject,
+  listed,
+  show,
   unexpected,
 } from "@warpfuse/core/kit";
 import { HubSource } from "./download/HubSource.ts";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
 import { isGguf, lacking, NOT_GGUF } from "./otherFormats.ts";
+import { variantOf } from "./variantOf.ts";
 
 const HUB_ID = /^(?!.*(\.\.|--))(\w[\w.-]*\/)?\w[\w.-]*$/;
 
@@ -42,14 +45,19 @@ export async function requiredObject(source: FileSource, name: string): Promise<
   throw await lacking(source, name);
 }
 
-/** The tensors of `STEM.safetensors`, or of the shards that its index names. */
+/** The tensors of `STEM.safetensors`, or of the shards that its index names; failing both, those of a variant. */
 export async function listWeights(source: FileSource, stem: string): Promise<TensorListing> {
   const [single, index] = [`${stem}.safetensors`, `${stem}.safetensors.index.json`];
   const present = () => [single, index].find((name) => existsSync(join(source.path, name)));
   for (const name of [single, index]) if (!present()) await source.fetch([name], "required");
-  const name = present();
-  if (!name) throw await lacking(source, `${single} or ${index}`);
-  const map = name === index && (await readObject(source.path, index))?.weight_map;
+  const name = present() ?? variantOf(await source.list(), stem);
+  if (!name) {
+    const others = (await source.list()).filter((it) => it.includes(".safetensors")).slice(0, 5);
+    const advice = others.length > 0 ? `it holds ${listed(others.map(show), "and")}` : undefined;
+    throw await lacking(source, `${single} or ${index}`, advice);
+  }
+  await source.fetch([name], "required");
+  const map = name.endsWith(".json") && (await readObject(source.path, name))?.weight_map;
   if (isRecord(map)) {
     // Reading the index refuses a name that leaves the folder; until then none may be written.
     const shards = [...new Set(Object.values(map))].filter(

@@ -1,3 +1,4 @@
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
 import { expectArguments, expectKeys, isRecord, type JsonObject, unexpected } from "@warpfuse/core/kit";
@@ -34,7 +35,12 @@ function partOf(source: FileSource, part: string): FileSource {
         names.map((it) => prefix + it),
         need,
       ),
-    list: async () => (await source.list()).filter((it) => it.startsWith(prefix)),
+    async list() {
+      // A folder's own listing does not go into its parts.
+      const local = await readdir(join(source.path, part)).catch(() => []);
+      const listed = (await source.list()).filter((it) => it.startsWith(prefix));
+      return [...new Set([...local, ...listed.map((it) => it.slice(prefix.length))])];
+    },
   };
 }
 

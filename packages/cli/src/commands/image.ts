@@ -1,6 +1,4 @@
-import { existsSync, statSync } from "node:fs";
-import { dirname } from "node:path";
-import { isAmongFiles, show } from "@warpfuse/core/kit";
+import { expectWritableFile, isAmongFiles } from "@warpfuse/core/kit";
 import type { ImageRequest, LoadPipelineOptions } from "@warpfuse/diffusion";
 import { expectInstalled, UsageError } from "../installedKernels.ts";
 import { loadProgress } from "../loadProgress.ts";
@@ -12,13 +10,11 @@ type ImageFlags = Pick<ImageRequest, "width" | "height" | "steps" | "guidance" |
     readonly image?: string;
   };
 
-const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(2)} s`;
 
 /** So that a slip shows before the long load. */
 async function checkFiles({ output, image }: ImageFlags): Promise<void> {
-  if (!isFolder(dirname(output)) || isFolder(output))
-    throw new UsageError(`${show(output)} is not a file in a folder that exists`);
+  await expectWritableFile(output);
   if (image !== undefined && (await isAmongFiles(output, [image])))
     throw new UsageError("the output would replace the image");
 }
@@ -32,6 +28,9 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
   await checkFiles(flags);
 
   const start = performance.now();
+  // The encoders are downloaded and loaded within `generate`, so loading ends with the last news of it.
+  let loadedAt = start;
+  const showLoading = loadProgress();
   using status = progress(`Opening ${name}`);
   using pipeline = await loadPipeline(name, {
     device,
@@ -39,13 +38,15 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
     attention,
     transformer,
     firstRequest: { ...request, prompt },
-    onProgress: loadProgress(),
+    onProgress(state) {
+      loadedAt = performance.now();
+      showLoading(state);
+    },
   });
-  const [loaded, steps] = [performance.now(), [] as number[]];
   const picture = await pipeline.generate({
-    ...{ ...request, prompt },
+    ...request,
+    prompt,
     onStep({ done, total }) {
-      steps.push(performance.now());
       if (process.stderr.isTTY) progress(`Step ${done} of ${total}`);
       else console.error(`Step ${done} of ${total}`);
     },
@@ -53,8 +54,8 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
   await picture.save(output);
   status[Symbol.dispose]();
 
-  const each =
-    steps.length > 1 ? `, ${((steps[steps.length - 1] - steps[0]) / (steps.length - 1)).toFixed(0)} ms a step` : "";
+  const { stepMilliseconds } = picture;
+  const each = stepMilliseconds === undefined ? "" : `, ${stepMilliseconds.toFixed(0)} ms a step`;
   console.log(`${printable(output)}: ${picture.width} x ${picture.height}, seed ${picture.seed}`);
-  console.log(`Loaded in ${seconds(loaded - start)}; made in ${seconds(performance.now() - loaded)}${each}`);
+  console.log(`Loaded in ${seconds(loadedAt - start)}; made in ${seconds(performance.now() - loadedAt)}${each}`);
 }

@@ -2,6 +2,7 @@ import { formatError } from "@warpfuse/core/kit";
 import type { PipelineFolder } from "@warpfuse/hub";
 import { checkWeights, type WeightSource, type WeightTable } from "@warpfuse/layers";
 import type { Half } from "../models/networks.ts";
+import { withCastsUndone, withFloatInputs } from "../models/weightSources.ts";
 import type { Pixels } from "../pipeline/pictures.ts";
 import type { EncoderMemory, Occasion, Part } from "./EncoderMemory.ts";
 
@@ -25,6 +26,9 @@ export interface PromptJob extends Occasion {
 /** For each prompt `[1, T, width]`; and for Flux, the first one's `[1, width]`. */
 export type PromptEncoder = (job: PromptJob) => Promise<{ readonly texts: Half[]; readonly pooled?: Half }>;
 
+/** ComfyUI's mark of an FP8 file, and its copy of the tokenizer. */
+const COMFY_EXTRAS = /^(scaled_fp8|spiece_model)$/;
+
 /** Refuses a checkpoint that holds other tensors than the table's and `unread` ones. */
 export async function openPart<Table extends WeightTable>(
   files: EncoderFiles,
@@ -32,9 +36,9 @@ export async function openPart<Table extends WeightTable>(
   tableFor: (stored: readonly string[]) => Table,
   unread: RegExp,
 ): Promise<Part<Table>> {
-  const source = await files.source(part);
+  const source = withFloatInputs(withCastsUndone(await files.source(part), { keepsCodes: false }));
   const table = tableFor([...source.headers.keys()]);
-  await checkWeights(table, source, unread);
+  await checkWeights(table, source, new RegExp(`${unread.source}|${COMFY_EXTRAS.source}`));
   return { source, table };
 }
 

@@ -39,7 +39,7 @@ export function readClipConfig(json: unknown) {
 
 type ClipConfig = ReturnType<typeof readClipConfig>;
 
-export const CLIP_UNREAD = /\.position_ids$|^text_projection\./;
+export const CLIP_UNREAD = /\.position_ids$|^text_projection\b|^logit_scale$/;
 
 /** In the naming that the `stored` tensors show. */
 export function clipTable({ vocabulary, tokens, width, mlpWidth, layers }: ClipConfig, stored: readonly string[]) {

@@ -12,7 +12,7 @@ import {
   type WeightTable,
 } from "@warpfuse/layers";
 import type { Autoencoder, Blueprint, NetworkOptions, Transformer, WeightGroup } from "./networks.ts";
-import { changed, storedBytes, withFloatInputs, withFloatVectors } from "./weightSources.ts";
+import { changed, storedBytes, withCastsUndone, withFloatInputs } from "./weightSources.ts";
 
 export interface Networks {
   readonly transformer: Transformer;
@@ -40,7 +40,7 @@ const load: (table: WeightTable, source: WeightSource, options: LoadWeightsOptio
 
 async function checkedGroups({ blueprint, source: stored }: StoredNetwork<unknown>): Promise<CheckedGroup[]> {
   const tables = blueprint.groups.map((it) => it.table);
-  const source = withFloatVectors(stored);
+  const source = withCastsUndone(stored, { keepsCodes: blueprint.groups.some((it) => it.isQuantizable) });
   const formats = await checkWeights(tables, source, blueprint.unread);
   return blueprint.groups.map((group) => {
     const prepared = group.prepare ? changed(source, group.prepare) : source;

@@ -11,23 +11,37 @@ export function storedBytes(table: WeightTable, { headers }: WeightSource): numb
 }
 
 /** `source` with each tensor changed as it is read. `change` runs in a scope, and gives false to keep the tensor. */
-export function changed(source: WeightSource, change: (stored: Tensor, name: string) => Tensor | false): WeightSource {
+export function changed(source: WeightSource, change: (stored: Tensor) => Tensor | false): WeightSource {
   return {
     ...source,
     async read(name, device) {
       using stored = await source.read(name, device);
-      return scope(() => change(stored, name) || stored.contiguous());
+      return scope(() => change(stored) || stored.contiguous());
     },
   };
 }
 
-/** FP8 files as they are published cast biases and norms too. */
-export function withFloatVectors(source: WeightSource): WeightSource {
-  const isFp8Vector = ({ dtype, shape }: WeightHeader): boolean => dtype === "float8_e4m3fn" && shape.length === 1;
+/** `source` with the chosen tensors in BF16, which holds every FP8 value exactly. */
+function widened(source: WeightSource, isChosen: (header: WeightHeader) => boolean): WeightSource {
   const headers = new Map(
-    [...source.headers].map(([name, it]) => [name, isFp8Vector(it) ? { ...it, dtype: "bfloat16" } : it]),
+    [...source.headers].map(([name, it]) => [name, isChosen(it) ? { ...it, dtype: "bfloat16" } : it]),
   );
-  return { ...changed(source, (it) => isFp8Vector(it) && it.cast("bfloat16")), headers };
+  return { ...changed(source, (it) => isChosen(it) && it.cast("bfloat16")), headers };
+}
+
+/**
+ * Many published FP8 files are plain casts of every tensor, norms and embedding tables too. Such tensors are read as
+ * floats. The matrices of a file with scales stay as they are; with `keepsCodes`, so do any that the FP8 kernels take.
+ */
+export function withCastsUndone(source: WeightSource, { keepsCodes }: { keepsCodes: boolean }): WeightSource {
+  const isFp8 = ({ dtype }: WeightHeader): boolean => dtype.startsWith("float8_e");
+  const dtypes = new Set([...source.headers.values()].filter(isFp8).map((it) => it.dtype));
+  if (dtypes.size === 0) return source;
+  const hasScales = [...source.headers.keys()].some((it) => /\.(scale_weight|weight_scale\w*)$/.test(it));
+  if (hasScales || (keepsCodes && !dtypes.has("float8_e5m2")))
+    return widened(source, (it) => isFp8(it) && it.shape.length === 1);
+  const { headers, read } = widened(source, isFp8);
+  return { headers, read };
 }
 
 /** Layers that are stored in FP8 then leave their inputs unrounded. */

@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError, limitArguments, listed, show, unexpected, writeAtomically } from "@warpfuse/core/kit";
@@ -88,22 +89,38 @@ export class Picture implements Size {
 
 limitArguments(Picture, { save: 1 });
 
+/** Pictures that people have and sharp cannot decode, by how they begin. */
+const UNREADABLE: readonly [start: RegExp, format: string][] = [
+  [/^.{4}ftyp(?!.*avi[fs])(he[iv][cxms]|m[is]f1)/s, "HEIC"],
+  [/^BM/, "BMP"],
+  [/^(\xff\n|.{4}JXL )/s, "JPEG XL"],
+  [/^.{4}jP {2}/s, "JPEG 2000"],
+  [/^8BPS/, "Photoshop"],
+  [/^%PDF/, "PDF"],
+];
+
+function whyUnreadable(bytes: Uint8Array | undefined, error: Error): string {
+  const start = Buffer.from(bytes?.subarray(0, 32) ?? []).toString("latin1");
+  const format = UNREADABLE.find(([pattern]) => pattern.test(start))?.[1];
+  if (!format && !/unsupported image format/.test(error.message)) return error.message;
+  return `it is ${format ? `a ${format} file` : "in no known format"}; convert it to JPEG, PNG, WebP, AVIF, GIF or TIFF`;
+}
+
 /** A picture's RGB bytes at the size that `sizeFor` gives for its own: upright, and on white where it is transparent. */
 export async function readPicture(source: string | Uint8Array, sizeFor: (own: Size) => Size): Promise<Pixels> {
   if (typeof source !== "string" && !(source instanceof Uint8Array))
     throw unexpected("image", "a path or bytes", source);
+  let bytes: Uint8Array | undefined;
   try {
-    const picture = sharp(source, { autoOrient: true });
+    bytes = typeof source === "string" ? await readFile(source) : source;
+    // Phones write JPEGs that draw harmless warnings. Errors and missing pixels are still refused.
+    const picture = sharp(bytes, { autoOrient: true, failOn: "error" });
     const size = sizeFor((await picture.metadata()).autoOrient);
-    const upright = picture
-      .flatten({ background: "white" })
-      .resize({ ...size, fit: "fill" })
-      .toColourspace("srgb");
-    return await pixelsOf(upright);
+    const upright = await pixelsOf(picture.flatten({ background: "white" }).toColourspace("srgb"));
+    return await resized(upright, size, "lanczos3");
   } catch (error) {
     if (error instanceof WarpfuseError) throw error;
-    throw formatError(
-      `the image${typeof source === "string" ? ` ${show(source)}` : ""} cannot be read: ${(error as Error).message}`,
-    );
+    const name = typeof source === "string" ? `the image ${show(source)}` : "the image";
+    throw formatError(`${name} cannot be read: ${whyUnreadable(bytes, error as Error)}`);
   }
 }
