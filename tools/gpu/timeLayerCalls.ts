@@ -3,8 +3,8 @@
 import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
 import { ceilDiv, timeCalls } from "../../packages/core/dist/kit.js";
 import type { ObservedCall } from "../../packages/core/dist/op/callObservers.js";
-import { step } from "../../packages/llm/dist/engine/Machine.js";
 import type { Runner } from "../../packages/llm/dist/engine/Runner.js";
+import { step } from "../../packages/llm/dist/engine/step.js";
 import { type Chunk, packBatch } from "../../packages/llm/dist/models/Batch.js";
 import { PAGE_SIZE } from "../../packages/llm/dist/models/Cache.js";
 import { mix, mlp } from "../../packages/llm/dist/models/Decoder.js";

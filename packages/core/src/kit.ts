@@ -74,6 +74,7 @@ export { writeInt8Rows } from "./quantize/writeInt8Rows.ts";
 export { isCapturing, whenCaptured } from "./runtime/captures.ts";
 export { type WaitWatcher, waitWatchers } from "./runtime/reached.ts";
 export { downloadNow } from "./runtime/transfers.ts";
+export { uploadInPlace } from "./runtime/uploadInPlace.ts";
 export { parseWith, problemOf, type Schema, type SchemaIssue } from "./schemas.ts";
 export { cacheFolder } from "./settings.ts";
 export { expectArguments, expectMethodArguments, limitArguments } from "./surplusArguments.ts";

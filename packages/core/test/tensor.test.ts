@@ -3,6 +3,7 @@ import { cpu, describeDevices, describeGpu, expectFailure, GuardedMemory } from 
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scope } from "../dist/index.js";
+import { uploadInPlace } from "../dist/kit.js";
 import { overlaps } from "../dist/tensor/overlap.js";
 
 const range = (count) => Array.from({ length: count }, (_, i) => i);
@@ -99,6 +100,19 @@ describeDevices("tensors", (device) => {
     const tensor = device.fromBytes(bytes, [bytes.length], "uint8");
     bytes.fill(0);
     expect((await tensor.toBytes()).includes(0)).toBe(false);
+  });
+
+  test("uploads in place that are under way together each keep their own bytes", async () => {
+    const lengths = [2 ** 22, 5, 0, 2 ** 22 - 1];
+    const tensors = lengths.map((length, n) =>
+      uploadInPlace(device, 2 ** 22, (bytes) => {
+        bytes.fill(n + 1);
+        return length;
+      }),
+    );
+    for (const [n, tensor] of tensors.entries()) {
+      expect(Buffer.compare(await tensor.toBytes(), Buffer.alloc(lengths[n], n + 1))).toBe(0);
+    }
   });
 
   test("a view outlives its base, and a disposed handle says so", async () => {

@@ -30,5 +30,6 @@ export type {
   GdnTokens,
   GdnVerifyInputs,
 } from "./recurrence/contract.ts";
+export { draftLogShape } from "./recurrence/draftLog.ts";
 export { createDraftLog, gdnCommit, gdnPrefill, gdnVerify, gdnVerifyDeferred } from "./recurrence/operations.ts";
 export type { Keeping } from "./sequences.ts";

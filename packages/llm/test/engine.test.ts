@@ -105,7 +105,7 @@ describeDevices("the engine", (device) => {
     function watched(runner) {
       const run = runner.run.bind(runner);
       runner.run = (pass) => {
-        for (const { ending } of pass.chunks ?? []) resumed.push(ending?.history.generated.length);
+        for (const { firstRow } of pass.chunks ?? []) resumed.push(firstRow?.history.generated.length);
         return run(pass);
       };
       return runner;
@@ -148,7 +148,7 @@ describeDevices("the engine", (device) => {
       { device },
     );
     const engine = new BatchingEngine(
-      Object.assign(runner, { capacity: { ...runner.capacity, rows: { alone: 2048, scored: 512 } } }),
+      Object.assign(runner, { capacity: { ...runner.capacity, rows: { shared: 2048, alone: 2048, scored: 512 } } }),
     );
     onTestFinished(() => engine.dispose());
     const ids = Array.from({ length: 2051 }, (_, i) => (i * i + 7 * i) % 443);

@@ -6,7 +6,6 @@ import { callObservers, type ObservedCall } from "../../core/dist/op/callObserve
 import { type PlannedWork, planCall } from "../../core/dist/op/planCall.js";
 import type { DeviceInfo } from "../../core/dist/runtime/Backend.js";
 import { loadRunner } from "../dist/engine/loadRunner.js";
-import type { Pass } from "../dist/engine/Pass.js";
 import type { Runner } from "../dist/engine/Runner.js";
 import { PAGE_SIZE } from "../dist/models/Cache.js";
 import { readConfig } from "../dist/models/readConfig.js";
@@ -28,21 +27,21 @@ export function stepwiseLogits(runner: Runner, ids: readonly number[], chunks: r
     pages: Array.from({ length: Math.ceil((ids.length + 2 * width) / PAGE_SIZE) }, (_, i) => i),
   };
   let at = 0;
-  function keep(pass: Pass, rows: number): void {
-    const logits = runner.run(pass).logits as Tensor;
+  function keep(logits: Tensor, rows = logits.shape[0]): void {
     scope(() => void all.narrow(0, at, rows).copyFrom(logits.narrow(0, 0, rows)));
     at += rows;
   }
   for (const length of chunks) {
-    const chunk = { ...memory, ids: ids.slice(at, at + length), first: at };
-    keep({ kind: "scoring", starts: at === 0 ? [memory] : [], chunks: [chunk] }, length);
+    const chunk = { ...memory, ids: ids.slice(at, at + length), first: at, wantsLogits: true };
+    const starts = at === 0 ? [memory] : [];
+    runner.run({ kind: "prefill", starts, chunks: [chunk] }, { takeLogits: (_chunk, _first, logits) => keep(logits) });
   }
   // Steps keep all their tokens, then one fewer, and so on, so that every rollback is met.
   for (let [accepted, next] = [1, width]; at < ids.length; [accepted, next] = [next, next - 1 || width]) {
     const tokens = Array.from({ length: width }, (_, t) => (t < next ? (ids[at + t] ?? 0) : 0));
     scope(() => void runner.machine.cursors.select(0, 0).write([at + 1, accepted, ...tokens]));
     const row = { ...memory, limit: ids.length + width, endTokens: [], sampling: GREEDY };
-    keep({ kind: "step", rows: [row] }, Math.min(next, ids.length - at));
+    keep(runner.run({ kind: "step", rows: [row] }).logits as Tensor, Math.min(next, ids.length - at));
   }
   return all;
 }

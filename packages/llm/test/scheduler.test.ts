@@ -1,79 +1,50 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Scheduler } from "../dist/engine/Scheduler.js";
-import { Sequence } from "../dist/engine/Sequence.js";
-import { GREEDY } from "./passes.ts";
-import { plainReply, simulatedDevice } from "./simulatedDevice.ts";
+import { grammarOf, scatteredGrammar } from "./grammars.ts";
+import { plainPromptLogprobs, plainReply } from "./simulatedDevice.ts";
+import { between, jobOf, ROOMY, simulation, text } from "./simulation.ts";
 
 const LONGEST = 500;
-const ROOMY = {
-  ...{ pages: 200, slots: 12, drafts: 3, requests: 8, isRecurrent: true, hasPrefixCache: true },
-  rows: { shared: 128, alone: 512, scored: 128 },
-};
-
-const text = (seed, length) => Array.from({ length }, (_, i) => 50 + ((seed * (i + 1)) % 7));
-const jobOf = (prompt, more = {}) => ({ prompt, maxTokens: 20, endTokens: new Set(), sampling: GREEDY, ...more });
-
-/** Drives a scheduler as the engine does, with passes queued ahead of their results. */
-function simulation(capacity, mostQueued = 2) {
-  const [scheduler, run] = [new Scheduler(capacity), simulatedDevice(capacity)];
-  const [queued, passes, open] = [[], [], new Set()];
-  function add(job, stopAfter = Infinity) {
-    const reply = [];
-    const sequence = new Sequence(job, ({ tokens }) => {
-      const kept = tokens.slice(0, stopAfter - reply.length);
-      return reply.push(...kept) === stopAfter ? kept.length : undefined;
-    });
-    scheduler.add(sequence);
-    open.add(sequence);
-    return { sequence, reply };
-  }
-  function tick() {
-    while (queued.length < mostQueued) {
-      const planned = scheduler.next();
-      if (!planned) break;
-      passes.push(planned.pass);
-      queued.push([planned, { tokens: run(planned.pass) }]);
-    }
-    if (open.size > 0) expect(queued.length, "sequences wait, and nothing runs").toBeGreaterThan(0);
-    for (const ended of queued.length > 0 ? scheduler.settle(...queued.shift()) : []) open.delete(ended);
-  }
-  function finish() {
-    for (let ticks = 0; open.size + queued.length > 0; tick()) expect(ticks++).toBeLessThan(20_000);
-    expect(scheduler.load).toEqual({ running: 0, waiting: 0, pages: 0, slots: 0 });
-  }
-  const abort = (sequence) => open.delete(sequence) && scheduler.remove(sequence);
-  return { add, tick, finish, abort, passes };
-}
-
-const between = (min, max) => fc.integer({ min, max });
 const nearPageEnd = fc.oneof(between(1, 200), fc.constantFrom(63, 64, 65, 127, 128, 129));
+
+const sometimes = (arbitrary) => fc.oneof({ arbitrary, weight: 1 }, { arbitrary: fc.constant(undefined), weight: 3 });
 
 const capacities = fc
   .record({
-    ...{
-      pages: fc.oneof(between(8, 11), between(8, 40)),
-      slots: between(1, 8),
-      drafts: between(0, 7),
-      requests: between(1, 8),
-    },
-    ...{ isRecurrent: fc.boolean(), hasPrefixCache: fc.constantFrom(true, true, false) },
-    rows: fc.record({ shared: between(20, 150), alone: between(150, 600), scored: between(20, 150) }),
+    pages: fc.oneof(between(8, 11), between(8, 40)),
+    slots: between(1, 8),
+    drafts: between(0, 7),
+    requests: between(1, 8),
+    isRecurrent: fc.boolean(),
+    hasPrefixCache: fc.constantFrom(true, true, false),
+    rows: fc.record({ shared: between(20, 150), alone: between(150, 600) }),
   })
   .map((it) => ({ ...it, requests: Math.min(it.requests, it.slots) }));
 
+const GROUPS = [{}, {}];
+
 const arrivals = fc.record({
-  ...{ wait: between(0, 30), seed: between(1, 3), length: nearPageEnd, maxTokens: nearPageEnd },
+  wait: fc.oneof(between(0, 2), between(0, 30)),
+  seed: between(1, 3),
+  length: nearPageEnd,
+  maxTokens: fc.oneof({ arbitrary: nearPageEnd, weight: 9 }, { arbitrary: fc.constant(0), weight: 1 }),
   // A prompt goes on from an earlier one and its reply, less some tokens.
   follows: fc.option(fc.record({ which: fc.nat(), dropped: fc.oneof(fc.constant(0), between(0, 100)) })),
-  marks: fc.array(between(1, 300), { maxLength: 2 }),
+  points: fc.array(between(1, 300), { maxLength: 2 }),
   ends: fc.uniqueArray(between(0, 200), { maxLength: 10 }),
   stopAfter: fc.option(between(1, 100), { nil: Infinity, freq: 2 }),
   aborts: fc.option(fc.nat(), { freq: 2 }),
+  options: fc.record({
+    cacheScope: sometimes(fc.constant("other")),
+    group: fc.constantFrom(undefined, ...GROUPS),
+    minTokens: sometimes(between(1, 80)),
+    grammar: sometimes(between(2, 9).map(scatteredGrammar)),
+    promptLogprobs: sometimes(fc.constant(0)),
+  }),
 });
 
 test("under random arrivals, aborts and scarce memory, replies are right and all memory comes back", () => {
-  const met = { hits: 0, tails: 0, resumptions: 0, aborts: 0 };
+  const met = { hits: 0, tails: 0, resumptions: 0, aborts: 0, maskedResumptions: 0, scoresInChunks: 0, scoresAlone: 0 };
   const property = fc.property(
     capacities,
     between(1, 3),
@@ -81,35 +52,62 @@ test("under random arrivals, aborts and scarce memory, replies are right and all
     (capacity, mostQueued, events) => {
       const { add, tick, finish, abort, passes } = simulation(capacity, mostQueued);
       const calls = [];
-      for (const { wait, seed, length, follows, marks, ends, stopAfter, aborts, ...rest } of events) {
+      for (const { wait, seed, length, follows, points, ends, stopAfter, aborts, options, maxTokens } of events) {
         const earlier = (follows && calls[follows.which % calls.length]?.sequence.tokens) || [];
         const kept = earlier.slice(0, Math.max(earlier.length - follows?.dropped, 0));
         const prompt = [...kept, ...text(seed, length)].slice(0, LONGEST - 1);
-        const maxTokens = Math.min(rest.maxTokens, LONGEST - prompt.length);
         const job = jobOf(prompt, {
-          maxTokens,
+          ...options,
+          maxTokens: Math.min(maxTokens, LONGEST - prompt.length),
           endTokens: new Set(ends),
-          marks: marks.filter((it) => it <= prompt.length),
+          snapshotPoints: points.filter((it) => it <= prompt.length),
         });
         calls.push({ ...add(job, stopAfter), want: plainReply(job).slice(0, stopAfter) });
         for (let i = 0; i < wait; i++) tick();
         const victim = aborts === null ? undefined : calls[aborts % calls.length];
-        if (victim && abort(victim.sequence) !== false) {
-          victim.want = victim.want.slice(0, victim.reply.length);
+        if (victim && abort(victim.sequence)) {
+          Object.assign(victim, { want: victim.want.slice(0, victim.reply.length), isAborted: true });
           met.aborts++;
         }
       }
       finish();
-      for (const { reply, want } of calls) expect(reply).toEqual(want);
-      const starts = passes.flatMap((it) => it.starts ?? []);
+      for (const { reply, want, scores, isAborted, sequence } of calls) {
+        const { prompt, promptLogprobs, maxTokens } = sequence.job;
+        expect(reply).toEqual(want);
+        if (isAborted) continue;
+        expect(scores).toEqual(promptLogprobs === undefined ? [] : [plainPromptLogprobs(prompt)]);
+        met.scoresAlone += Number(scores.length > 0 && maxTokens === 0);
+      }
+      const prefills = passes.filter(({ kind }) => kind === "prefill");
+      const starts = prefills.flatMap((it) => it.starts);
       met.hits += calls.filter(({ sequence }) => sequence.cachedTokens > 0).length;
       met.tails += starts.filter(({ copy }) => copy).length;
       met.resumptions += starts.length - calls.filter(({ sequence }) => sequence.cachedTokens >= 0).length;
+      met.maskedResumptions += calls.filter((it) => it.sequence.job.grammar && it.runs.size > 1).length;
+      met.scoresInChunks += prefills
+        .flatMap((it) => it.chunks)
+        .filter((it) => it.first && it.promptLogprobs === 0).length;
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 600 });
+  fc.assert(property, { seed: 1, numRuns: 1200 });
   for (const [what, count] of Object.entries(met)) expect(count, what).toBeGreaterThan(20);
 }, 300_000);
+
+test("a pass is masked only while a sequence in it needs a mask", () => {
+  const { add, finish, passes } = simulation({ ...ROOMY, drafts: 0 }, 1);
+  add(jobOf(text(1, 10), { maxTokens: 6, minTokens: 3, endTokens: new Set([99]) }));
+  add(jobOf(text(2, 10), { maxTokens: 6, minTokens: 6 }));
+  finish();
+  expect(passes.map(({ isMasked }) => isMasked)).toEqual([true, true, true, false, false, false]);
+});
+
+test("a grammar that allows nothing but the end overrules minTokens", () => {
+  const { add, finish } = simulation(ROOMY);
+  const grammar = grammarOf((reply, token) => token === (reply.length < 2 ? 5 : 7));
+  const { reply } = add(jobOf(text(1, 10), { grammar, minTokens: 10, endTokens: new Set([7]) }));
+  finish();
+  expect(reply).toEqual([5, 5, 7]);
+});
 
 test("a long prompt goes in chunks, with a step for the others after each", () => {
   const { add, tick, finish, passes } = simulation(ROOMY, 1);
@@ -125,13 +123,15 @@ test.each([true, false])(
   "requests that come together compute their system prompt once (recurrent: %s)",
   (isRecurrent) => {
     const { add, finish } = simulation({ ...ROOMY, isRecurrent });
-    const calls = [1, 2, 3].map((seed) => add(jobOf([...text(4, 300), seed, ...text(seed, 100)], { marks: [300] })));
+    const calls = [1, 2, 3].map((seed) =>
+      add(jobOf([...text(4, 300), seed, ...text(seed, 100)], { snapshotPoints: [300] })),
+    );
     finish();
     expect(calls.map(({ sequence }) => sequence.cachedTokens)).toEqual([0, 256, 256]);
   },
 );
 
-test("where prompts part with no mark, the second leaves a state there for the third", () => {
+test("where prompts part with no snapshot point, the second leaves a state there for the third", () => {
   const { add, finish } = simulation(ROOMY);
   const cached = [1, 2, 3].map((seed) => {
     const { sequence } = add(jobOf([...text(4, 300), seed, ...text(seed, 100)]));

@@ -3,16 +3,33 @@ import assert from "node:assert/strict";
 import { PAGE_SIZE } from "../dist/models/Cache.js";
 
 const hashOn = (hash, token) => (Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + token + 1) >>> 0;
-const choiceAfter = (hash) => (hash >>> 8) % 50;
+const TOKENS = 50;
 
-/** What the model writes with no cache, no batch and no drafts. */
-export function plainReply({ prompt, maxTokens, endTokens }) {
+/** The hash picks a token. If that is not allowed, the next one that is. */
+function choiceAfter(hash, isAllowed = (_token) => true) {
+  for (let i = hash >>> 8; i < (hash >>> 8) + TOKENS; i++) if (isAllowed(i % TOKENS)) return i % TOKENS;
+  return undefined;
+}
+
+/** What the model writes with no cache, no batch, no drafts and no masks. */
+export function plainReply({ prompt, maxTokens, endTokens, minTokens = 0, grammar }) {
   const reply = [];
   for (let hash = prompt.reduce(hashOn, 0); reply.length < maxTokens && !endTokens.has(reply.at(-1)); ) {
-    reply.push(choiceAfter(hash));
+    const obeys = (token) => grammar?.allows(reply, token) ?? true;
+    const isTimely = (token) => reply.length >= minTokens || !endTokens.has(token);
+    reply.push(choiceAfter(hash, (token) => obeys(token) && isTimely(token)) ?? choiceAfter(hash, obeys));
     hash = hashOn(hash, reply.at(-1));
   }
   return reply;
+}
+
+/** The "log probability" of a token is the hash of all before it. */
+export function plainPromptLogprobs(prompt) {
+  let hash = 0;
+  return prompt.slice(1).map((id, at) => {
+    hash = hashOn(hash, prompt[at]);
+    return { id, logprob: hash };
+  });
 }
 
 export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }) {
@@ -21,7 +38,7 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
   const stateOf = ({ state, log }, accepted) => log[accepted - 1] ?? state;
 
   function rowOf(table, at) {
-    assert(table[Math.floor(at / PAGE_SIZE)] < pages, `position ${at} has no page`);
+    if (!(table[Math.floor(at / PAGE_SIZE)] < pages)) assert.fail(`position ${at} has no page`);
     return table[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE);
   }
 
@@ -31,7 +48,7 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
     for (let at = 0; at < first; at++) {
       const row = rows[rowOf(table, at)];
       hash = hashOn(hash, row.token);
-      assert.equal(row.hash, hash, `position ${at} holds another sequence's keys`);
+      if (row.hash !== hash) assert.fail(`position ${at} holds another sequence's keys`);
       assert.equal(row.next, at + 1 < first ? rows[rowOf(table, at + 1)].token : ids[0], "a stale draft key");
     }
     if (isRecurrent) assert.equal(state, hash, "the recurrent state is not that of the pages");
@@ -42,10 +59,11 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
     });
   }
 
-  function advance({ slot, pages: table, limit, endTokens }, length, hashes, ids) {
+  function advance({ slot, pages: table, limit, endTokens }, length, hashes, ids, masks) {
     const kept = [];
     for (let isLive = true; isLive; ) {
-      const token = choiceAfter(hashes[kept.length]);
+      const mask = masks[kept.length];
+      const token = choiceAfter(hashes[kept.length], mask && ((it) => (mask[it >>> 5] >>> (it & 31)) & 1));
       rows[rowOf(table, length - 1 + kept.length)].next = token;
       kept.push(token);
       const hasEnded = endTokens.includes(token) || length + kept.length === limit;
@@ -62,33 +80,48 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
     return kept;
   }
 
-  function stepRow(row) {
+  function stepRow(row, masks) {
     const own = slots[row.slot];
     if (own.length === 0) return [];
     const ids = [own.token, ...own.drafts];
     own.state = stateOf(own, own.accepted);
     own.log = attend(row.pages, own.length - 1, ids, own.state);
-    return advance(row, own.length, own.log, ids);
+    return advance(row, own.length, own.log, ids, masks);
   }
 
-  function prefillChunk({ ids, first, pages: table, slot, keep, next, ending }) {
+  function prefillChunk({ ids, first, pages: table, slot, keep, next }) {
     const hashes = attend(table, first, ids, slots[slot].state);
     rows[rowOf(table, first + ids.length - 1)].next = next;
     slots[slot].state = hashes.at(-1);
     if (keep) slots[keep.slot] = { state: hashes[keep.length - first - 1], log: [] };
-    return ending ? advance(ending, first + ids.length, hashes.slice(-1), []) : [];
+    return hashes;
   }
 
-  return function run(pass) {
+  function run(pass, writeMasks) {
+    const masks = [];
+    // Like a staging buffer, a mask starts out with whatever was there.
+    if (pass.isMasked) writeMasks((row) => (masks[row] = Int32Array.of(0x12345678, 0x12345678)));
     const written = [...(pass.rows ?? pass.chunks)].flatMap(({ slot, keep }) => (keep ? [slot, keep.slot] : [slot]));
     assert.equal(new Set(written).size, written.length, "two sequences of a pass share a slot");
     if (pass.kind === "step") {
-      return pass.rows.map(stepRow).flatMap((kept) => Array.from({ length: drafts + 1 }, (_, t) => kept[t] ?? -1));
+      const width = drafts + 1;
+      const kept = pass.rows.map((row, n) => stepRow(row, masks.slice(n * width)));
+      return { tokens: kept.flatMap((it) => Array.from({ length: width }, (_, t) => it[t] ?? -1)) };
     }
     for (const { slot, from, copy } of pass.starts) {
       slots[slot] = { state: from ? stateOf(slots[from.slot], from.accepted) : 0, log: [] };
       for (let i = 0; copy && i < PAGE_SIZE; i++) rows[copy[1] * PAGE_SIZE + i] = { ...rows[copy[0] * PAGE_SIZE + i] };
     }
-    return pass.chunks.flatMap(prefillChunk);
-  };
+    const tokens = [];
+    const promptLogprobs = pass.chunks.map((chunk) => {
+      const { ids, first, next, firstRow } = chunk;
+      const hashes = prefillChunk(chunk);
+      if (firstRow) tokens.push(...advance(firstRow, first + ids.length, hashes.slice(-1), [], [masks[tokens.length]]));
+      const following = chunk.promptLogprobs === undefined ? [] : [...ids.slice(1), next ?? []].flat();
+      return following.map((id, t) => ({ id, logprob: hashes[t] }));
+    });
+    return { tokens, promptLogprobs };
+  }
+
+  return { run, draftsAt: (slot) => slots[slot].drafts };
 }

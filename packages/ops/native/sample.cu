@@ -18,7 +18,8 @@ __global__ void __launch_bounds__(32 * kGroupsPerBlock) summarise(const __grid_c
   ptx::enterGrid();
   if (group >= p.groups) return;
   const GroupShare<T> share(LogitRow<T>::logitsOf(p, blockIdx.x), group, p.vocabulary);
-  const LogitRow<T> row(p, blockIdx.x);
+  const Adjustment adjustment = Adjustment::of(p, blockIdx.x);
+  const LogitRow<T> row(p, blockIdx.x, adjustment);
   Key keys[kTokensPerLane];
   share.toKeys(row, keys);
 
@@ -204,8 +205,11 @@ class Chooser {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1) choose(const __grid_constant__ SampleParams p) {
+  __shared__ Adjustment adjustment;  // A block this large has no registers to spare for it.
   ptx::enterGrid();
-  const LogitRow<T> row(p, blockIdx.x);
+  const LogitRow<T> row(p, blockIdx.x, adjustment);
+  if (threadIdx.x == 0) adjustment = Adjustment::of(p, blockIdx.x);
+  __syncthreads();
   const int token = Chooser<T>(row).token();
   __syncthreads();
   if (threadIdx.x != 0) return;

@@ -1,4 +1,4 @@
-// One row of `sample`: its settings, its scores after the penalties, their order, and their noise.
+// One row of `sample`: its settings, its scores after mask, bias and penalties, their order, and their noise.
 #pragma once
 #include <warpfuse/block.cuh>
 #include <warpfuse/ptx/math.cuh>
@@ -55,13 +55,16 @@ struct SampleParams {
   View<const int32_t, 1> positions, slots;
   View<int32_t, 2> counts;  // May be null, with `slots`.
   View<const int32_t, 2> drafts;
+  View<const float, 2> biases;    // Dense rows. May be null, with `biasRows`.
+  View<const uint32_t, 2> masks;  // Dense rows. May be null, with `maskRows`.
+  View<const int32_t, 1> biasRows, maskRows;
   View<int32_t, 1> out;
   Summary* summaries;  // [rows, groups]
-  int32_t vocabulary, groups, slotCount;
+  int32_t vocabulary, groups, slotCount, biasCount, maskCount;
   int32_t width, pending;  // A sequence's rows, and its drafts.
   int32_t isCounting;
-  WARPFUSE_FIELDS(logits, settings, seeds, positions, slots, counts, drafts, out, summaries, vocabulary, groups,
-                  slotCount, width, pending, isCounting)
+  WARPFUSE_FIELDS(logits, settings, seeds, positions, slots, counts, drafts, biases, masks, biasRows, maskRows, out,
+                  summaries, vocabulary, groups, slotCount, biasCount, maskCount, width, pending, isCounting)
 };
 
 // In the order of samplingSettings.ts.
@@ -95,10 +98,30 @@ class Noise {
   uint32_t first_, second_;
 };
 
+// What comes ahead of the penalties in one row. Either may be null.
+struct Adjustment {
+  const float* bias;
+  const uint32_t* mask;
+
+  __device__ static Adjustment of(const SampleParams& p, int row) {
+    const int biasRow = p.biasRows.data ? *p.biasRows.at(row / p.width) : -1;
+    const int maskRow = p.maskRows.data ? *p.maskRows.at(row) : -1;
+    return {biasRow >= 0 && biasRow < p.biasCount ? p.biases.at(biasRow) : nullptr,
+            maskRow >= 0 && maskRow < p.maskCount ? p.masks.at(maskRow) : nullptr};
+  }
+
+  // A logit with its bias, or -Inf if the mask forbids its token.
+  __device__ float operator()(float logit, int token) const {
+    if (bias) logit = __fadd_rn(logit, bias[token]);
+    return !mask || (mask[token >> 5] >> (token & 31) & 1) ? logit : -INFINITY;
+  }
+};
+
 // Both kernels compute scores from the logits, with explicit roundings so that they agree.
 template <class T>
 struct LogitRow {
   const SampleParams& p;
+  const Adjustment& adjust;
   const T* logits;
   int sequence, pending;  // The drafts that come before this row.
   Settings settings;
@@ -106,8 +129,9 @@ struct LogitRow {
   int32_t* counts = nullptr;
   float log2PerScore;
 
-  __device__ LogitRow(const SampleParams& params, int row)
+  __device__ LogitRow(const SampleParams& params, int row, const Adjustment& adjustment)
       : p(params),
+        adjust(adjustment),
         logits(logitsOf(params, row)),
         sequence(row / p.width),
         pending(p.pending - (p.width - 1 - row % p.width)),
@@ -144,7 +168,7 @@ struct LogitRow {
     return isnan(logit) ? -INFINITY : fminf(logit, FLT_MAX);
   }
 
-  __device__ Key keyAt(int token) const { return keyOf(score(logits[token], entryAt(token)), token); }
+  __device__ Key keyAt(int token) const { return keyOf(score(adjust(logits[token], token), entryAt(token)), token); }
 
   // A token's probability over that of a finite `top`.
   __device__ float weight(Key key, Key top) const {
@@ -171,10 +195,19 @@ struct GroupShare {
     int entries[kTokensPerLane];
 #pragma unroll
     for (int i = 0; i < kTokensPerLane; ++i) entries[i] = row.entryAt(first + 32 * i);
+    float values[kTokensPerLane];
+#pragma unroll
+    for (int i = 0; i < kTokensPerLane; ++i) values[i] = logits[i];
+    if (row.adjust.bias || row.adjust.mask) {
+#pragma unroll
+      for (int i = 0; i < kTokensPerLane; ++i) {
+        if (first + 32 * i < row.p.vocabulary) values[i] = row.adjust(values[i], first + 32 * i);
+      }
+    }
 #pragma unroll
     for (int i = 0; i < kTokensPerLane; ++i) {
       const int token = first + 32 * i;
-      keys[i] = token < row.p.vocabulary ? keyOf(row.score(logits[i], entries[i]), token) : 0;
+      keys[i] = token < row.p.vocabulary ? keyOf(row.score(values[i], entries[i]), token) : 0;
     }
   }
 };

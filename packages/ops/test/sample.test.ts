@@ -32,6 +32,18 @@ function makeInputs(logits, settings, seedOf = () => 7n) {
 const tokensOf = async (device, inputs, placement?) =>
   numbers((await runGuarded(device, sample, { inputs }, placement)).out);
 
+/** `sample`'s `masks`, with a row for each of the predicates. */
+function masksOf(vocabulary, predicates) {
+  const words = Math.ceil(vocabulary / 32);
+  const bits = new Int32Array(predicates.length * words);
+  for (const [row, isAllowed] of predicates.entries()) {
+    for (let token = 0; token < 32 * words; token++) {
+      if (isAllowed(token)) bits[row * words + (token >>> 5)] |= 1 << (token & 31);
+    }
+  }
+  return ints(bits, [predicates.length, words]);
+}
+
 const SHARES = [0.1, 0.4, 0.02, 0.25, 0.05, 0.18];
 const FILTERS = [
   ...[
@@ -150,6 +162,54 @@ describeDevices("sample", (device) => {
     }
   });
 
+  test.each(["contiguous", "unaligned", "permuted"])(
+    "a mask and a bias give what changed logits would, under every filter (%s)",
+    async (placement) => {
+      const vocabulary = 3001;
+      // Most, a few, and the last alone, whose word also has bits past the vocabulary.
+      const allowed = [(token) => token % 3 > 0, (token) => token % 601 === 31, (token) => token >= 3000];
+      const logits = cpu.randn([FILTERS.length, vocabulary], "float32", { seed: 2, std: 2 });
+      const biases = cpu.randn([2, vocabulary], "float32", { seed: 3, std: 2 });
+      const [values, added] = await Promise.all([logits.toArray(), biases.toArray()]);
+      for (const shift of [0, 1, 2, 3]) {
+        const maskRows = FILTERS.map((_, row) => ((row + shift) % 4) - 1);
+        const biasRows = FILTERS.map((_, row) => ((row + shift) % 3) - 1);
+        const changed = values.map((logit, i) => {
+          const row = Math.floor(i / vocabulary);
+          const token = i % vocabulary;
+          const isAllowed = allowed[maskRows[row]]?.(token) ?? true;
+          return isAllowed ? logit + (added[biasRows[row] * vocabulary + token] ?? 0) : -Infinity;
+        });
+        const masks = masksOf(vocabulary, allowed);
+        const inputs = {
+          ...makeInputs(logits, FILTERS),
+          masks,
+          maskRows: ints(maskRows),
+          biases,
+          biasRows: ints(biasRows),
+        };
+        const want = await tokensOf(device, makeInputs(cpu.tensor(changed, logits.shape, "float32"), FILTERS));
+        expect(await tokensOf(device, inputs, placement)).toEqual(want);
+      }
+    },
+  );
+
+  test("with drafts, a mask belongs to a row and a bias to a sequence, and the bias comes before the penalties", async () => {
+    const greedy = { temperature: 0, repetitionPenalty: 2 };
+    const inputs = {
+      ...makeInputs(cpu.tensor(repeated(4, [1, 3, 4]).flat(), [4, 3], "bfloat16"), [greedy, greedy]),
+      drafts: ints([-1, -1], [2, 1]),
+      counts: ints([1, 0, 0, 0, 0, 0], [2, 3]),
+      slots: ints([0, 1]),
+      // Halved with the logit, 6 beats the 3 and not the 4.
+      biases: cpu.tensor([6, 0, 0], [1, 3], "float32"),
+      biasRows: ints([0, -1]),
+      masks: masksOf(3, [(token) => token < 2]),
+      maskRows: ints([-1, 0, 0, -1]),
+    };
+    expect(await tokensOf(device, inputs)).toEqual([2, 0, 1, 2]);
+  });
+
   test.each(["contiguous", "unaligned", "permuted"])("resetCounts clears one row of %s counts", async (placement) => {
     for (const slot of [1, -1]) {
       const inputs = {
@@ -181,6 +241,10 @@ async function expectReference(gpu, vocabulary, dtype, std, placement?) {
       shape,
     ),
     slots: ints(settings.map((_, row) => settings.length - 2 - row)),
+    masks: masksOf(vocabulary, [(token) => token % 3 === 0, (token) => token % 997 === 0]),
+    maskRows: ints(settings.map((_, row) => [0, 1][row % 5] ?? -1)),
+    biases: cpu.randn([1, vocabulary], "float32", { seed: 2 }),
+    biasRows: ints(settings.map((_, row) => (row % 7 < 2 ? 0 : -1))),
   };
   const { out, counts } = await runGuarded(gpu, sample, { inputs }, placement);
   expect(await numbers(out)).toEqual(await numbers(sample(inputs)));
@@ -222,4 +286,10 @@ test("bad settings and inputs are refused", () => {
   const inputs = { ...makeInputs([1, 2], [{}]), counts: ints([0, 0, 0, 0], [2, 2]) };
   expectFailure(() => sample(inputs), "ERR_ARGUMENT", "given together");
   expectFailure(() => sample.definition.checkIndices(inputs, () => [1, 1]), "ERR_INDEX", "holds 1 twice");
+  const plain = makeInputs(repeated(33, 0), [{}]);
+  expectFailure(() => sample({ ...plain, masks: ints([1, 1], [1, 2]) }), "ERR_ARGUMENT", "masks and maskRows");
+  expectFailure(() => sample({ ...plain, biasRows: ints([0]) }), "ERR_ARGUMENT", "biases and biasRows");
+  expectFailure(() => sample({ ...plain, masks: ints([1], [1, 1]), maskRows: ints([0]) }), "ERR_SHAPE", "masks");
+  const masked = { ...plain, masks: ints([1, 1], [1, 2]) };
+  expectFailure(() => sample.definition.checkIndices(masked, () => [1]), "ERR_INDEX", "maskRows[0] is 1");
 });

@@ -14,6 +14,7 @@ export function stepsOf(log: readonly number[], keys: number): number {
   return Number.isInteger(steps) && steps >= 1 && steps <= MOST_STEPS ? steps : 1;
 }
 
+/** The shape of `createDraftLog`'s result for a state of this shape, to size memory before it is allocated. */
 export function draftLogShape<W>([pool, heads, keys, values]: readonly number[], width: W, steps = 1): (number | W)[] {
   return [pool, heads, ceilDiv(values, PART_VALUES), width, steps * entrySize(keys)];
 }

@@ -1,21 +1,32 @@
 import { setImmediate } from "node:timers/promises";
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import type { Engine, Job, Load, Sampling, TakeTokens } from "./Engine.ts";
+import type { PassOutput, WriteMasks } from "./Pass.ts";
 import { PassChannel } from "./PassChannel.ts";
-import type { PassResult, Runner } from "./Runner.ts";
+import type { TakeLogits } from "./prefill.ts";
+import type { OpenStep, Runner } from "./Runner.ts";
 import { type Planned, Scheduler } from "./Scheduler.ts";
 import { Sequence } from "./Sequence.ts";
 
 interface Caller {
   resolve(): void;
   reject(error: unknown): void;
-  /** Where a scored sequence's logits go. */
+  /** Where the logits go, for a sequence that wants them. */
   readonly logits?: Tensor<"float32"> | undefined;
 }
 
-type Queued = readonly [Planned, PassResult["made"]];
+interface Queued {
+  readonly planned: Planned;
+  readonly output: Promise<PassOutput>;
+}
 
-/** Serves overlapping jobs in shared passes. The next pass is queued while the device runs this one. */
+/**
+ * Serves overlapping jobs in shared passes. The next pass is queued while the device runs this one.
+ *
+ * A step's token masks depend on the tokens and the drafts of the pass before it. So a masked step is queued in two
+ * halves: its forward pass at the usual time, and its sampling once the host has built the masks, which it does while
+ * that forward pass runs.
+ */
 export class BatchingEngine implements Engine {
   readonly vocabulary: number;
   readonly maxContext: number;
@@ -28,6 +39,10 @@ export class BatchingEngine implements Engine {
   readonly #mostQueued: number;
   readonly #callers = new Map<Sequence, Caller>();
   #scheduler: Scheduler;
+  /** The passes under way, the oldest first. */
+  #queued: Queued[] = [];
+  /** A masked step behind those, which waits for its masks. */
+  #open: { readonly planned: Planned; readonly step: OpenStep } | undefined;
   #isServing = false;
   /** Why it takes no more jobs. */
   #closed: { readonly error: unknown } | undefined;
@@ -36,7 +51,9 @@ export class BatchingEngine implements Engine {
   constructor(runner: Runner, mostQueued = runner.device.kind === "cuda" ? 2 : 1) {
     const { config, ranks } = runner.machine.model;
     this.vocabulary = config.vocabulary;
-    ({ maxContext: this.maxContext, requests: this.maxRequests, drafts: this.drafts } = runner.capacity);
+    this.maxContext = runner.capacity.maxContext;
+    this.maxRequests = runner.capacity.requests;
+    this.drafts = runner.capacity.drafts;
     this.failure = new Promise((resolve) => {
       this.#onFailure = resolve;
     });
@@ -51,24 +68,14 @@ export class BatchingEngine implements Engine {
   }
 
   async run(job: Job, take: TakeTokens): Promise<void> {
-    const sequence: Sequence = new Sequence(job, (progress) => {
-      try {
-        return take(progress);
-      } catch (error) {
-        this.#reject(sequence, error);
-        return 0;
-      }
-    });
-    await this.#submit(sequence);
+    await this.#submit(new Sequence(job, take));
   }
 
   async logits(ids: readonly number[]): Promise<Tensor<"float32">> {
     this.#expectOpen();
     using all = this.#runner.device.empty([ids.length, this.vocabulary], "float32");
-    await this.#submit(
-      new Sequence({ prompt: ids, maxTokens: 0, endTokens: new Set(), sampling: {} as Sampling }),
-      all,
-    );
+    const job = { prompt: ids, maxTokens: 0, endTokens: new Set<number>(), sampling: {} as Sampling };
+    await this.#submit(new Sequence(job, () => undefined, true), all);
     return all.contiguous();
   }
 
@@ -77,15 +84,20 @@ export class BatchingEngine implements Engine {
     if (!channel || channel.isLeader) throw new WarpfuseError("ERR_ARGUMENT", "only ranks other than 0 follow");
     if (this.#isServing) throw new WarpfuseError("ERR_ARGUMENT", "this rank already follows");
     this.#isServing = true;
-    // A failure on the device also fails the wait for the next pass.
-    for await (const pass of channel.passes()) this.#runner.run(pass).made.catch(() => {});
+    // Nobody reads the outputs here: a failure on the device also fails the wait for the next pass.
+    for await (const pass of channel.passes()) this.#runner.run(pass);
   }
 
   dispose(): void {
-    if (!this.#closed) this.#channel?.close();
-    this.#closed = { error: new WarpfuseError("ERR_DISPOSED", "the model is disposed") };
-    this.#fail(this.#closed.error);
-    this.#runner[Symbol.dispose]();
+    try {
+      // The other ranks have queued the whole of an open step, and hear nothing until it is done.
+      if (this.#channel) this.#finishStep();
+      if (!this.#closed) this.#channel?.close();
+    } finally {
+      this.#closed = { error: new WarpfuseError("ERR_DISPOSED", "the model is disposed") };
+      this.#fail(this.#closed.error);
+      this.#runner[Symbol.dispose]();
+    }
   }
 
   #expectOpen(): void {
@@ -122,39 +134,27 @@ export class BatchingEngine implements Engine {
   #fail(error: unknown): void {
     for (const sequence of this.#callers.keys()) this.#reject(sequence, error);
     this.#scheduler = new Scheduler(this.#runner.capacity);
-    this.#channel?.fallSilent();
+    this.#queued = [];
+    this.#open = undefined;
+    this.#channel?.stopHeartbeat();
     if (this.#closed || !(this.#channel || (error as WarpfuseError).code === "ERR_CUDA")) return;
     this.#closed = { error };
     this.#onFailure(error);
   }
 
-  #queue(planned: Planned): Queued {
-    const { pass, runs } = planned;
-    this.#channel?.send(pass);
-    const { made, logits } = this.#runner.run(pass);
-    // If the pass before it fails, nobody waits for this one.
-    made.catch(() => {});
-    if (pass.kind === "scoring" && logits) {
-      const all = this.#callers.get(runs[0].sequence)?.logits;
-      all?.narrow(0, pass.chunks[0].first, logits.shape[0]).copyFrom(logits).dispose();
-    }
-    return [planned, made];
-  }
-
   async #serve(): Promise<void> {
     this.#isServing = true;
-    const queued: Queued[] = [];
     try {
       do {
         // Lets calls that were made together share a pass, and replies and aborts be heard between passes.
         await setImmediate();
-        while (queued.length < this.#mostQueued) {
+        while (!this.#open && this.#queued.length < this.#mostQueued) {
           const planned = this.#scheduler.next();
           if (!planned) break;
-          queued.push(this.#queue(planned));
+          this.#queue(planned);
         }
-        if (queued.length > 0) await this.#settle(queued.shift() as Queued);
-      } while (queued.length > 0 || this.#callers.size > 0);
+        await this.#advance();
+      } while (this.#open || this.#queued.length > 0 || this.#callers.size > 0);
     } catch (error) {
       this.#fail(error);
     } finally {
@@ -162,11 +162,41 @@ export class BatchingEngine implements Engine {
     }
   }
 
-  async #settle([planned, reading]: Queued): Promise<void> {
-    const made = await reading;
-    for (const sequence of this.#scheduler.settle(planned, made)) {
+  #queue(planned: Planned): void {
+    const { pass, runs } = planned;
+    this.#channel?.send(pass);
+    if (pass.kind === "step" && pass.isMasked) {
+      this.#open = { planned, step: this.#runner.open(pass) };
+      this.#channel?.pauseHeartbeat();
+      return;
+    }
+    const takeLogits: TakeLogits = (n, first, logits) => {
+      const all = this.#callers.get(runs[n].sequence)?.logits;
+      if (pass.kind === "prefill") all?.narrow(0, pass.chunks[n].first + first, logits.shape[0]).copyFrom(logits);
+    };
+    const { output } = this.#runner.run(pass, { takeLogits, writeMasks: this.#scheduler.masksOf(planned) });
+    this.#queued.push({ planned, output });
+  }
+
+  /** Waits for the oldest pass and settles it. Finishes the open step, if that is next. */
+  async #advance(): Promise<void> {
+    const oldest = this.#queued.shift();
+    const open = this.#queued.length === 0 ? this.#open : undefined;
+    // One wait for both lets the masks be built before the callers, who are about to get tokens, have the thread.
+    const [output, draftsAt] = await Promise.all([oldest?.output, open?.step.drafts]);
+    for (const sequence of oldest && output ? this.#scheduler.settle(oldest.planned, output) : []) {
+      if (sequence.failure) this.#reject(sequence, sequence.failure.error);
       this.#callers.get(sequence)?.resolve();
       this.#callers.delete(sequence);
     }
+    if (open) this.#finishStep(this.#scheduler.masksOf(open.planned, draftsAt));
+  }
+
+  #finishStep(writeMasks?: WriteMasks): void {
+    if (!this.#open) return;
+    const { planned, step } = this.#open;
+    this.#open = undefined;
+    this.#queued.push({ planned, output: step.finish(writeMasks).output });
+    this.#channel?.resumeHeartbeat();
   }
 }

@@ -17,19 +17,45 @@ export interface Sampling {
   readonly seed: number;
 }
 
+/** What the engine needs of a matcher from `@warpfuse/grammar`. If it throws, its job fails and no other. */
+export interface Matcher {
+  /** Overwrites `mask`, so that bit `id & 31` of word `id >>> 5` says whether `id` may come next. */
+  fillMask(mask: Int32Array): void;
+  /** Moves past a token, or gives false and stays if the token is not allowed. */
+  accept(token: number): boolean;
+  /** Takes back the last `count` accepted tokens. */
+  rollback(count: number): void;
+}
+
+export interface Grammar {
+  /** A matcher at the start of a reply. */
+  matcher(): Matcher;
+}
+
 /** A request as the engine sees it: tokens alone. The prompt and `maxTokens` together fit the context. */
 export interface Job {
   readonly prompt: readonly number[];
+  /** With 0, the prompt is only scored. */
   readonly maxTokens: number;
+  /** No end token is sampled before the reply has this many tokens, unless the grammar allows nothing else. */
+  readonly minTokens?: number | undefined;
   /** Any of these ends the job, and is its last token. */
   readonly endTokens: ReadonlySet<number>;
   readonly sampling: Sampling;
-  /** Jobs share cached prefixes only within one scope. Default: `""`. */
+  /** Finite numbers that are added to the logits of these tokens, ahead of the penalties. */
+  readonly logitBias?: ReadonlyMap<number, number> | undefined;
+  /** Each token is sampled from those that it allows. */
+  readonly grammar?: Grammar | undefined;
+  /** Jobs share cached prefixes only within one scope, and scopes take turns for slots. Default: `""`. */
   readonly cacheScope?: string | undefined;
-  /** Lengths of the prompt's beginnings that later prompts are likely to share. */
-  readonly marks?: readonly number[];
+  /** The jobs of one request, such as its choices, have the same group. A scope's groups take turns for slots. */
+  readonly group?: object | undefined;
+  /** The lengths of the prompt's prefixes that later prompts are likely to share. */
+  readonly snapshotPoints?: readonly number[];
   /** Asks for each token's log probability, with this many of the likeliest tokens at its place. */
   readonly logprobs?: number | undefined;
+  /** Asks the same for the prompt's tokens. Such a prompt is computed whole, whatever the prefix cache has. */
+  readonly promptLogprobs?: number | undefined;
   readonly signal?: AbortSignal;
 }
 
@@ -45,11 +71,13 @@ export interface TokenLogprob {
 export interface Progress {
   readonly tokens: readonly number[];
   readonly logprobs?: readonly TokenLogprob[] | undefined;
-  /** Those of the prompt that the prefix cache had. */
+  /** In a job's first progress, if it asked: for each token of the prompt but the first. */
+  readonly promptLogprobs?: readonly TokenLogprob[] | undefined;
+  /** How many of the prompt's tokens the prefix cache had. */
   readonly cachedTokens: number;
 }
 
-/** Takes each pass's tokens, the prefill's first. To end the job, it returns how many of them it kept. */
+/** Takes each pass's tokens, beginning with the prefill's. To end the job, it returns how many of them it kept. */
 export type TakeTokens = (progress: Progress) => number | undefined;
 
 export interface Load {

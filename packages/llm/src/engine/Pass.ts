@@ -3,7 +3,7 @@ import type { Chunk } from "../models/Batch.ts";
 import type { Snapshot } from "../models/Cache.ts";
 import type { Sampling, TokenLogprob } from "./Engine.ts";
 
-/** The device ends a sequence at this many end tokens by itself. Any others are left to the host. */
+/** The device knows this many of a sequence's end tokens, and stops the sequence at them. The host sees any others. */
 export const DEVICE_END_TOKENS = 8;
 
 /** A sequence that gets new tokens in a pass. */
@@ -14,6 +14,8 @@ export interface Row {
   readonly limit: number;
   readonly endTokens: readonly number[];
   readonly sampling: Sampling;
+  /** Whether its slot holds a logit bias. */
+  readonly isBiased?: boolean;
   readonly logprobs?: number | undefined;
 }
 
@@ -26,37 +28,54 @@ export interface Start {
   readonly copy?: readonly [from: number, to: number] | undefined;
 }
 
-/** The last chunk of a prompt gives its first token. */
-export interface Ending extends Row {
+/** The row of a sequence's first token, with what the sampler keeps in its slot from then on. */
+export interface FirstRow extends Row {
   /** For a sequence with penalties. */
   readonly history?: { readonly prompt: readonly number[]; readonly generated: readonly number[] } | undefined;
+  readonly logitBias?: ReadonlyMap<number, number> | undefined;
 }
 
 export interface PromptChunk extends Chunk {
-  /** The prompt's token after these, which the draft head reads. */
+  /** The prompt's token after these, if it has one. */
   readonly next?: number | undefined;
-  readonly ending?: Ending | undefined;
+  /** Set in a prompt's last chunk, if a reply follows. */
+  readonly firstRow?: FirstRow | undefined;
+  /** Asks for the log probability of the token after each of these, with this many of the likeliest. */
+  readonly promptLogprobs?: number | undefined;
+  /** Asks for the logits after each of these. */
+  readonly wantsLogits?: boolean;
 }
 
 export interface Prefill {
-  /** Scoring gives the logits of every row, and no tokens. */
-  readonly kind: "prefill" | "scoring";
+  readonly kind: "prefill";
   /** In order: a later one may write over what an earlier one read. */
   readonly starts: readonly Start[];
   readonly chunks: readonly PromptChunk[];
+  /** Whether token masks constrain any of its first tokens. */
+  readonly isMasked?: boolean;
 }
 
 /** Verifies each sequence's drafts, and makes its next ones. */
 export interface Step {
   readonly kind: "step";
   readonly rows: readonly Row[];
+  /** Whether token masks constrain any of its rows. */
+  readonly isMasked?: boolean;
 }
 
 export type Pass = Prefill | Step;
 
-/** What a pass gives back: for each sequence that gets tokens a row of them, padded with -1. */
-export interface Made {
+/** Fills a pass's token masks. `maskAt` gives the words for one row of logits; the other rows stay unconstrained. */
+export type WriteMasks = (maskAt: (row: number) => Int32Array) => void;
+
+/** The drafts that the sequence in a slot brings to its next step. */
+export type DraftsAt = (slot: number) => readonly number[];
+
+export interface PassOutput {
+  /** A row of new tokens for each of the pass's `rows` or first rows, padded with -1. */
   readonly tokens: ArrayLike<number>;
-  /** If any sequence asked: that of the token at an index, with `top` others. */
-  readonly logprobAt?: (index: number, top: number) => TokenLogprob;
+  /** If any sequence asked: the log probability of `tokens[index]`, with the `top` likeliest at its place. */
+  readonly logprobAt?: ((index: number, top: number) => TokenLogprob) | undefined;
+  /** By chunk. Those that did not ask have none. */
+  readonly promptLogprobs?: readonly (readonly TokenLogprob[])[];
 }

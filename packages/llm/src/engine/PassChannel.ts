@@ -3,13 +3,15 @@ import type { Tensor } from "@warpfuse/core";
 import type { RankGroup } from "../models/shard.ts";
 import type { Pass } from "./Pass.ts";
 
-type Message = Pass | "idle" | "end";
+type Message = Pass | "heartbeat" | "end";
 
-/** Every rank must know a broadcast's size beforehand. So a first frame has the length, and a second any rest. */
-const [FRAME_BYTES, HEADER_BYTES] = [16_384, 4];
+/** Every rank must know a broadcast's size beforehand. So a message's first frame has this one, and any rest follows. */
+const FRAME_BYTES = 16_384;
+/** The message's length, at the start of its first frame. */
+const HEADER_BYTES = 4;
 
-/** While there is no work, this keeps the others' waits short of their time limit, and shows a lost rank to rank 0. */
-const IDLE_MILLISECONDS = 1000;
+/** While there is no work, a heartbeat keeps the others' waits from timing out, and shows a lost rank to rank 0. */
+const HEARTBEAT_MILLISECONDS = 1000;
 
 /** Carries rank 0's passes to the other ranks. */
 export class PassChannel {
@@ -17,12 +19,16 @@ export class PassChannel {
   readonly #ranks: RankGroup;
   readonly #onLost: (error: unknown) => void;
   readonly #timer: NodeJS.Timeout | undefined;
+  #isPaused = false;
 
   constructor(ranks: RankGroup, onLost: (error: unknown) => void) {
     this.isLeader = ranks.rank === 0;
     this.#ranks = ranks;
     this.#onLost = onLost;
-    this.#timer = this.isLeader ? setInterval(() => this.#signal("idle"), IDLE_MILLISECONDS).unref() : undefined;
+    const beat = (): void => {
+      if (!this.#isPaused) void this.#signal("heartbeat");
+    };
+    this.#timer = this.isLeader ? setInterval(beat, HEARTBEAT_MILLISECONDS).unref() : undefined;
   }
 
   send(message: Message): void {
@@ -43,17 +49,26 @@ export class PassChannel {
       const frames = length > FRAME_BYTES ? [first, await this.#receive(length - FRAME_BYTES)] : [first];
       const message: Message = deserialize(Buffer.concat(frames).subarray(HEADER_BYTES, length));
       if (message === "end") return;
-      if (message !== "idle") yield message;
+      if (message !== "heartbeat") yield message;
     }
   }
 
   /** Lets the other ranks go. */
   close(): void {
     if (this.isLeader) void this.#signal("end");
-    this.fallSilent();
+    this.stopHeartbeat();
   }
 
-  fallSilent(): void {
+  /** For as long as a pass is only partly queued: the other ranks expect its remaining collectives first. */
+  pauseHeartbeat(): void {
+    this.#isPaused = true;
+  }
+
+  resumeHeartbeat(): void {
+    this.#isPaused = false;
+  }
+
+  stopHeartbeat(): void {
     clearInterval(this.#timer);
   }
 

@@ -7,6 +7,8 @@ import { DEVICE_END_TOKENS, type Row } from "./Pass.ts";
 /** One row for each sequence of a pass. A row of padding has the slot -1. */
 export interface Requests {
   readonly slots: Tensor<"int32">;
+  /** The slot again, or -1 for a sequence without a logit bias. */
+  readonly biasRows: Tensor<"int32">;
   readonly limits: Tensor<"int32">;
   readonly endTokens: Tensor<"int32">;
   readonly settings: Tensor<"float32">;
@@ -23,11 +25,13 @@ function padded(values: readonly number[], length: number): number[] {
 /** What the device knows of a pass's rows, at addresses that the graphs keep. Only what has changed is uploaded. */
 export class RequestTable implements Disposable {
   readonly #tensors: Requests;
-  #written: { pages?: unknown; others?: unknown } = {};
+  /** What the last call wrote: the page table, which changes often, and all the rest. */
+  #written: { pages?: unknown; rest?: unknown } = {};
 
   constructor(device: Device, rows: number, pages: number) {
     this.#tensors = scope(() => ({
       slots: device.empty([rows], "int32").fill(-1),
+      biasRows: device.empty([rows], "int32").fill(-1),
       limits: device.zeros([rows], "int32"),
       endTokens: device.zeros([rows, DEVICE_END_TOKENS], "int32"),
       settings: device.tensor(Array(rows).fill(GREEDY).flat(), [rows, GREEDY.length], "float32"),
@@ -41,31 +45,37 @@ export class RequestTable implements Disposable {
     return mapTensors({ ...this.#tensors }, (it) => it.narrow(0, 0, count)) as unknown as Requests;
   }
 
-  /** Writes `rows`, and padding up to `count`. Entries behind a row's own pages are never read. */
+  /** Writes `rows`, and padding up to `count`. */
   write(rows: readonly Row[], count: number): void {
-    const [pages, others] = [rows.map((it) => it.pages), [count, rows.map(({ pages, ...rest }) => rest)]];
+    const pages = rows.map((row) => row.pages);
+    const rest = { count, rows: rows.map(({ pages, ...row }) => row) };
     scope(() => {
-      const { limits, endTokens, settings, seeds, pageTable } = this.first(rows.length);
-      if (!isDeepStrictEqual(pages, this.#written.pages)) {
-        const most = Math.max(...pages.map(({ length }) => length));
-        pageTable.narrow(1, 0, most).write(pages.flatMap((it) => padded(it, most)));
-      }
-      if (isDeepStrictEqual(others, this.#written.others)) return;
-      this.#tensors.slots.narrow(0, 0, count).write(
-        padded(
-          rows.map(({ slot }) => slot),
-          count,
-        ),
-      );
-      limits.write(rows.map(({ limit }) => limit));
-      endTokens.write(rows.flatMap((it) => padded(it.endTokens, DEVICE_END_TOKENS)));
-      settings.write(rows.flatMap(({ sampling: { seed, ...rest } }) => samplingSettings(rest)));
-      seeds.write(rows.map(({ sampling }) => sampling.seed));
+      if (!isDeepStrictEqual(pages, this.#written.pages)) this.#writePages(pages);
+      if (!isDeepStrictEqual(rest, this.#written.rest)) this.#writeRest(rows, count);
     });
-    this.#written = { pages, others };
+    this.#written = { pages, rest };
   }
 
   [Symbol.dispose](): void {
     disposeAll({ ...this.#tensors });
+  }
+
+  /** Entries behind a row's own pages are never read. */
+  #writePages(pages: readonly (readonly number[])[]): void {
+    const most = Math.max(...pages.map(({ length }) => length));
+    const used = this.#tensors.pageTable.narrow(0, 0, pages.length).narrow(1, 0, most);
+    used.write(pages.flatMap((it) => padded(it, most)));
+  }
+
+  #writeRest(rows: readonly Row[], count: number): void {
+    const withPadding = Array.from({ length: count }, (_, n) => rows.at(n));
+    const { slots, biasRows } = this.first(count);
+    slots.write(withPadding.map((row) => row?.slot ?? -1));
+    biasRows.write(withPadding.map((row) => (row?.isBiased ? row.slot : -1)));
+    const { limits, endTokens, settings, seeds } = this.first(rows.length);
+    limits.write(rows.map(({ limit }) => limit));
+    endTokens.write(rows.flatMap((row) => padded(row.endTokens, DEVICE_END_TOKENS)));
+    settings.write(rows.flatMap(({ sampling: { seed, ...rest } }) => samplingSettings(rest)));
+    seeds.write(rows.map(({ sampling }) => sampling.seed));
   }
 }

@@ -1,38 +1,46 @@
-import { type Arena, type Device, type Graph, padToBucket, scope, type Tensor } from "@warpfuse/core";
-import { ceilDiv, disposeAll } from "@warpfuse/core/kit";
-import { PAGE_SIZE } from "../models/Cache.ts";
-import { DRAFTS, type Machine, prefill, type Stepped, score, step } from "./Machine.ts";
-import type { Made, Pass } from "./Pass.ts";
-import { RequestTable } from "./RequestTable.ts";
-import { readBack } from "./readBack.ts";
-import type { Capacity } from "./Scheduler.ts";
+import { type Arena, type Device, type Graph, padToBucket, type Tensor } from "@warpfuse/core";
+import { disposeAll } from "@warpfuse/core/kit";
+import type { NewTokens } from "./chooseTokens.ts";
+import type { TokenLogprob } from "./Engine.ts";
+import type { Capacity } from "./fitCapacity.ts";
+import { createMachine, disposeMachine, type Machine, type ModelParts } from "./Machine.ts";
+import type { DraftsAt, Pass, PassOutput, Prefill, Step, WriteMasks } from "./Pass.ts";
+import { followingIds, prefill, type TakeLogits } from "./prefill.ts";
+import { readDrafts, readPromptLogprobs, readTokens } from "./readBack.ts";
+import { forwardHalf, samplingHalf, step } from "./step.ts";
 
-export interface PassResult {
-  /** It settles when the tokens are known, and without any when the pass is done. */
-  readonly made: Promise<Made>;
-  /** Of a scoring or a step, for each of its rows. They are the runner's, until its next pass. */
+export interface PassHooks {
+  /** For a masked prefill, on rank 0. */
+  readonly writeMasks?: WriteMasks;
+  /** For the chunks that want logits. */
+  readonly takeLogits?: TakeLogits;
+}
+
+export interface QueuedPass {
+  /** It settles when the tokens are known, and for a pass without any when the pass is done. */
+  readonly output: Promise<PassOutput>;
+  /** Of a step, for each of its rows. They are the runner's, until its next pass. */
   readonly logits?: Tensor<"float32">;
 }
 
-/** The batch sizes that have a graph. A padded row costs no traffic for states or keys, only its share of the products. */
+/** A masked step whose forward pass is queued. It must be finished before any other pass is run. */
+export interface OpenStep {
+  /** Settles when the passes before the step are done, which is when its forward pass begins. */
+  readonly drafts: Promise<DraftsAt>;
+  finish(writeMasks?: WriteMasks): QueuedPass;
+}
+
+/** The batch sizes that have a graph. A padded row reads no states or keys, and costs only its share of the GEMMs. */
 function bucketsUpTo(most: number): number[] {
   const buckets = [1, 2, 3, 4, 6, 8, 12, 16];
   for (let size = 24; size < most; size += size < 64 ? 8 : 32) buckets.push(size);
   return [...buckets.filter((it) => it < most), most];
 }
 
-function lastingTensors(device: Device, vocabulary: number, { slots, requests, drafts }: Capacity) {
-  const every = (rows: number): Tensor<"int32"> =>
-    device.tensor(
-      Array.from({ length: requests + 1 }, (_, n) => n * rows),
-      [requests + 1],
-      "int32",
-    );
-  return {
-    cursors: device.zeros([slots, DRAFTS + drafts], "int32"),
-    counts: device.zeros([slots, vocabulary], "int32"),
-    bounds: { single: every(1), step: every(drafts + 1) },
-  };
+/** For a promise that nobody waits for once something before it has failed, which is reported in its place. */
+function mayBeAbandoned<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
 }
 
 /** Queues passes on the device. A step replays the graph of its batch size; all graphs share one arena. */
@@ -42,26 +50,21 @@ export class Runner implements Disposable {
   readonly device: Device;
   readonly #buckets: readonly number[];
   readonly #arena: Arena;
-  readonly #graphs = new Map<number, Graph<Stepped>>();
-  #scored: Tensor<"float32"> | undefined;
+  readonly #stepGraphs = new Map<number, Graph<NewTokens>>();
+  /** The halves of masked steps. They are captured on first use, so a model that never needs them loads no slower. */
+  readonly #forwardGraphs = new Map<number, Graph<void>>();
+  readonly #samplingGraphs = new Map<number, Graph<NewTokens>>();
   #owned: readonly Disposable[] = [];
 
   /** Once made, it owns `owned`: whatever holds the memory of the model and the cache. */
-  constructor(parts: Pick<Machine, "model" | "draftHead" | "cache">, capacity: Capacity, owned: readonly Disposable[]) {
-    const { embeddings, config } = parts.model;
+  constructor(parts: ModelParts, capacity: Capacity, owned: readonly Disposable[]) {
     this.capacity = capacity;
-    this.device = embeddings.device as Device;
+    this.device = parts.model.embeddings.device as Device;
     this.#buckets = bucketsUpTo(capacity.requests);
     this.#arena = this.device.arena();
-    const tensors = scope(() => lastingTensors(this.device, config.vocabulary, capacity));
-    const pages = ceilDiv(capacity.maxContext + capacity.drafts, PAGE_SIZE);
-    this.machine = { ...parts, ...tensors, table: new RequestTable(this.device, capacity.requests, pages) };
+    this.machine = createMachine(parts, capacity);
     try {
-      // A step of padding loads the kernels, which a capture does not allow. The CPU records a graph when it needs it.
-      for (const size of this.device.kind === "cuda" ? this.#buckets.toReversed() : []) {
-        disposeAll({ ...step(this.machine, size) });
-        this.#graphFor(size);
-      }
+      if (this.device.kind === "cuda") this.#warmUp();
     } catch (error) {
       this[Symbol.dispose]();
       throw error;
@@ -69,35 +72,91 @@ export class Runner implements Disposable {
     this.#owned = owned;
   }
 
-  #graphFor(size: number): Graph<Stepped> {
-    const graph = this.#graphs.get(size) ?? this.device.capture(() => step(this.machine, size), { arena: this.#arena });
-    this.#graphs.set(size, graph);
-    return graph;
+  /** Queues a whole pass. A masked step gets no masks this way, which suits the ranks that take rank 0's tokens. */
+  run(pass: Pass, hooks: PassHooks = {}): QueuedPass {
+    if (pass.kind === "prefill") return { output: this.#prefill(pass, hooks) };
+    if (pass.isMasked) return this.open(pass).finish();
+    return this.#replay(this.#graph(this.#stepGraphs, step, this.#writeRows(pass)), pass);
   }
 
-  run(pass: Pass): PassResult {
-    this.#scored?.dispose();
-    let [made, logits]: Partial<[PassResult["made"], PassResult["logits"]]> = [];
-    const read = (stepped: Stepped): void => {
-      made = readBack(stepped, pass.kind === "step" ? pass.rows : pass.chunks.flatMap((it) => it.ending ?? []));
-      // If the rest of the pass throws, nobody waits for it.
-      made.catch(() => {});
+  /** Queues the first half of a masked step. */
+  open(pass: Step): OpenStep {
+    const size = this.#writeRows(pass);
+    const forward = this.#graph(this.#forwardGraphs, forwardHalf, size);
+    const sampling = this.#graph(this.#samplingGraphs, samplingHalf, size);
+    const drafts = mayBeAbandoned(readDrafts(this.machine.cursors));
+    forward.replay();
+    return {
+      drafts,
+      finish: (writeMasks) => {
+        if (writeMasks) this.machine.masks.write(writeMasks);
+        return this.#replay(sampling, pass);
+      },
     };
-    if (pass.kind === "step") {
-      const size = padToBucket(pass.rows.length, this.#buckets);
-      this.machine.table.write(pass.rows, size);
-      const stepped = this.#graphFor(size).replay();
-      read(stepped);
-      logits = stepped.logits;
-    } else if (pass.kind === "scoring") logits = this.#scored = score(this.machine, pass);
-    else prefill(this.machine, pass, read);
-    return { made: made ?? this.device.currentStream.synchronize().then(() => ({ tokens: [] })), logits };
   }
 
   [Symbol.dispose](): void {
-    const { table, cursors, counts, bounds } = this.machine;
-    const graphs = [...this.#graphs.values()].flatMap((it) => [it, it.result.tokens, it.result.logits]);
-    const tensors = [cursors, counts, bounds.single, bounds.step, this.#scored];
-    for (const it of [...graphs, this.#arena, table, ...tensors, ...this.#owned]) it?.[Symbol.dispose]();
+    for (const graph of [...this.#stepGraphs.values(), ...this.#samplingGraphs.values()]) {
+      graph.dispose();
+      disposeAll({ ...graph.result });
+    }
+    for (const graph of this.#forwardGraphs.values()) graph.dispose();
+    this.#arena.dispose();
+    disposeMachine(this.machine);
+    for (const it of this.#owned) it[Symbol.dispose]();
+  }
+
+  /** Steps of nothing but padding load the kernels, which cannot be done during a capture. */
+  #warmUp(): void {
+    for (const size of this.#buckets.toReversed()) {
+      disposeAll({ ...step(this.machine, size) });
+      this.#graph(this.#stepGraphs, step, size);
+    }
+    forwardHalf(this.machine, 1);
+    disposeAll({ ...samplingHalf(this.machine, 1) });
+  }
+
+  #graph<T>(graphs: Map<number, Graph<T>>, work: (machine: Machine, size: number) => T, size: number): Graph<T> {
+    const graph = graphs.get(size) ?? this.device.capture(() => work(this.machine, size), { arena: this.#arena });
+    graphs.set(size, graph);
+    return graph;
+  }
+
+  /** Gives the batch size, with its padding. */
+  #writeRows({ rows }: Step): number {
+    const size = padToBucket(rows.length, this.#buckets);
+    this.machine.table.write(rows, size);
+    return size;
+  }
+
+  #replay(graph: Graph<NewTokens>, { rows }: Step): QueuedPass {
+    const result = graph.replay();
+    return { output: mayBeAbandoned(readTokens(result, rows)), logits: result.logits };
+  }
+
+  #prefill(pass: Prefill, { writeMasks, takeLogits }: PassHooks): Promise<PassOutput> {
+    const { chunks } = pass;
+    const slices = chunks.map((): Promise<TokenLogprob[]>[] => []);
+    let firstTokens: Promise<PassOutput> | undefined;
+    prefill(this.machine, pass, {
+      scoredRows: this.capacity.rows.scored,
+      writeMasks,
+      takeLogits(n, first, logits) {
+        const { wantsLogits, promptLogprobs: top } = chunks[n];
+        if (wantsLogits) takeLogits?.(n, first, logits);
+        if (top === undefined) return;
+        const ids = followingIds(chunks[n], -1).slice(first, first + logits.shape[0]);
+        slices[n].push(mayBeAbandoned(readPromptLogprobs(logits, ids, top)));
+      },
+      takeTokens(tokens) {
+        const rows = chunks.flatMap(({ firstRow }) => firstRow ?? []);
+        firstTokens = mayBeAbandoned(readTokens(tokens, rows));
+      },
+    });
+    const tokens = firstTokens ?? this.device.currentStream.synchronize().then(() => ({ tokens: [] }));
+    const scores = slices.map(async (parts) => (await Promise.all(parts)).flat());
+    return mayBeAbandoned(
+      Promise.all([tokens, ...scores]).then(([output, ...promptLogprobs]) => ({ ...output, promptLogprobs })),
+    );
   }
 }

@@ -1,9 +1,8 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { ceilDiv, showBytes } from "@warpfuse/core/kit";
 import type { Room } from "@warpfuse/layers";
-import { cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
+import { type CacheSizes, cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
-import type { Capacity } from "./Scheduler.ts";
 
 export interface CapacityOptions {
   /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
@@ -16,13 +15,33 @@ export interface CapacityOptions {
   readonly prefixCache?: boolean;
 }
 
+/** How much the engine can hold and run at once. The pages are enough for the longest sequence and its drafts. */
+export interface Capacity extends CacheSizes {
+  readonly maxContext: number;
+  /** The most sequences that run at once. */
+  readonly requests: number;
+  readonly isRecurrent: boolean;
+  readonly hasPrefixCache: boolean;
+  readonly rows: {
+    /** The most rows of a prefill while others wait for their next token. */
+    readonly shared: number;
+    /** The most while none does. */
+    readonly alone: number;
+    /** The most rows of a prompt whose logits exist at once. */
+    readonly scored: number;
+  };
+}
+
 /** Longer prefills are 4% faster, but hold up the replies that are under way, and need more room for activations. */
 const ROWS = { shared: 2048, alone: 8192, scored: 512 };
 
-/** Slots take at most this share of the cache. Without a budget, it has no more pages than this many tokens a slot. */
-const [SLOTS_SHARE, USUAL_TOKENS] = [0.4, 8192];
+/** Slots take at most this share of the cache. */
+const SLOTS_SHARE = 0.4;
 
-/** Generously, the activations of one layer. */
+/** Without `cacheBytes`, the cache has pages for this many tokens a slot, or for the longest sequence if that is more. */
+const USUAL_TOKENS = 8192;
+
+/** An upper bound on the activations of one layer. */
 function activationBytes({ width, mlpWidth }: DecoderConfig, rows: number): number {
   return 2 * rows * (24 * width + 4 * mlpWidth);
 }
@@ -48,7 +67,9 @@ export function fitCapacity(
   const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * maxRequests * (drafts + 1));
   const fixed = weightBytes + activationBytes(config, rows.alone) + logitBytes;
   const { page, slot: states } = cacheBytes(config, drafts);
-  const [slot, place] = [states + 4 * config.vocabulary, `${room.name} has room for ${showBytes(room.bytes)}`];
+  // A slot also has a token count and a logit bias for each token.
+  const slot = states + 8 * config.vocabulary;
+  const place = `${room.name} has room for ${showBytes(room.bytes)}`;
   const least = slot + page;
   if (fixed + least > room.bytes) {
     const needs = `it needs ${showBytes(fixed + least)}, of which ${showBytes(weightBytes)} are weights`;

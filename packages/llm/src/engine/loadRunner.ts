@@ -39,8 +39,9 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
   using own = ranks.device.tensor([room.bytes, crc32(JSON.stringify(setup))], [1, 2], "float64");
   using gathered = ranks.allGather(own);
   const all = [...(await gathered.toArray())];
-  const [rooms, sums] = [0, 1].map((column) => all.filter((_, i) => i % 2 === column));
-  const odd = sums.findIndex((it) => it !== sums[0]);
+  const rooms = all.filter((_, i) => i % 2 === 0);
+  const checksums = all.filter((_, i) => i % 2 === 1);
+  const odd = checksums.findIndex((it) => it !== checksums[0]);
   if (odd >= 0) throw new WarpfuseError("ERR_ARGUMENT", `rank ${odd} has another config or other options than rank 0`);
   return { ...room, bytes: Math.min(...rooms) };
 }
@@ -51,7 +52,8 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     options;
   const { onProgress, signal } = options;
   const ranks = communicator && communicator.size > 1 ? communicator : undefined;
-  const [shard, drafts] = [shardOf(whole, ranks), draftsFor(whole, source, options.drafts)];
+  const shard = shardOf(whole, ranks);
+  const drafts = draftsFor(whole, source, options.drafts);
   const config = shardedConfig(whole, shard);
   const table = weightTable(whole, { names: [...source.headers.keys()], hasDrafts: drafts > 0, shard });
   const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
@@ -75,7 +77,7 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     const draftHead = draft && { ...draft, head: draftsInFloat ? head : cheapHead() };
     const angles = config.attention.frequencies;
     const frequencies = own(device.tensor(angles, [angles.length], "float32"));
-    // The blocks that tensors passed through have sizes that nothing will ask for again.
+    // Loading left free blocks in the allocator, of sizes that nothing will ask for again.
     device.trim();
     const cache = own(new Cache(device, config, capacity));
     const model = { ...weights, config, shard, ranks, head, frequencies };

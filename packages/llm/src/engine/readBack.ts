@@ -1,28 +1,51 @@
-import { scope } from "@warpfuse/core";
+// Each function here queues its reads before it returns, so later work may write over the tensors.
+import { scope, type Tensor } from "@warpfuse/core";
 import { logProbabilities } from "@warpfuse/ops";
-import type { Stepped } from "./Machine.ts";
-import type { Made, Row } from "./Pass.ts";
+import { uploadIndices } from "../models/Batch.ts";
+import type { NewTokens } from "./chooseTokens.ts";
+import type { TokenLogprob } from "./Engine.ts";
+import { CURSOR, type Indices } from "./Machine.ts";
+import type { DraftsAt, PassOutput, Row } from "./Pass.ts";
 
-/** Queues the reads of a pass's results at once, so that the next pass may write over them. */
-export async function readBack({ tokens, logits }: Stepped, rows: readonly Row[]): Promise<Made> {
-  const most = Math.max(...rows.map(({ logprobs = -1 }) => logprobs));
-  if (most < 0) return { tokens: await tokens.toArray() };
-  const top = Math.min(most, logits.shape[1]);
+type LogprobAt = NonNullable<PassOutput["logprobAt"]>;
+
+async function readLogprobs(logits: Tensor<"float32">, tokens: Indices, mostTop: number): Promise<LogprobAt> {
+  const top = Math.min(mostTop, logits.shape[1]);
   const reads: Promise<ArrayLike<number>>[] = [];
   scope(() => {
     const { chosen, ids, values } = logProbabilities({ logits, tokens: tokens.reshape([-1]) }, { top });
     reads.push(...[tokens, chosen, ids, values].map((it) => it.toArray()));
   });
-  const [made, chosen, ids, values] = await Promise.all(reads);
-  return {
-    tokens: made,
-    logprobAt: (index, count) => ({
-      id: made[index],
-      logprob: chosen[index],
-      top: Array.from({ length: Math.min(count, top) }, (_, k) => ({
-        id: ids[index * top + k],
-        logprob: values[index * top + k],
-      })),
-    }),
-  };
+  const [chosenIds, chosen, ids, values] = await Promise.all(reads);
+  return (index, count) => ({
+    id: chosenIds[index],
+    logprob: chosen[index],
+    top: Array.from({ length: Math.min(count, top) }, (_, k) => ({
+      id: ids[index * top + k],
+      logprob: values[index * top + k],
+    })),
+  });
+}
+
+export async function readTokens({ tokens, logits }: NewTokens, rows: readonly Row[]): Promise<PassOutput> {
+  const mostTop = Math.max(...rows.map(({ logprobs = -1 }) => logprobs));
+  const logprobs = mostTop < 0 ? undefined : readLogprobs(logits, tokens, mostTop);
+  const [ids, logprobAt] = await Promise.all([tokens.toArray(), logprobs]);
+  return { tokens: ids, logprobAt };
+}
+
+/** The log probability of each of `ids` in its row of logits. A last id of -1 is left out. Use it in a scope. */
+export async function readPromptLogprobs(
+  logits: Tensor<"float32">,
+  ids: readonly number[],
+  top: number,
+): Promise<TokenLogprob[]> {
+  const logprobAt = await readLogprobs(logits, uploadIndices(logits.device, ids), top);
+  return ids.filter((id) => id >= 0).map((_, index) => logprobAt(index, top));
+}
+
+export async function readDrafts(cursors: Indices): Promise<DraftsAt> {
+  const [, columns] = cursors.shape;
+  const values = await cursors.toArray();
+  return (slot) => [...values.subarray(slot * columns + CURSOR.drafts, (slot + 1) * columns)];
 }

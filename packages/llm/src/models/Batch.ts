@@ -4,7 +4,7 @@ import { PAGE_SIZE } from "./Cache.ts";
 
 type Indices = Tensor<"int32">;
 
-/** The T new tokens of B sequences, packed one after another, all on the device. Only a prefill can keep states. */
+/** The T new tokens of B sequences, packed one after another, all on the device. Only a prefill can save snapshots. */
 export interface Batch extends Keeping<Indices> {
   /** `[T]` */
   readonly ids: Indices;
@@ -31,13 +31,17 @@ export interface Chunk {
   readonly first: number;
   readonly pages: readonly number[];
   readonly slot: number;
-  /** The recurrent state after the sequence's first `length` tokens, the last of them one of these, also goes to `slot`. */
+  /** Saves the recurrent state after the sequence's first `length` tokens in `slot`. That point lies in this chunk. */
   readonly keep?: { readonly length: number; readonly slot: number } | undefined;
+}
+
+export function uploadIndices(device: Tensor["device"], values: readonly number[]): Indices {
+  return device.tensor(values, [values.length], "int32");
 }
 
 /** Uploads the batch that prefills `chunks`. Use it in a scope. */
 export function packBatch(device: Tensor["device"], chunks: readonly Chunk[]): Batch {
-  const list = (values: readonly number[]): Indices => device.tensor(values, [values.length], "int32");
+  const list = (values: readonly number[]): Indices => uploadIndices(device, values);
   const eachToken = (value: (position: number, chunk: Chunk) => number): Indices =>
     list(chunks.flatMap((chunk) => chunk.ids.map((_, i) => value(chunk.first + i, chunk))));
   const bounds = [0];

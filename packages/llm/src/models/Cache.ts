@@ -1,12 +1,15 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { ceilDiv, retain } from "@warpfuse/core/kit";
-import type { GdnState } from "@warpfuse/gdn-verify";
+import { itemBytes, product, retain } from "@warpfuse/core/kit";
+import { draftLogShape, type GdnState } from "@warpfuse/gdn-verify";
 import { createGdnPool, type GdnPool } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
 export const PAGE_SIZE = 64;
 
-/** So a state is stored in about every second step. */
+/**
+ * How many steps' tokens the log of a recurrent state has room for. The state is written back only when the log could
+ * not take another step, so a longer log saves memory traffic and costs arithmetic.
+ */
 const LOG_STEPS = 2;
 
 /** One attention layer's keys and values, each `[pages, PAGE_SIZE, kvHeads, headSize]`. */
@@ -15,7 +18,7 @@ export interface KvPages {
   readonly vCache: Tensor<"bfloat16">;
 }
 
-/** One Gated DeltaNet layer's part of a deferred pool. */
+/** One Gated DeltaNet layer's convolution windows, recurrent states and draft logs, by slot. */
 export interface States {
   readonly conv: Tensor<"float32">;
   readonly state: GdnState;
@@ -42,12 +45,16 @@ function layerCounts({ layers }: DecoderConfig, drafts: number): { attending: nu
 
 /** What a cache takes over all layers, for each page and for each slot. */
 export function cacheBytes(config: DecoderConfig, drafts: number): { page: number; slot: number } {
-  const [{ attention, deltaNet }, { attending, recurrent }] = [config, layerCounts(config, drafts)];
+  const { attention, deltaNet } = config;
+  const { attending, recurrent } = layerCounts(config, drafts);
   const { heads, keySize, valueSize, channels, taps } = deltaNet;
-  const log = LOG_STEPS * (drafts + 1) * ceilDiv(valueSize, 64) * (keySize + 72);
+  const stateShape = [1, heads, keySize, valueSize];
+  const log = product(draftLogShape(stateShape, drafts + 1, LOG_STEPS));
+  const convWindow = channels * (taps - 1 + drafts);
+  const keysAndValues = 2 * PAGE_SIZE * attention.kvHeads * attention.headSize;
   return {
-    page: attending * 2 * PAGE_SIZE * attention.kvHeads * attention.headSize * 2,
-    slot: recurrent * (heads * (keySize * valueSize + log) + channels * (taps - 1 + drafts)) * 4,
+    page: attending * keysAndValues * itemBytes("bfloat16"),
+    slot: recurrent * (product(stateShape) + log + convWindow) * itemBytes("float32"),
   };
 }
 
@@ -62,7 +69,8 @@ export class Cache implements Disposable {
   readonly #pool: GdnPool | undefined;
 
   constructor(device: Device, config: DecoderConfig, { pages, slots, drafts }: CacheSizes) {
-    const [{ attention, deltaNet }, { attending, recurrent }] = [config, layerCounts(config, drafts)];
+    const { attention, deltaNet } = config;
+    const { attending, recurrent } = layerCounts(config, drafts);
     const { heads, channels } = deltaNet;
     // Attention reads no row that was not written, so pages are left as they come.
     using all = device.empty([2 * attending, pages, PAGE_SIZE, attention.kvHeads, attention.headSize], "bfloat16");
@@ -98,12 +106,14 @@ export class Cache implements Disposable {
       for (const it of from.slot === slot ? [] : [pool.conv, pool.state, pool.log as Tensor]) {
         it.select(0, slot).copyFrom(it.select(0, from.slot));
       }
-      const [slots, accepted] = [slot, from.accepted].map((it) => pool.state.device.tensor([it], [1], "int32"));
+      const { device } = pool.state;
+      const slots = device.tensor([slot], [1], "int32");
+      const accepted = device.tensor([from.accepted], [1], "int32");
       pool.commit({ slots, accepted });
     });
   }
 
-  /** Makes a slot ready for the state that a prefill keeps. */
+  /** Makes a slot ready for the snapshot that a prefill saves. */
   clearLog(slot: number): void {
     this.#pool?.log?.select(0, slot).fill(0).dispose();
   }

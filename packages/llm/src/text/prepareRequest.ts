@@ -161,7 +161,9 @@ export async function prepareRequest(request: unknown, context: RequestContext):
     endTokens: new Set([...(fields.ignoreEos ? [] : defaults.endTokens), ...(fields.stopTokenIds ?? [])]),
     sampling: samplingOf(fields, defaults),
     cacheScope: fields.cacheScope,
-    marks: turnEnds(prompt, defaults.endTokens),
+    // Its choices, and whatever else is aborted with it, count as one request when slots are shared out.
+    group: signal ?? {},
+    snapshotPoints: turnEnds(prompt, defaults.endTokens),
     logprobs: fields.logprobs,
     signal,
   };
