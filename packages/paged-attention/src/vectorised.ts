@@ -1,5 +1,6 @@
 // Attention on the CPU as two vectorised GEMMs for each key head, with a softmax between them.
-import { type Call, type HostTensor, itemBytes } from "@warpfuse/core/kit";
+import type { DType } from "@warpfuse/core";
+import { type Call, type HostTensor, itemBytes, product } from "@warpfuse/core/kit";
 import { type CodedMatrix, simdGemm } from "#gemm-kit";
 import type { Options, rules } from "./contract.ts";
 import { type Sequence, sequencesOf } from "./sequences.ts";
@@ -7,32 +8,48 @@ import { type Sequence, sequencesOf } from "./sequences.ts";
 /** The tokens whose scores are held at once. A band is multiplied only by the keys that its last token sees. */
 const BAND_TOKENS = 64;
 
-function asMatrix({ dtype, shape }: HostTensor, bytes: Uint8Array): CodedMatrix {
-  const depth = shape.at(-1) as number;
-  return { format: dtype as CodedMatrix["format"], bytes, rows: bytes.length / itemBytes(dtype) / depth, depth };
+/** A sequence's keys or values as they are stored, `[keys, Hkv, D]`. A page outside the cache reads as zeros. */
+class CachedRows {
+  readonly #cache: HostTensor;
+  readonly #bytes: Uint8Array<ArrayBuffer>;
+
+  constructor(cache: HostTensor, { pages }: Sequence) {
+    const pageBytes = product(cache.shape.slice(1)) * itemBytes(cache.dtype);
+    this.#cache = cache;
+    this.#bytes = new Uint8Array(pages.length * pageBytes);
+    for (const [i, page] of pages.entries()) {
+      if (page !== undefined) this.#bytes.set(cache.select(0, page).viewBytes(), i * pageBytes);
+    }
+  }
+
+  /** One head's first `keys` rows, `[keys, D]`. */
+  rows(head: number, keys: number): CodedMatrix {
+    const [, , heads, size] = this.#cache.shape;
+    const words = (size * itemBytes(this.#cache.dtype)) / 4;
+    const source = new Int32Array(this.#bytes.buffer);
+    const target = new Int32Array(keys * words);
+    for (let key = 0, to = 0; key < keys; key++) {
+      for (let i = 0, from = (key * heads + head) * words; i < words; i++) target[to++] = source[from + i];
+    }
+    return matrixOf(this.#cache.dtype, target, keys, size);
+  }
+
+  /** The same as `[D, keys]`. */
+  columns(head: number, keys: number): CodedMatrix {
+    const [, , heads, size] = this.#cache.shape;
+    const Codes = itemBytes(this.#cache.dtype) === 2 ? Uint16Array : Uint8Array;
+    const source = new Codes(this.#bytes.buffer);
+    const target = new Codes(size * keys);
+    for (let key = 0; key < keys; key++) {
+      for (let i = 0, from = (key * heads + head) * size; i < size; i++) target[i * keys + key] = source[from + i];
+    }
+    return matrixOf(this.#cache.dtype, target, size, keys);
+  }
 }
 
-/** One head's `[keys, D]`. A page outside the cache reads as zeros. */
-function gatherHead(cache: HostTensor, head: number, { pages, keys }: Sequence): CodedMatrix {
-  const [, pageSize, , size] = cache.shape;
-  const rowBytes = size * itemBytes(cache.dtype);
-  const ofHead = cache.select(2, head);
-  const bytes = new Uint8Array(pages.length * pageSize * rowBytes);
-  for (const [i, page] of pages.entries()) {
-    if (page !== undefined) bytes.set(ofHead.select(0, page).viewBytes(), i * pageSize * rowBytes);
-  }
-  return asMatrix(cache, bytes.subarray(0, keys * rowBytes));
-}
-
-/** The transpose of the first `rows` rows. */
-function transposed({ format, bytes, depth }: CodedMatrix, rows: number): CodedMatrix {
-  const Codes = itemBytes(format as HostTensor["dtype"]) === 2 ? Uint16Array : Uint8Array;
-  const source = new Codes(bytes.buffer as ArrayBuffer);
-  const target = new Codes(rows * depth);
-  for (let row = 0; row < rows; row++) {
-    for (let i = 0; i < depth; i++) target[i * rows + row] = source[row * depth + i];
-  }
-  return { format, bytes: new Uint8Array(target.buffer), rows: depth, depth: rows };
+function matrixOf(dtype: DType, codes: ArrayBufferView, rows: number, depth: number): CodedMatrix {
+  const bytes = new Uint8Array(codes.buffer, codes.byteOffset, codes.byteLength);
+  return { format: dtype as CodedMatrix["format"], bytes, rows, depth };
 }
 
 /** Turns a row's first `seen` scores into their softmax and the rest into zeros. Gives the log of the sum. */
@@ -59,9 +76,9 @@ export function vectorised({ inputs, results, options }: Call<typeof rules, Opti
 
   for (const sequence of sequencesOf(inputs, (name) => inputs[name].read())) {
     const { firstToken, tokens, keys } = sequence;
+    const k = new CachedRows(inputs.kCache, sequence);
+    const v = new CachedRows(inputs.vCache, sequence);
     for (let keyHead = 0; keyHead < keyHeads; keyHead++) {
-      const k = gatherHead(inputs.kCache, keyHead, sequence);
-      const v = gatherHead(inputs.vCache, keyHead, sequence);
       for (let first = Math.max(tokens - keys, 0); first < tokens; first += BAND_TOKENS) {
         const count = Math.min(BAND_TOKENS, tokens - first);
         const seenByFirst = keys - tokens + first + 1;
@@ -71,13 +88,12 @@ export function vectorised({ inputs, results, options }: Call<typeof rules, Opti
         const tokenOf = (row: number): number => firstToken + first + Math.floor(row / group);
         const headOf = (row: number): number => keyHead * group + (row % group);
 
-        const weights = simdGemm(asMatrix(queries, queries.viewBytes()), { ...k, rows: width });
+        const weights = simdGemm(matrixOf(queries.dtype, queries.viewBytes(), rows, size), k.rows(keyHead, width));
         for (let row = 0; row < rows; row++) {
           const scores = weights.subarray(row * width, (row + 1) * width);
           lse[headOf(row) * allTokens + tokenOf(row)] = softmax(scores, seenByFirst + Math.floor(row / group), scale);
         }
-        const bytes = new Uint8Array(weights.buffer);
-        const mixed = simdGemm({ format: "float32", bytes, rows, depth: width }, transposed(v, width));
+        const mixed = simdGemm(matrixOf("float32", weights, rows, width), v.columns(keyHead, width));
         for (let row = 0; row < rows; row++) {
           out.set(mixed.subarray(row * size, (row + 1) * size), (tokenOf(row) * heads + headOf(row)) * size);
         }
