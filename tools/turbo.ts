@@ -21,7 +21,7 @@ export async function build(nvcc: Nvcc | undefined): Promise<void> {
   console.log(
     nvcc
       ? `Building with CUDA ${nvcc.version}. The first time takes a few minutes.`
-      : "Building the CPU reference alone, since there is no GPU. With nvcc 13, `npm run build` adds the CUDA code.",
+      : "Building the CPU path alone, since there is no GPU. With nvcc 13, `npm run build` adds the CUDA code.",
   );
   const child = spawn("turbo", [
     ...turbo(["build", "build:native"], "new-only"),

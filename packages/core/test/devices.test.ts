@@ -22,7 +22,7 @@ test("a name always gives the same device", () => {
 test("without a GPU the default is the CPU, with one warning", () => {
   const { stdout, stderr } = withoutGpu("device(); console.log(device().kind);");
   expect(stdout).toBe("cpu\n");
-  expect(stderr.match(/Running on the slow CPU reference/g)).toHaveLength(1);
+  expect(stderr.match(/Running on the CPU/g)).toHaveLength(1);
 });
 
 test("WARPFUSE_DEVICE=cuda never falls back", () => {

@@ -7,7 +7,7 @@ import { convRot } from "@warpfuse/core/kit";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
 import sharp from "sharp";
 
-async function seeded(name, shape) {
+async function drawn(name, shape) {
   if (shape.length > 1)
     return cpu.randn(shape, "bfloat16", {
       seed: crc32(name),
@@ -19,6 +19,15 @@ async function seeded(name, shape) {
     shape,
     "bfloat16",
   );
+}
+
+const seededBytes = new Map();
+
+/** Most tests of a file open the same cases, so each weight is drawn once. */
+async function seeded(name, shape) {
+  const key = `${name} ${shape}`;
+  if (!seededBytes.has(key)) seededBytes.set(key, await (await drawn(name, shape)).toBytes());
+  return cpu.fromBytes(seededBytes.get(key), shape, "bfloat16");
 }
 
 /** `changes` go into the configs, by file. The folder lasts until the test ends. */

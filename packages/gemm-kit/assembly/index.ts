@@ -88,8 +88,8 @@ function multiply<Sum>(
   rowBytes: usize,
   stride: usize,
 ): void {
-  for (let row: usize = 0; row < rows; row += 2) {
-    for (let column: usize = 0; column < columns; column += 4) {
+  for (let column: usize = 0; column < columns; column += 4) {
+    for (let row: usize = 0; row < rows; row += 2) {
       const corner = out + 4 * (row * columns + column);
       if (row + 1 === rows) oneByFour<Sum>(corner, a + row * stride, weights + column * stride, rowBytes, stride);
       else twoByFour<Sum>(corner, 4 * columns, a + row * stride, weights + column * stride, rowBytes, stride);

@@ -21,7 +21,7 @@ export async function demo(flags: { device?: string; json?: boolean }): Promise<
   if (flags.json) {
     printJson({ device: device.info.name, whyCpu, rows });
   } else {
-    console.log(whyCpu ? `Small sizes on the slow CPU reference. ${whyCpu}\n` : `${device.info.name}\n`);
+    console.log(whyCpu ? `Small sizes on the CPU. ${whyCpu}\n` : `${device.info.name}\n`);
     const verdict = ({ fault }: Measurement): string => (fault ? "WRONG" : whyCpu ? "ran" : "matches the reference");
     printTable(
       ["Operation", "Model", "Size", "Time", "Rate", "Check"],

@@ -2,9 +2,9 @@ import { roundUp } from "@warpfuse/core/kit";
 import { CODE_FORMATS, type CodedMatrix } from "./CodedMatrix.ts";
 import { type Simd, simdWithMemory } from "./simd.ts";
 
-/** Widened rows of `a` stay in the L2 cache while all the weights pass, and widened weights in L1 while those rows do. */
+/** Both stay in the L2 cache. A token takes 40% longer with tiles of 24 KiB (EPYC; one row times SmolLM2's weights). */
 const BAND_BYTES = 512 * 1024;
-const TILE_BYTES = 24 * 1024;
+const TILE_BYTES = 128 * 1024;
 
 /** Bounds the sums of one tile when rows are short. */
 const MOST_ROWS = 128;
