@@ -1,5 +1,6 @@
+import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { type CharSet, lastAtMost } from "../automata/CharSet.ts";
+import { CODE_POINTS, lastAtMost } from "../automata/CharSet.ts";
 import { DEAD, type Dfa } from "../automata/Dfa.ts";
 import { addMask, setBits } from "../vocabulary/masks.ts";
 import type { Slice, TokenIndex } from "../vocabulary/TokenIndex.ts";
@@ -9,26 +10,24 @@ import type { TextPlace, TextReader } from "./TextReader.ts";
 
 /** What a place in a lexeme allows, whatever follows the lexeme. */
 export interface TextMask {
-  /** No other mask has had this number. */
-  readonly serial: number;
   /** The tokens that stay inside the lexeme: a whole mask, or their ids if they are few. */
   readonly inside: Int32Array;
   readonly isDense: boolean;
   /** The nodes of the index's `rest` at which a token has just closed the lexeme. */
   readonly exits: Int32Array;
+  /** A digest of `exits`, which many masks have in common. */
+  readonly exitsId: string;
 }
 
 const CACHE_BYTES = 64 * 2 ** 20;
 /** Following more states through a slice costs more than walking its trie may. */
 const MOST_STATES = 64;
 
-/** The classes of an automaton that have a character in the set. */
-function classesIn(set: CharSet, { starts, classOf }: Dfa): number[] {
-  const classes = new Set<number>();
-  for (let i = 0; i < set.length; i += 2) {
-    for (let range = lastAtMost(starts, set[i]); starts[range] < set[i + 1]; range++) classes.add(classOf[range]);
-  }
-  return [...classes];
+/** The classes of an automaton that have one of these sorted code points. */
+function classesIn(codePoints: Int32Array, { starts, classOf }: Dfa): number[] {
+  const isUsed = (range: number): boolean =>
+    codePoints[lastAtMost(codePoints, (starts[range + 1] ?? CODE_POINTS) - 1)] >= starts[range];
+  return [...new Set(classOf.filter((_, range) => isUsed(range)))];
 }
 
 /** Finds and keeps the masks of places in lexemes. All grammars of a vocabulary share them. */
@@ -40,19 +39,18 @@ export class TextMasks {
   });
   /** For each slice, the classes of its first and of its later characters. */
   readonly #sliceClasses = new WeakMap<Dfa, number[][][]>();
-  #serial = 0;
 
   constructor(index: TokenIndex) {
     this.#index = index;
   }
 
   at(reader: TextReader, place: TextPlace, allowance: Allowance): TextMask {
-    const { id, minLength, maxLength } = reader.lexeme;
+    const { language, encoding, closer, minLength, maxLength } = reader.lexeme;
     // A bound that no token can reach makes no difference.
     const reach = this.#index.longestToken + 1;
     const lacking = Math.min(Math.max(minLength - place.length, 0), reach);
     const room = maxLength - place.length > reach + reader.farthest ? "" : maxLength - place.length;
-    const key = `${id} ${place.state} ${place.partial} ${lacking} ${room}`;
+    const key = `${language.id} ${encoding} ${closer} ${place.state} ${place.partial} ${lacking} ${room}`;
     let mask = this.#cache.get(key);
     if (!mask) {
       mask = this.#find(reader, place, allowance);
@@ -90,10 +88,11 @@ export class TextMasks {
     allowance.spend(visited + whole.length * silent.length);
 
     const isDense = whole.length > 0 || ids.length > silent.length / 8;
-    const inside = isDense ? new Int32Array(silent.length) : Int32Array.from(ids);
+    const inside = isDense ? new Int32Array(silent.length) : new Int32Array(ids);
     for (const it of whole) addMask(inside, it);
     if (isDense) setBits(inside, ids);
-    return { serial: this.#serial++, inside, isDense, exits: Int32Array.from(exits) };
+    const exitNodes = new Int32Array(exits);
+    return { inside, isDense, exits: exitNodes, exitsId: createHash("sha256").update(exitNodes).digest("base64") };
   }
 
   #classesOf(dfa: Dfa): number[][][] {

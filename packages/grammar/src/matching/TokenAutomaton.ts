@@ -30,8 +30,8 @@ export class TokenAutomaton {
   readonly vocabulary: PackedVocabulary;
   readonly #shared: Shared;
   readonly #bytes: Automaton;
-  /** The tokens that close a lexeme and go on after it, by its frame and the serial number of its mask. */
-  readonly #leaving = new Map<Frame, Map<number, Int32Array>>();
+  /** The tokens that close a lexeme and go on after it, by its frame and its exits. */
+  readonly #leaving = new Map<Frame, Map<string, Int32Array>>();
 
   constructor(program: Program, shared: Shared) {
     this.vocabulary = shared.vocabulary;
@@ -88,9 +88,9 @@ export class TokenAutomaton {
     return waiting.tokens;
   }
 
-  #leavingTokens(frame: Frame, { serial, exits }: TextMask, allowance: Allowance): Int32Array {
-    const known = remember(this.#leaving, frame, () => new Map<number, Int32Array>());
-    return remember(known, serial, () => {
+  #leavingTokens(frame: Frame, { exits, exitsId }: TextMask, allowance: Allowance): Int32Array {
+    const known = remember(this.#leaving, frame, () => new Map<string, Int32Array>());
+    return remember(known, exitsId, () => {
       const { rest } = this.#shared.index;
       const after = this.#bytes.afterReturn(frame, allowance);
       const ids: number[] = [];

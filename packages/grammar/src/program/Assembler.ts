@@ -115,11 +115,11 @@ export class Assembler {
   }
 
   /** A rule that reads `opener` and then a lexeme. */
-  text(opener: string, lexeme: Omit<Lexeme, "id">): Address {
+  text(opener: string, lexeme: Lexeme): Address {
     const id = [lexeme.language.id, lexeme.minLength, lexeme.maxLength, lexeme.encoding, lexeme.closer].join();
     return remember(this.#texts, `${opener}${id}${lexeme.mayEnd}`, () => {
       this.#budget.spend(lexeme.language.next.length / 10);
-      return this.literal(opener, this.#write([Op.text, this.#lexemes.push({ ...lexeme, id }) - 1]));
+      return this.literal(opener, this.#write([Op.text, this.#lexemes.push(lexeme) - 1]));
     });
   }
 

@@ -29,8 +29,6 @@ export const Op = {
 
 /** A run of text. These make up most of a reply and allow most tokens, so their masks are found on their own. */
 export interface Lexeme extends Strings {
-  /** The same for equal lexemes of any program. */
-  readonly id: string;
   /** `json` is UTF-8 with JSON's escapes. In `free` text any byte counts as a character, and control tokens may come. */
   readonly encoding: "json" | "utf8" | "free";
   /** The byte that ends it where its language accepts. It is one of `CLOSERS`. */

@@ -1,28 +1,26 @@
 // Most tokens are words, and most lexemes take all words of some kind up to some length, or none. So the vocabulary is
 // cut into slices by kind, whose masks are made in advance. Only the few tokens in no slice are always tried one by one.
-import { type CharSet, matchedBy } from "../automata/CharSet.ts";
 import { maskWords, setBits } from "./masks.ts";
 import type { PackedVocabulary } from "./packVocabulary.ts";
 import { buildTrie, type TokenTrie } from "./TokenTrie.ts";
 
-/** Characters that stand for themselves in every lexeme, and close none. U+FFFD marks a part of a character. */
-const PLAIN = '[^\\0-\\x1f"\\\\>\\ufffd]';
+/** Characters that close a lexeme, or do not stand for themselves in all. U+FFFD marks a part of a character. */
+const SPECIAL = /["\\>\ufffd\p{Cc}]/u;
 
-/** The first and the later characters of each slice's tokens. A token is in the first slice that fits it. */
+/** A token that has none of those is in the first slice that fits it. */
 const KINDS = [
-  ...["[a-z]", "[a-zA-Z]", "\\p{L}"].flatMap((letters) => [
-    [letters, letters],
-    [" ", letters],
-  ]),
-  [PLAIN, PLAIN],
-];
+  ...["[a-z]", "[a-zA-Z]", "\\p{L}", "\\P{ASCII}"].flatMap((it) => [`^${it}+$`, `^ ${it}+$`]),
+  "^\\p{ASCII}+$",
+  "",
+].map((it) => new RegExp(it, "u"));
 
 /** Longer tokens are rare, and each length costs a mask. */
 const MOST_CHARACTERS = 24;
 
 export interface Slice {
-  readonly first: CharSet;
-  readonly later: CharSet;
+  /** The code points that its tokens start with, and those that come later in them, sorted. */
+  readonly first: Int32Array;
+  readonly later: Int32Array;
   readonly trie: TokenTrie;
   /** `upTo[n]` is the mask of its tokens with at most n + 1 characters. */
   readonly upTo: readonly Int32Array[];
@@ -50,27 +48,29 @@ export function indexTokens({ size, bytes, offsets, stopTokens }: PackedVocabula
   const buffer = Buffer.from(bytes);
   const latin1 = buffer.toString("latin1");
   const spellings = Array.from({ length: size }, (_, id) => latin1.slice(offsets[id], offsets[id + 1]));
-  const tests = KINDS.map(([first, later]) => new RegExp(`^${first}${later}*$`, "u"));
-  const byLength = KINDS.map((): number[][] => []);
+  const groups = KINDS.map(() => ({ first: new Set<number>(), later: new Set<number>(), byLength: [] as number[][] }));
   const rest: number[] = [];
   const silent: number[] = [];
-  for (const [id, spelling] of spellings.entries()) {
-    const isAscii = !/[\x80-\xff]/.test(spelling);
-    const text = isAscii ? spelling : buffer.toString("utf8", offsets[id], offsets[id + 1]);
-    const { length } = isAscii ? text : [...text];
-    const kind = length > MOST_CHARACTERS ? -1 : tests.findIndex((it) => it.test(text));
-    if (kind >= 0) {
-      byLength[kind][length - 1] ??= [];
-      byLength[kind][length - 1].push(id);
-    } else if (length > 0) rest.push(id);
-    else if (!stopTokens.includes(id)) silent.push(id);
+  for (let id = 0; id < size; id++) {
+    const text = /[\x80-\xff]/.test(spellings[id])
+      ? buffer.toString("utf8", offsets[id], offsets[id + 1])
+      : spellings[id];
+    if (text === "") {
+      if (!stopTokens.includes(id)) silent.push(id);
+    } else if (text.length > MOST_CHARACTERS || SPECIAL.test(text)) rest.push(id);
+    else {
+      const { first, later, byLength } = groups[KINDS.findIndex((it) => it.test(text))];
+      let length = 0;
+      for (const character of text) (length++ === 0 ? first : later).add(character.codePointAt(0) as number);
+      byLength[length - 1] ??= [];
+      byLength[length - 1].push(id);
+    }
   }
-  const sets = new Map([...new Set(KINDS.flat())].map((it) => [it, matchedBy(it)]));
-  const slices = KINDS.map(([first, later], kind) => ({
-    first: sets.get(first) as CharSet,
-    later: sets.get(later) as CharSet,
-    trie: buildTrie(byLength[kind].flat(), spellings),
-    upTo: masksUpTo(byLength[kind], size),
+  const slices = groups.map(({ first, later, byLength }) => ({
+    first: Int32Array.from(first).sort(),
+    later: Int32Array.from(later).sort(),
+    trie: buildTrie(byLength.flat(), spellings),
+    upTo: masksUpTo(byLength, size),
   }));
   return {
     slices: slices.filter((it) => it.upTo.length > 0),
