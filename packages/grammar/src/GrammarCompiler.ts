@@ -113,8 +113,10 @@ export class GrammarCompiler implements Disposable {
       thread.run({ json, missingBytes, steps }, expectCaller);
     this.#shared ??= this.#share();
     const [shared, firstTry] = await Promise.all([this.#shared, compileOn(this.#usualThread, USUAL_STEPS)]);
-    const isSlow = "refusal" in firstTry && firstTry.isOverBudget;
+    const isSlow = "refusal" in firstTry && firstTry.outOf !== undefined;
     const compiled = isSlow ? await compileOn(this.#slowThread, LIMITS.steps) : firstTry;
+    // It may go better when the machine is less busy.
+    if ("refusal" in compiled && compiled.outOf === "seconds") return compiled;
     const outcome =
       "refusal" in compiled
         ? compiled

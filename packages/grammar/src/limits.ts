@@ -9,6 +9,8 @@ export const LIMITS = {
   valueDepth: 56,
   /** Of one value, once `anyOf` and `allOf` are multiplied out. */
   alternatives: 1024,
+  /** Of one object. Each is an alternative wherever a key begins. */
+  optionalProperties: 1024,
   /** Of one object. Each subset of them is a kind of key. */
   patternProperties: 4,
   /** Of the automaton for one string or number. */
@@ -23,7 +25,14 @@ export function refusal(message: string): WarpfuseError {
 }
 
 /** Thrown when a compilation has used up its budget. */
-export class OverBudget extends Error {}
+export class OverBudget extends Error {
+  readonly unit: "steps" | "seconds";
+
+  constructor(limit: number, unit: OverBudget["unit"]) {
+    super(`the schema takes more than the limit of ${limit} ${unit} to compile`);
+    this.unit = unit;
+  }
+}
 
 /** How many steps pass between looks at the clock. */
 const CLOCK_STEPS = 50_000;
@@ -41,9 +50,9 @@ export class Budget {
 
   spend(steps: number): void {
     this.#spent += steps;
-    if (this.#spent > this.#steps) throw new OverBudget(`${this.#steps} steps`);
+    if (this.#spent > this.#steps) throw new OverBudget(this.#steps, "steps");
     if (this.#spent < this.#nextLook) return;
     this.#nextLook = this.#spent + CLOCK_STEPS;
-    if (performance.now() > this.#deadline) throw new OverBudget(`${LIMITS.seconds} seconds`);
+    if (performance.now() > this.#deadline) throw new OverBudget(LIMITS.seconds, "seconds");
   }
 }

@@ -54,7 +54,7 @@ describe("a matcher", () => {
 
   test("gives up on a schema that takes too much work, and others go on", async () => {
     using large = new GrammarCompiler(madeUpVocabulary(40_000, 0.02));
-    const anyOf = seeds(400).map((i) => ({ type: "string", pattern: `^[^q]*$|^q{${i % 4}}$`, maxLength: 20 + i }));
+    const anyOf = seeds(400).map((i) => ({ type: "string", pattern: `^[^q${String.fromCodePoint(0x4e00 + i)}]*$` }));
     const [heavy, light] = await Promise.all(
       [{ anyOf }, { type: "string" }].map(async (it) => (await large.compile({ schema: it })).matcher()),
     );

@@ -101,6 +101,9 @@ describe("strings", () => {
     "^(?:(?=a)|b)*a",
     "^[\\w-.]\\_?$",
     "^(?:a*)*$|[^]-",
+    "^[^\\]a]{2,3}$",
+    "^\\S{3,}$",
+    "^[a]|[b]{2}$",
   ])("the pattern %s means what it does in JavaScript", (pattern) => {
     const longer = (words) => ["", ...words.flatMap((word) => [..."ab- "].map((it) => word + it))];
     const words = longer(longer(longer(longer([""]))));
@@ -158,6 +161,11 @@ describe("objects and arrays", () => {
       [[], [1, null, null]],
       [[null], [1, 1]],
     ));
+
+  test("a pointer under an $id starts from there", () => {
+    const inner = { $id: "urn:inner", $ref: "#/$defs/a", $defs: { a: { const: 1 } } };
+    return expectValues({ items: inner, $defs: { a: { const: 2 } } }, [[1]], [[2]]);
+  });
 
   test("values nest to the limit, and nothing leads past it", async () => {
     const nested = (depth) => "[".repeat(depth) + "]".repeat(depth);
@@ -318,8 +326,9 @@ describe("refusals", () => {
     [chain(200, (it) => it), "limit of 128 references"],
     [chain(60, (items) => ({ items, minItems: 1 })), "limit of 56"],
     [{ allOf: seeds(11).map((i) => ({ anyOf: [{ minimum: i }, { maximum: i }] })) }, "limit of 1024 alternatives"],
-    [{ pattern: "a[ab]{30}$" }, /limit of \d+ (states|steps)/],
-    [{ pattern: "(?:a{1000}){100000}" }, /limit of \d+ steps/],
+    [{ properties: Object.fromEntries(seeds(1025).map((i) => [i, {}])) }, "limit of 1024 optional properties"],
+    [{ pattern: "a[ab]{30}$" }, /limit of \d+ (states|steps|seconds)/],
+    [{ pattern: "(?:a{1000}){100000}" }, /limit of \d+ (steps|seconds)/],
     [{ pattern: `${"(".repeat(50_000)}${")".repeat(50_000)}` }, "nests too deeply"],
     [{ type: "number", multipleOf: 1.000003 }, '"multipleOf" at #: it takes more than the limit'],
   ])("case %# names its cause", (schema, message) =>

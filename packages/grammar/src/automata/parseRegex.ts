@@ -27,6 +27,7 @@ const DOT = complement([10, 11, 13, 14, 0x2028, 0x202a]);
 /** `\s` and Unicode's properties, of which there are only so many. */
 const scanned = new Map<string, CharSet>();
 const SCAN_STEPS = 200_000;
+const COUNTED = /^\^(\.|\\[dsw]|\\p\{[\w=]+\}|\[(?:[^\\\]]|\\.)*\])\{(\d{1,9})(?:(,)(\d{0,9}))?\}\$$/i;
 
 type OneCharacter = AST.Character | AST.CharacterSet | AST.CharacterClass | AST.CharacterClassElement;
 
@@ -65,6 +66,17 @@ function setOf(node: OneCharacter, budget: Budget): CharSet {
     }
   }
   throw refusal(`${node.raw} is not supported`);
+}
+
+/**
+ * Takes the count out of a pattern such as `^[a-z]{1,500}$`. As a bound on the length it needs one state and one mask,
+ * and not 500 of each.
+ */
+export function splitCount(source: string): { pattern: string; minLength: number; maxLength: number } {
+  const [, character, least, comma, most] = COUNTED.exec(source) ?? [];
+  const maxLength = comma ? Number(most || Infinity) : Number(least);
+  if (!character || Number(least) > maxLength) return { pattern: source, minLength: 0, maxLength: Infinity };
+  return { pattern: `^${character}*$`, minLength: Number(least), maxLength };
 }
 
 /** The automaton that finds a match anywhere in a string, as `RegExp.test` does. */

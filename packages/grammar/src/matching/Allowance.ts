@@ -1,9 +1,9 @@
 import { refusal } from "../limits.ts";
 
-// Work is counted in nodes of a trie, which take about 10 ns each. What comes from a cache is nearly free.
-const SAVINGS = 50_000_000;
-const PER_CALL = 50_000;
-const MOST_AT_ONCE = 10_000_000;
+// Work is counted in nodes of a trie, which take some tens of nanoseconds each. What comes from a cache is nearly free.
+const SAVINGS = 40_000_000;
+const PER_CALL = 25_000;
+const MOST_AT_ONCE = 5_000_000;
 
 /** The work that one reply's matchers may still do, so that no schema holds up the thread that others share. */
 export class Allowance {

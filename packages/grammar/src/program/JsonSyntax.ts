@@ -55,7 +55,7 @@ export class JsonSyntax {
     const literals = shapes.flatMap((it) => (it.kind === "literal" ? JSON.stringify(it.value) : []));
     const options = shapes.map((shape) => {
       if (shape.kind === "literal") return undefined;
-      if (shape.kind === "string") return this.#string(shape, next);
+      if (shape.kind === "string") return this.#string('"', shape, next);
       if (shape.kind === "multiples") return this.#multiple(shape, next);
       if (shape.kind === "number") return code.call(code.spelling(shape.language, NUMBER_CHARACTERS), next);
       return code.fits(this.#graph.depthOfShape(shape), code.call(this.#containerRule(shape), next, 1));
@@ -71,9 +71,9 @@ export class JsonSyntax {
     return this.#value(this.#graph.shapesOf(slot), next);
   }
 
-  #string({ language, minLength, maxLength }: Strings, next: Address): Address {
+  #string(opener: string, { language, minLength, maxLength }: Strings, next: Address): Address {
     const lexeme = { language, minLength, maxLength, encoding: "json", closer: CLOSERS.quote, mayEnd: false } as const;
-    return this.#code.call(this.#code.text('"', lexeme), next);
+    return this.#code.call(this.#code.text(opener, lexeme), next);
   }
 
   #multiple({ positive, negative, hasZero }: SignedMultiples, next: Address): Address {
@@ -115,11 +115,14 @@ export class JsonSyntax {
 
   #object(shape: ObjectShape): Address {
     const code = this.#code;
+    // The keys' opening quote is read before they part, which keeps the states of white space small.
+    const beforeKey = (next: Address): Address => this.gap(code.literal('"', next));
     const syntax: MemberSyntax = {
-      named: ({ name, value }, next) => code.literal(JSON.stringify(name), this.colon(this.#slot(value, next))),
-      extra: ({ keys, value }, next) => this.#string(keys, this.colon(this.#slot(value, next))),
-      first: (next) => this.gap(next),
-      separator: (next) => code.literal(",", this.gap(next)),
+      named: ({ name, value }, next) =>
+        code.literal(JSON.stringify(name).slice(1), this.colon(this.#slot(value, next))),
+      extra: ({ keys, value }, next) => this.#string("", keys, this.colon(this.#slot(value, next))),
+      first: beforeKey,
+      separator: (next) => code.literal(",", beforeKey(next)),
       close: this.gap(code.literal("}", code.return)),
       repeatsExtras: true,
     };

@@ -104,16 +104,17 @@ export function writeXmlArguments(shapes: readonly ObjectShape[], next: Address,
   const types = new Map([...slotsByName].map(([name, slots]) => [name, declaredTypes(slots)]));
   const value = (name: string | undefined, slot: Slot, after: Address): Address =>
     writeValue(slot, types.get(name) ?? [], after, writers);
+  const openTag = (after: Address): Address => code.literal("<parameter=", after);
   const syntax: MemberSyntax = {
-    named: (it, after) => code.literal(`<parameter=${expectXmlName(it.name)}>`, value(it.name, it.value, after)),
+    named: (it, after) => code.literal(`${expectXmlName(it.name)}>`, value(it.name, it.value, after)),
     extra({ keys, value: slot }, after) {
       const language = languages.both(keys.language, languages.matching(NAME));
       const names = languages.strings(language, keys.minLength, Math.min(keys.maxLength, MOST_NAME_CHARACTERS));
       if (!names) throw refusal("the names of its parameters do not fit into this model's markup");
-      return code.call(rawText(code, "<parameter=", names, CLOSERS.angle), value(undefined, slot, after));
+      return code.call(rawText(code, "", names, CLOSERS.angle), value(undefined, slot, after));
     },
-    first: (after) => after,
-    separator: (after) => after,
+    first: openTag,
+    separator: openTag,
     close: code.literal("</function>", code.return),
     // A call that gives a parameter twice is malformed.
     repeatsExtras: false,

@@ -37,6 +37,15 @@ function writtenAs(shape: Shape): JsonObject {
   return { type: "object", propertyNames: { enum: shape.properties.map((it) => it.name) } };
 }
 
+/** The usual reason why two options exclude each other, which is quick to see: a required property's constants. */
+function haveClashingTags(parts: readonly Schema[]): boolean {
+  const clashes = (name: string): boolean => {
+    const constants = parts.map((it) => it.own.properties?.get(name)?.own.values).filter((it) => it?.size === 1);
+    return new Set(constants.flatMap((it) => [...(it ?? [])])).size > 1;
+  };
+  return typesOf(parts).every((it) => it === "object") && parts.some((it) => it.own.required?.some(clashes));
+}
+
 function slotsIn(shape: Shape): Slot[] {
   if (shape.kind === "object") return [...shape.properties, ...shape.extras()].map((it) => it.value);
   return shape.kind === "array" ? [...shape.prefix, shape.rest] : [];
@@ -117,7 +126,11 @@ export class SchemaGraph {
   }
 
   #excludes(parts: readonly Schema[], rival: Schema): boolean {
-    return this.#alternatives.ofAll([rival]).every((it) => this.#contradict([...new Set([...parts, ...it.parts])], 0));
+    return this.#alternatives.ofAll([rival]).every((it) => {
+      const both = [...new Set([...parts, ...it.parts])];
+      this.#context.budget.spend(both.reduce((sum, { own }) => sum + both.length * (own.required?.length ?? 0), 0));
+      return haveClashingTags(both) || this.#contradict(both, 0);
+    });
   }
 
   /** True only if it is sure that no value obeys them all. */

@@ -8,6 +8,8 @@ interface Reference {
   readonly from: Schema;
   readonly name: string;
   readonly target: string;
+  /** What `#` means there. */
+  readonly base: unknown;
 }
 
 /** Reads the schemas of one document. Definitions that nothing refers to are not looked at. */
@@ -23,18 +25,18 @@ export class SchemaReader {
   }
 
   read(raw: unknown): Schema {
-    const schema = this.#read(raw, "#", 0);
+    const schema = this.#read(raw, "#", 0, this.#document);
     for (let it = this.#unresolved.pop(); it; it = this.#unresolved.pop()) {
-      it.from.all.push(this.#read(this.#resolve(it), it.target, 0));
+      it.from.all.push(this.#read(this.#resolve(it), it.target, 0, it.base));
     }
     return schema;
   }
 
-  #resolve({ name, target }: Reference): unknown {
+  #resolve({ name, target, base }: Reference): unknown {
     if (target !== "#" && !target.startsWith("#/")) {
       throw notEnforced(name, `${show(target)} is no pointer into this schema, such as "#/$defs/name"`);
     }
-    let found = this.#document;
+    let found = base;
     for (const part of target.split("/").slice(1)) {
       const key = percentDecode(part).replaceAll("~1", "/").replaceAll("~0", "~");
       if (typeof found !== "object" || found === null || !Object.hasOwn(found, key)) {
@@ -45,7 +47,7 @@ export class SchemaReader {
     return found;
   }
 
-  #read(raw: unknown, path: string, depth: number): Schema {
+  #read(raw: unknown, path: string, depth: number, outerBase: unknown): Schema {
     const known = this.#known.get(raw);
     if (known) return known;
     if (depth > LIMITS.schemaDepth) throw refusal(`it nests deeper than the limit of ${LIMITS.schemaDepth} schemas`);
@@ -54,6 +56,7 @@ export class SchemaReader {
     const schema: Schema = { id: this.#known.size, path, own, hints: new Set(), all: [], choices: [] };
     this.#known.set(raw, schema);
     if (typeof raw === "boolean") return schema;
+    const base = typeof raw.$id === "string" && !raw.$id.startsWith("#") ? raw : outerBase;
     for (const [keyword, value] of Object.entries(raw)) {
       this.#budget.spend(20);
       if (ANNOTATIONS.has(keyword) || keyword.startsWith("x-")) continue;
@@ -66,8 +69,8 @@ export class SchemaReader {
         raw,
         schema,
         own,
-        child: (it, key) => this.#read(it, `${path}/${keyword}${key === undefined ? "" : `/${key}`}`, depth + 1),
-        follow: (target) => this.#unresolved.push({ from: schema, name, target }),
+        child: (it, key) => this.#read(it, `${path}/${keyword}${key === undefined ? "" : `/${key}`}`, depth + 1, base),
+        follow: (target) => this.#unresolved.push({ from: schema, name, target, base }),
       });
     }
     return schema;

@@ -4,6 +4,7 @@ import { accepts } from "../automata/Dfa.ts";
 import { escapeRegex, type Language, type Languages } from "../automata/Languages.ts";
 import { largeMultiples } from "../automata/Multiples.ts";
 import { isInRange, type NumberRange } from "../automata/NumberRange.ts";
+import { splitCount } from "../automata/parseRegex.ts";
 import { type Budget, LIMITS, refusal } from "../limits.ts";
 import { notEnforced } from "./keywords.ts";
 import { type Conditions, type JsonType, type Scalar, type Schema, typeOf } from "./Schema.ts";
@@ -45,15 +46,17 @@ function numberShapes(parts: Parts, { languages, budget }: MergeContext): Shape[
 
 function stringShapes(parts: Parts, { languages, anyString }: MergeContext): Shape[] {
   let language = anyString;
+  let minLength = highest(parts, "minLength");
+  let maxLength = lowest(parts, "maxLength");
   for (const { own, path } of parts) {
-    for (const pattern of own.patterns ?? []) {
-      language = attempt(`"pattern" at ${path}`, () => languages.both(language, languages.matching(pattern)));
+    for (const counted of (own.patterns ?? []).map(splitCount)) {
+      language = attempt(`"pattern" at ${path}`, () => languages.both(language, languages.matching(counted.pattern)));
+      minLength = Math.max(minLength, counted.minLength);
+      maxLength = Math.min(maxLength, counted.maxLength);
     }
   }
-  const name = `"minLength" at ${parts.find((it) => it.own.minLength)?.path}`;
-  const strings = attempt(name, () =>
-    languages.strings(language, highest(parts, "minLength"), lowest(parts, "maxLength")),
-  );
+  const name = `the least length at ${parts[0]?.path}`;
+  const strings = attempt(name, () => languages.strings(language, minLength, maxLength));
   return strings ? [{ kind: "string", ...strings }] : [];
 }
 
@@ -138,6 +141,9 @@ function objectShapes(parts: Parts, context: MergeContext): Shape[] {
   const listed = parts.flatMap((it) => [...(it.own.properties?.keys() ?? [])]);
   const enumerated = keyShapes.flatMap((it) => (it.kind === "literal" ? String(it.value) : []));
   const names = [...new Set([...listed, ...enumerated, ...required])].filter(isAllowed);
+  if (names.length - required.size > LIMITS.optionalProperties) {
+    throw refusal(`${parts[0].path} has more than the limit of ${LIMITS.optionalProperties} optional properties`);
+  }
   const patterns = keyPatterns(parts, context);
   const properties = names.map((name) => {
     const matched = patterns.filter(([, language]) => accepts(language, name)).map(([source]) => source);

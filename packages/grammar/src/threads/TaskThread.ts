@@ -1,8 +1,9 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
+import { refusal } from "../limits.ts";
 import type { Task } from "./messages.ts";
 
-const HEAP_MIB = 1024;
+const HEAP_MIB = 512;
 
 /** A thread that does tasks in order. It starts with the first, and keeps no process alive while it is idle. */
 export class TaskThread {
@@ -44,7 +45,8 @@ export class TaskThread {
       // The next task gets a new thread.
       this.#worker = undefined;
       this.#disposal.throwIfAborted();
-      throw error;
+      const isFull = (error as NodeJS.ErrnoException).code === "ERR_WORKER_OUT_OF_MEMORY";
+      throw isFull ? refusal(`the schema takes more than the limit of ${HEAP_MIB} MiB to compile`) : error;
     } finally {
       worker.unref();
     }

@@ -1,3 +1,4 @@
+import type { OverBudget } from "../limits.ts";
 import type { Program } from "../program/Program.ts";
 import type { PackedVocabulary } from "../vocabulary/packVocabulary.ts";
 
@@ -10,4 +11,5 @@ export interface CompileTask {
 
 export type Task = CompileTask | PackedVocabulary;
 
-export type Compiled = { readonly program: Program } | { readonly refusal: string; readonly isOverBudget: boolean };
+export type Compiled =
+  { readonly program: Program } | { readonly refusal: string; readonly outOf?: OverBudget["unit"] };

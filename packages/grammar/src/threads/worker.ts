@@ -10,12 +10,10 @@ function compile({ json, missingBytes, steps }: CompileTask): Compiled {
   try {
     return { program: compileProgram(JSON.parse(json), missingBytes, new Budget(steps)) };
   } catch (error) {
-    if (error instanceof WarpfuseError) return { refusal: error.message, isOverBudget: false };
-    if (error instanceof OverBudget) {
-      return { refusal: `the schema takes more than the limit of ${error.message} to compile`, isOverBudget: true };
-    }
+    if (error instanceof WarpfuseError) return { refusal: error.message };
+    if (error instanceof OverBudget) return { refusal: error.message, outOf: error.unit };
     // The stack is the limit of a regular expression's nesting.
-    if (error instanceof RangeError) return { refusal: "the schema nests too deeply to compile", isOverBudget: false };
+    if (error instanceof RangeError) return { refusal: "the schema nests too deeply to compile" };
     throw error;
   }
 }

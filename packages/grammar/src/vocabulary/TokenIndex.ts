@@ -15,7 +15,7 @@ const KINDS = [
 ].map((it) => new RegExp(it, "u"));
 
 /** Longer tokens are rare, and each length costs a mask. */
-const MOST_CHARACTERS = 24;
+export const MOST_CHARACTERS = 24;
 
 export interface Slice {
   /** The code points that its tokens start with, and those that come later in them, sorted. */
