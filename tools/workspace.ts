@@ -6,6 +6,7 @@ import { bundleForInstall } from "./install/bundleForInstall.ts";
 import { checkInstalls } from "./install/checkInstalls.ts";
 import { checkGridWaits } from "./lint/checkGridWaits.ts";
 import { checkImports } from "./lint/checkImports.ts";
+import { checkRebuilds } from "./lint/checkRebuilds.ts";
 import { type CudaBuild, chooseCompiler, hasGpu } from "./native/chooseCompiler.ts";
 import { install } from "./native/toolsets.ts";
 import { writeReference } from "./reference/writeReference.ts";
@@ -60,6 +61,7 @@ async function lint(): Promise<void> {
   run("ty", ["check", "tools/peers", "--extra-search-path=tools/peers", "--extra-search-path=tools/oracle"]);
   checkImports();
   checkGridWaits();
+  checkRebuilds();
   checkApi(false);
   checkPackages();
   await writeReference();

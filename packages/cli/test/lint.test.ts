@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { faultOf } from "../../../tools/lint/checkGridWaits.ts";
 import { findCircle } from "../../../tools/lint/checkImports.ts";
+import { rebuiltBy } from "../../../tools/lint/checkRebuilds.ts";
 
 const sass = (...lines) =>
   lines.map((line, i) => `    /*${(16 * i).toString(16).padStart(4, "0")}*/    ${line} ;`).join("\n");
@@ -21,4 +22,22 @@ test("a circle of imports is found, and a diamond is none", () => {
   const imports = new Map(Object.entries({ a: ["b", "c"], b: ["d"], c: ["d"], d: [] }));
   expect(findCircle(imports)).toBeUndefined();
   expect(findCircle(imports.set("d", ["c"]))).toEqual(["d", "c", "d"]);
+});
+
+test("an edit rebuilds the tasks that read the file, and those that wait for them", () => {
+  const task = (name, command, file, ...dependencies) => ({
+    taskId: name,
+    directory: `packages/${name}`,
+    command,
+    inputs: { [file]: "hash" },
+    dependencies,
+  });
+  const tasks = [
+    task("core", "build", "include/view.cuh"),
+    task("kit", "<NONEXISTENT>", "include/tiles.cuh", "core"),
+    task("gemm", "build", "native/gemm.cu", "kit"),
+    task("gelu", "build", "native/gelu.cu", "core"),
+  ];
+  expect(rebuiltBy("packages/kit/include/tiles.cuh", tasks)).toEqual(["gemm"]);
+  expect(rebuiltBy("packages/core/include/view.cuh", tasks)).toEqual(["core", "gelu", "gemm"]);
 });

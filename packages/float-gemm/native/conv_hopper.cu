@@ -1,11 +1,13 @@
-// A convolution on the tiled Hopper product. A tile's rows are a patch of 8 x 16 pixels, with one line for each warp,
+// A convolution on the tiled Hopper GEMM. A tile's rows are a patch of 8 x 16 pixels, with one line for each warp,
 // and its depth runs over taps and channels. TMA fetches the patch moved by each tap, with zeros outside the image.
 #include <warpfuse/gemm/tiles.cuh>
 
 namespace warpfuse::tiles {
 namespace {
 
-constexpr int kPatchWidth = 16, kPatchHeight = kRows / kPatchWidth;
+constexpr int kPatchWidth = 16;
+constexpr int kPatchHeight = 8;
+constexpr int kRows = kPatchWidth * kPatchHeight;
 
 struct Patches {
   uint32_t height, width, across;     // `across` counts patches.
@@ -41,17 +43,20 @@ struct Patches {
 };
 
 struct ConvParams {
-  Params product;
+  Params<StreamKScheduler> gemm;
   Patches patches;
-  WARPFUSE_FIELDS(product, patches)
+  WARPFUSE_FIELDS(gemm, patches)
 };
 
 template <int Columns>
-using Loop = PlainLoop<bfloat16, Columns>;
+struct ConvConfig : PlainConfig<bfloat16, Columns> {
+  using Rows = Patches;
+};
 
 template <int Columns>
-__global__ void __launch_bounds__(kThreads, 1) convolve(const __grid_constant__ ConvParams p) {
-  multiplyTiles<Loop<Columns>>(p.product, p.patches);
+__global__ void __launch_bounds__(ConvConfig<Columns>::Tile::kThreads, 1)
+    convolve(const __grid_constant__ ConvParams p) {
+  multiplyTiles<ConvConfig<Columns>>(p.gemm, p.patches);
 }
 
 struct FoldParams {
@@ -77,8 +82,8 @@ __global__ void foldFilters(const __grid_constant__ FoldParams p) {
 }
 
 WARPFUSE_KERNELS() {
-  addKernel("conv3x3.hopper.128x128", convolve<128>, {kThreads, sizeof(Shared<Loop<128>>)});
-  addKernel("conv3x3.hopper.128x256", convolve<256>, {kThreads, sizeof(Shared<Loop<256>>)});
+  add<ConvConfig<128>>("conv3x3.hopper", convolve<128>);
+  add<ConvConfig<256>>("conv3x3.hopper", convolve<256>);
   addKernel("conv3x3.fold", foldFilters, {128});
 }
 

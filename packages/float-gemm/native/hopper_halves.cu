@@ -5,15 +5,15 @@ namespace warpfuse {
 namespace {
 
 template <class T>
-void addProducts(const std::string& dtype) {
-  tiles::add<PlainLoop<T, 128>>("hopper." + dtype);
-  tiles::add<PlainLoop<T, 256>>("hopper." + dtype);
+void addGemms(const std::string& dtype) {
+  tiles::add<tiles::PlainConfig<T, 128>>("hopper." + dtype);
+  tiles::add<tiles::PlainConfig<T, 256>>("hopper." + dtype);
   streamed::add<T>("streamed." + dtype);
 }
 
 WARPFUSE_KERNELS() {
-  addProducts<bfloat16>("bfloat16");
-  addProducts<float16>("float16");
+  addGemms<bfloat16>("bfloat16");
+  addGemms<float16>("float16");
 }
 
 }  // namespace

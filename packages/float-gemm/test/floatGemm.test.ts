@@ -56,8 +56,8 @@ function everyConfig(gpu, { inputs, options }) {
         configs.flatMap((it) => [it, ...floatGemm.knobs[name].values.map((value) => ({ ...it, [name]: value }))]),
       [{}],
     );
-  const all = [["tile", "pieces", "cluster"], ["tile", "schedule", "lead"], ["band"], ["height", "split"]].flatMap(
-    (it) => combinations(...it),
+  const all = [["tile", "pieces", "cluster"], ["tile", "schedule"], ["band"], ["height", "split"]].flatMap((it) =>
+    combinations(...it),
   );
   const planned = (config) => JSON.stringify(floatGemm.plan(call.inputs, { ...options, config }).config);
   return [...new Map(runnableConfigs(floatGemm, call, all).map((it) => [planned(it), it])).values()];

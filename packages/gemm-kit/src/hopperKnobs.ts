@@ -6,7 +6,6 @@ export const hopperKnobs = {
   pieces: { description: "Stream-K gives no block less than a tile's depth divided by this", values: [1, 2, 3, 4, 8] },
   cluster: { description: "Blocks that share one fetch of the weights", values: [1, 2] },
   band: { description: "Tiles go down this many before they move across", values: [2, 4, 8, 16] },
-  lead: { description: "Steps by which one warpgroup runs ahead of the other", values: [0, 1, 2] },
   height: { description: "Weight rows in a streamed tile", values: [16, 32, 48, 64, 80, 96, 112, 128] },
   split: { description: "Blocks that share the depth of a streamed tile", values: [1, 2, 4, 8] },
 } as const satisfies Knobs;

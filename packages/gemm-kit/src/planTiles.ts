@@ -41,25 +41,29 @@ export function planTiles<Width extends Tile>(
     tiles,
   );
   const { workers, wholeTiles, sharedTiles } = schedule;
-  const { band = 8 * cluster * TILE_ROWS * sizes.depth <= MOST_BAND_BYTES ? 8 : 4, lead = 0 } = asked;
-  const partials =
-    sharedTiles > 0
-      ? {
-          sums: planner.scratch("partial sums", [(workers + sharedTiles) * cluster, TILE_ROWS, tileColumns], "int32"),
-          arrivals: planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS),
-        }
-      : null;
+  const { band = 8 * cluster * TILE_ROWS * sizes.depth <= MOST_BAND_BYTES ? 8 : 4 } = asked;
+  const isShared = sharedTiles > 0;
+  const slots = (workers + sharedTiles) * cluster;
+  const scheduler = {
+    ...schedule,
+    order: { ...order, band },
+    partials: isShared ? planner.scratch("partial sums", [slots, TILE_ROWS, tileColumns], "int32") : null,
+    arrivals: isShared ? planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null,
+  };
   const params = {
     a: maps?.a ?? new TensorMap(gemm.a, [TILE_ROWS]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
     out: maps?.out ?? new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
-    ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, order: { ...order, band }, schedule, partials },
-    ...{ clusterSize: cluster, lead, outScales: outScales ?? null },
+    epilogue: gemm.epilogue,
+    blockScales: gemm.blockScales,
+    scheduler,
+    clusterSize: cluster,
+    outScales: outScales ?? null,
   };
   return {
     name: "hopper",
     reason: `${workers} clusters take ${wholeTiles} whole tiles and share ${sharedTiles}`,
-    config: { ...config, band, lead },
+    config: { ...config, band },
     launches: [{ kernel: `${kernel}.${config.tile}`, grid: [workers * cluster], clusterSize: cluster, params }],
   };
 }

@@ -1,4 +1,4 @@
-// How the tiled Hopper program covers a product, and what each way costs.
+// The tile schedules of the tiled Hopper GEMM, and what each costs.
 import { ceilDiv } from "@warpfuse/core/kit";
 import { type HopperConfig, hopperKnobs, type Tile } from "./hopperKnobs.ts";
 
@@ -17,7 +17,7 @@ export interface Sizes {
 
 type Choice<Width = Tile> = Pick<HopperConfig, "schedule" | "pieces" | "cluster"> & { readonly tile: Width };
 
-/** `order` and `schedule` fill the structs of gemm/schedule.cuh. */
+/** `order` and `schedule` fill a `StreamKScheduler`. */
 export interface TileSchedule<Width = Tile> {
   readonly config: Choice<Width>;
   readonly tileColumns: number;
@@ -45,7 +45,7 @@ const FP8_CYCLES: Cycles = {
 
 const FEW_ODD_TILES = [5, 7, 9];
 
-function cover<Width extends Tile>(
+function scheduleOf<Width extends Tile>(
   { rows, weightRows, depth }: Sizes,
   smCount: number,
   config: Choice<Width>,
@@ -72,7 +72,7 @@ function cyclesOf(
   return whole + shared;
 }
 
-/** The cheapest covering among those that agree with `asked`; if none does, the cheapest of all. */
+/** The cheapest schedule among those that agree with `asked`; if none does, the cheapest of all. */
 export function chooseTileSchedule<Width extends Tile>(
   sizes: Sizes,
   smCount: number,
@@ -96,7 +96,7 @@ export function chooseTileSchedule<Width extends Tile>(
   ];
   const all = tiles
     .filter((tile) => !sizes.isSwiglu || tile !== "128x64")
-    .flatMap((tile) => choices.map((it) => cover(sizes, smCount, { tile, ...it })))
+    .flatMap((tile) => choices.map((it) => scheduleOf(sizes, smCount, { tile, ...it })))
     .sort((a, b) => cyclesOf(a, sizes.isFp8) - cyclesOf(b, sizes.isFp8));
   const agrees = ({ config }: TileSchedule): boolean =>
     (["tile", "schedule", "pieces"] as const).every(

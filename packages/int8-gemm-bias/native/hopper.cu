@@ -4,9 +4,9 @@
 namespace warpfuse {
 
 WARPFUSE_KERNELS() {
-  tiles::add<PlainLoop<int8_t, 64>>("hopper");
-  tiles::add<PlainLoop<int8_t, 128>>("hopper");
-  tiles::add<PlainLoop<int8_t, 256>>("hopper");
+  tiles::add<tiles::PlainConfig<int8_t, 64>>("hopper");
+  tiles::add<tiles::PlainConfig<int8_t, 128>>("hopper");
+  tiles::add<tiles::PlainConfig<int8_t, 256>>("hopper");
   streamed::add<int8_t>("streamed");
 }
 

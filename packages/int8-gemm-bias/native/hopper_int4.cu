@@ -1,4 +1,4 @@
-// INT4 weights on the tiled Hopper product. wgmma takes only its rows from registers, where nibbles can be widened, so
+// INT4 weights on the tiled Hopper GEMM. wgmma takes only its rows from registers, where nibbles can be widened, so
 // this computes the transpose: a tile's 128 rows are weight rows, and its columns are tokens.
 #include <warpfuse/gemm/store_eights.cuh>
 #include <warpfuse/gemm/tiles.cuh>
@@ -8,6 +8,7 @@
 namespace warpfuse::tiles {
 namespace {
 
+constexpr int kRows = 128;
 constexpr int kPackedBytes = kStepBytes / 2;
 
 // The transpose's rows. With SwiGLU, each 16 of them are 8 gate rows and the 8 up rows of the same result columns.
@@ -37,7 +38,7 @@ template <int Tokens>
 struct WideningLoop {
   using Element = int8_t;
   using Sums = int32_t[Tokens / 2];
-  static constexpr int kColumns = Tokens, kRowBytes = kPackedBytes;
+  static constexpr int kRowBytes = kPackedBytes;
   static constexpr bool kHasBlockScales = false;
 
   template <class Feed>
@@ -68,7 +69,6 @@ struct WideningLoop {
         ptx::waitForProducts<1>();
         if (half == 0 && step > 0) feed.release();
       }
-      feed.issued();
     }
     ptx::waitForProducts<0>();
     ptx::pin(sums);
@@ -147,20 +147,27 @@ class TransposedStore {
 };
 
 struct Int4Params {
-  Params transpose;
+  Params<StreamKScheduler> transpose;
   PackedRows rows;
   WARPFUSE_FIELDS(transpose, rows)
 };
 
 template <int Tokens>
-__global__ void __launch_bounds__(kThreads, 1) int4Gemm(const __grid_constant__ Int4Params p) {
-  multiplyTiles<WideningLoop<Tokens>, false, TransposedStore>(p.transpose, p.rows);
+struct Int4Config : Config<TileShape<kRows, Tokens>, WideningLoop<Tokens>> {
+  using Rows = PackedRows;
+  template <int Columns, int Boxes, class AnyRows>
+  using Store = TransposedStore<Columns, Boxes, AnyRows>;
+};
+
+template <int Tokens>
+__global__ void __launch_bounds__(Int4Config<Tokens>::Tile::kThreads, 1)
+    int4Gemm(const __grid_constant__ Int4Params p) {
+  multiplyTiles<Int4Config<Tokens>>(p.transpose, p.rows);
 }
 
 template <int Tokens>
 void addTokens() {
-  addKernel("hopper.int4.128x" + std::to_string(Tokens), int4Gemm<Tokens>,
-            {kThreads, sizeof(Shared<WideningLoop<Tokens>>)});
+  add<Int4Config<Tokens>>("hopper.int4", int4Gemm<Tokens>);
 }
 
 WARPFUSE_KERNELS() { addTokens<64>(), addTokens<128>(), addTokens<256>(); }

@@ -1,7 +1,7 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
 import { expectFailure, expectLaunchable, seeded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { chooseCovering } from "../../core/dist/gemm/coverings.js";
+import { chooseTileSchedule } from "../dist/gemm-kit/tileSchedule.js";
 import { int8Gemm, quantizeInt8 } from "../dist/index.js";
 
 const sketch = (dtype, ...shape) => ({ dtype, shape });
@@ -66,7 +66,7 @@ test("what a GPU cannot run is refused", () => {
   );
 });
 
-/** The steps that each tile gets when every worker walks the schedule as native/schedule.cuh does. */
+/** The steps that each tile gets when every worker walks the schedule as stream_k.cuh does. */
 function stepsByTile({ workers, steps, wholeTiles, sharedTiles, share }) {
   const done = [];
   for (let worker = 0; worker < workers; worker++) {
@@ -87,7 +87,7 @@ test("stream-K's workers cover the whole product, and no share is longer than tw
       weightRows: choose.integer(1, 5000),
       depth: choose.integer(1, 20_000),
     };
-    const { tileColumns, cluster, schedule } = chooseCovering(
+    const { tileColumns, cluster, schedule } = chooseTileSchedule(
       problem,
       132,
       {

@@ -18,7 +18,7 @@ const [PATCH_HEIGHT, PATCH_WIDTH, STEP_CHANNELS] = [8, 16, 64];
 const BAND = 8;
 
 /** The filters stand in for the patches, which have their depth and are never read as a matrix. */
-function productOf({ weight, bias, residual, out }: Operands, planner: Planner): Gemm {
+function gemmOf({ weight, bias, residual, out }: Operands, planner: Planner): Gemm {
   return describeGemm({ a: weight, weights: [{ weight, bias }], out, residual, activation: "none" }, planner);
 }
 
@@ -27,7 +27,7 @@ function portableLaunch(operands: Operands, resample: Resample, planner: Planner
   const [height, width] = x.shape.map((it) => it << geometry.doubles);
   const { params: product, ...launch } = portableTilesLaunch(
     "conv3x3.portable",
-    productOf(operands, planner),
+    gemmOf(operands, planner),
     { band: BAND, width: 128 },
     planner,
   );
@@ -42,9 +42,9 @@ function hopperLaunch(operands: Operands, taps: Taps, planner: Planner): Launch 
   const sizes = { rows: across * PATCH_WIDTH * roundUp(height, PATCH_HEIGHT), depth: taps.side ** 2 * paddedChannels };
   const maps = { a: new TensorMap(x, [PATCH_HEIGHT, PATCH_WIDTH]), out: new TensorMap(out, [1, PATCH_WIDTH]) };
   const tileKernels = { kernel: "conv3x3.hopper", tiles: ["128x256", "128x128"] as const, maps };
-  const [launch] = planTiles({ ...productOf(operands, planner), ...sizes }, tileKernels, {}, planner).launches;
+  const [launch] = planTiles({ ...gemmOf(operands, planner), ...sizes }, tileKernels, {}, planner).launches;
   const patches = { height, width, across, channels, paddedChannels, ...taps };
-  return { ...launch, params: { product: launch.params, patches } };
+  return { ...launch, params: { gemm: launch.params, patches } };
 }
 
 /** Four convolutions of 2 x 2 on the image as it is, each for one pixel of every four: 4/9 of the arithmetic. */

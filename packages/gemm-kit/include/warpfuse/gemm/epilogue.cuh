@@ -8,7 +8,7 @@
 
 namespace warpfuse {
 
-// In the order of ACTIVATIONS in Product.ts.
+// In the order of ACTIVATIONS in Gemm.ts.
 enum class Activation : int32_t { None, Swiglu, Gelu };
 
 // residual + gate * activation(sum * rowScale * scale + bias). Each of the tensors may be null.

@@ -1,5 +1,5 @@
 // How a warpgroup sums its 64 rows of a tile, one step of 128 bytes' depth at a time. A loop gets its steps from a
-// feed: `acquire` waits for the next, `issued` reports that its products are under way, and `release` frees the oldest.
+// feed: `acquire` waits for the next, and `release` frees the oldest.
 #pragma once
 #include <warpfuse/ptx/barrier.cuh>
 #include <warpfuse/ptx/wgmma.cuh>
@@ -31,7 +31,7 @@ template <class T, int Columns>
 struct PlainLoop {
   using Element = T;
   using Sums = SumOf<T>[Columns / 2];
-  static constexpr int kColumns = Columns, kRowBytes = kStepBytes;
+  static constexpr int kRowBytes = kStepBytes;
   static constexpr bool kHasBlockScales = false;
 
   template <class Feed>
@@ -39,7 +39,6 @@ struct PlainLoop {
     for (int step = 0; step < steps; ++step) {
       const auto operands = feed.acquire();
       multiplyStep<T>(sums, operands.a, operands.weights, step > 0);
-      feed.issued();
       ptx::waitForProducts<1>();
       if (step > 0) feed.release();
     }
@@ -52,10 +51,10 @@ struct PlainLoop {
 // FP8, whose accumulator keeps only about 14 bits, so that a large sum would swallow small terms. It holds a part: one
 // or two steps of 128 columns. Parts are added up in FP32, where block scales also come in.
 template <int Columns, bool HasBlockScales>
-struct PartsLoop {
+struct PromotionLoop {
   using Element = e4m3;
   using Sums = float[Columns / 2];
-  static constexpr int kColumns = Columns, kRowBytes = kStepBytes;
+  static constexpr int kRowBytes = kStepBytes;
   static constexpr bool kHasBlockScales = HasBlockScales;
 
   template <class Feed>
@@ -99,7 +98,6 @@ struct PartsLoop {
       if (i < kOverlappedSteps) {
         const auto operands = feed.acquire();
         multiplyStep<e4m3>(parts[i % 2], operands.a, operands.weights, false);
-        feed.issued();
         feed.readScales(scales[i % 2], step + i, steps);
       }
       if (i == 0) continue;
@@ -121,7 +119,6 @@ struct PartsLoop {
       for (int i = 0; i < Steps; ++i) {
         if (first == 0) operands[i] = feed.acquire();
         multiplyStep<e4m3>(part, operands[i].a, operands[i].weights + first * kStepBytes, i > 0);
-        if (first == 0) feed.issued();
       }
       if (first == 0) feed.readScales(scales, step, steps);
       if (first + 128 == Columns && Steps == 2) ptx::waitForProducts<1>(), feed.release();

@@ -1,7 +1,7 @@
 // The portable product's tile: its sizes, its shared memory, and the copies that fill it.
 #pragma once
 #include <warpfuse/gemm/portable_format.cuh>
-#include <warpfuse/gemm/schedule.cuh>
+#include <warpfuse/gemm/tile_order.cuh>
 
 namespace warpfuse::portable {
 

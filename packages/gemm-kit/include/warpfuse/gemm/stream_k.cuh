@@ -1,24 +1,80 @@
-// Joins the pieces of a shared tile. A warp that finds others still to come leaves its sums and goes on; the last one
-// gathers them all. Nobody waits for anybody.
+// The tile scheduler of dense GEMMs: which tiles, and which steps of their depth, each worker takes. A worker is a
+// cluster. Whole tiles are dealt out in turn. Under stream-K the remaining ones are laid end to end, and cut into equal
+// shares.
 #pragma once
-#include <warpfuse/gemm/schedule.cuh>
+#include <warpfuse/gemm/tile_order.cuh>
 
 namespace warpfuse {
 
-struct PartialSums {
-  void* sums;         // [workers + sharedTiles, warps of a cluster, sums / 4, lanes]
-  int32_t* arrivals;  // [sharedTiles, warps of a cluster], zero at the start and the end.
-  WARPFUSE_FIELDS(sums, arrivals)
+// A range of one tile's steps.
+struct Piece {
+  int tile;
+  int firstStep;
+  int endStep;
+};
 
-  // `warp` is numbered among the cluster's `warps`. True in the warp that then holds the total.
-  // These vectors decide the registers of `own`. With pairs swapped, FP8's sums and parts lie in different banks.
+struct StreamKScheduler {
+  TileOrder order;
+  int32_t workers;
+  int32_t steps;  // Of a tile.
+  int32_t wholeTiles;
+  int32_t sharedTiles;
+  int32_t share;      // Steps of the shared tiles for each worker.
+  void* partials;     // [workers + sharedTiles, warps of a cluster, sums / 4, lanes]
+  int32_t* arrivals;  // [sharedTiles, warps of a cluster], zero at the start and the end.
+  WARPFUSE_FIELDS(order, workers, steps, wholeTiles, sharedTiles, share, partials, arrivals)
+
+  // One worker's pieces, in turn.
+  class Pieces {
+   public:
+    __device__ Pieces(const StreamKScheduler& scheduler, int worker)
+        : scheduler_(scheduler),
+          tile_(worker),
+          step_(worker * scheduler.share),
+          end_(min(step_ + scheduler.share, scheduler.sharedTiles * scheduler.steps)) {}
+
+    __device__ bool next(Piece& piece) {
+      if (tile_ < scheduler_.wholeTiles) {
+        piece = {tile_, 0, scheduler_.steps};
+        tile_ += scheduler_.workers;
+        return true;
+      }
+      if (step_ >= end_) return false;
+      const int first = step_ % scheduler_.steps;
+      const int count = min(scheduler_.steps - first, end_ - step_);
+      piece = {scheduler_.wholeTiles + step_ / scheduler_.steps, first, first + count};
+      step_ += count;
+      return true;
+    }
+
+   private:
+    const StreamKScheduler& scheduler_;
+    int tile_;
+    int step_;
+    int end_;
+  };
+
+  // In tiles: across, then down.
+  __device__ int2 placeOf(const Piece& piece) const { return order.placeOf(piece.tile); }
+
+  __device__ bool isWhole(const Piece& piece) const { return piece.endStep - piece.firstStep == steps; }
+
+  // Adds up the pieces of a shared tile, and is true in the warp that then holds the total. A warp that finds others
+  // still to come leaves its sums and goes on; the last one gathers them all, so nobody waits. `warp` is numbered among
+  // the cluster's `warps`.
+  // These vectors decide the registers of `own`. With pairs swapped, FP8's sums and partial sums lie in different
+  // banks.
   template <bool SwapsPairs, class Sum, int Count>
-  __device__ bool combine(Sum (&own)[Count], int2 workers, int worker, int sharedTile, int warp, int warps) const {
-    const int lane = threadIdx.x % 32, others = workers.y - workers.x;
+  __device__ bool join(Sum (&own)[Count], const Piece& piece, int worker, int warp, int warps) const {
+    const int sharedTile = piece.tile - wholeTiles;
+    const int firstWorker = sharedTile * steps / share;
+    const int lastWorker = ((sharedTile + 1) * steps - 1) / share;
+    const int lane = threadIdx.x % 32;
+    const int others = lastWorker - firstWorker;
     // Through casts of bits, the compiler would copy the accumulator in the main loop and wait for every product.
     using Four = std::conditional_t<std::is_same_v<Sum, float>, float4, int4>;
     auto partialOf = [&](int owner) {
-      return static_cast<Four*>(sums) + ((owner + sharedTile) * warps + warp) * (Count / 4) * 32 + lane;
+      return static_cast<Four*>(partials) + ((owner + sharedTile) * warps + warp) * (Count / 4) * 32 + lane;
     };
     auto at = [&](int i) -> Sum& { return own[i ^ SwapsPairs]; };
     int32_t* arrived = arrivals + sharedTile * warps + warp;
@@ -39,7 +95,7 @@ struct PartialSums {
 #pragma unroll
       for (Sum& sum : own) sum = 0;
     }
-    for (int other = workers.x; other <= workers.y; ++other) {
+    for (int other = firstWorker; other <= lastWorker; ++other) {
       if (other == worker && !isOrdered) continue;
 #pragma unroll
       for (int i = 0; i < Count; i += 4) {

@@ -1,4 +1,4 @@
-// The Hopper product for few rows, where reading the weights takes all the time. The operands swap places: each of two
+// The Hopper GEMM for few rows, where reading the weights takes all the time. The operands swap places: each of two
 // warpgroups takes one half of a tile's weight rows as wgmma's rows, and the tokens are its columns. So a tile can have
 // any multiple of 16 weight rows, up to 128, and the plan picks the height that spreads them evenly over the SMs.
 // Where even that leaves SMs idle, a cluster splits the depth, and each block finishes a share of the rows.
@@ -29,8 +29,9 @@ struct Params {
 
 constexpr int kMostStages = 16;
 
-// It follows the ring, whose stages hold two halves of weights and then the tokens. wgmma reads 64 rows from a half's
-// start, whatever they are. planStreamed.ts knows its size.
+// The rest of shared memory, which lies after the ring of operands. A stage of that ring holds the two halves of the
+// weights, and then the tokens. wgmma always reads 64 weight rows, so from a shorter half it reads on into what
+// follows, and the sums of those rows are never used. planStreamed.ts allows for this struct's size.
 template <int Tokens>
 struct Shared {
   // [pair of tokens, half, source block, weight row]. The padding keeps a warp's stores apart in the banks.

@@ -1,5 +1,5 @@
-// The Hopper product for many rows: persistent blocks of one producer and two consumer warpgroups, which share a tile
-// of 128 rows. A cluster of two takes tiles one above the other, and each block fetches half of the weights for both.
+// The Hopper GEMM for many rows: persistent blocks of one producer warpgroup, and a consumer warpgroup for each 64 rows
+// of a tile. A cluster of two takes tiles one above the other, and each block fetches half of the weights for both.
 // The warpgroups never wait for each other, so one's epilogue can lie under the other's products.
 #pragma once
 #include <warpfuse/gemm/main_loops.cuh>
@@ -11,25 +11,30 @@
 
 namespace warpfuse::tiles {
 
-constexpr int kRows = 128, kConsumerWarps = 8, kThreads = 32 * kConsumerWarps + 128;
-constexpr int kLeadBarrier = 1;
-
-struct Params {
-  CUtensorMap a, weights[2], out;
-  Epilogue epilogue;
-  BlockScales blockScales;
-  TileOrder order;
-  Schedule schedule;
-  PartialSums partials;
-  uint32_t clusterSize;
-  int32_t lead;              // The steps by which the upper warpgroup starts each piece ahead.
-  View<float, 2> outScales;  // Where `out` takes FP8 codes.
-  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, order, schedule, partials, clusterSize, lead, outScales)
+template <int Rows, int Columns>
+struct TileShape {
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kConsumerWarps = Rows / 16;
+  static constexpr int kThreads = 32 * kConsumerWarps + 128;
 };
 
-// Where a product's rows lie. These are a matrix's; a convolution has the same methods for patches of an image.
+template <class Scheduler>
+struct Params {
+  CUtensorMap a;
+  CUtensorMap weights[2];  // For each half of a tile.
+  CUtensorMap out;
+  Epilogue epilogue;
+  BlockScales blockScales;
+  Scheduler scheduler;
+  uint32_t clusterSize;
+  View<float, 2> outScales;  // Where `out` takes FP8 codes.
+  WARPFUSE_FIELDS(a, weights, out, epilogue, blockScales, scheduler, clusterSize, outScales)
+};
+
+// Where a GEMM's rows lie. These are a matrix's; a convolution has the same methods for patches of an image.
 struct MatrixRows {
-  // The `kRows` rows from `top`, at `depth`.
+  // A tile's rows from `top`, at `depth`.
   __device__ void load(void* box, const CUtensorMap& a, int depth, int top, ptx::Barrier& landed) const {
     ptx::loadBox(box, a, {depth, top}, landed);
   }
@@ -44,10 +49,29 @@ struct MatrixRows {
   }
 };
 
-template <class Loop>
+// What a tiled GEMM is made of. A kernel that differs in more derives from this, and names its own parts.
+template <class Shape, class MainLoop, class TileScheduler = StreamKScheduler>
+struct Config {
+  using Tile = Shape;
+  using Loop = MainLoop;  // See main_loops.cuh.
+  using Scheduler = TileScheduler;
+  using Rows = MatrixRows;
+  template <int Columns, int Boxes, class AnyRows>
+  using Store = TileStore<Columns, Boxes, AnyRows>;
+  static constexpr bool kGivesCodes = false;
+};
+
+// For operands whose accumulator loses nothing.
+template <class T, int Columns>
+using PlainConfig = Config<TileShape<128, Columns>, PlainLoop<T, Columns>>;
+
+template <class Config>
 struct Shared {
-  static constexpr int kHalf = Loop::kColumns / 2,
-                       kStages = 192 * 1024 / (kRows * Loop::kRowBytes + 2 * kHalf * kStepBytes);
+  using Loop = typename Config::Loop;
+  static constexpr int kRows = Config::Tile::kRows;
+  static constexpr int kConsumerWarps = Config::Tile::kConsumerWarps;
+  static constexpr int kHalf = Config::Tile::kColumns / 2;
+  static constexpr int kStages = 192 * 1024 / (kRows * Loop::kRowBytes + 2 * kHalf * kStepBytes);
   static constexpr int kBoxes = Loop::kHasBlockScales ? 1 : 2;
 
   struct Stage {
@@ -61,23 +85,17 @@ struct Shared {
 };
 
 // A consumer warp's side of the ring.
-template <class Loop, class Rows>
+template <class Config>
 struct Feed {
-  const Rows& rows;
-  Shared<Loop>& shared;
+  using Loop = typename Config::Loop;
+
+  const typename Config::Rows& rows;
+  Shared<Config>& shared;
   const int warp;
   const uint32_t clusterSize;
-  uint32_t acquired = 0, released = 0, leadEnd = 0, scalesRead = 0;
-
-  // Only in a piece longer than the ring, or the upper warpgroup could reach the barrier twice before the lower.
-  __device__ void startPiece(int steps, int lead) {
-    if (lead == 0 || steps <= Shared<Loop>::kStages + lead) return;
-    if (warp < 4) {
-      leadEnd = acquired + lead;
-    } else {
-      ptx::syncNamed(kLeadBarrier, 32 * kConsumerWarps);
-    }
-  }
+  uint32_t acquired = 0;
+  uint32_t released = 0;
+  uint32_t scalesRead = 0;
 
   __device__ const auto& acquireStage() { return shared.stages[shared.operands.waitUntilFull(acquired++)]; }
 
@@ -95,31 +113,36 @@ struct Feed {
     });
   }
 
-  __device__ void issued() const {
-    if (acquired == leadEnd) ptx::arriveNamed(kLeadBarrier, 32 * kConsumerWarps);
-  }
-
   __device__ void release() { shared.operands.release(released++, clusterSize); }
 
   // For a warpgroup below the last row, which leaves the tensor cores and their power to the others.
   __device__ void pass(int steps) {
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) acquire(), issued(), __syncwarp(), release();
+    for (int step = 0; step < steps; ++step) acquire(), __syncwarp(), release();
   }
 };
 
-template <class Loop, class Rows>
+template <class Config>
 struct Block {
-  static constexpr int kHalf = Shared<Loop>::kHalf, kStepDepth = kStepBytes / sizeof(typename Loop::Element);
+  using Loop = typename Config::Loop;
+  using Rows = typename Config::Rows;
+  using Pieces = typename Config::Scheduler::Pieces;
+  static constexpr int kRows = Config::Tile::kRows;
+  static constexpr int kConsumerWarps = Config::Tile::kConsumerWarps;
+  static constexpr int kHalf = Shared<Config>::kHalf;
+  static constexpr int kStepDepth = kStepBytes / sizeof(typename Loop::Element);
 
-  const Params& p;
+  const Params<typename Config::Scheduler>& p;
   const Rows& rows;
-  Shared<Loop>& shared;
-  const int worker, rank, warp, lane;
+  Shared<Config>& shared;
+  const int worker;
+  const int rank;
+  const int warp;
+  const int lane;
 
   // The first result column, and the first row.
   __device__ int2 originOf(const Piece& piece) const {
-    int2 place = p.order.placeOf(piece.tile);
+    int2 place = p.scheduler.placeOf(piece);
     return {place.x * p.epilogue.tileColumns(kHalf), (place.y * int(p.clusterSize) + rank) * kRows};
   }
 
@@ -128,8 +151,8 @@ struct Block {
   // While the kernel before this one ends. Prefetching later steps too only slows their loads.
   __device__ void prefetchWeights() const {
     Piece piece;
-    if (!Pieces(p.schedule, worker).next(piece)) return;
-    const int end = min(piece.firstStep + Shared<Loop>::kStages, piece.endStep);
+    if (!Pieces(p.scheduler, worker).next(piece)) return;
+    const int end = min(piece.firstStep + Shared<Config>::kStages, piece.endStep);
     const int2 origin = originOf(piece);
     for (int step = piece.firstStep; step < end; ++step) {
       for (int half = rank; half < 2; half += p.clusterSize)
@@ -155,7 +178,7 @@ struct Block {
   __device__ void loadOperands() const {
     uint32_t position = 0;
     Piece piece;
-    for (Pieces pieces(p.schedule, worker); pieces.next(piece);) {
+    for (Pieces pieces(p.scheduler, worker); pieces.next(piece);) {
       const int2 origin = originOf(piece);
       for (int step = piece.firstStep; step < piece.endStep; ++step) loadStep(origin, step, position++);
     }
@@ -164,7 +187,7 @@ struct Block {
   __device__ void loadBlockScales() const {
     uint32_t position = 0;
     Piece piece;
-    for (Pieces pieces(p.schedule, worker); pieces.next(piece);) {
+    for (Pieces pieces(p.scheduler, worker); pieces.next(piece);) {
       const int2 origin = originOf(piece);
       shared.scales.load(position, p.blockScales, p.epilogue, origin.y, piece.firstStep, piece.endStep,
                          [&](int half, int step) {
@@ -177,7 +200,7 @@ struct Block {
   __device__ void loadFactors(int half) const {
     uint32_t position = 0;
     Piece piece;
-    for (Pieces pieces(p.schedule, worker); pieces.next(piece); ++position) {
+    for (Pieces pieces(p.scheduler, worker); pieces.next(piece); ++position) {
       const int first = firstColumnOf(originOf(piece), half);
       ptx::Barrier& written = shared.factorRing.sleepUntilEmpty(position);
 #pragma unroll 1
@@ -186,20 +209,18 @@ struct Block {
     }
   }
 
-  __device__ bool combine(typename Loop::Sums& sums, int sharedTile) const {
-    return p.partials.combine<std::is_same_v<typename Loop::Element, e4m3>>(
-        sums, p.schedule.workersOf(sharedTile), worker, sharedTile, rank * kConsumerWarps + warp,
-        p.clusterSize * kConsumerWarps);
+  __device__ bool join(typename Loop::Sums& sums, const Piece& piece) const {
+    return p.scheduler.template join<std::is_same_v<typename Loop::Element, e4m3>>(
+        sums, piece, worker, rank * kConsumerWarps + warp, p.clusterSize * kConsumerWarps);
   }
 
-  template <bool GivesCodes, template <int, int, class> class Store>
   __device__ void consume() const {
-    Feed<Loop, Rows> feed{rows, shared, warp, p.clusterSize};
-    Store<Loop::kColumns, Shared<Loop>::kBoxes, Rows> results(p.epilogue, rows, p.out, shared.factors[0],
-                                                              shared.boxes[warp]);
+    using Store = typename Config::template Store<Config::Tile::kColumns, Shared<Config>::kBoxes, Rows>;
+    Feed<Config> feed{rows, shared, warp, p.clusterSize};
+    Store results(p.epilogue, rows, p.out, shared.factors[0], shared.boxes[warp]);
     uint32_t done = 0;
     Piece piece;
-    for (Pieces pieces(p.schedule, worker); pieces.next(piece); ++done) {
+    for (Pieces pieces(p.scheduler, worker); pieces.next(piece); ++done) {
       int2 origin = originOf(piece);
       const bool hasRows = Loop::kHasBlockScales || rows.resultRowOf(origin.y + warp / 4 * 64) < p.epilogue.rows;
       origin.y = rows.resultRowOf(origin.y + 16 * warp);
@@ -207,7 +228,6 @@ struct Block {
       const float2 rowScales{p.epilogue.rowScale(row), p.epilogue.rowScale(row + 8)};
       results.prefetch(origin);
       typename Loop::Sums sums;
-      feed.startPiece(steps, p.lead);
       if (!uniform(hasRows)) {
         feed.pass(steps);
         shared.factorRing.waitUntilFull(done);
@@ -218,9 +238,8 @@ struct Block {
       Loop::run(sums, feed, steps);
 
       shared.factorRing.waitUntilFull(done);
-      if (origin.y < p.epilogue.rows &&
-          (steps == p.schedule.steps || combine(sums, piece.tile - p.schedule.wholeTiles))) {
-        if constexpr (GivesCodes) {
+      if (origin.y < p.epilogue.rows && (p.scheduler.isWhole(piece) || join(sums, piece))) {
+        if constexpr (Config::kGivesCodes) {
           results.storeCodes(sums, origin, p.outScales);
         } else {
           results.store(sums, origin, rowScales);
@@ -234,12 +253,15 @@ struct Block {
 };
 
 // A block's whole work.
-template <class Loop, bool GivesCodes = false, template <int, int, class> class Store = TileStore, class Rows>
-__device__ __forceinline__ void multiplyTiles(const Params& p, const Rows& rows) {
+template <class Config>
+__device__ __forceinline__ void multiplyTiles(const Params<typename Config::Scheduler>& p,
+                                              const typename Config::Rows& rows) {
+  using Loop = typename Config::Loop;
+  constexpr int kConsumerWarps = Config::Tile::kConsumerWarps;
   extern __shared__ __align__(1024) uint8_t memory[];
-  auto& shared = *reinterpret_cast<Shared<Loop>*>(memory);
+  auto& shared = *reinterpret_cast<Shared<Config>*>(memory);
   const int warp = warpIndex(), lane = threadIdx.x % 32, role = warp - kConsumerWarps;
-  const Block<Loop, Rows> block{p, rows, shared, int(blockIdx.x / p.clusterSize), int(ptx::clusterRank()), warp, lane};
+  const Block<Config> block{p, rows, shared, int(blockIdx.x / p.clusterSize), int(ptx::clusterRank()), warp, lane};
   if (threadIdx.x == 0) {
     shared.operands.initialize(1, kConsumerWarps * p.clusterSize);
     if (Loop::kHasBlockScales) shared.scales.initialize(kConsumerWarps);
@@ -261,23 +283,25 @@ __device__ __forceinline__ void multiplyTiles(const Params& p, const Rows& rows)
     }
   } else {
     ptx::growRegistersTo<232>();
-    block.template consume<GivesCodes, Store>();
+    block.consume();
   }
   // A block must outlive its partner's arrivals at its barriers.
   __syncwarp();
   if (p.clusterSize > 1) ptx::meetCluster();
 }
 
-template <class Loop, bool GivesCodes>
-__global__ void __launch_bounds__(kThreads, 1) gemm(const __grid_constant__ Params p) {
-  multiplyTiles<Loop, GivesCodes>(p, MatrixRows{});
+template <class Config>
+__global__ void __launch_bounds__(Config::Tile::kThreads, 1)
+    gemm(const __grid_constant__ Params<typename Config::Scheduler> p) {
+  multiplyTiles<Config>(p, MatrixRows{});
 }
 
-// Registers `prefix`.128xCOLUMNS.
-template <class Loop, bool GivesCodes = false>
-void add(const std::string& prefix) {
-  addKernel(prefix + ".128x" + std::to_string(Loop::kColumns), gemm<Loop, GivesCodes>,
-            {kThreads, sizeof(Shared<Loop>)});
+// Registers `kernel` as `prefix`.ROWSxCOLUMNS.
+template <class Config, class KernelParams = Params<typename Config::Scheduler>>
+void add(const std::string& prefix, void (*kernel)(KernelParams) = gemm<Config>) {
+  using Tile = typename Config::Tile;
+  addKernel(prefix + "." + std::to_string(Tile::kRows) + "x" + std::to_string(Tile::kColumns), kernel,
+            {Tile::kThreads, sizeof(Shared<Config>)});
 }
 
 }  // namespace warpfuse::tiles
