@@ -342,6 +342,9 @@ importers:
       '@warpfuse/gdn-verify':
         specifier: workspace:^
         version: link:../gdn-verify
+      '@warpfuse/grammar':
+        specifier: workspace:^
+        version: link:../grammar
       '@warpfuse/hub':
         specifier: workspace:^
         version: link:../hub

@@ -1,9 +1,11 @@
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
 import { expectInteger, limitArguments } from "@warpfuse/core/kit";
+import type { CallFormat } from "@warpfuse/grammar";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
-import { type CallFormat, callFormatOf } from "./text/markup/callFormatOf.ts";
+import { Grammars } from "./text/Grammars.ts";
+import { callFormatOf } from "./text/markup/callFormatOf.ts";
 import { expectIds, type PreparedRequest, prepareRequest, type RequestContext } from "./text/prepareRequest.ts";
 import type { Delta, Reply, ReplyStream } from "./text/Reply.ts";
 import { ReplyBuilder } from "./text/ReplyBuilder.ts";
@@ -45,11 +47,13 @@ export class LanguageModel implements Disposable {
     this.failure = engine.failure;
     this.tokenizer = tokenizer;
     this.#engine = engine;
+    const defaults = readDefaults(folder, tokenizer.endToken);
     let callFormat: CallFormat | undefined;
     this.#context = {
       tokenizer,
       template,
-      defaults: readDefaults(folder, tokenizer.endToken),
+      defaults,
+      grammars: new Grammars(tokenizer, engine.vocabulary, defaults.endTokens),
       limits: engine,
       callFormat: () => (callFormat ??= callFormatOf(tokenizer, template.chatTemplate)),
     };
@@ -105,6 +109,7 @@ export class LanguageModel implements Disposable {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
     this.#engine.dispose();
+    this.#context.grammars.dispose();
     this.tokenizer.stopThreads();
   }
 
@@ -122,9 +127,8 @@ export class LanguageModel implements Disposable {
       const builder = new ReplyBuilder(prepared, this.tokenizer);
       outlet.counter = builder;
       let last: Delta | undefined;
-      await this.#engine.run({ ...prepared.job, signal: stopping.signal }, ({ tokens, logprobs, cachedTokens }) => {
-        builder.cachedTokens = cachedTokens;
-        const delta = builder.push(tokens, logprobs);
+      await this.#engine.run({ ...prepared.job, signal: stopping.signal }, (progress) => {
+        const delta = builder.push(progress);
         if (builder.isFinished) last = delta;
         else outlet.send(delta);
         return last?.ids.length;
@@ -133,7 +137,7 @@ export class LanguageModel implements Disposable {
       if (!last) throw new Error("The engine ended a job before its last token.");
       // The last delta waits for the job's end, so that a reader who leaves after it loses nothing.
       outlet.send(last);
-      return builder.reply();
+      return await builder.reply();
     } finally {
       for (const signal of signals) signal?.removeEventListener("abort", stop);
     }

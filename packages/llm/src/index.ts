@@ -14,4 +14,4 @@ export type {
   Tool,
   ToolChoice,
 } from "./text/Message.ts";
-export type { Delta, Reply, ReplyStream, ToolCall, ToolCallDelta, Usage } from "./text/Reply.ts";
+export type { Delta, PromptLogprob, Reply, ReplyStream, ToolCall, ToolCallDelta, Usage } from "./text/Reply.ts";

@@ -10,6 +10,7 @@ vi.setConfig({ testTimeout: 60_000 });
 
 const ASK = { model: "toy/chat", temperature: 0 };
 const [COUNT, REPEAT] = CHATS;
+const formatOf = (schema) => ({ type: "json_schema", json_schema: { name: "a", schema } });
 const BRIEFLY = { ...ASK, messages: REPEAT.messages, chat_template_kwargs: { enable_thinking: false } };
 
 describe("chat completions", () => {
@@ -110,6 +111,39 @@ describe("chat completions", () => {
       expect(unable.message.tool_calls).toBeUndefined();
     },
   );
+
+  test("obey response_format", async () => {
+    const { client } = await open(model);
+    const textOf = async (response_format, more) =>
+      (await client.chat.completions.create({ ...BRIEFLY, response_format, ...more })).choices[0].message.content;
+    expect(await textOf(formatOf({ const: "a" }))).toBe('"a"');
+    const logit_bias = { [model.tokenizer.idOf("}")]: 100 };
+    expect(await textOf({ type: "json_object" }, { logit_bias })).toBe("{}");
+  });
+
+  test("force a call to a tool that is allowed, and stream it in pieces", async () => {
+    const { client } = await open(model);
+    const { tools, messages } = CHATS[11];
+    const tool_choice = { type: "allowed_tools", allowed_tools: { mode: "required", tools: [tools[0]] } };
+    const request = { ...ASK, messages, tools: [{ type: "function", function: { name: "f" } }, ...tools], tool_choice };
+    const chunks = await Array.fromAsync(await client.chat.completions.create({ ...request, stream: true }));
+    const calls = chunks.flatMap(({ choices }) => choices[0].delta.tool_calls ?? []);
+    expect(calls.map((it) => it.function.arguments).join("")).toBe('{"city":"Tokyo","days":7}');
+    expect([calls.length > 2, calls.filter((it) => it.id || it.function.name).length]).toEqual([true, 1]);
+  });
+
+  test("do not end before min_tokens, and take hints", async () => {
+    const { client } = await open(model);
+    const hints = { verbosity: "low", prompt_cache_retention: "24h", reasoning_effort: "high", store: true };
+    const { choices, usage } = await client.chat.completions.create({
+      ...BRIEFLY,
+      ...hints,
+      stop: "bee",
+      min_tokens: 12,
+      max_tokens: 12,
+    });
+    expect([choices[0].message.content, usage.completion_tokens]).toEqual([expect.stringMatching(/^star bee/), 12]);
+  });
 
   test("end at a stop string, or at max_completion_tokens", async () => {
     const { client } = await open(model);
@@ -238,6 +272,29 @@ describe("completions", () => {
     ]);
   });
 
+  test.each([0, 1])("score a prompt with echo, and max_tokens %i", async (max_tokens) => {
+    const { client } = await open(model);
+    const ids = [...REPEAT.ids, ...REPEAT.greedy.slice(0, -1)];
+    const request = { ...ASK, prompt: ids, echo: true, logprobs: 1, max_tokens };
+    const [{ text, logprobs }] = (await client.completions.create(request)).choices;
+    using logits = await model.logits(ids);
+    const all = await logits.toArray();
+    const scored = [...ids, REPEAT.greedy.at(-1)].slice(1, ids.length + max_tokens);
+    expect([text, logprobs.token_logprobs[0], logprobs.top_logprobs[0]]).toEqual([
+      model.tokenizer.decode(ids),
+      null,
+      null,
+    ]);
+    expect(logprobs.token_logprobs.slice(1)).toEqual(
+      scored.map((id, i) => {
+        const row = all.slice(i * model.vocabulary, (i + 1) * model.vocabulary);
+        return expect.closeTo(row[id] - Math.log(row.reduce((sum, it) => sum + Math.exp(it), 0)), 2);
+      }),
+    );
+    const [first] = await Array.fromAsync(await client.completions.create({ ...request, stream: true }));
+    expect(first.choices[0].logprobs).toEqual(logprobs);
+  });
+
   test("refuse a stream with a 400 when only its last prompt is bad", async () => {
     const { call } = await open(model);
     const prompt = [...Array(8).fill("Hi"), [448]];
@@ -276,12 +333,14 @@ test.each([
     "messages[0].content[0].type",
     "only text",
   ],
-  [{ response_format: { type: "json_schema", json_schema: { name: "a" } } }, "response_format", "cannot be held"],
-  [{ response_format: { type: "json_object" } }, "response_format", "cannot be held"],
-  [{ tools: [TOOL], tool_choice: "required" }, "tool_choice", "cannot be forced"],
-  [{ tools: [TOOL], tool_choice: TOOL }, "tool_choice", "cannot be forced"],
-  [{ tools: [{ ...TOOL, function: { name: "f", strict: true } }] }, "tools[0].function.strict", "not constrained"],
-  [{ logit_bias: { 5: 1 } }, "logit_bias", "cannot be biased"],
+  [{ response_format: { type: "yaml" } }, "response_format.type", "json_schema"],
+  [{ response_format: formatOf({ type: "array", uniqueItems: true }) }, "response_format", "uniqueItems"],
+  [{ tool_choice: "required" }, "tool_choice", "there are no tools"],
+  [{ tools: [TOOL], tool_choice: { ...TOOL, function: { name: "g" } } }, "tool_choice", "not among the tools"],
+  [{ logit_bias: { 9999: 1 } }, "logit_bias", "the last is 447"],
+  [{ logit_bias: { 5: 101 } }, "logit_bias.5", "100"],
+  [{ min_tokens: 5, max_tokens: 4 }, "min_tokens", "above the most"],
+  [{ chat_template_kwargs: { messages: [] } }, "chat_template_kwargs", "own to set"],
   [{ reasoning_effort: "great" }, "reasoning_effort", "expected one of"],
   [{ chat_template_kwargs: { enable_thinking: "no" } }, "chat_template_kwargs.enable_thinking", "expected boolean"],
   [{ maxTokens: 5 }, "maxTokens", "not a field"],
@@ -297,7 +356,7 @@ test.each([
   [{ messages: [{ role: "robot", content: "" }] }, "messages[0].role", "robot"],
   [{ messages: user("star ".repeat(600)) }, "messages", "the context (maxContext) holds 512"],
   [{ prompt: "a", suffix: "b" }, "suffix", "before a suffix"],
-  [{ prompt: "a", echo: true, logprobs: 1 }, "echo", "cannot go with logprobs"],
+  [{ prompt: "a", max_tokens: 0 }, "max_tokens", "needs echo"],
   [{ prompt: "a", best_of: 3 }, "best_of", "must equal n"],
   [{ prompt: ["a", [9999]] }, "prompt", "prompt[0] must be"],
   [{ prompt: { a: 1 } }, "prompt", "must be a string"],

@@ -33,6 +33,8 @@ export interface GenerateOptions<Value = unknown> {
   readonly schema?: StandardSchema<Value> | JsonSchema;
   /** Default: until the context is full. */
   readonly maxTokens?: number;
+  /** Until the reply has this many tokens, the turn cannot end and stop strings do not count. */
+  readonly minTokens?: number;
   /** 0 is greedy. */
   readonly temperature?: number;
   /** 0 keeps every token. */
@@ -42,6 +44,8 @@ export interface GenerateOptions<Value = unknown> {
   readonly presencePenalty?: number;
   readonly frequencyPenalty?: number;
   readonly repetitionPenalty?: number;
+  /** Numbers from -100 to 100 that are added to the logits of these token ids. */
+  readonly logitBias?: Readonly<Record<number, number>>;
   /** Default: a random one. */
   readonly seed?: number;
   /** The reply ends before the first of these in its answer. One that holds a tag of the markup counts anywhere. */
@@ -54,6 +58,8 @@ export interface GenerateOptions<Value = unknown> {
   readonly markup?: boolean;
   /** Asks for each token's log probability, with this many of the likeliest tokens at its place, up to 20. */
   readonly logprobs?: number;
+  /** The same for the prompt's tokens. `maxTokens` may then be 0. */
+  readonly promptLogprobs?: number;
   /** Requests share cached prefixes only within one scope. Default: `""`. */
   readonly cacheScope?: string;
   readonly signal?: AbortSignal;

@@ -19,6 +19,11 @@ export interface ToolCallDelta {
   readonly arguments: string;
 }
 
+/** Nothing predicts a prompt's first token, whose `logprob` is null. */
+export interface PromptLogprob extends Omit<TokenLogprob, "logprob"> {
+  readonly logprob: number | null;
+}
+
 export interface Usage {
   readonly promptTokens: number;
   /** Those of the prompt that the prefix cache had. */
@@ -41,6 +46,8 @@ export interface Delta {
   readonly ids: number[];
   /** For each of `ids`, if the request asked. */
   readonly logprobs?: TokenLogprob[];
+  /** In the first delta, if the request asked. */
+  readonly promptLogprobs?: PromptLogprob[];
 }
 
 export interface Reply<Value = unknown> {
@@ -59,6 +66,8 @@ export interface Reply<Value = unknown> {
   readonly usage: Usage;
   /** For each of `ids`, if the request asked. */
   readonly logprobs?: TokenLogprob[];
+  /** For each token of the prompt, if the request asked. */
+  readonly promptLogprobs?: PromptLogprob[];
 }
 
 /** A reply's deltas. The request starts when they or `reply` are first read, and leaving the loop ends it. */

@@ -27,8 +27,13 @@ export class ReplyParts implements MarkupListener {
     this.#isOneCall = isOneCall;
   }
 
+  /** Whether there is a call, and the last is whole. */
+  get hasCall(): boolean {
+    return this.#calls.at(-1)?.isWhole === true;
+  }
+
   get hasEnded(): boolean {
-    return this.stops.found !== undefined || (this.#isOneCall && this.#calls.at(-1)?.isWhole === true);
+    return this.stops.found !== undefined || (this.#isOneCall && this.hasCall);
   }
 
   reasoning(text: string): void {

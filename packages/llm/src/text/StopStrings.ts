@@ -9,6 +9,8 @@ function startOfPartial(text: string, marker: string): number {
 export class StopStrings {
   /** The one that ended the text. */
   found: string | undefined;
+  /** While this is false, stop strings pass as text. */
+  isOn = true;
   readonly #stops: readonly string[];
   #held = "";
 
@@ -23,7 +25,7 @@ export class StopStrings {
     // The first to be complete counts, as it would if the text came a character at a time.
     const first = this.#stops
       .map((stop) => ({ start: text.indexOf(stop), stop }))
-      .filter(({ start }) => start >= 0)
+      .filter(({ start }) => this.isOn && start >= 0)
       .sort((a, b) => a.start + a.stop.length - (b.start + b.stop.length) || a.start - b.start)
       .at(0);
     this.found = first?.stop;

@@ -1,22 +1,23 @@
 import { randomInt } from "node:crypto";
-import { WarpfuseError } from "@warpfuse/core";
-import { expectInteger, expectKeys, parseWith, unexpected } from "@warpfuse/core/kit";
+import { expectInteger, unexpected } from "@warpfuse/core/kit";
+import type { CallFormat } from "@warpfuse/grammar";
 import type { Chat, Tokenizer } from "@warpfuse/hub";
 import { samplingSettings } from "@warpfuse/ops";
-import { z } from "zod";
 import type { Engine, Job, Sampling } from "../engine/Engine.ts";
-import type { CallFormat } from "./markup/callFormatOf.ts";
-import type { MarkupOptions } from "./markup/MarkupParser.ts";
+import type { Grammars } from "./Grammars.ts";
 import { replyStart } from "./markup/replyStart.ts";
-import { CHAT_FIELDS, readChat, readTools, type TemplateOptions } from "./readChat.ts";
+import { TAGS } from "./markup/tags.ts";
+import { readChat, readTools, type TemplateOptions } from "./readChat.ts";
 import type { Defaults } from "./readDefaults.ts";
-import { SETTINGS } from "./settings.ts";
+import { refusal } from "./refusal.ts";
+import { type ReplyForm, replyForm } from "./replyForm.ts";
+import { type RequestFields, readFields } from "./requestFields.ts";
 
-export interface PreparedRequest {
+export interface PreparedRequest extends ReplyForm {
   readonly job: Job;
   readonly stop: readonly string[];
-  readonly markup: MarkupOptions;
-  readonly isOneCall: boolean;
+  /** The tokens with which the model ends its turn. */
+  readonly turnEndTokens: ReadonlySet<number>;
   /** Whether the reply goes on from the prompt's text, and begins no turn. */
   readonly continuesText: boolean;
 }
@@ -29,6 +30,7 @@ export interface RequestContext {
   readonly defaults: Defaults;
   readonly template: TemplateOptions;
   readonly limits: Limits;
+  readonly grammars: Grammars;
   callFormat(): CallFormat;
 }
 
@@ -39,24 +41,6 @@ const [MOST_NESTING, MOST_VALUES] = [64, 100_000];
 
 /** More take longer than a decoding step to tokenise, and would hold up the replies that are under way. */
 const MOST_CHARACTERS_IN_LINE = 4096;
-
-const REQUEST = z
-  .object({
-    ...CHAT_FIELDS,
-    prompt: z.string(),
-    ids: z.unknown(),
-    ...SETTINGS,
-    seed: z.int().min(0),
-    stopTokenIds: z.array(z.int().min(0)).max(64),
-    ignoreEos: z.boolean(),
-    markup: z.boolean(),
-    logprobs: z.int().min(0).max(20),
-    cacheScope: z.string(),
-    signal: z.instanceof(AbortSignal),
-  })
-  .partial();
-
-const refusal = (message: string) => new WarpfuseError("ERR_ARGUMENT", message);
 
 /** Gives the number of its characters. */
 function expectSmall(prompt: unknown, { maxContext }: Limits): number {
@@ -105,24 +89,6 @@ function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): nu
   return [prompt.findIndex(isEnd) + 1, prompt.findLastIndex(isEnd) + 1].filter((it) => it > 0);
 }
 
-type Fields = z.output<typeof REQUEST>;
-
-function readFields(request: unknown, limits: Limits): Fields {
-  expectKeys("request", request, Object.keys(REQUEST.shape));
-  const given = Object.fromEntries(Object.entries(request).filter(([, it]) => it != null));
-  const fields = parseWith(REQUEST, given, "request");
-  if ([fields.messages, fields.prompt, fields.ids].filter((it) => it !== undefined).length !== 1) {
-    throw refusal("a request needs exactly one of messages, prompt and ids");
-  }
-  const misplaced = fields.messages === undefined && Object.keys(CHAT_FIELDS).find((key) => key in fields);
-  if (misplaced) throw refusal(`${misplaced} and the other options of the chat template need messages`);
-  if (fields.prompt === "") throw refusal("the prompt is empty");
-  for (const [i, id] of (fields.stopTokenIds ?? []).entries()) {
-    expectInteger(`request.stopTokenIds[${i}]`, id, 0, limits.vocabulary - 1);
-  }
-  return fields;
-}
-
 /** The values inside the JSON of earlier calls count too. */
 function expectSmallCalls({ messages }: Chat, limits: Limits): void {
   const calls = messages.flatMap((it) => it.tool_calls ?? []);
@@ -130,7 +96,7 @@ function expectSmallCalls({ messages }: Chat, limits: Limits): void {
   expectSmall(values, limits);
 }
 
-function samplingOf(fields: Fields, defaults: Defaults): Sampling {
+function samplingOf(fields: RequestFields, defaults: Defaults): Sampling {
   const { topK, topP, minP, presencePenalty, frequencyPenalty, repetitionPenalty } = { ...defaults, ...fields };
   // A filter would change nothing in a greedy reply, so a request that gives one asks to sample.
   const samples = defaults.samples || [fields.topK, fields.topP, fields.minP].some((it) => it !== undefined);
@@ -144,8 +110,8 @@ function samplingOf(fields: Fields, defaults: Defaults): Sampling {
 /** Checks a request, fills in its defaults and tokenises its prompt. */
 export async function prepareRequest(request: unknown, context: RequestContext): Promise<PreparedRequest> {
   const { tokenizer, defaults, limits } = context;
-  const fields = readFields(request, limits);
-  const { messages, prompt: text, ids, signal, markup: hasMarkup = true } = fields;
+  const fields = readFields(request, limits.vocabulary);
+  const { messages, prompt: text, ids, signal, logitBias, maxTokens = defaults.maxTokens } = fields;
   const written = text ?? { messages, tools: fields.tools, variables: fields.templateVariables };
   const isLong = expectSmall(written, limits) > MOST_CHARACTERS_IN_LINE;
   const tools = readTools(fields);
@@ -153,30 +119,36 @@ export async function prepareRequest(request: unknown, context: RequestContext):
   if (chat) expectSmallCalls(chat, limits);
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
-  const prompt = expectIds(input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine(), limits, 1);
+  const encoded = input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine();
+  const prompt = expectIds(encoded, limits, Math.min(maxTokens, 1));
+  const form = replyForm(fields, {
+    tools,
+    start: replyStart(prompt, chat, tokenizer),
+    canReason: tokenizer.idOf(TAGS.think) !== undefined,
+    callFormat: tools.length > 0 ? context.callFormat() : undefined,
+  });
 
   const job = {
     prompt,
-    maxTokens: Math.min(fields.maxTokens ?? defaults.maxTokens, limits.maxContext - prompt.length),
+    maxTokens: Math.min(maxTokens, limits.maxContext - prompt.length),
+    minTokens: fields.minTokens,
     endTokens: new Set([...(fields.ignoreEos ? [] : defaults.endTokens), ...(fields.stopTokenIds ?? [])]),
     sampling: samplingOf(fields, defaults),
+    logitBias: logitBias && new Map(Object.entries(logitBias).map(([id, bias]) => [Number(id), bias])),
+    grammar: form.constraint && (await context.grammars.compile(form.constraint, signal)),
     cacheScope: fields.cacheScope,
     // Its choices, and whatever else is aborted with it, count as one request when slots are shared out.
     group: signal ?? {},
     snapshotPoints: turnEnds(prompt, defaults.endTokens),
     logprobs: fields.logprobs,
+    promptLogprobs: fields.promptLogprobs,
     signal,
   };
-  const markup: MarkupOptions = {
-    start: hasMarkup ? replyStart(prompt, chat, tokenizer) : "answer",
-    tools: new Map(hasMarkup ? tools.map((it) => [it.function.name, it.function.parameters]) : []),
-    hasBareCalls: tools.length > 0 && context.callFormat() === "bare",
-  };
   return {
+    ...form,
     job,
     stop: fields.stop ?? defaults.stop,
-    markup,
-    isOneCall: fields.parallelToolCalls === false,
+    turnEndTokens: defaults.endTokens,
     continuesText: !chat || chat.ending === "insideLast",
   };
 }

@@ -1,9 +1,9 @@
-import { WarpfuseError } from "@warpfuse/core";
 import { isRecord, parseWith, show, stringifyExactJson } from "@warpfuse/core/kit";
 import type { Chat } from "@warpfuse/hub";
 import { z } from "zod";
 import type { Tool } from "./Message.ts";
 import { readMessages } from "./readMessages.ts";
+import { refusal } from "./refusal.ts";
 
 const RESERVED = ["messages", "tools", "add_generation_prompt", "continue_final_message"];
 
@@ -23,7 +23,7 @@ const tool = z.strictObject({
     name: z.string().min(1),
     description: z.string().nullish(),
     parameters: z.custom(isRecord, "expected a JSON Schema object").nullish(),
-    strict: z.literal(false, "calls are not constrained to the schema, so strict cannot be promised").nullish(),
+    strict: z.boolean().nullish(),
     cache_control: z.unknown().optional(),
   }),
   cache_control: z.unknown().optional(),
@@ -33,7 +33,13 @@ const tool = z.strictObject({
 export const CHAT_FIELDS = {
   messages: z.unknown(),
   tools: z.unknown(),
-  toolChoice: z.enum(["auto", "none"]),
+  toolChoice: z.union(
+    [
+      z.enum(["auto", "none", "required"]),
+      z.strictObject({ type: z.literal("function"), function: z.strictObject({ name: z.string() }) }),
+    ],
+    'expected "auto", "none", "required" or { type: "function", function: { name } }',
+  ),
   parallelToolCalls: z.boolean(),
   thinking: z.boolean(),
   reasoningEffort: z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
@@ -44,11 +50,15 @@ export const CHAT_FIELDS = {
 
 type ChatFields = Partial<z.output<z.ZodObject<typeof CHAT_FIELDS>>>;
 
-const refusal = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUMENT", message);
-
 /** The tools that may be called. They are the caller's own objects, because templates print keys in the order given. */
 export function readTools({ tools = [], toolChoice }: ChatFields): readonly Tool[] {
-  parseWith(z.array(tool), tools, "request.tools");
+  const names = parseWith(z.array(tool), tools, "request.tools").map((it) => it.function.name);
+  if (toolChoice === "required" && names.length === 0) {
+    throw refusal('request.toolChoice is "required", but there are no tools');
+  }
+  if (typeof toolChoice === "object" && !names.includes(toolChoice.function.name)) {
+    throw refusal(`request.toolChoice names ${show(toolChoice.function.name)}, which is not among the tools`);
+  }
   return toolChoice === "none" ? [] : (tools as Tool[]);
 }
 

@@ -1,5 +1,15 @@
 // /v1/chat/completions
-import type { Delta, GenerateRequest, LanguageModel, Message, Tool, ToolCallDelta } from "@warpfuse/llm";
+import { isRecord, show } from "@warpfuse/core/kit";
+import type {
+  ChatOptions,
+  Delta,
+  GenerateRequest,
+  JsonSchema,
+  LanguageModel,
+  Message,
+  Tool,
+  ToolCallDelta,
+} from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
 import { LazyArray } from "../jsonPieces.ts";
@@ -13,12 +23,36 @@ export const CHAT: Route = {
   promptField: "messages",
 };
 
+const namedTool = z.strictObject({ type: z.literal("function"), function: z.object({ name: z.string() }) });
+
+const allowedTools = z.strictObject({
+  type: z.literal("allowed_tools"),
+  allowed_tools: z.strictObject({ mode: z.enum(["auto", "required"]), tools: z.array(namedTool) }),
+});
+
+// A schema is enforced whatever `strict` says.
+const responseFormat = z.discriminatedUnion("type", [
+  z.strictObject({ type: z.enum(["text", "json_object"]) }),
+  z.strictObject({
+    type: z.literal("json_schema"),
+    json_schema: z.strictObject({
+      name: z.string().nullish(),
+      description: z.string().nullish(),
+      schema: z.custom<JsonSchema>(isRecord, "expected a JSON Schema object").nullish(),
+      strict: z.boolean().nullish(),
+    }),
+  }),
+]);
+
 const FIELDS = {
   ...SHARED,
   // The model checks these two.
   messages: z.custom<Message[]>(),
   tools: z.array(z.custom<Tool>()),
-  tool_choice: unsupported('a call cannot be forced yet; give "auto" or "none"', "auto", "none"),
+  tool_choice: z.union(
+    [z.enum(["auto", "none", "required"]), namedTool, allowedTools],
+    'expected "auto", "none", "required", a function by its name, or allowed_tools',
+  ),
   parallel_tool_calls: z.boolean(),
   max_completion_tokens: SHARED.max_tokens,
   logprobs: z.boolean(),
@@ -27,7 +61,7 @@ const FIELDS = {
   continue_final_message: z.boolean(),
   add_generation_prompt: z.boolean(),
   reasoning_effort: z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
-  response_format: unsupported("the answer cannot be held to JSON or a schema yet", { type: "text" }),
+  response_format: responseFormat,
   modalities: unsupported("only text is written", ["text"]),
   functions: unsupported("give tools instead", []),
   function_call: unsupported("give tool_choice instead", "none", "auto"),
@@ -53,6 +87,21 @@ function logprobsOf({ logprobs }: Pick<Delta, "logprobs">, { tokenizer }: Langua
     : null;
 }
 
+function toolsOf(tools?: Tool[], choice?: z.output<typeof FIELDS.tool_choice>): ChatOptions {
+  if (typeof choice !== "object" || choice.type === "function") return { tools, toolChoice: choice };
+  const allowed = choice.allowed_tools.tools.map(({ function: { name } }) => {
+    const tool = tools?.find((it) => it?.function?.name === name);
+    if (!tool) throw refusal("tool_choice", `allows ${show(name)}, which is not among the tools`);
+    return tool;
+  });
+  return { tools: [...new Set(allowed)], toolChoice: choice.allowed_tools.mode };
+}
+
+function schemaOf(format?: z.output<typeof responseFormat>): JsonSchema | undefined {
+  if (!format || format.type === "text") return undefined;
+  return (format.type === "json_schema" && format.json_schema.schema) || { type: "object" };
+}
+
 function callChunk({ index, id, name, arguments: json }: ToolCallDelta): object {
   return { index, ...(id && { id, type: "function" }), function: { name, arguments: json } };
 }
@@ -67,8 +116,8 @@ export function readChatCall(body: unknown, model: LanguageModel): Call {
   const request: GenerateRequest = {
     messages,
     maxTokens,
-    tools: fields.tools,
-    toolChoice: fields.tool_choice as GenerateRequest["toolChoice"],
+    ...toolsOf(fields.tools, fields.tool_choice),
+    schema: schemaOf(fields.response_format),
     parallelToolCalls: fields.parallel_tool_calls,
     reasoningEffort: fields.reasoning_effort,
     templateVariables: fields.chat_template_kwargs,

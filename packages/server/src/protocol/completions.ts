@@ -17,6 +17,7 @@ const USUAL_TOKENS = 16;
 
 const FIELDS = {
   ...SHARED,
+  max_tokens: z.int().min(0),
   prompt: z.unknown(),
   echo: z.boolean(),
   logprobs: z.int().min(0).max(20),
@@ -34,20 +35,29 @@ function promptsOf(prompt: unknown): Prompt[] {
   });
 }
 
+type Scores = Pick<Delta, "logprobs" | "promptLogprobs">;
+
 /** Gives the log probabilities of one part of a choice after another, in this route's older form. */
-function logprobsWriter({ tokenizer }: LanguageModel): (part: Pick<Delta, "logprobs">) => object | null {
+function logprobsWriter({ tokenizer }: LanguageModel): (part: Scores) => object {
   const textOf = (id: number): string => Buffer.from(tokenizer.bytesOf(id)).toString();
   const decoder = tokenizer.decoder([0]);
   let offset = 0;
-  return ({ logprobs }) => {
-    const written = logprobs?.filter(({ id }) => !tokenizer.specialTokens.has(id));
-    if (!written) return null;
+  let isEchoed = false;
+  return ({ logprobs = [], promptLogprobs }) => {
+    isEchoed ||= promptLogprobs !== undefined;
+    // Those who score a text find its tokens by their places, so none may be left out.
+    const written = isEchoed
+      ? [...(promptLogprobs ?? []), ...logprobs]
+      : logprobs.filter(({ id }) => !tokenizer.specialTokens.has(id));
     return {
       tokens: new LazyArray(written, ({ id }) => textOf(id)),
-      token_logprobs: new LazyArray(written, ({ logprob }) => finite(logprob)),
-      top_logprobs: new LazyArray(written, (it) =>
-        Object.fromEntries([...it.top, it].map(({ id, logprob }) => [textOf(id), finite(logprob)])),
-      ),
+      token_logprobs: new LazyArray(written, ({ logprob }) => logprob && finite(logprob)),
+      top_logprobs: new LazyArray(written, ({ id, logprob, top }) => {
+        if (logprob === null) return null;
+        // Parts of characters have the same text. The likeliest comes last, so that it is the one kept.
+        const all = [...top, { id, logprob }];
+        return Object.fromEntries([...all, ...all.toReversed()].map((it) => [textOf(it.id), finite(it.logprob)]));
+      }),
       text_offset: new LazyArray(written, ({ id }) => {
         const start = offset;
         offset += [...decoder.push(id)].length;
@@ -61,9 +71,12 @@ export function readCompletionCall(body: unknown, model: LanguageModel): Call {
   const fields = readFields(FIELDS, body);
   const { echo, logprobs, n = 1, best_of = n, max_tokens: maxTokens = USUAL_TOKENS } = fields;
   if (best_of !== n) throw refusal("best_of", "must equal n: choices are not ranked");
-  if (echo && logprobs !== undefined)
-    throw refusal("echo", "cannot go with logprobs: a prompt's own are not given yet");
-  const prompts = promptsOf(fields.prompt).map((it) => ({ ...it, maxTokens, logprobs, markup: false }));
+  if (maxTokens === 0 && !echo) throw refusal("max_tokens", "is 0, which needs echo");
+  // The model takes a request for no tokens only to score its prompt.
+  const promptLogprobs = echo ? (logprobs ?? (maxTokens === 0 ? 0 : undefined)) : undefined;
+  const prompts = promptsOf(fields.prompt).map((it) => ({ ...it, maxTokens, logprobs, promptLogprobs, markup: false }));
+  const newWriter = (): ((part: Scores) => object | null) =>
+    logprobs === undefined ? () => null : logprobsWriter(model);
   function echoed(index: number): string {
     const { prompt, ids = [] } = prompts[Math.floor(index / n)];
     return echo ? (prompt ?? model.tokenizer.decode(ids)) : "";
@@ -72,10 +85,10 @@ export function readCompletionCall(body: unknown, model: LanguageModel): Call {
     ...sharedPart(fields, prompts),
     choice(reply, index) {
       const text = echoed(index) + reply.text;
-      return { index, text, logprobs: logprobsWriter(model)(reply), finish_reason: reply.finishReason };
+      return { index, text, logprobs: newWriter()(reply), finish_reason: reply.finishReason };
     },
     choiceStream(index) {
-      const logprobsOf = logprobsWriter(model);
+      const logprobsOf = newWriter();
       let isFirst = true;
       return {
         delta(delta) {

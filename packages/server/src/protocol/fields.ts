@@ -35,6 +35,7 @@ export function labelsOf(fields: Partial<Record<keyof typeof LABELS, string>>): 
 export const SHARED = {
   model: z.string(),
   max_tokens: z.int().min(1),
+  min_tokens: z.int().min(0),
   temperature: z.number().min(0).max(2),
   top_p: z.number().min(0).max(1),
   top_k: z.int().min(-1),
@@ -53,7 +54,7 @@ export const SHARED = {
     continuous_usage_stats: z.boolean().nullish(),
     include_obfuscation: unsupported("chunks are not padded", false, null).optional(),
   }),
-  logit_bias: unsupported("logits cannot be biased yet", {}),
+  logit_bias: z.custom<Record<number, number>>(isRecord, "expected an object of token ids and numbers"),
   ...LABELS,
 };
 
@@ -100,6 +101,8 @@ export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]):
     // A top_p of 0 keeps the likeliest token alone, and a top_k of -1 keeps all.
     ...(top_p === 0 ? { topK: 1 } : { topP: top_p, topK: top_k === -1 ? 0 : top_k }),
     ...{ presencePenalty: fields.presence_penalty, frequencyPenalty: fields.frequency_penalty },
+    minTokens: fields.min_tokens,
+    logitBias: fields.logit_bias,
     stopTokenIds: fields.stop_token_ids,
     repetitionPenalty: fields.repetition_penalty,
     seed: seed === undefined ? seed : Number(BigInt.asUintN(53, BigInt(seed))),

@@ -22,6 +22,10 @@ export interface MarkupOptions {
   readonly tools: ReadonlyMap<string, unknown>;
   /** Whether the model's calls have no tags, as Llama 3's. */
   readonly hasBareCalls?: boolean;
+  /** Whether a grammar holds the output, which ends the reasoning at the first `</think>` and allows no call in it. */
+  readonly isConstrained?: boolean;
+  /** Whether the answer is JSON, so that it is calls from its start or not at all. */
+  readonly hasJsonAnswer?: boolean;
 }
 
 /** Doubtful markup is read twice. Past this many characters of that, the rest is text, so the time stays linear. */
@@ -94,7 +98,8 @@ export class MarkupParser {
     while (yield* cursor.peek()) {
       const breaks = yield* cursor.takeWhile(/\n/);
       if (yield* cursor.take(TAGS.endThink)) break;
-      if ((yield* this.#mayCallAt("<")) && (yield* this.#takeDoubtedCalls(false))) return;
+      const mayCall = !this.#options.isConstrained && (yield* this.#mayCallAt("<"));
+      if (mayCall && (yield* this.#takeDoubtedCalls(false))) return;
       this.#listener.reasoning(breaks + (yield* cursor.next()));
       this.reasoningLength = cursor.position;
     }
@@ -135,9 +140,11 @@ export class MarkupParser {
   /** Passes the calls that begin here in the answer, if any do. */
   *#takeCalls(quoting: Quoting, isFirst: boolean): Reading<boolean> {
     const cursor = this.#cursor;
+    const { hasBareCalls, hasJsonAnswer } = this.#options;
+    if (hasJsonAnswer && (!isFirst || (!hasBareCalls && (yield* cursor.peek()) !== "<"))) return false;
     const isDoubted = quoting.isQuoted || this.#hasBrokenCall;
     if (yield* this.#mayCallAt("{")) {
-      if (isFirst && this.#options.hasBareCalls) return yield* this.#takeCall();
+      if (isFirst && hasBareCalls) return yield* this.#takeCall();
       return (isFirst || quoting.isAtLineStart) && (yield* this.#takeDoubtedCalls(!isFirst));
     }
     if (!(yield* this.#mayCallAt("<"))) return false;

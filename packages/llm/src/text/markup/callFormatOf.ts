@@ -1,7 +1,6 @@
+import type { CallFormat } from "@warpfuse/grammar";
 import type { Tokenizer } from "@warpfuse/hub";
 import { TAGS, XML } from "./tags.ts";
-
-export type CallFormat = "xml" | "hermes" | "bare";
 
 const TOOL = { type: "function", function: { name: "f", description: "f", parameters: { properties: {} } } };
 const QUESTION = { role: "user", content: "?" };

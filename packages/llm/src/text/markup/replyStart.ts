@@ -11,7 +11,9 @@ export function replyStart(
   chat: Chat | undefined,
   tokenizer: Tokenizer,
 ): MarkupOptions["start"] {
-  if (tokenizer.decode(prompt.slice(-TAIL_TOKENS)).trimEnd().endsWith(TAGS.think)) return "reasoning";
+  const tail = tokenizer.decode(prompt.slice(-TAIL_TOKENS)).trimEnd();
+  if (tail.endsWith(TAGS.think)) return "reasoning";
+  if (tail.endsWith(TAGS.endThink)) return "answer";
   if (chat) return chat.ending === "insideLast" && chat.messages.at(-1)?.content ? "answer" : "reply";
   // A raw prompt may hold the start of the reasoning too.
   const last = (tag: string): number => prompt.lastIndexOf(tokenizer.idOf(tag) ?? -1);
