@@ -1,6 +1,4 @@
 // Schemas and forced calls, from a request through the grammar, the engine and the parser to its reply.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { tensorsOf } from "@warpfuse/layers";
 import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
 import { expect, onTestFinished, test } from "vitest";
@@ -19,14 +17,6 @@ const SLOW = 300_000;
 const [COUNT] = CHATS;
 const WEATHER = CHATS[11];
 
-const templateWith = (call) =>
-  `{# tools, tool_calls, think #}{% for m in messages %}{{ m.content }}{% if m.tool_calls %}${call}{% endif %}{% endfor %}`;
-const TEMPLATES = {
-  "Qwen3.5": readFileSync(join(QWEN_CHAT, "chat_template.jinja"), "utf8"),
-  Qwen3: templateWith("<tool_call>"),
-  Llama: templateWith("{}"),
-};
-
 /** A tiny Qwen3.5 with a draft head, and random weights. */
 async function randomFolder() {
   const { config } = await seededCase("qwen3.5");
@@ -43,15 +33,10 @@ describeDevices("constrained replies", (device) => {
     return model;
   }
 
-  test.each([
-    ["Qwen3.5", 0],
-    ["Qwen3.5", 3],
-    ["Qwen3", 2],
-    ["Llama", 0],
-  ])(
-    "from random weights obey random schemas, in %s's markup with %i drafts",
-    async (family, drafts) => {
-      const model = await open({ drafts, chatTemplate: TEMPLATES[family] }, await randomFolder());
+  test.each([0, 3])(
+    "from random weights obey random schemas, with %i drafts",
+    async (drafts) => {
+      const model = await open({ drafts }, await randomFolder());
       // Random weights would seldom close anything.
       const closers = ['"', "]", "}", "\n", "</think>", "<|im_end|>"].map((it) => model.tokenizer.encode(it)[0]);
       const logitBias = Object.fromEntries(closers.map((id) => [id, 4]));
@@ -72,7 +57,7 @@ describeDevices("constrained replies", (device) => {
         for (const text of texts) expect(validatorOf(schema)(JSON.parse(text)), about).toBe(true);
         finished[isCall ? "calls" : "answers"]++;
       }
-      const first = 1000 * drafts + 100 * family.length;
+      const first = 1000 * drafts + 700;
       await Promise.all(Array.from({ length: 24 }, (_, i) => check(first + i)));
       expect(Math.min(finished.answers, finished.calls)).toBeGreaterThanOrEqual(4);
     },

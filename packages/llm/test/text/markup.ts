@@ -9,6 +9,12 @@ export const call = (values, name = "f") => `<tool_call>\n${bare(values, name)}\
 export const jsonCall = (values, name = "f") =>
   `<tool_call>\n${JSON.stringify({ name, arguments: values })}\n</tool_call>`;
 
+const printing = (opener) =>
+  `{# tools, think #}{% for m in messages %}{{ m.content }}{% if m.tool_calls %}${opener}{% endif %}{% endfor %}`;
+
+/** A template whose calls begin as each family's do. The toy's own is like Qwen3.5's. */
+export const TEMPLATES = { "Qwen3.5": undefined, Qwen3: printing("<tool_call>"), Llama: printing("{}") };
+
 const USUAL = { properties: { s: { type: "string" }, n: { type: "integer" } } };
 
 /** The reply that `pieces` make, with the tools `f` and `erase`. */
