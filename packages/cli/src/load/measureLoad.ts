@@ -68,7 +68,8 @@ async function timeReply(
 ): Promise<[milliseconds: number, tokens: number][]> {
   const prompt = Array.from({ length: input }, () => randomInt(...PROMPT_IDS));
   const stream_options = { include_usage: true, continuous_usage_stats: true };
-  const [start, chunks] = [performance.now(), [] as [number, number][]];
+  const start = performance.now();
+  const chunks: [number, number][] = [];
   const { body } = await call(target, "/v1/completions", {
     model,
     prompt,
@@ -99,7 +100,9 @@ function spreadOf(values: number[]): Spread {
 }
 
 export async function measureLoad(target: Target, model: string, shape: LoadShape): Promise<LoadResult> {
-  const [replies, failures, start] = [[] as [number, number][][], [] as string[], performance.now()];
+  const replies: [number, number][][] = [];
+  const failures: string[] = [];
+  const start = performance.now();
   async function client(): Promise<void> {
     for (let round = 0; round < shape.rounds; round++) {
       await timeReply(target, model, shape).then(
@@ -115,8 +118,12 @@ export async function measureLoad(target: Target, model: string, shape: LoadShap
   );
   const gaps = steps.flatMap(({ gap, tokens }) => Array<number>(tokens).fill(gap / tokens));
   return {
-    ...{ requests: shape.requests, failures, seconds, tokensPerSecond: (replies.length * shape.output) / seconds },
-    ...{ tokensPerStep: gaps.length / steps.length, firstToken: spreadOf(replies.map(([[at]]) => at)) },
+    requests: shape.requests,
+    failures,
+    seconds,
+    tokensPerSecond: (replies.length * shape.output) / seconds,
+    tokensPerStep: gaps.length / steps.length,
+    firstToken: spreadOf(replies.map(([[at]]) => at)),
     betweenTokens: spreadOf(gaps),
   };
 }
