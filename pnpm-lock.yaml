@@ -425,6 +425,15 @@ importers:
         specifier: workspace:^
         version: link:../core
 
+  packages/w4a16-gemm:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+      '@warpfuse/gemm-kit':
+        specifier: workspace:*
+        version: link:../gemm-kit
+
   tools/reference:
     devDependencies:
       typedoc:

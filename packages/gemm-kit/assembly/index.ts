@@ -12,6 +12,16 @@ export function scaleGroups(values: usize, scales: usize, groups: usize, width: 
   }
 }
 
+/** As `scaleGroups`, but subtracts. */
+export function shiftGroups(values: usize, zeros: usize, groups: usize, width: usize): void {
+  for (let group: usize = 0; group < groups; group++) {
+    const zero = v128.load32_splat(zeros + 4 * group);
+    for (const end = values + 4 * width; values < end; values += 16) {
+      v128.store(values, f32x4.sub(v128.load(values), zero));
+    }
+  }
+}
+
 /** Fills the rest of the vector in which a row ends. */
 export function zeroVector(address: usize): void {
   v128.store(address, i32x4.splat(0));

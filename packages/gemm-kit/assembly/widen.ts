@@ -75,3 +75,31 @@ export function int4(target: usize, source: usize, count: usize): void {
     storeSixteenInt8(target + 2 * i + 32, interleaveHigh(even, odd));
   }
 }
+
+/** In w4a16-gemm's order: of each 32 codes, 16-bit word h holds numbers h, h + 8, h + 16 and h + 24. */
+function widenPacked(target: usize, source: usize, count: usize, values: v128, unit: f32): void {
+  for (let i: usize = 0; i < count; i += 32) {
+    const codes = v128.load(source + i / 2);
+    const low = i8x16.swizzle(values, v128.and(codes, i8x16.splat(15)));
+    const high = i8x16.swizzle(values, i8x16.shr_u(codes, 4));
+    storeUpperBytes(target + 4 * i, i16x8.shl(low, 8), unit);
+    storeUpperBytes(target + 4 * i + 32, i16x8.shl(high, 8), unit);
+    storeUpperBytes(target + 4 * i + 64, low, unit);
+    storeUpperBytes(target + 4 * i + 96, high, unit);
+  }
+}
+
+/** The signed upper bytes of eight 16-bit words, times `unit`, as FP32. */
+function storeUpperBytes(target: usize, words: v128, unit: f32): void {
+  const integers = i16x8.shr_s(words, 8);
+  v128.store(target, f32x4.mul(f32x4.convert_i32x4_s(i32x4.extend_low_i16x8_s(integers)), f32x4.splat(unit)));
+  v128.store(target, f32x4.mul(f32x4.convert_i32x4_s(i32x4.extend_high_i16x8_s(integers)), f32x4.splat(unit)), 16);
+}
+
+export function packedInt4(target: usize, source: usize, count: usize): void {
+  widenPacked(target, source, count, i8x16(-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7), 1);
+}
+
+export function packedE2m1(target: usize, source: usize, count: usize): void {
+  widenPacked(target, source, count, i8x16(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12), 0.5);
+}

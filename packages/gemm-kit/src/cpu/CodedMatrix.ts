@@ -6,6 +6,9 @@ export const CODE_FORMATS = {
   float8_e4m3fn: { bits: 8, isInteger: false },
   int8: { bits: 8, isInteger: true },
   int4: { bits: 4, isInteger: true },
+  /** w4a16-gemm's codes, which widen to floats. An INT4 code stands for itself less 8. */
+  packedInt4: { bits: 4, isInteger: false },
+  packedE2m1: { bits: 4, isInteger: false },
 } as const;
 
 export type CodeFormat = keyof typeof CODE_FORMATS;
@@ -14,6 +17,8 @@ export type CodeFormat = keyof typeof CODE_FORMATS;
 export interface BlockScales {
   /** `[ceil(rows / height), depth / width]` */
   readonly values: Float64Array;
+  /** Of the same shape: what is subtracted from a block before it is scaled. */
+  readonly zeros?: Float64Array | undefined;
   readonly height: number;
   /** A multiple of 4 that divides the depth. */
   readonly width: number;

@@ -64,6 +64,10 @@ export class Workspace {
       if (!scales) continue;
       const groups = depth / scales.width;
       const firstScale = Math.floor((first + row) / scales.height) * groups;
+      if (scales.zeros) {
+        for (let i = 0; i < groups; i++) this.#floats[at.scales / 4 + i] = scales.zeros[firstScale + i];
+        simd.shiftGroups(target, at.scales, groups, scales.width);
+      }
       for (let i = 0; i < groups; i++) this.#floats[at.scales / 4 + i] = scales.values[firstScale + i];
       simd.scaleGroups(target, at.scales, groups, scales.width);
     }

@@ -1,9 +1,14 @@
 import { MINIFLOATS } from "@warpfuse/core/kit";
 import type { CodedMatrix } from "./CodedMatrix.ts";
+import { nibbleAt, packedPlaceOf } from "./nibbles.ts";
+
+const E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, -0.5, -1, -1.5, -2, -3, -4, -6];
 
 function valueAt({ format, bytes }: CodedMatrix): (index: number) => number {
   if (format === "int8") return (i) => (bytes[i] << 24) >> 24;
   if (format === "int4") return (i) => (bytes[Math.floor(i / 2)] << (i % 2 ? 24 : 28)) >> 28;
+  if (format === "packedInt4") return (i) => nibbleAt(bytes, packedPlaceOf(i)) - 8;
+  if (format === "packedE2m1") return (i) => E2M1[nibbleAt(bytes, packedPlaceOf(i))];
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   if (format === "float32") return (i) => view.getFloat32(4 * i, true);
   const { values } = MINIFLOATS[format];
@@ -16,7 +21,10 @@ function readRow(matrix: CodedMatrix, row: number, into: Float64Array): Float64A
   for (let k = 0; k < depth; k++) into[k] = value(row * depth + k);
   if (!scales) return into;
   const firstScale = Math.floor(row / scales.height) * (depth / scales.width);
-  for (let k = 0; k < depth; k++) into[k] *= scales.values[firstScale + Math.floor(k / scales.width)];
+  for (let k = 0; k < depth; k++) {
+    const block = firstScale + Math.floor(k / scales.width);
+    into[k] = (into[k] - (scales.zeros?.[block] ?? 0)) * scales.values[block];
+  }
   return into;
 }
 

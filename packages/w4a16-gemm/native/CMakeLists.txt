@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(warpfuse-w4a16-gemm LANGUAGES CXX CUDA)
+include(../../core/cmake/Warpfuse.cmake)
+
+warpfuse_use_kit(gemm-kit)
+warpfuse_kernels(PORTABLE quantize.cu repack.cu)

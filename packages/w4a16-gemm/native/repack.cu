@@ -1,0 +1,106 @@
+// Between a checkpoint's four-bit codes and the packed order, and the activations' columns into a weight's order.
+#include <warpfuse/ptx/grid.cuh>
+#include <warpfuse/view.cuh>
+
+#include "chunk.cuh"
+
+namespace warpfuse::w4 {
+namespace {
+
+constexpr int kThreads = 256;
+
+// In the order of SHUFFLES in StoredNibbles.ts, which explains the struct below too.
+enum class Shuffle : int32_t { None, Awq, Packed };
+
+struct StoredNibbles {
+  const uint8_t* bytes;
+  int64_t rowBytes;
+  int32_t isTransposed, packedAxis;
+  Shuffle shuffle;
+  WARPFUSE_FIELDS(bytes, rowBytes, isTransposed, packedAxis, shuffle)
+
+  __device__ int placeOf(int index) const {
+    if (shuffle == Shuffle::Awq) return (index & ~7) + 4 * (index & 1) + (index & 7) / 2;
+    return shuffle == Shuffle::Packed ? packedPlaceOf(index) : index;
+  }
+
+  __device__ uint32_t operator()(int row, int column) const {
+    const int outer = isTransposed ? column : row, inner = isTransposed ? row : column;
+    const int place = packedAxis == 1 ? placeOf(inner) : 8 * inner + (outer & 7);
+    return bytes[(packedAxis == 1 ? outer : outer >> 3) * rowBytes + (place >> 1)] >> 4 * (place & 1) & 15;
+  }
+};
+
+struct ZeroPoints {
+  StoredNibbles stored;
+  View<uint8_t, 2> out;
+  int32_t groups, offset;
+  WARPFUSE_FIELDS(stored, out, groups, offset)
+};
+
+struct RowScale {
+  const float *factor, *divisor;
+  View<float, 1> out;
+  WARPFUSE_FIELDS(factor, divisor, out)
+};
+
+struct RepackParams {
+  StoredNibbles codes;
+  View<const int32_t, 1> order;
+  uint8_t* out;
+  int64_t outRowBytes;
+  int32_t rows, chunks;
+  int32_t packs;  // Whether `out` is in the packed order.
+  ZeroPoints zeros;
+  RowScale rowScale;
+  WARPFUSE_FIELDS(codes, order, out, outRowBytes, rows, chunks, packs, zeros, rowScale)
+};
+
+__device__ int clampedColumn(const View<const int32_t, 1>& order, int column, int depth) {
+  return order.data ? min(max(*order.at(column), 0), depth - 1) : column;
+}
+
+// A thread writes one chunk. Neighbouring threads read neighbouring words of the source.
+__global__ void __launch_bounds__(kThreads) repack(const __grid_constant__ RepackParams p) {
+  ptx::enterGrid();
+  const int64_t thread = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+  if (thread >= int64_t(p.rows) * p.chunks) return;
+  const int row = p.codes.isTransposed ? thread % p.rows : thread / p.chunks;
+  const int chunk = p.codes.isTransposed ? thread / p.rows : thread % p.chunks;
+
+  Chunk words{};
+#pragma unroll
+  for (int place = 0; place < kChunk; ++place) {
+    const int column = kChunk * chunk + (p.packs ? place / 4 + place % 4 * 8 : place);
+    words[place / 8] |= p.codes(row, clampedColumn(p.order, column, kChunk * p.chunks)) << place % 8 * 4;
+  }
+  reinterpret_cast<Chunk*>(p.out + row * p.outRowBytes)[chunk] = words;
+
+  // A row has no more zero points than chunks.
+  if (chunk < p.zeros.groups) *p.zeros.out.at(row, chunk) = (p.zeros.stored(row, chunk) + p.zeros.offset) & 15;
+  if (const auto& [factor, divisor, out] = p.rowScale; out.data && chunk == 0)
+    *out.at(row) = __fdiv_rn(factor ? *factor : 1.0f, divisor ? *divisor : 1.0f);
+}
+
+struct ReorderParams {
+  View<const uint16_t, 2> a;
+  View<const int32_t, 1> order;
+  uint16_t* out;
+  int32_t depth;
+  WARPFUSE_FIELDS(a, order, out, depth)
+};
+
+__global__ void __launch_bounds__(kThreads) reorder(const __grid_constant__ ReorderParams p) {
+  ptx::enterGrid();
+  const int64_t row = blockIdx.x;
+  const int column = blockIdx.y * kThreads + threadIdx.x;
+  if (column < p.depth) p.out[row * p.depth + column] = *p.a.at(row, clampedColumn(p.order, column, p.depth));
+}
+
+WARPFUSE_KERNELS() {
+  addKernel("repack", repack, {kThreads});
+  addKernel("reorder", reorder, {kThreads});
+}
+
+}  // namespace
+}  // namespace warpfuse::w4

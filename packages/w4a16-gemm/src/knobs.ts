@@ -1,0 +1,3 @@
+import type { Knobs } from "@warpfuse/core";
+
+export const knobs = {} as const satisfies Knobs;
