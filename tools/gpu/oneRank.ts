@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { graphed, loadTensors, type Tensor, type WarpfuseError } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
 import { loadGatedDeltaNet, loadMla, type RopeTable, type ShardedOptions } from "../../packages/layers/dist/index.js";
-import { chatOnRanks } from "../../packages/llm/test/rankProgram.ts";
+import { chatOnRanks, constrainOnRanks } from "../../packages/llm/test/rankProgram.ts";
 import { type Communicator, communicator } from "../../packages/nccl/dist/index.js";
 
 type Half = Tensor<"bfloat16">;
@@ -116,7 +116,7 @@ function loseARankOfAModel(group: Communicator): Promise<void> {
 
 const SCENARIOS: Record<string, ((group: Communicator) => Promise<void>)[]> = {
   all: [checkCollectives, checkLayers, leaveEarly],
-  model: [(group) => chatOnRanks(group)],
+  model: [(group) => chatOnRanks(group), constrainOnRanks],
   killed: [loseARank],
   "killed-model": [loseARankOfAModel],
   captured: [failInCapture],

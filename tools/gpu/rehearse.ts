@@ -7,6 +7,7 @@ const PROGRAMS: Record<string, string[]> = {
   measureImageRequests: [],
   measureImages: ["--alone"],
   measureLlm: [],
+  measureSchemas: ["--requests=2"],
   measureServer: ["--requests=1", "--input=8", "--output=8"],
 };
 

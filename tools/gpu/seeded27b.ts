@@ -39,6 +39,7 @@ function agreeing(source: WeightSource, { vocabulary, width }: DecoderConfig, si
 
 interface Seeded {
   readonly model: LanguageModel;
+  readonly engine: BatchingEngine;
   readonly runner: Runner;
 }
 
@@ -51,8 +52,9 @@ export async function seeded27b(
   const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
   const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
-  const model = new LanguageModel({ engine: new BatchingEngine(runner), tokenizer: await folder.tokenizer(), folder });
-  return { model, runner };
+  const engine = new BatchingEngine(runner);
+  const model = new LanguageModel({ engine, tokenizer: await folder.tokenizer(), folder });
+  return { model, engine, runner };
 }
 
 let prompts = 0;

@@ -1,8 +1,13 @@
 // What each rank does in the tests of tensor parallelism: on threads here, and over NCCL in tools/gpu.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { BatchingEngine } from "../dist/engine/BatchingEngine.js";
+import type { Job } from "../dist/engine/Engine.js";
 import { type LoadModelOptions, loadModel, type RankGroup } from "../dist/index.js";
+import { grammarOf } from "./grammars.ts";
+import { GREEDY, openRunner } from "./passes.ts";
 
 const FOLDER = fileURLToPath(new URL("fixtures/qwen-chat", import.meta.url));
 const CHATS: { ids: number[]; greedy: number[]; steps: number }[] = JSON.parse(
@@ -34,5 +39,51 @@ export async function chatOnRanks(
     }
   } finally {
     model.dispose();
+  }
+}
+
+/** Rank 0 alone has the token masks. The others must take its tokens, or their part of each later step is wrong. */
+export async function constrainOnRanks(communicator: RankGroup): Promise<void> {
+  const runner = await openRunner(FOLDER, {
+    communicator,
+    device: communicator.device,
+    maxContext: 256,
+    maxRequests: 2,
+  });
+  const engine = new BatchingEngine(runner, 2);
+  async function replyTo(prompt: number[], more: Partial<Job>, onPass = (): void => {}): Promise<number[]> {
+    const reply: number[] = [];
+    await engine.run({ prompt, maxTokens: 12, endTokens: new Set(), sampling: GREEDY, ...more }, ({ tokens }) => {
+      reply.push(...tokens);
+      onPass();
+      return undefined;
+    });
+    return reply;
+  }
+  try {
+    if (communicator.rank > 0) return await engine.follow();
+    // The grammar turns one chat's prompt into another chat, whose reply then follows freely.
+    const { ids, greedy } = CHATS[1];
+    const forced = ids.slice(3);
+    const grammar = grammarOf((reply, token) => (forced[reply.length] ?? token) === token);
+    const open = runner.open.bind(runner);
+    runner.open = (pass) => {
+      // The first step waits for its masks for longer than a heartbeat.
+      runner.open = open;
+      const step = open(pass);
+      return { ...step, drafts: setTimeout(1200).then(() => step.drafts) };
+    };
+    const replies = await Promise.all([
+      replyTo(ids.slice(0, 3), { grammar, maxTokens: forced.length + 12 }),
+      replyTo(CHATS[0].ids, { promptLogprobs: 1, logitBias: new Map([[400, -1]]) }),
+    ]);
+    assert.deepEqual(replies, [[...forced, ...greedy.slice(0, 12)], CHATS[0].greedy.slice(0, 12)]);
+    // This disposal comes between the halves of a step.
+    await assert.rejects(
+      replyTo(ids, { grammar }, () => engine.dispose()),
+      /the model is disposed/,
+    );
+  } finally {
+    engine.dispose();
   }
 }

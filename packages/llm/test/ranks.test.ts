@@ -35,6 +35,10 @@ test.each([
   120_000,
 );
 
+test("the other ranks follow rank 0 through masked steps", async () => {
+  expect(await onThreads(2, () => ({ isConstrained: true }))).toEqual([0, 0]);
+}, 120_000);
+
 test("an FP8 checkpoint is shared out by whole blocks of scales, or refused", async () => {
   const folder = join(temporaryFolder(), "fp8");
   await quantizeCheckpointFp8(QWEN_CHAT, folder, { device: cpu });

@@ -1,7 +1,7 @@
 // One rank of ranks.test.ts. Its collectives are operations on shared memory, so that the CPU's graphs replay them.
 import { workerData } from "node:worker_threads";
 import { defineOp, device } from "@warpfuse/core";
-import { chatOnRanks } from "./rankProgram.ts";
+import { chatOnRanks, constrainOnRanks } from "./rankProgram.ts";
 
 const { rank, size, shared, options } = workerData;
 const arrivals = new Int32Array(shared, 0, 1);
@@ -34,12 +34,12 @@ function collective(combine, copies = 1) {
   return (x) => op({ x });
 }
 
-await chatOnRanks(
-  {
-    ...{ rank, size, device: device("cpu") },
-    allReduce: collective((all) => all.reduce((sum, part) => sum.map((it, i) => it + part[i]))),
-    allGather: collective((all) => Float64Array.from(all.flatMap((it) => [...it])), size),
-    broadcast: collective(([first]) => first),
-  },
-  options,
-);
+const group = {
+  rank,
+  size,
+  device: device("cpu"),
+  allReduce: collective((all) => all.reduce((sum, part) => sum.map((it, i) => it + part[i]))),
+  allGather: collective((all) => Float64Array.from(all.flatMap((it) => [...it])), size),
+  broadcast: collective(([first]) => first),
+};
+await (options.isConstrained ? constrainOnRanks(group) : chatOnRanks(group, options));
