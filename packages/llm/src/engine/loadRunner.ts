@@ -48,9 +48,8 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
 
 /** Puts a model on a device. Whatever can be refused is refused before a weight is read; a failure frees everything. */
 export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
-  const { device, quantize, rotate, communicator, draftsInFloat, maxContext, maxRequests, cacheBytes, prefixCache } =
-    options;
-  const { onProgress, signal } = options;
+  const { device, quantize, rotate, communicator, draftsInFloat, onProgress, signal } = options;
+  const { maxContext, maxRequests, cacheBytes, prefixCache } = options;
   const ranks = communicator && communicator.size > 1 ? communicator : undefined;
   const shard = shardOf(whole, ranks);
   const drafts = draftsFor(whole, source, options.drafts);
@@ -59,22 +58,22 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
   const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
   const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache };
   const room = ranks ? await sharedRoom(ranks, { whole, sizes, quantize, rotate }) : roomOn(device);
-  const copyBytes = drafts > 0 ? shard.tokens[1] * config.width : 0;
-  const capacity = fitCapacity(config, loadedBytes(table, quantize, stored) + copyBytes, room, sizes);
+  const draftHeadBytes = drafts > 0 ? shard.tokens[1] * config.width : 0;
+  const capacity = fitCapacity(config, loadedBytes(table, quantize, stored) + draftHeadBytes, room, sizes);
 
   const owned: Disposable[] = [];
-  const own = <T extends Disposable>(it: T): T => owned[owned.push(it) - 1] as T;
+  function own<T extends Disposable>(it: T): T {
+    owned.push(it);
+    return it;
+  }
   try {
-    const { draft, ...weights } = own(
-      await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }),
-    ).weights;
+    const loaded = own(await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }));
+    const { draft, ...weights } = loaded.weights;
     const weight = weights.head ?? weights.embeddings;
     const head = own(new LinearLayer({ weight }));
-    const cheapHead = (): LinearLayer =>
-      own(
-        new LinearLayer({ weight }, { quantize: "int8", rotate: [256, 64, 16].find((it) => config.width % it === 0) }),
-      );
-    const draftHead = draft && { ...draft, head: draftsInFloat ? head : cheapHead() };
+    const rotateGroup = [256, 64, 16].find((it) => config.width % it === 0);
+    const int8Head = (): LinearLayer => own(new LinearLayer({ weight }, { quantize: "int8", rotate: rotateGroup }));
+    const draftHead = draft && { ...draft, head: draftsInFloat ? head : int8Head() };
     const angles = config.attention.frequencies;
     const frequencies = own(device.tensor(angles, [angles.length], "float32"));
     // Loading left free blocks in the allocator, of sizes that nothing will ask for again.

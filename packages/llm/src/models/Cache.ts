@@ -82,19 +82,20 @@ export class Cache implements Disposable {
     this.#pool = pool;
     this.#pages = retain(all);
 
-    const next = { attending: 0, recurrent: 0 };
-    const kvPages = (i = 2 * next.attending++): KvPages => ({ kCache: all.select(0, i), vCache: all.select(0, i + 1) });
-    function states(i = next.recurrent++): States {
+    const kvPages = (i: number): KvPages => ({ kCache: all.select(0, 2 * i), vCache: all.select(0, 2 * i + 1) });
+    function states(i: number): States {
       const { conv, state, log } = pool as unknown as States;
-      const ofHeads = [1, i * heads, heads] as const;
       return {
         conv: conv.narrow(1, i * channels, channels),
-        state: state.narrow(...ofHeads),
-        log: log.narrow(...ofHeads),
+        state: state.narrow(1, i * heads, heads),
+        log: log.narrow(1, i * heads, heads),
       };
     }
-    this.layers = config.layers.map((kind) => (kind === "full_attention" ? kvPages() : states()));
-    this.draftPages = drafts > 0 ? kvPages() : undefined;
+    this.layers = config.layers.map((kind, layer) => {
+      const amongItsKind = config.layers.slice(0, layer).filter((it) => it === kind).length;
+      return kind === "full_attention" ? kvPages(amongItsKind) : states(amongItsKind);
+    });
+    this.draftPages = drafts > 0 ? kvPages(attending - 1) : undefined;
   }
 
   /** Makes a slot ready for a prefill: from the start, or from a snapshot, which may be in that same slot. */

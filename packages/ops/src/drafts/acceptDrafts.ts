@@ -64,17 +64,19 @@ export const acceptDrafts: AcceptDrafts = defineOp({
 
   plan({ inputs, results }) {
     const { sampled, endTokens, counts = null, slots = null } = inputs;
-    const [[sequences, width], [slotCount, vocabulary]] = [sampled.shape, counts?.shape ?? [0, 0]];
+    const [sequences, width] = sampled.shape;
+    const [slotCount, vocabulary] = counts?.shape ?? [0, 0];
     const sizes = { sequences, width, ends: endTokens.shape[1], slotCount, vocabulary };
     return threadForEach(sequences, "acceptDrafts", { ...inputs, counts, slots, ...results, ...sizes });
   },
 
   reference({ inputs, results }) {
-    const [limits, width] = [inputs.limits.read(), inputs.sampled.shape[1]];
+    const limits = inputs.limits.read();
+    const [, width] = inputs.sampled.shape;
     for (const [n, length] of inputs.lengths.read().entries()) {
-      const [sampled, drafts, ends] = [inputs.sampled, inputs.drafts, inputs.endTokens].map((it) =>
-        it.select(0, n).read(),
-      );
+      const sampled = inputs.sampled.select(0, n).read();
+      const drafts = inputs.drafts.select(0, n).read();
+      const ends = inputs.endTokens.select(0, n).read();
       const room = length > 0 ? limits[n] - length : 0;
       const isEnd = (t: number): boolean => ends.includes(sampled[t]) || t + 1 >= room;
       const kept = room > 0 ? 1 + sampled.findIndex((token, t) => isEnd(t) || token !== drafts[t]) : 0;

@@ -35,7 +35,8 @@ export const copyRows: CopyRows = defineOp({
   check({ source, target, from, to }) {
     expectDims("source", source, ["N", "C"]);
     expectDims("from", from, ["B"]);
-    const [[rows], [, columns]] = [(from ?? source).shape, source.shape];
+    const [rows] = (from ?? source).shape;
+    const [, columns] = source.shape;
     expectDims("to", to, [rows]);
     expectDims("target", target, [to ? "M" : rows, columns]);
     expectFew("the copy", rows * columns);
@@ -49,7 +50,9 @@ export const copyRows: CopyRows = defineOp({
   },
 
   plan({ inputs: { source, target, from = null, to = null } }) {
-    const [[rows], [sourceRows, columns], [targetRows]] = [(from ?? source).shape, source.shape, target.shape];
+    const [rows] = (from ?? source).shape;
+    const [sourceRows, columns] = source.shape;
+    const [targetRows] = target.shape;
     return threadForEach(rows * columns, "copyRows", {
       source,
       target,
@@ -63,9 +66,12 @@ export const copyRows: CopyRows = defineOp({
   },
 
   reference({ inputs: { source, target, from, to } }) {
-    const [reads, writes, zeros] = [from?.read(), to?.read(), new Float64Array(source.shape[1])];
+    const reads = from?.read();
+    const writes = to?.read();
+    const zeros = new Float64Array(source.shape[1]);
     for (let i = 0; i < (from ?? source).shape[0]; i++) {
-      const [read, write] = [reads?.[i] ?? i, writes?.[i] ?? i];
+      const read = reads?.[i] ?? i;
+      const write = writes?.[i] ?? i;
       if (write < 0 || write >= target.shape[0]) continue;
       target.select(0, write).write(read >= 0 && read < source.shape[0] ? source.select(0, read).read() : zeros);
     }

@@ -1,7 +1,8 @@
 import { ceilDiv, type Params, type Program, shapeError } from "@warpfuse/core/kit";
 import { soleProgram } from "../soleProgram.ts";
 
-const [THREADS, MOST_ITEMS] = [128, 2 ** 30];
+const THREADS = 128;
+const MOST_ITEMS = 2 ** 30;
 
 export function expectFew(name: string, items: number): void {
   if (items > MOST_ITEMS) throw shapeError(`${name} must hold at most ${MOST_ITEMS} values, but holds ${items}`);

@@ -2,7 +2,8 @@
 import { IN_PROMPT } from "./counts.ts";
 
 const f32 = Math.fround;
-const [LARGEST_FLOAT, LEAST_TEMPERATURE] = [(2 - 2 ** -23) * 2 ** 127, f32(1e-20)];
+const LARGEST_FLOAT = (2 - 2 ** -23) * 2 ** 127;
+const LEAST_TEMPERATURE = f32(1e-20);
 
 function penalised(logit: number, entry: number, [presence, frequency, repetition]: Float64Array): number {
   const count = entry & (IN_PROMPT - 1);
@@ -12,10 +13,14 @@ function penalised(logit: number, entry: number, [presence, frequency, repetitio
 
 /** The first token with the highest value. */
 function best(tokens: Uint32Array, valueAt: (token: number) => number): number {
-  let [winner, highest] = [tokens[0], -Infinity];
+  let winner = tokens[0];
+  let highest = -Infinity;
   for (const token of tokens) {
     const value = valueAt(token);
-    if (value > highest || (value === highest && token < winner)) [winner, highest] = [token, value];
+    if (value > highest || (value === highest && token < winner)) {
+      winner = token;
+      highest = value;
+    }
   }
   return winner;
 }

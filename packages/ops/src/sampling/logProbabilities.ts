@@ -29,7 +29,9 @@ export interface LogProbabilities extends OpMembers<LogProbabilitiesInputs, LogP
   (inputs: LogProbabilitiesInputs, options?: LogProbabilitiesOptions): Results<Likelihoods>;
 }
 
-const [MOST_TOP, MOST_TOKENS, LARGEST] = [256, 2 ** 30, 3.4028234663852886e38];
+const MOST_TOP = 256;
+const MOST_TOKENS = 2 ** 30;
+const LARGEST = 3.4028234663852886e38;
 
 /** The log-softmax of each row, at one token and at the likeliest. NaN and the infinities count as FP32's ends. */
 export const logProbabilities: LogProbabilities = defineOp({
@@ -46,7 +48,8 @@ export const logProbabilities: LogProbabilities = defineOp({
     if (vocabulary < top || vocabulary > MOST_TOKENS) {
       throw shapeError(`logits must have from top (${top}) to ${MOST_TOKENS} columns, but has ${vocabulary}`);
     }
-    const [dtype, shape] = ["float32", [rows, top]] as const;
+    const dtype = "float32";
+    const shape = [rows, top];
     return { chosen: { dtype, shape: [rows] }, ids: { dtype: "int32", shape }, values: { dtype, shape } };
   },
 

@@ -53,7 +53,8 @@ export const resetCounts: ResetCounts = defineOp({
   },
 
   reference({ inputs: { counts, slot, prompt, generated } }) {
-    const [[row], [slotCount, vocabulary]] = [slot.read(), counts.shape];
+    const [row] = slot.read();
+    const [slotCount, vocabulary] = counts.shape;
     const entries = new Int32Array(vocabulary);
     for (const token of prompt.read()) if (token >= 0 && token < vocabulary) entries[token] = IN_PROMPT;
     for (const token of generated?.read() ?? []) if (token >= 0 && token < vocabulary) entries[token]++;
