@@ -1,6 +1,10 @@
+import { setImmediate } from "node:timers/promises";
+import { cpu } from "@warpfuse/testing";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MOST_OVERTAKES } from "../dist/engine/FairQueue.js";
+import { loadModel } from "../dist/index.js";
+import { CHATS, QWEN_CHAT } from "./folders.ts";
 import { plainReply } from "./simulatedDevice.ts";
 import { between, jobOf, ROOMY, simulation } from "./simulation.ts";
 
@@ -197,3 +201,30 @@ test("every request ends, though later ones of any size and party never stop com
   );
   fc.assert(property, { seed: 1, numRuns: 300 });
 }, 300_000);
+
+test.each([
+  ["the replies of one request", (model, request) => model.streamSeveral(request, 3)],
+  [
+    "requests with one signal",
+    (model, request, { signal }) => [1, 2, 3].map(() => model.stream({ ...request, signal })),
+  ],
+  ["requests of one scope", (model, request) => [1, 2, 3].map(() => model.stream({ ...request, cacheScope: "busy" }))],
+])(
+  "%s make room for another request, and go on unchanged",
+  async (_, ask) => {
+    using model = await loadModel(QWEN_CHAT, { device: cpu, maxContext: 128, maxRequests: 2 });
+    const [{ ids, greedy }] = CHATS;
+    const streams = ask(model, { ids, temperature: 0, maxTokens: 40 }, new AbortController());
+    const finished = [];
+    const replies = streams.map(async (stream) => {
+      for await (const _ of stream);
+      finished.push(stream);
+      return (await stream.reply).ids;
+    });
+    while (model.load.running < 2) await setImmediate();
+    await model.generate({ ids: [9], maxTokens: 1 });
+    expect(finished).toHaveLength(0);
+    expect(await Promise.all(replies)).toEqual(Array(3).fill(greedy.slice(0, 40)));
+  },
+  120_000,
+);
