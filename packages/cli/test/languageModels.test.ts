@@ -18,6 +18,14 @@ test("generate prints the answer on stdout, and the rest on stderr", () => {
   expect(stderr).toMatch(/^Loading .*\nCopy it\.\n\d+ prompt tokens in .* tokens\/s\n$/);
 });
 
+test("generate says that it is reading a long prompt", () => {
+  const { status, stderr } = warpfuse(["generate", MODEL, "star bee ".repeat(150), "--max-tokens", "1"]);
+  expect([status, stderr]).toEqual([
+    0,
+    expect.stringMatching(/\nReading (\d+) prompt tokens\n(.*\n)?\1 prompt tokens in/),
+  ]);
+});
+
 test("generate --raw --json prints the reply", () => {
   const prompt = "<|im_start|>user\nRemember milk.<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n";
   const { stdout } = warpfuse(["generate", MODEL, prompt, "--raw", "--json", "--max-tokens", "2", ...GREEDY]);

@@ -1,4 +1,4 @@
-export type { Load, TokenLogprob } from "./engine/Engine.ts";
+export type { Load, PromptProgress, TokenLogprob } from "./engine/Engine.ts";
 export type { CapacityOptions } from "./engine/fitCapacity.ts";
 export { LanguageModel } from "./LanguageModel.ts";
 export { type LoadModelOptions, type LoadProgress, loadModel } from "./loadModel.ts";

@@ -1,4 +1,4 @@
-import { chatRequest, samplingOf } from "../chatRequest.ts";
+import { chatRequest, optionsOf } from "../chatRequest.ts";
 import { UsageError } from "../installedKernels.ts";
 import type { ModelFlags } from "../modelFlags.ts";
 import { openModel } from "../openModel.ts";
@@ -15,7 +15,7 @@ export async function generate(
     throw new UsageError("--raw skips the chat template, so it takes no --system, --thinking or --no-thinking");
   }
   const request = flags.raw
-    ? { prompt: text, ...samplingOf(flags) }
+    ? { prompt: text, ...optionsOf(flags) }
     : chatRequest([{ role: "user", content: text }], flags);
   using model = await openModel(name, flags);
   const reply = await new ReplyPrinter(flags.json ? undefined : process.stdout, process.stderr).print(

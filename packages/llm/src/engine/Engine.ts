@@ -56,7 +56,15 @@ export interface Job {
   readonly logprobs?: number | undefined;
   /** Asks the same for the prompt's tokens. Such a prompt is computed whole, whatever the prefix cache has. */
   readonly promptLogprobs?: number | undefined;
+  /** Called after each chunk of the prompt. If it throws, its job fails and no other. */
+  readonly onPromptProgress?: ((progress: PromptProgress) => void) | undefined;
   readonly signal?: AbortSignal;
+}
+
+/** In tokens. `done` counts those that the prefix cache had. */
+export interface PromptProgress {
+  readonly done: number;
+  readonly total: number;
 }
 
 /** By the model's own distribution, before penalties, temperature and filters. */

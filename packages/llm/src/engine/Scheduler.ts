@@ -105,7 +105,7 @@ export class Scheduler {
     return { pass: { kind: "step", rows, isMasked: runs.some(({ sequence }) => sequence.isMasked) }, runs };
   }
 
-  /** Gives the sequences that ended with their prompts, since they want no reply. */
+  /** Gives the sequences that ended with their prompts, since they want no reply or have failed. */
   #settlePrompts({ chunks }: Prefill, runs: readonly Run[], { promptLogprobs }: PassOutput): Sequence[] {
     this.#isPrefilling = false;
     const ended: Sequence[] = [];
@@ -113,7 +113,8 @@ export class Scheduler {
       const { sequence } = run;
       if (!this.#isRunning(run)) continue;
       sequence.addPromptLogprobs(chunks[n].first, promptLogprobs?.[n] ?? []);
-      if (run.filled < run.length || isDecoding(run)) continue;
+      sequence.reportPrefilled(run.filled);
+      if (!sequence.failure && (run.filled < run.length || isDecoding(run))) continue;
       sequence.add([]);
       this.#admission.remove(sequence);
       ended.push(sequence);

@@ -104,6 +104,16 @@ export class Sequence {
     for (const [i, logprob] of logprobs.entries()) all[first + i] = logprob;
   }
 
+  /** Tells the caller how far the prompt has come. A sequence that is prefilled again during its reply says nothing. */
+  reportPrefilled(done: number): void {
+    const { prompt, onPromptProgress } = this.job;
+    try {
+      if (this.tokens.length === prompt.length) onPromptProgress?.({ done, total: prompt.length });
+    } catch (error) {
+      this.failure = { error };
+    }
+  }
+
   /** Hands a pass's tokens to the caller, and appends those that it keeps. */
   add(
     sampled: readonly number[],

@@ -35,6 +35,9 @@ export interface Capacity extends CacheSizes {
 /** Longer prefills are 4% faster, but hold up the replies that are under way, and need more room for activations. */
 const ROWS = { shared: 2048, alone: 8192, scored: 512 };
 
+/** A pass on the CPU blocks the thread, and a longer one is no faster. */
+const CPU_ROWS = { ...ROWS, shared: 256, alone: 256 };
+
 /** Slots take at most this share of the cache. */
 const SLOTS_SHARE = 0.4;
 
@@ -63,7 +66,8 @@ export function fitCapacity(
     );
   }
   const isRoomy = activationBytes(config, ROWS.alone) < 0.1 * (room.bytes - weightBytes);
-  const rows = isRoomy ? ROWS : { ...ROWS, alone: ROWS.shared };
+  const gpuRows = isRoomy ? ROWS : { ...ROWS, alone: ROWS.shared };
+  const rows = room.kind === "cpu" ? CPU_ROWS : gpuRows;
   const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * maxRequests * (drafts + 1));
   const fixed = weightBytes + activationBytes(config, rows.alone) + logitBytes;
   const { page, slot: states } = cacheBytes(config, drafts);

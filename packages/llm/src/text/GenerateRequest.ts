@@ -1,3 +1,4 @@
+import type { PromptProgress } from "../engine/Engine.ts";
 import type { JsonSchema, Message, Tool, ToolChoice } from "./Message.ts";
 
 /** A schema of zod, ArkType or another library that follows Standard Schema, and can give its JSON Schema. */
@@ -62,6 +63,8 @@ export interface GenerateOptions<Value = unknown> {
   readonly promptLogprobs?: number;
   /** Requests share cached prefixes only within one scope. Default: `""`. */
   readonly cacheScope?: string;
+  /** Called after each chunk of the prompt, which on the CPU has up to 256 tokens. */
+  readonly onPromptProgress?: (progress: PromptProgress) => void;
   readonly signal?: AbortSignal;
 }
 

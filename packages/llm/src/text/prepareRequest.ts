@@ -142,6 +142,7 @@ export async function prepareRequest(request: unknown, context: RequestContext):
     snapshotPoints: turnEnds(prompt, defaults.endTokens),
     logprobs: fields.logprobs,
     promptLogprobs: fields.promptLogprobs,
+    onPromptProgress: fields.onPromptProgress,
     signal,
   };
   return {

@@ -1,5 +1,6 @@
 import { expectInteger, expectKeys, isRecord, parseWith } from "@warpfuse/core/kit";
 import { z } from "zod";
+import type { PromptProgress } from "../engine/Engine.ts";
 import { CHAT_FIELDS } from "./readChat.ts";
 import { refusal } from "./refusal.ts";
 import { SETTINGS } from "./settings.ts";
@@ -32,6 +33,10 @@ const REQUEST = z
     logprobs: topCount,
     promptLogprobs: topCount,
     cacheScope: z.string(),
+    onPromptProgress: z.custom<(progress: PromptProgress) => void>(
+      (it) => typeof it === "function",
+      "must be a function",
+    ),
     signal: z.instanceof(AbortSignal),
   })
   .partial();
