@@ -25,52 +25,49 @@ function unit(x: Float64Array, first: number, size: number, scale: number): Floa
   return out;
 }
 
-/** One head's `[Dk, Dv]` state. */
+/** One head's state, as `[Dv, Dk]`: the order in which models store it. */
 class HeadState {
   readonly values: Float32Array;
-  readonly #columns: number;
   readonly #isBfloat16: boolean;
 
   constructor(stored: HostTensor) {
     const isSingle = stored.dtype === "float32";
     this.values = isSingle ? new Float32Array(stored.readBytes().buffer) : new Float32Array(stored.read());
-    this.#columns = stored.shape[1];
     this.#isBfloat16 = stored.dtype === "bfloat16";
   }
 
-  /** Writes `vector @ state` from `first` on. Four columns at a time, so that their sums stay in registers. */
+  /** Writes `state @ vector` from `first` on. Four rows at a time, so that no sum waits for the one before it. */
   times(vector: Float32Array, out: Float64Array, first: number): void {
     const { values } = this;
-    const columns = this.#columns;
-    for (let v = 0; v < columns; v += 4) {
+    const keys = vector.length;
+    for (let row = 0; row * keys < values.length; row += 4) {
       let s0 = 0;
       let s1 = 0;
       let s2 = 0;
       let s3 = 0;
-      for (let k = 0, at = v; k < vector.length; k++, at += columns) {
+      for (let k = 0, at = row * keys; k < keys; k++, at++) {
         const factor = vector[k];
         s0 += values[at] * factor;
-        s1 += values[at + 1] * factor;
-        s2 += values[at + 2] * factor;
-        s3 += values[at + 3] * factor;
+        s1 += values[at + keys] * factor;
+        s2 += values[at + 2 * keys] * factor;
+        s3 += values[at + 3 * keys] * factor;
       }
-      out[first + v] = s0;
-      out[first + v + 1] = s1;
-      out[first + v + 2] = s2;
-      out[first + v + 3] = s3;
+      out[first + row] = s0;
+      out[first + row + 1] = s1;
+      out[first + row + 2] = s2;
+      out[first + row + 3] = s3;
     }
   }
 
   apply({ key, update, decay }: Change): void {
     const { values } = this;
-    const columns = this.#columns;
-    for (let k = 0, at = 0; k < key.length; k++) {
-      const factor = key[k];
-      for (let v = 0; v < columns; v += 4, at += 4) {
-        values[at] = values[at] * decay + factor * update[v];
-        values[at + 1] = values[at + 1] * decay + factor * update[v + 1];
-        values[at + 2] = values[at + 2] * decay + factor * update[v + 2];
-        values[at + 3] = values[at + 3] * decay + factor * update[v + 3];
+    for (let at = 0, row = 0; at < values.length; row++) {
+      const factor = update[row];
+      for (let k = 0; k < key.length; k += 4, at += 4) {
+        values[at] = values[at] * decay + key[k] * factor;
+        values[at + 1] = values[at + 1] * decay + key[k + 1] * factor;
+        values[at + 2] = values[at + 2] * decay + key[k + 2] * factor;
+        values[at + 3] = values[at + 3] * decay + key[k + 3] * factor;
       }
     }
   }
@@ -160,7 +157,7 @@ export function reference(
     limitsOf(rules, inputs, options),
   )) {
     for (let head = 0; head < heads; head++) {
-      const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head);
+      const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head).permute(1, 0);
       const state = new HeadState(stored(slot));
       const log = inputs.log?.select(0, slot).select(0, head);
       const changes = log ? readLog(log, keys, accepted) : [];

@@ -41,6 +41,9 @@ export function chooseToken(
   if (!(temperature >= LEAST_TEMPERATURE) || scores[top] === -Infinity) return top;
 
   const weightOf = (token: number): number => Math.exp((scores[token] - scores[top]) / temperature);
+  // Sorting a whole vocabulary with a comparator is slow, so tokens below the k-th score go first.
+  const least = topK >= 1 ? scores.toSorted().at(-topK) : undefined;
+  if (least !== undefined) tokens = tokens.filter((token) => scores[token] >= least);
   if (topK >= 1 || topP < 1) tokens.sort((a, b) => scores[b] - scores[a] || a - b);
   if (topK >= 1) tokens = tokens.subarray(0, topK);
   if (topP < 1) {
