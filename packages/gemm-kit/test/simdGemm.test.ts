@@ -4,13 +4,15 @@ import { describe, expect, test } from "vitest";
 import { CODE_FORMATS } from "../dist/cpu/CodedMatrix.js";
 import { plainGemm, simdGemm } from "../dist/index.js";
 
+const PACKED = ["packedInt4", "packedE2m1"];
 const SMALL_FLOATS = Object.keys(CODE_FORMATS).filter((format) => format in MINIFLOATS);
 
 async function randomMatrix(format, rows, depth, seed) {
   const { bits, isInteger } = CODE_FORMATS[format];
-  const codes = isInteger
-    ? cpu.randn([rows, (depth * bits) / 8], "int8", { seed, std: 80 })
-    : cpu.randn([rows, depth], format, { seed });
+  const codes =
+    isInteger || PACKED.includes(format)
+      ? cpu.randn([rows, (depth * bits) / 8], "int8", { seed, std: 80 })
+      : cpu.randn([rows, depth], format, { seed });
   return { format, bytes: await codes.toBytes(), rows, depth };
 }
 
@@ -26,7 +28,14 @@ function expectReference(a, weight) {
   return expectMatch(got, want, CODE_FORMATS[a.format].isInteger ? {} : { rowError: 1e-5 });
 }
 
-describe.each(Object.keys(CODE_FORMATS))("%s weights", (format) => {
+test.each(PACKED)("%s weights equal the reference, with scales and zeros", async (format) => {
+  const values = new Float64Array(133 * 3).map((_, i) => (i % 17) - 8);
+  const scales = { values, zeros: values.toReversed(), height: 1, width: 32 };
+  const weight = { ...(await randomMatrix(format, 133, 96, 2)), scales };
+  await expectReference(await randomMatrix("bfloat16", 7, 96, 1), weight);
+});
+
+describe.each(Object.keys(CODE_FORMATS).filter((format) => !PACKED.includes(format)))("%s weights", (format) => {
   const aFormat = CODE_FORMATS[format].isInteger ? "int8" : format;
 
   test.each([

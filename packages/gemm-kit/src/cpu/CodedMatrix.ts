@@ -6,7 +6,7 @@ export const CODE_FORMATS = {
   float8_e4m3fn: { bits: 8, isInteger: false },
   int8: { bits: 8, isInteger: true },
   int4: { bits: 4, isInteger: true },
-  /** w4a16-gemm's codes, which widen to floats. An INT4 code stands for itself less 8. */
+  /** w4a16-gemm's codes, in rows of a multiple of 32. They widen to floats. An INT4 code stands for itself less 8. */
   packedInt4: { bits: 4, isInteger: false },
   packedE2m1: { bits: 4, isInteger: false },
 } as const;
