@@ -2,7 +2,7 @@ import type { JsonObject } from "@warpfuse/core/kit";
 
 /** A family of language models. */
 export interface Family {
-  /** The start of its architecture's name, as in `LlamaForCausalLM`. */
+  /** As in transformers' class names. Several values of `model_type` may share it. */
   readonly name: string;
   /** What transformers assumes for a field that the config leaves out. */
   readonly defaults: JsonObject;

@@ -8,7 +8,7 @@ export type ErrorCode =
   | "ERR_OVERLAP"
   /** A `config` that cannot be obeyed. */
   | "ERR_CONFIG"
-  /** A bad index on the device, found under `WARPFUSE_CHECK=1`. */
+  /** A mistake in values on the device, such as an index past the end. It comes from the next wait at the latest. */
   | "ERR_INDEX"
   | "ERR_DISPOSED"
   | "ERR_CAPTURE"

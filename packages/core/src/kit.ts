@@ -79,6 +79,7 @@ export { parseWith, problemOf, type Schema, type SchemaIssue } from "./schemas.t
 export { cacheFolder } from "./settings.ts";
 export { expectArguments, expectMethodArguments, limitArguments } from "./surplusArguments.ts";
 export { broadcast } from "./tensor/broadcast.ts";
+export { ByMemory, weakHandle } from "./tensor/byMemory.ts";
 export { product, sameShape } from "./tensor/Layout.ts";
 export { retain } from "./tensor/retain.ts";
 export { expectTensor } from "./tensor/Tensor.ts";

@@ -119,11 +119,47 @@ describeDevices("graphed", (device) => {
     for (const tensor of bystanders) expect(await values(tensor)).toEqual([9, 9]);
   });
 
-  test("a miss copies its arguments and results, as a hit does", async () => {
+  test("a miss copies its results, as a hit does", async () => {
     const [state, x] = [floats(1), floats(2)];
     const got = graphed((it) => [state, it.fill(9)])(x);
     for (const tensor of got) tensor.fill(0).dispose();
-    expect([await values(state), await values(x)]).toEqual([[1], [2]]);
+    expect([await values(state), await values(x)]).toEqual([[1], [9]]);
+  });
+
+  test.each([
+    ["a hit", (it) => it.narrow(0, 1, 1).fill(5), true],
+    ["a miss", (it) => it.narrow(0, 1, 1).fill(5), false],
+    ["a fallback", (it) => it.write([1, 5]), true],
+    ["a break", (it) => eager(() => void it.write([1, 5])), true],
+    ["a nested step", graphed((it) => it.narrow(0, 1, 1).fill(5)), true],
+  ])("an update to an argument arrives from %s, and not from warm-up", async (_, update, isWarm) => {
+    const state = floats(1, 2);
+    using step = graphed(({ pool }) => void update(pool));
+    if (isWarm) await step.warmUp({ pool: state });
+    expect(await values(state)).toEqual([1, 2]);
+    step({ pool: state });
+    expect(await values(state)).toEqual([1, 5]);
+  });
+
+  test("an argument goes back only on the calls that write it", async () => {
+    const state = floats(1);
+    let isWriting = false;
+    using step = graphed((it) => {
+      state.fill(3);
+      eager(() => void (isWriting && it.fill(7)));
+    });
+    await step.warmUp(state);
+    const seen = [];
+    for (isWriting of [false, true, false]) seen.push(...(await values(step(state) ?? state)));
+    expect(seen).toEqual([3, 7, 3]);
+  });
+
+  test("an updated argument may not overlap another", async () => {
+    const both = floats(1, 2);
+    using step = graphed(({ a, b }) => a.fill(5) && b);
+    await step.warmUp({ a: both, b: both });
+    expectFailure(() => step({ a: both, b: both }), "ERR_OVERLAP", "updates inputs.a, which overlaps inputs.b");
+    expect(await values(both)).toEqual([1, 2]);
   });
 
   test("a break gives copies with and without a graph, and may not read its own result", async () => {

@@ -11,7 +11,7 @@ import {
   product,
   type Tensors,
 } from "../dist/kit.js";
-import { expectMatch } from "./expectations.ts";
+import { expectFailure, expectMatch } from "./expectations.ts";
 import { expectPlansFit } from "./plans.ts";
 import { seeded } from "./seeded.ts";
 
@@ -96,11 +96,12 @@ export class GuardedMemory implements Disposable {
 /**
  * Calls an operation on guarded copies of the inputs, into guarded and poisoned results. Checks that no guard and no
  * read-only input changed and that the call's plans fit every GPU, and gives the results together with the inputs that it updates in place.
+ * With `hasBadIndex`, the call must also fail the next wait.
  */
 export async function runGuarded(
   device: Device,
   op: Pick<OpMembers, "name" | "definition">,
-  { inputs, options = {} }: Arguments,
+  { inputs, options = {}, hasBadIndex }: Arguments & { readonly hasBadIndex?: boolean },
   placement: Placement = "contiguous",
 ): Promise<Tensors> {
   using memory = new GuardedMemory(device);
@@ -113,6 +114,7 @@ export async function runGuarded(
   const call = { inputs: placed, options: { ...options, out: asOut(out) } };
   if (!options.config) expectPlansFit(op as OpMembers, call);
   disposeAll(callForResults(op, call));
+  if (hasBadIndex) await expectFailure(device.synchronize(), "ERR_INDEX", `${op.name}: `);
 
   await memory.expectIntact();
   const updated: Record<string, Tensor> = {};

@@ -52,7 +52,10 @@ struct ConvParams {
   FloatView<3> state;   // [pool, channels, columns]
   int32_t channels, taps, columns;
   uint32_t blocksPerSequence;
-  WARPFUSE_FIELDS(sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence)
+  PromptFaults faults;  // Of a prefill alone.
+  bool mayHoldDrafts;   // Whether a value past the window is a draft that was not committed.
+  WARPFUSE_FIELDS(sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence, faults,
+                  mayHoldDrafts)
 
   template <int Taps>
   __device__ Filter<Taps> filterOf(int channel) const {

@@ -14,11 +14,13 @@ __device__ void convolveStart(const ConvParams& p) {
   const int sequence = blockIdx.x / p.blocksPerSequence;
   const int channel = blockIdx.x % p.blocksPerSequence * kConvThreads + threadIdx.x;
   const Rows rows = p.sequences.liveRowsOf(sequence);
+  if (channel == 0 && rows.count == 0) p.faults.checkPadding(p.sequences, sequence);
   if (channel >= p.channels || rows.count == 0) return;
 
   const Start start = p.sequences.startOf(sequence);
   const Filter<Taps> filter = p.filterOf<Taps>(channel);
   float window[Taps];
+  const float draft = p.state(start.slot, channel, min(p.taps, p.columns) - 1);
   p.loadWindow(window, start, channel);
 #pragma unroll 1
   for (int t = 0; t < min(rows.count, p.taps - 1); ++t) {
@@ -40,6 +42,8 @@ __device__ void convolveStart(const ConvParams& p) {
   const Kept kept = p.keeping.of(p.sequences, sequence, rows);
   if (kept.tokens > 0 && kept.slot != start.slot) storeStateAfter(kept.tokens, kept.slot);
   storeStateAfter(rows.count, start.slot);
+  p.faults.badIndex.raiseIf(kept.tokens == 0 && p.keeping.isAskedBy(sequence));
+  p.faults.uncommitted.raiseIf(p.mayHoldDrafts && draft != 0);
 }
 
 // A warp's rows, as bits.

@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) prefill(const __grid_constant
   __shared__ Token<Tile::kKeys> tokens[kChunk];
   const Place place = p.place();
   ptx::enterGrid();
+  if (blockIdx.x == 0) p.faults.checkAll(p.sequences, {});
   if (p.sweep()) return;
   const Rows rows = p.sequences.rowsOf(place.sequence);
   const Start start = p.sequences.startOf(place.sequence);

@@ -1,6 +1,7 @@
 // Which rows and which slot each sequence has. They are read from the device, so every one is guarded.
 #pragma once
 #include <warpfuse/any_view.cuh>
+#include <warpfuse/fault.cuh>
 
 namespace warpfuse {
 
@@ -109,6 +110,34 @@ struct Keeping {
     if (!after.data) return {};
     const int64_t tokens = after(n), slot = slots(n);
     return {0 < tokens && tokens <= rows.count && sequences.isInPool(slot) ? int(tokens) : 0, slot};
+  }
+
+  __device__ bool isAskedBy(int n) const { return slots.data && slots(n) >= 0; }
+};
+
+// What a prefill reports. Its padding is marked by a negative slot or by no tokens, and any other is a mistake.
+struct PromptFaults {
+  FaultFlag badIndex, uncommitted;
+  FloatView<1> drafted;  // [pool]: not zero for a slot whose log holds drafts. Null if there is no log.
+  WARPFUSE_FIELDS(badIndex, uncommitted, drafted)
+
+  // For a sequence that is not live.
+  __device__ void checkPadding(const Sequences& sequences, int n) const {
+    badIndex.raiseIf(sequences.slots(n, 0) >= 0 && sequences.cuSeqlens(n) != sequences.cuSeqlens(n + 1));
+  }
+
+  // For one whole block.
+  __device__ void checkAll(const Sequences& sequences, const Keeping& keeping) const {
+#pragma unroll 1
+    for (int n = threadIdx.x; n < sequences.batch; n += blockDim.x) {
+      const Rows rows = sequences.liveRowsOf(n);
+      if (rows.count == 0) {
+        checkPadding(sequences, n);
+        continue;
+      }
+      badIndex.raiseIf(keeping.isAskedBy(n) && keeping.of(sequences, n, rows).tokens == 0);
+      uncommitted.raiseIf(drafted.data && drafted(sequences.slots(n, 0)) != 0);
+    }
   }
 };
 

@@ -40,8 +40,9 @@ struct Params {
   int32_t keys, values, blockValues;
   float scale;
   Prefetch prefetch;
+  PromptFaults faults;  // Of a prefill alone.
   WARPFUSE_FIELDS(sequences, q, k, v, out, a, b, aLog, dtBias, state, log, isLogDense, logSteps, heads, headsPerKey,
-                  blocksPerHead, keys, values, blockValues, scale, prefetch)
+                  blocksPerHead, keys, values, blockValues, scale, prefetch, faults)
 
   __device__ Place place(uint32_t ahead = 0) const {
     const auto [pair, part] = blocksPerHead.divide(blockIdx.x - sequences.sweepers + ahead);

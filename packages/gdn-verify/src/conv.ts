@@ -9,17 +9,22 @@ import {
   type Inputs,
   itemBytes,
   type Operand,
+  type OptionRules,
+  oneOf,
   type PlannedCall,
+  type Planner,
   type Program,
   shapeError,
   type TensorSpec,
 } from "@warpfuse/core/kit";
+import { expectCommitted, notingWindow, promptFaultsParams, seeingWindow } from "./commitGuard.ts";
 import { kernels } from "./kernels.ts";
 import type { ActivationDType, AnyFloat, Indices } from "./recurrence/contract.ts";
 import {
   ACTIVATION,
   ANY_FLOAT,
   checkIndices,
+  checkPrompts,
   checkSequences,
   INDEX,
   KEEPING,
@@ -77,6 +82,9 @@ const prefillInputs = { ...shared, cuSeqlens: INDEX, ...KEEPING } as const;
 
 type Rules = typeof shared;
 
+/** commitGuard.ts supplies it. A commit, like a prefill, leaves zeros in the columns past the window. */
+type Options = { readonly mayHoldDrafts?: boolean };
+
 function limitsOf(inputs: Inputs<Rules, TensorSpec>): Limits {
   const { x, weight, state } = inputs;
   const width = "accepted" in inputs ? state.shape[2] - weight.shape[1] + 2 : PREFILL_WIDTH;
@@ -105,13 +113,32 @@ function check(inputs: Inputs<Rules, TensorSpec>): { out: TensorSpec } {
   return { out: { dtype: x.dtype, shape: x.shape } };
 }
 
-function plan({ inputs, results: { out } }: PlannedCall<Rules, object, Record<never, never>>): Program {
+function plan(
+  { inputs, results: { out }, options }: PlannedCall<Rules, Options, Record<never, never>>,
+  planner: Planner,
+): Program {
   const { x, weight, bias = null, state, slots } = inputs;
   const [[tokens], [channels, taps], [, , columns]] = [x.shape, weight.shape, state.shape];
   const [sequences, keeping] = [sequencesParams(inputs, limitsOf(inputs)), keepingParams(inputs as Keeping<Operand>)];
+  const faults = "accepted" in inputs ? null : promptFaultsParams(planner, "convCommit", null);
+  const mayHoldDrafts = options.mayHoldDrafts === true && columns >= taps;
   const program = (name: string, reason: string, kernel: string, moreBlocks: number, perThread = 1): Program => {
     const blocksPerSequence = ceilDiv(channels, perThread * THREADS);
-    const params = { sequences, keeping, x, out, weight, bias, state, channels, taps, columns, blocksPerSequence };
+    const params = {
+      sequences,
+      keeping,
+      x,
+      out,
+      weight,
+      bias,
+      state,
+      channels,
+      taps,
+      columns,
+      blocksPerSequence,
+      faults,
+      mayHoldDrafts,
+    };
     const launch = { kernel, grid: [slots.shape[0] * blocksPerSequence + moreBlocks] as const, params };
     return { name, reason, config: {}, launches: [launch] };
   };
@@ -158,22 +185,37 @@ function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
   results.out.write(out);
 }
 
+function findPromptFault(inputs: Inputs<Rules, HostTensor>, { mayHoldDrafts }: Options): void {
+  const live = checkPrompts(inputs, limitsOf(inputs));
+  const [, taps] = inputs.weight.shape;
+  if (!mayHoldDrafts || inputs.state.shape[2] < taps) return;
+  const pastWindow = inputs.state.select(2, taps - 1);
+  expectCommitted(live, "convCommit", (slot) =>
+    pastWindow
+      .select(0, slot)
+      .read()
+      .some((it) => it !== 0),
+  );
+}
+
 function defineConv<Typed>(name: string, inputs: Rules): Typed {
+  const isPrefill = !("accepted" in inputs);
   return defineOp({
     name,
     inputs,
-    options: {},
+    options: (isPrefill ? { mayHoldDrafts: oneOf(false, true) } : {}) as OptionRules<Options>,
     knobs: {},
     kernels,
     check,
     plan,
     reference,
+    findFault: isPrefill ? findPromptFault : undefined,
     checkIndices: (specs, read) => checkIndices(specs, limitsOf(specs), read),
   });
 }
 
 /** The depthwise causal convolution with SiLU over draft tokens, from the window of the last accepted token. */
-export const convVerify: ConvOp<ConvVerifyInputs> = defineConv("convVerify", verifyInputs);
+export const convVerify: ConvOp<ConvVerifyInputs> = notingWindow(defineConv("convVerify", verifyInputs));
 
 /** The same over any number of tokens, with the bits of decoding them one by one. */
-export const convPrefill: ConvOp<ConvPrefillInputs> = defineConv("convPrefill", prefillInputs);
+export const convPrefill: ConvOp<ConvPrefillInputs> = seeingWindow(defineConv("convPrefill", prefillInputs));

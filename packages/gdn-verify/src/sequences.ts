@@ -146,7 +146,7 @@ export function liveSequences(inputs: IndexInputs<HostTensor>, limits: Limits): 
   return all.filter(({ fault, length }) => !fault && (length > 0 || limits.tokens === undefined));
 }
 
-/** For `WARPFUSE_CHECK=1`. A negative slot, or no tokens, marks padding on purpose; any other padding is a mistake. */
+/** For prompts, and under `WARPFUSE_CHECK=1` for all. A negative slot, or no tokens, marks padding on purpose; any other padding is a mistake. */
 export function checkIndices(inputs: IndexInputs<TensorSpec>, limits: Limits, read: (name: never) => number[]): void {
   const all = describeAll(inputs, limits, (name) => read(name as never));
   for (const [n, { fault, slots, length, unkept }] of all.entries()) {
@@ -157,4 +157,10 @@ export function checkIndices(inputs: IndexInputs<TensorSpec>, limits: Limits, re
       throw new WarpfuseError("ERR_INDEX", `sequence ${n} cannot keep its state ${asked}`);
     }
   }
+}
+
+/** The CPU's side of the flag `badIndex`. Gives the live sequences. */
+export function checkPrompts(inputs: IndexInputs<HostTensor>, limits: Limits): Sequence[] {
+  checkIndices(inputs, limits, (name: keyof IndexInputs<0>) => [...(inputs[name]?.read() ?? [])]);
+  return liveSequences(inputs, limits);
 }

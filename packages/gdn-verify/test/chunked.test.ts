@@ -80,10 +80,11 @@ async function expectCloseToFp64(device, inputs) {
   }
 }
 
-async function expectAsPrefill(device, inputs) {
-  const got = await runGuarded(device, gdnChunked, { inputs });
-  await expectMatch(got.out, gdnPrefill(inputs), CLOSE.out, "out");
-  await expectMatch(got.state, inputs.state, CLOSE.state, "state");
+async function expectAsPrefill(device, inputs, hasBadIndex = false) {
+  const got = await runGuarded(device, gdnChunked, { inputs, hasBadIndex });
+  const want = await runGuarded(cpu, gdnPrefill, { inputs, hasBadIndex });
+  await expectMatch(got.out, want.out, CLOSE.out, "out");
+  await expectMatch(got.state, want.state, CLOSE.state, "state");
 }
 
 describeDevices("gdnChunked", (device) => {
@@ -131,7 +132,7 @@ describeDevices("gdnChunked", (device) => {
     ]) {
       for (const name of ["q", "k", "v", "a", "b"]) inputs[name].narrow(0, first, count).fill(NaN);
     }
-    await expectAsPrefill(device, inputs);
+    await expectAsPrefill(device, inputs, true);
   });
 
   test.each(["float32", "bfloat16"])("keeps %s states from inside prompts, as if they ended there", async (dtype) => {
@@ -141,7 +142,7 @@ describeDevices("gdnChunked", (device) => {
     ];
     const inputs = { ...(await prompts(lengths, SMALL)), state: pool(cpu, 14, SMALL, dtype) };
     const keeping = { keepAfter: ints(cpu, after), keepSlots: ints(cpu, [7, 8, 9, 10, -1, 12, 13]) };
-    const got = await runGuarded(device, gdnChunked, { inputs: { ...inputs, ...keeping } });
+    const got = await runGuarded(device, gdnChunked, { inputs: { ...inputs, ...keeping }, hasBadIndex: true });
     for (const n of range(4)) {
       const cut = { slots: ints(cpu, [n]), cuSeqlens: ints(cpu, [150 * n, 150 * n + after[n]]) };
       const { state } = await runGuarded(device, gdnChunked, { inputs: { ...inputs, ...cut } });

@@ -88,9 +88,10 @@ describeDevices("convPrefill", (device) => {
       [170, 30],
     ])
       inputs.x.narrow(0, first, count).fill(NaN);
-    const { out, state } = await runGuarded(device, convPrefill, { inputs });
-    await expectMatch(out, convPrefill(inputs), { rowError: 6e-3 });
-    await expectMatch(state, inputs.state);
+    const { out, state } = await runGuarded(device, convPrefill, { inputs, hasBadIndex: true });
+    const want = await runGuarded(cpu, convPrefill, { inputs, hasBadIndex: true });
+    await expectMatch(out, want.out, { rowError: 6e-3 });
+    await expectMatch(state, want.state);
   });
 
   test.each(FORMS)("keeps states from inside prompts: %i channels, %i taps", async (channels, taps) => {
@@ -101,7 +102,7 @@ describeDevices("convPrefill", (device) => {
       taps,
     );
     const keeping = { keepAfter: ints(cpu, after), keepSlots: ints(cpu, [8, 9, 10, 11, -1, 13, 14, 7]) };
-    const got = await runGuarded(device, convPrefill, { inputs: { ...inputs, ...keeping } });
+    const got = await runGuarded(device, convPrefill, { inputs: { ...inputs, ...keeping }, hasBadIndex: true });
     for (const n of range(4)) {
       const state = inputs.state.select(0, 8 + n).copyFrom(inputs.state.select(0, n));
       convPrefill({ ...inputs, slots: ints(cpu, [8 + n]), cuSeqlens: ints(cpu, [30 * n, 30 * n + after[n]]) });

@@ -147,6 +147,17 @@ describeDevices("layers", (device) => {
     await expectNext(turn(6), 6);
   });
 
+  test.each([false, true])("a turn without a commit is an error; deferred: %s", async (deferred) => {
+    const file = await open("gdn");
+    using layer = await loadGatedDeltaNet(file, "layer");
+    using pool = layer.createPool(4, { deferred });
+    const x = file.tensors.x.narrow(0, 0, 4);
+    const slots = deferred ? ints(device, [0]) : ints(device, [0, 1, 2, 3], [1, 4]);
+    layer.verify({ x, pool, slots, accepted: ints(device, [1]) });
+    const out = layer.prefill({ x, pool, slots: ints(device, [0]), cuSeqlens: ints(device, [0, 4]) });
+    await expectFailure(out.toArray(), "ERR_INDEX", "still holds drafts");
+  });
+
   test("a chunked prefill is close to the exact one, and a turn goes on from the state that it keeps", async () => {
     const file = await open("gdn");
     const [{ x }, whole] = [file.tensors, await resultOf("gdn", file)];

@@ -1,4 +1,5 @@
 // The bookkeeping of a decoding step, which keeps it on the device. These are a few hundred integers each.
+#include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/view.cuh>
 
@@ -17,7 +18,8 @@ struct CopyParams {
   View<int32_t, 2> target;
   List from, to;  // Either may be null.
   int32_t rows, columns, sourceRows, targetRows;
-  WARPFUSE_FIELDS(source, target, from, to, rows, columns, sourceRows, targetRows)
+  FaultFlag pastEnd;
+  WARPFUSE_FIELDS(source, target, from, to, rows, columns, sourceRows, targetRows, pastEnd)
 };
 
 __global__ void copyRows(const __grid_constant__ CopyParams p) {
@@ -25,6 +27,7 @@ __global__ void copyRows(const __grid_constant__ CopyParams p) {
   ptx::enterGrid();
   if (row >= p.rows) return;
   const int from = p.from.data ? *p.from.at(row) : row, to = p.to.data ? *p.to.at(row) : row;
+  p.pastEnd.raiseIf(from >= p.sourceRows || to >= p.targetRows);
   if (to < 0 || to >= p.targetRows) return;
   *p.target.at(to, column) = from >= 0 && from < p.sourceRows ? *p.source.at(from, column) : 0;
 }

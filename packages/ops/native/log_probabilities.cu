@@ -1,5 +1,6 @@
 // A block takes a row, and each thread the tokens that are a block's width apart. The likeliest tokens are found one by
 // one: after each, the warp that held it looks for the next best of that thread's.
+#include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 #include "sampling.cuh"
@@ -16,7 +17,8 @@ struct Params {
   View<int32_t, 2> ids;
   View<float, 2> values;
   int32_t vocabulary, top;
-  WARPFUSE_FIELDS(logits, tokens, chosen, ids, values, vocabulary, top)
+  FaultFlag pastEnd;
+  WARPFUSE_FIELDS(logits, tokens, chosen, ids, values, vocabulary, top, pastEnd)
 };
 
 __global__ void __launch_bounds__(kThreads) logProbabilities(const __grid_constant__ Params p) {
@@ -26,6 +28,7 @@ __global__ void __launch_bounds__(kThreads) logProbabilities(const __grid_consta
   if (token < 0 || token >= p.vocabulary) {
     for (int k = threadIdx.x; k < p.top; k += kThreads) *p.ids.at(row, k) = 0, *p.values.at(row, k) = 0;
     if (threadIdx.x == 0) *p.chosen.at(row) = 0;
+    p.pastEnd.raiseIf(token >= p.vocabulary);
     return;
   }
   const float* logits = p.logits.at(row);

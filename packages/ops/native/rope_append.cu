@@ -1,5 +1,6 @@
 // RMS norm and half-split RoPE of q and k, and the append of k and v to a paged cache. A team of size / 8 lanes takes
 // `kHeads` heads of one token and one kind. A warp may hold teams of several kinds, so all of them run every shuffle.
+#include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 #include "eight.cuh"
@@ -22,8 +23,9 @@ struct Params {
   int32_t tokens, queryHeads, keyHeads, size, pairs;
   bool hasAlignedCaches;
   float eps, weightOffset, gain;
+  FaultFlag pastEnd;
   WARPFUSE_FIELDS(sources, norms, caches, out, frequencies, positions, cacheRows, teams, pageSize, cacheSize, tokens,
-                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain)
+                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain, pastEnd)
 };
 
 // The same angle within half a turn of zero, where the hardware's sine and cosine are good to 2^-21. With 2 pi in two
@@ -77,6 +79,7 @@ __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ P
   const Eight gains = each([&](float it) { return p.weightOffset + it; }, weight.widen(norm.dtype));
   const int partner = int(threadIdx.x % 32) + (isSecond ? -p.pairs : p.pairs) / 8;
   const bool isCached = cacheRow >= 0 && cacheRow < p.cacheSize;
+  p.pastEnd.raiseIf(cacheRow >= p.cacheSize);
   const auto [page, offset] = p.pageSize.divide(isCached ? cacheRow : 0);
 #pragma unroll
   for (int i = 0; i < kHeads; ++i) {

@@ -23,7 +23,7 @@ export interface Embedding extends OpMembers<EmbeddingInputs, EmbeddingOptions> 
 
 const BYTES_PER_BLOCK = 4096;
 
-/** The table's row for each id, `[T, H]`. An id outside the table gives zeros. */
+/** The table's row for each id, `[T, H]`. A negative id gives zeros, as does one of another shard. */
 export const embedding: Embedding = defineOp({
   name: "embedding",
   inputs: { table: FLOAT, ids: INDEX },
@@ -44,10 +44,23 @@ export const embedding: Embedding = defineOp({
     if (first === undefined) expectBelow("ids", read("ids"), table.shape[0]);
   },
 
-  plan({ inputs: { table, ids }, results: { out }, options: { first = 0 } }, planner) {
+  findFault({ table, ids }, { first }) {
+    if (first === undefined) expectBelow("ids", ids.read(), table.shape[0]);
+  },
+
+  plan({ inputs: { table, ids }, results: { out }, options: { first } }, planner) {
     const [vocabulary, size] = table.shape;
     const rowBytes = size * itemBytes(table.dtype);
-    const params = { table: planner.matrix(table), out: planner.matrix(out), ids, first, vocabulary, rowBytes };
+    const params = {
+      table: planner.matrix(table),
+      out: planner.matrix(out),
+      ids,
+      first: first ?? 0,
+      vocabulary,
+      rowBytes,
+      isShard: first !== undefined,
+      pastEnd: planner.faultFlag("ids must be below the number of the table's rows"),
+    };
     return soleProgram("rows", {
       kernel: "embedding",
       grid: [ids.shape[0], ceilDiv(rowBytes, BYTES_PER_BLOCK)],

@@ -2,8 +2,8 @@ import { WarpfuseError } from "@warpfuse/core";
 
 export const INDEX = { dtypes: ["int32"] } as const;
 
-/** For `WARPFUSE_CHECK=1`. A negative index marks padding on purpose; one past the end is a mistake. */
-export function expectBelow(name: string, indices: readonly number[], size: number): void {
+/** A negative index marks padding on purpose; one past the end is a mistake. */
+export function expectBelow(name: string, indices: readonly number[] | Float64Array, size: number): void {
   const at = indices.findIndex((it) => it >= size);
   if (at >= 0) throw new WarpfuseError("ERR_INDEX", `${name}[${at}] is ${indices[at]}, but must be below ${size}`);
 }

@@ -100,6 +100,8 @@ export const ropeAppend: RopeAppend = defineOp({
     expectDistinct("cacheRows", read("cacheRows"));
   },
 
+  findFault: ({ cacheRows, kCache: { shape } }) => expectBelow("cacheRows", cacheRows.read(), shape[0] * shape[1]),
+
   plan({ inputs, results, options }, planner) {
     const { positions, cacheRows, kCache, vCache } = inputs;
     const [[tokens, queryHeads, size], [pages, pageSize, keyHeads]] = [inputs.q.shape, kCache.shape];
@@ -114,6 +116,7 @@ export const ropeAppend: RopeAppend = defineOp({
       ...{ frequencies, positions, cacheRows, teams: divisor(teams), pageSize: divisor(pageSize) },
       ...{ cacheSize: pages * pageSize, tokens, queryHeads, keyHeads, size, pairs: inputs.frequencies.shape[0] },
       ...{ hasAlignedCaches: kCache.hasAlignedRows() && vCache.hasAlignedRows(), ...options },
+      pastEnd: planner.faultFlag("cacheRows must be below the number of the caches' rows"),
     };
     const grid = [ceilDiv((tokens * teams * size) / 8, THREADS)] as const;
     return {

@@ -51,9 +51,10 @@ describeDevices("a step's bookkeeping", (device) => {
 
   test.each(PLACEMENTS)("copyRows reads zeros and writes nothing outside its tables (%s)", async (placement) => {
     const tables = () => ({ source: table([1, 2], [3, 4], [5, 6]), target: table([9, 9], [9, 9], [9, 9]) });
-    const copied = async (rows) => (await run(copyRows, { inputs: { ...tables(), ...rows } }, placement)).target;
-    expect(await copied({ from: list(2, -1, 3) })).toEqual([5, 6, 0, 0, 0, 0]);
-    expect(await copied({ to: list(2, -1, 3) })).toEqual([9, 9, 9, 9, 1, 2]);
+    const copied = async (rows, hasBadIndex = false) =>
+      (await run(copyRows, { inputs: { ...tables(), ...rows }, hasBadIndex }, placement)).target;
+    expect(await copied({ from: list(2, -1, 3) }, true)).toEqual([5, 6, 0, 0, 0, 0]);
+    expect(await copied({ to: list(2, -1, 3) }, true)).toEqual([9, 9, 9, 9, 1, 2]);
     expect(await copied({ from: list(1), to: list(0) })).toEqual([3, 4, 9, 9, 9, 9]);
   });
 });

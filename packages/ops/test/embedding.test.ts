@@ -7,7 +7,7 @@ describeDevices("embedding", (device) => {
     [8, "float16", "unaligned"],
     [576, "float32", "permuted"],
     [5120, "bfloat16", "padded"],
-  ])("copies rows of %i %s values, %s, and gives zeros outside the table", async (size, dtype, placement) => {
+  ])("copies rows of %i %s values, %s, and reports an id past the table", async (size, dtype, placement) => {
     const [table, ids] = [cpu.randn([7, size], dtype, { seed: 1 }), [6, -1, 0, 7, 6, 2]];
     const values = Array.from(await table.toArray());
     const want = ids.flatMap((id) =>
@@ -16,7 +16,7 @@ describeDevices("embedding", (device) => {
     const { out } = await runGuarded(
       device,
       embedding,
-      { inputs: { table, ids: cpu.tensor(ids, [6], "int32") } },
+      { inputs: { table, ids: cpu.tensor(ids, [6], "int32") }, hasBadIndex: true },
       placement,
     );
     await expectMatch(out, cpu.tensor(want, [6, size], dtype));

@@ -24,6 +24,13 @@ describeDevices("logProbabilities", (device) => {
       expect([...(await ids.toArray())]).toEqual([2, 0, 3, 0, 0, 0]);
     },
   );
+
+  test("reports a token past the logits, which would otherwise seem certain", async () => {
+    await runGuarded(device, logProbabilities, {
+      inputs: { logits: cpu.zeros([1, 4], "float32"), tokens: ints(4) },
+      hasBadIndex: true,
+    });
+  });
 });
 
 describeGpu("logProbabilities", (gpu) => {

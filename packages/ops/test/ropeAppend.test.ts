@@ -56,7 +56,7 @@ async function expectFormula(device, { gain = 1, ...problem }, placement?) {
   const { out, kCache, vCache } = await runGuarded(
     device,
     ropeAppend,
-    { inputs, options: { weightOffset: 1, gain } },
+    { inputs, options: { weightOffset: 1, gain }, hasBadIndex: true },
     placement,
   );
   const tolerance = { rowError: q.dtype === "float16" ? 6e-4 : 5e-3 };

@@ -210,6 +210,18 @@ describeDevices("sample", (device) => {
     expect(await tokensOf(device, inputs)).toEqual([2, 0, 1, 2]);
   });
 
+  test.each([{ slot: [2] }, { prompt: [3] }, { generated: [3] }])(
+    "resetCounts reports %j, past the end",
+    async (bad) => {
+      const lists = Object.entries({ slot: [1], prompt: [2], generated: [2], ...bad }).map(([name, it]) => [
+        name,
+        ints(it),
+      ]);
+      const inputs = { counts: cpu.zeros([2, 3], "int32"), ...Object.fromEntries(lists) };
+      await runGuarded(device, resetCounts, { inputs, hasBadIndex: true });
+    },
+  );
+
   test.each(["contiguous", "unaligned", "permuted"])("resetCounts clears one row of %s counts", async (placement) => {
     for (const slot of [1, -1]) {
       const inputs = {

@@ -8,6 +8,7 @@ import {
   type Region,
   type Staging,
 } from "../runtime/Backend.ts";
+import type { SharedWords } from "../runtime/Faults.ts";
 import { poll, waitWatchers } from "../runtime/reached.ts";
 import type { Driver } from "./Driver.ts";
 import { coreKernels, planCopy, planFill, planRandn } from "./elementwise.ts";
@@ -85,6 +86,12 @@ export class CudaBackend implements Backend {
     this.#staging.set(size, shelf);
     const bytes = shelf.pop() ?? new Uint8Array(this.driver.allocatePinned(this.ordinal, size).buffer);
     return { bytes, [Symbol.dispose]: () => void shelf.push(bytes) };
+  }
+
+  /** Zeros that live as long as the process. Pinned memory has the same address on the device. */
+  shareWords(count: number): SharedWords {
+    const { handle, buffer } = this.driver.allocatePinned(this.ordinal, count * Int32Array.BYTES_PER_ELEMENT);
+    return { address: handle, words: new Int32Array(buffer).fill(0) };
   }
 
   createStream(): number {

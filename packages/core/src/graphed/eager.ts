@@ -14,6 +14,7 @@ import { copyLeaves, copyOf, differences, leavesOf, mapTree, signatureOf, tensor
  */
 function lender(): (action: () => void) => void {
   const handles = scopedHandles().filter((it): it is Tensor => it instanceof Tensor && !it.isDisposed);
+  const owners = handles.map(({ storage }) => storage);
   const storages = handles.map((handle) => Storage.borrowed(handle.use().block));
   return (action) => {
     const revived = handles.filter((handle, i) => handle.revive(storages[i]));
@@ -21,6 +22,10 @@ function lender(): (action: () => void) => void {
       action();
     } finally {
       for (const handle of revived) handle.dispose();
+      for (const [i, lent] of storages.entries()) {
+        owners[i].writes += lent.writes;
+        lent.writes = 0;
+      }
     }
   };
 }

@@ -6,10 +6,12 @@ import { expectArguments, meantArguments } from "../surplusArguments.ts";
 import { scope, unscoped } from "../tensor/scope.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
 import { attempt, attributed, WarpfuseError, warn } from "../WarpfuseError.ts";
+import { returnUpdates } from "./returnUpdates.ts";
 import {
   copyLeaves,
   copyOf,
   differences,
+  type Leaves,
   leavesOf,
   leavesOfArguments,
   mapTree,
@@ -51,6 +53,8 @@ export interface Graphed<I, O, More extends unknown[] = []> extends Disposable {
 interface Capture<O> {
   readonly graph: Graph<O>;
   readonly arguments: readonly Tensor[];
+  /** For each of `arguments`, whether the recorded calls write it. */
+  readonly isUpdated: readonly boolean[];
 }
 
 /** Errors that say nothing against running the function eagerly. */
@@ -67,13 +71,38 @@ function capture<I extends unknown[], O>(fn: (...inputs: I) => O, inputs: I, are
       leavesOf(result, "the result");
       return mapTree(result, (it) => it.alias());
     }
-    return { graph: device.record(record, arena, true), arguments: buffers.flatMap(tensorsOf) };
+    const graph = device.record(record, arena, true);
+    const copies = buffers.flatMap(tensorsOf);
+    return { graph, arguments: copies, isUpdated: copies.map(({ storage }) => storage.writes > 0) };
+  });
+}
+
+function replay<O>({ graph, arguments: copies, isUpdated }: Capture<O>, leaves: Leaves): O {
+  let writesBefore: number[] = [];
+  const result = graph.replayAfter(() => {
+    copyLeaves(copies, leaves);
+    writesBefore = copies.map(({ storage }) => storage.writes);
+  });
+  // A break may write on one replay and not on another.
+  returnUpdates(leaves, copies, (i) => isUpdated[i] || copies[i].storage.writes > writesBefore[i]);
+  return copyOf(result);
+}
+
+/** With the same copies as a replay, so that a miss differs from a hit in speed alone. */
+function runEagerly<I extends unknown[], O>(fn: (...inputs: I) => O, inputs: I, leaves: Leaves): O {
+  return scope(() => {
+    const copied = copyOf(inputs);
+    const result = callSynchronously("graphed", () => fn(...mapTree(copied, (it) => it.alias())));
+    const copies = copied.flatMap(tensorsOf);
+    returnUpdates(leaves, copies, (i) => copies[i].storage.writes > 0);
+    return copyOf(result);
   });
 }
 
 /**
  * Wraps `fn` so that calls whose signature was warmed up replay a graph. Other calls run `fn` itself, and are counted.
- * Arguments are copied into the graph and results out of it; tensors that `fn` closes over are bound in place.
+ * Arguments are copied into the graph, and results and updated arguments out of it;
+ * tensors that `fn` closes over are bound in place.
  */
 export function graphed<I = void, O = void, More extends unknown[] = []>(
   fn: (inputs: I, ...more: More) => O,
@@ -103,27 +132,23 @@ export function graphed<I = void, O = void, More extends unknown[] = []>(
     warn(`graphed: a call missed every graph and runs eagerly: ${counts.lastMiss}.`);
   }
 
-  /** With the same copies as a replay, so that a miss differs from a hit in speed alone. */
-  const runEagerly = (inputs: Arguments): O =>
-    scope(() => copyOf(callSynchronously("graphed", () => fn(...copyOf(inputs)))));
   /** What `list.map(step)` adds is passed on only to a function that names it. */
   const meant = (given: Arguments): Arguments => (fn.length > 1 ? given : meantArguments(given));
 
   function step(...given: Arguments): O {
     const inputs = meant(given);
-    // Inside another capture, the calls become part of that one.
-    if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return runEagerly(inputs);
     const leaves = attempt("graphed", () => leavesOfArguments(inputs));
+    // Inside another capture, the calls become part of that one.
+    if ([...openDevices()].some(({ runtime }) => runtime.current.captured)) return runEagerly(fn, inputs, leaves);
     const signature = signatureOf(leaves);
     const entry = entries.get(showSignature(signature));
     if (entry?.captured) {
       counts.hits++;
-      const { graph, arguments: buffers } = entry.captured;
-      return copyOf(graph.replayAfter(() => copyLeaves(buffers, leaves)));
+      return replay(entry.captured, leaves);
     }
     if (entry) counts.fallbacks++;
     else noteMiss(signature);
-    return runEagerly(inputs);
+    return runEagerly(fn, inputs, leaves);
   }
 
   async function warmUp(...given: Arguments): Promise<void> {

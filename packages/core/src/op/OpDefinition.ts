@@ -107,6 +107,8 @@ export interface OpDefinition<Rules extends InputRules = InputRules, Options = o
     inputs: Inputs<Rules, TensorSpec>,
     config: Config<K>,
   ): Readonly<Record<string, Tensor>> | undefined;
+  /** The CPU's side of `planner.faultFlag`. It runs before each computation, and what it throws fails the next wait. */
+  findFault?(inputs: Inputs<Rules, HostTensor>, options: Options): void;
   /** Under `WARPFUSE_CHECK=1`, throws for a bad index. `read` gives an input's values. */
   checkIndices?(
     inputs: Inputs<Rules, TensorSpec>,

@@ -1,4 +1,4 @@
-import { roundUp } from "../cuda/Launch.ts";
+import { type Params, roundUp } from "../cuda/Launch.ts";
 import { Operand, VECTOR_BYTES } from "../cuda/Operand.ts";
 import { type DType, itemBytes } from "../dtypes/dtype.ts";
 import type { DeviceInfo } from "../runtime/Backend.ts";
@@ -13,6 +13,8 @@ export interface Scratch {
   readonly need?: string;
   /** Whether it starts as zeros, and if so whether the kernels leave it so. */
   readonly zeros?: "filled" | "restored";
+  /** Set for a fault flag, which takes no memory of the call's own. */
+  readonly fault?: string;
 }
 
 /** What a plan may ask of its surroundings: facts about the device, and scratch memory. */
@@ -49,6 +51,11 @@ export class Planner {
   /** INT32 zeros that the call's kernels must leave at zero, which saves the launch that would clear them. */
   restoredCounters(name: string, count: number): Operand {
     return this.#add(name, new Layout("int32", [count]), { zeros: "restored" });
+  }
+
+  /** Fills a `FaultFlag`. If a kernel raises it, the next wait fails with `ERR_INDEX`, the operation's name and `problem`. */
+  faultFlag(problem: string): Params {
+    return { word: this.#add("fault", new Layout("int32", [0]), { fault: problem }) };
   }
 
   /**

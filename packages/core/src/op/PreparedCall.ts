@@ -11,11 +11,17 @@ import type { Executor } from "./executors.ts";
 import type { OpDefinition, Tensors } from "./OpDefinition.ts";
 import { ResultSet } from "./ResultSet.ts";
 
+/** Of the operands that the caller supplied. */
+function writtenOperands(definition: OpDefinition, call: CheckedCall): Operand[] {
+  const updated = Object.values(call.inputs).filter(({ name }) => definition.inputs[name].mutable);
+  return [...updated, ...[...call.given].map((name) => call.results[name])];
+}
+
 /** Each operand that is written, paired with every other that the caller supplied. */
 function pairsToKeepApart(definition: OpDefinition, call: CheckedCall): [written: Operand, other: Operand][] {
   const inputs = Object.values(call.inputs);
   const given = [...call.given].map((name) => call.results[name]);
-  const written = [...inputs.filter(({ name }) => definition.inputs[name].mutable), ...given];
+  const written = writtenOperands(definition, call);
   const mayShare = (result: Operand, input: Operand): boolean =>
     [...call.inPlace].some(
       (it) => call.results[it] === result && call.inputs[definition.inPlace?.[it] ?? ""] === input,
@@ -37,6 +43,7 @@ export class PreparedCall {
   readonly #resultNames: readonly string[];
   readonly #isLone: boolean;
   readonly #apart: readonly [Operand, Operand][];
+  readonly #written: readonly Operand[];
 
   constructor(definition: OpDefinition, call: CheckedCall, device: Device, execute: Executor) {
     this.#definition = definition;
@@ -47,6 +54,7 @@ export class PreparedCall {
     this.#resultNames = Object.keys(call.results);
     this.#isLone = isLone(call.results);
     this.#apart = pairsToKeepApart(definition, call);
+    this.#written = writtenOperands(definition, call);
   }
 
   run(inputs: Tensors, out: Tensor | Tensors | undefined): unknown {
@@ -67,6 +75,7 @@ export class PreparedCall {
         tensors[slot] = tensors[slot]?.alias() ?? this.#device.allocate(layout);
         results.push(tensors[slot]);
       }
+      for (const { slot } of this.#written) (tensors[slot] as Tensor).storage.writes++;
       this.#execute(tensors.map((tensor) => (tensor as Tensor).use()));
       if (isChecked) runtime.block();
     } catch (error) {

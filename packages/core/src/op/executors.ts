@@ -8,6 +8,7 @@ import type { Region } from "../runtime/Backend.ts";
 import type { Device } from "../runtime/Device.ts";
 import { Layout } from "../tensor/Layout.ts";
 import type { Tensor } from "../tensor/Tensor.ts";
+import { attributed } from "../WarpfuseError.ts";
 import type { CheckedCall } from "./checkCall.ts";
 import type { OpDefinition } from "./OpDefinition.ts";
 import type { PlannedWork } from "./planCall.ts";
@@ -23,7 +24,14 @@ export function cpuExecutor(definition: OpDefinition, call: CheckedCall, { runti
     const onHost = (operands: Readonly<Record<string, Operand>>): Record<string, HostTensor> =>
       Object.fromEntries(Object.entries(operands).map(([name, { slot }]) => [name, new HostTensor(regions[slot])]));
     const hostCall = { inputs: onHost(call.inputs), results: onHost(call.results), options: call.options };
-    (runtime.backend as CpuBackend).enqueue(runtime.current.stream, () => compute.call(definition, hostCall));
+    (runtime.backend as CpuBackend).enqueue(runtime.current.stream, () => {
+      try {
+        definition.findFault?.(hostCall.inputs, call.options);
+      } catch (error) {
+        runtime.faults.report(attributed(definition.name, error) as Error);
+      }
+      compute.call(definition, hostCall);
+    });
   };
 }
 
@@ -44,6 +52,11 @@ export function kernelExecutor(
   const restoredBytes = restored.reduce((sum, { operand }) => sum + operand.layout.byteLength, 0);
   // A kernel may move the whole vector in which the last row ends.
   const blocks = scratches.map(({ operand }) => new Layout("uint8", [roundUp(operand.layout.extent, VECTOR_BYTES)]));
+  const flags = scratches.map(({ operand: { layout }, fault }): Region | undefined => {
+    if (fault === undefined) return undefined;
+    const address = runtime.faults.flagFor(`${definition.name}: ${fault}`, (count) => backend.shareWords(count));
+    return { block: { address, bytes: 0 }, address, layout };
+  });
   const copiesIn = copies.filter(({ replaces }) => replaces.slot < inputCount);
   const copiesOut = copies.filter(({ replaces }) => replaces.slot >= inputCount);
 
@@ -58,7 +71,10 @@ export function kernelExecutor(
       let restoredSoFar = 0;
       for (const [i, { operand, zeros }] of scratches.entries()) {
         const { layout } = operand;
-        if (zeros === "restored") {
+        const flag = flags[i];
+        if (flag) {
+          regions.push(flag);
+        } else if (zeros === "restored") {
           const { block, address } = runtime.zeros(restoredBytes);
           regions.push({ block, address: address + restoredSoFar, layout });
           restoredSoFar += layout.byteLength;

@@ -47,7 +47,7 @@ export class Processor {
   /** Settles when the work queued so far, on every stream, has ended. */
   synchronize(): Promise<void> {
     this.#runtime.refuseInCapture("a wait");
-    return this.#runtime.finished();
+    return this.#runtime.wait();
   }
 
   /** A new stream. */

@@ -2,6 +2,7 @@ import { settings } from "../settings.ts";
 import { Layout } from "../tensor/Layout.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import type { Backend, Region } from "./Backend.ts";
+import { Faults } from "./Faults.ts";
 import type { Piece } from "./Heap.ts";
 import { type CacheLimits, MemoryPool } from "./MemoryPool.ts";
 import { Queue } from "./Queue.ts";
@@ -22,6 +23,7 @@ export class Runtime {
   readonly backend: Backend;
   readonly pool: MemoryPool;
   readonly queues = new Set<Queue>();
+  readonly faults = new Faults();
   /** Uploads run here, so that they never wait behind kernels. */
   readonly uploads: Queue;
   current: Queue;
@@ -116,9 +118,16 @@ export class Runtime {
     }
   }
 
-  /** Blocks the thread until the current queue's work has ended. */
+  /** As `finished`, for a wait that the user asked for: it rejects if the work found a fault. */
+  async wait(queues?: Iterable<Queue>): Promise<void> {
+    await this.finished(queues);
+    this.faults.throwIfFound();
+  }
+
+  /** Blocks the thread until the current queue's work has ended, and throws if that found a fault. */
   block(): void {
     this.current.block();
+    this.faults.throwIfFound();
   }
 
   refuseInCapture(what: string): void {

@@ -42,6 +42,8 @@ export class Storage implements Held {
   readonly block: Block;
   readonly address: number;
   readonly bytes: number;
+  /** How many calls so far may have written this memory. Replays of a graph are not counted. */
+  writes = 0;
   readonly #lease: Lease;
   #lastUser: Queue | undefined;
   #handles = 0;
@@ -69,6 +71,10 @@ export class Storage implements Held {
   /** Whether this was allocated for `queue`. */
   isFrom(queue: Queue): boolean {
     return this.#lease.users[0] === queue;
+  }
+
+  get isHeld(): boolean {
+    return this.#handles > 0;
   }
 
   retain(): void {

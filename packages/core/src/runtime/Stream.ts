@@ -32,7 +32,7 @@ export class StreamEvent {
   synchronize(): Promise<void> {
     this.#runtime.refuseInCapture("a wait");
     // Naming `this` afterwards keeps the event from being collected in mid-wait.
-    return reached(this.#marker).then(() => void this);
+    return reached(this.#marker).then(() => this.#runtime.faults.throwIfFound());
   }
 
   /** The device's time from `start` to this event, in milliseconds. */
@@ -85,7 +85,7 @@ export class Stream implements Disposable {
 
   /** Settles when the work queued so far has ended. */
   synchronize(): Promise<void> {
-    return this.#runtime.finished([this.#open("stream.synchronize")]);
+    return this.#runtime.wait([this.#open("stream.synchronize")]);
   }
 
   /** Lets other streams have this one's cached memory. Queued work still runs. */

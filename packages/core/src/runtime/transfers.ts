@@ -38,7 +38,7 @@ export async function downloadChunks(
   for (let offset = 0; offset < tensor.byteLength; offset += CHUNK_BYTES) {
     const chunk = staging.bytes.subarray(0, Math.min(CHUNK_BYTES, tensor.byteLength - offset));
     runtime.backend.download(queue.stream, source, offset, chunk);
-    await runtime.finished([queue]);
+    await runtime.wait([queue]);
     await consume(chunk, offset);
   }
 }

@@ -78,12 +78,20 @@ export class Tensor<D extends DType = DType> implements Disposable {
   /** The GPU address of the first element, for another addon to use on the current stream. */
   get pointer(): bigint {
     if (this.#device.kind === "cpu") throw new WarpfuseError("ERR_DEVICE", "pointer: a CPU tensor has no GPU address");
-    return BigInt(this.#attempt("pointer", () => this.use()).address);
+    const { address } = this.#attempt("pointer", () => this.use());
+    // Nothing tells what the other addon will do with it.
+    this.storage.writes++;
+    return BigInt(address);
   }
 
   /** @internal */
   get region(): Region {
     return this.#region;
+  }
+
+  /** @internal Of a handle that is not disposed. */
+  get storage(): Storage {
+    return this.#storage as Storage;
   }
 
   /** @internal Notes that work on the current stream is about to touch this tensor. */
@@ -229,6 +237,7 @@ export class Tensor<D extends DType = DType> implements Disposable {
 
   #useForWriting(): Region {
     if (mayOverlapItself(this.#region.layout)) throw new WarpfuseError("ERR_OVERLAP", "the tensor overlaps itself");
+    this.storage.writes++;
     return this.use();
   }
 

@@ -76,8 +76,9 @@ struct Params {
   Record* records;                 // [capacity, heads]: the live sequences' chunks, in order.
   int32_t capacity, heads, keyHeads, keys, values;
   float scale;
+  PromptFaults faults;
   WARPFUSE_FIELDS(sequences, keeping, q, k, v, out, a, b, aLog, dtBias, state, records, capacity, heads, keyHeads, keys,
-                  values, scale)
+                  values, scale, faults)
 
   __device__ int headsPerKey() const { return heads / keyHeads; }
 

@@ -196,6 +196,7 @@ __global__ void __launch_bounds__(32 * kWarps, kIsHopperBuild ? 4 : 3) solve(con
   ptx::enterGrid();
   if (blockIdx.x < p.sequences.sweepers) {
     if (blockIdx.y > 0) return;
+    if (blockIdx.x == 0) p.faults.checkAll(p.sequences, p.keeping);
     p.sequences.sweep([&](int64_t row) {
       for (int i = 8 * threadIdx.x; i < p.heads * p.values; i += 8 * 32 * kWarps)
         *reinterpret_cast<uint4*>(p.out.at(row, i / p.values) + i % p.values) = {};

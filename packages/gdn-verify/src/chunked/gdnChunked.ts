@@ -1,5 +1,6 @@
 import { type CommonOptions, defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
 import { finiteNumber } from "@warpfuse/core/kit";
+import { seeingLog } from "../commitGuard.ts";
 import { kernels } from "../kernels.ts";
 import {
   type ActivationDType,
@@ -9,6 +10,7 @@ import {
   indicesOf,
   limitsOf,
 } from "../recurrence/contract.ts";
+import { findPromptFault } from "../recurrence/promptFaults.ts";
 import { reference } from "../recurrence/reference.ts";
 import { checkIndices, KEEPING, type Keeping } from "../sequences.ts";
 import { plan } from "./plan.ts";
@@ -25,14 +27,17 @@ export interface GdnChunked extends OpMembers<GdnChunkedInputs, GdnChunkedOption
 }
 
 /** `gdnPrefill` on tensor cores, 64 tokens at a time: close to it, but not bit for bit. */
-export const gdnChunked: GdnChunked = defineOp({
-  name: "gdnChunked",
-  inputs: { ...INPUTS.prefill, ...KEEPING } as typeof INPUTS.prefill,
-  options: { scale: finiteNumber(undefined) },
-  knobs: {},
-  kernels,
-  check: (inputs, options) => check("prefill", inputs, options),
-  plan,
-  reference: (call) => reference("chunked", call),
-  checkIndices: (inputs, read) => checkIndices(indicesOf(inputs), limitsOf("prefill", inputs), read),
-});
+export const gdnChunked: GdnChunked = seeingLog(
+  defineOp({
+    name: "gdnChunked",
+    inputs: { ...INPUTS.prefill, ...KEEPING } as typeof INPUTS.prefill,
+    options: { scale: finiteNumber(undefined) },
+    knobs: {},
+    kernels,
+    check: (inputs, options) => check("prefill", inputs, options),
+    plan,
+    reference: (call) => reference("chunked", call),
+    findFault: findPromptFault,
+    checkIndices: (inputs, read) => checkIndices(indicesOf(inputs), limitsOf("prefill", inputs), read),
+  }),
+);

@@ -1,6 +1,7 @@
 // The plan of native/chunked/.
 import { ceilDiv, type InputRules, type PlannedCall, type Planner, type Program } from "@warpfuse/core/kit";
 import { type FormOptions, indicesOf, limitsOf } from "../recurrence/contract.ts";
+import { planPromptFaults } from "../recurrence/promptFaults.ts";
 import { keepingParams, sequencesParams } from "../sequences.ts";
 
 const CHUNK_TOKENS = 64;
@@ -25,6 +26,7 @@ export function plan(
     ...{ sequences, keeping: keepingParams(inputs), q, k, v, out, a, b, aLog, dtBias, state },
     records: planner.scratch("records", [capacity, heads, RECORD_BYTES], "uint8"),
     ...{ capacity, heads, keyHeads, keys, values, scale: options.scale ?? keys ** -0.5 },
+    faults: planPromptFaults(inputs, planner),
   };
 
   const paddedKeys = keys > 128 ? 256 : 128;

@@ -117,7 +117,14 @@ export const INPUTS: Readonly<Record<Form, InputRules>> = {
   verify: { ...tokens, state: STATE, slots: INDEX, accepted: INDEX, cuSeqlens },
   deferred: { ...tokens, ...commit, cuSeqlens },
   commit,
-  prefill: { ...tokens, state: STATE, slots: INDEX, cuSeqlens: INDEX },
+  // commitGuard.ts supplies `draftLog`.
+  prefill: {
+    ...tokens,
+    state: STATE,
+    slots: INDEX,
+    cuSeqlens: INDEX,
+    draftLog: { dtypes: ["float32"], optional: true },
+  },
 };
 
 /** The inputs of any form. Which are present follows from the form. */
@@ -154,7 +161,7 @@ function checkTokens({ q, k, v, a, b, aLog, dtBias, state }: FormInputs<TensorSp
 }
 
 export function check(form: Form, inputs: FormInputs<TensorSpec>, options: FormOptions): Record<string, TensorSpec> {
-  const { v, state, slots, log } = inputs;
+  const { v, state, slots, draftLog, log = draftLog } = inputs;
   checkState(state);
   if (v) checkTokens(inputs);
   expectDims("slots", slots, form === "verify" ? ["B", "W"] : ["B"]);

@@ -9,6 +9,7 @@ import {
   oneOf,
   unexpected,
 } from "@warpfuse/core/kit";
+import { notingLog, seeingLog } from "../commitGuard.ts";
 import { kernels } from "../kernels.ts";
 import { checkIndices, MOST_WIDTH } from "../sequences.ts";
 import {
@@ -30,6 +31,7 @@ import {
 } from "./contract.ts";
 import { draftLogShape, MOST_STEPS } from "./draftLog.ts";
 import { plan } from "./plan.ts";
+import { findPromptFault } from "./promptFaults.ts";
 import { reference } from "./reference.ts";
 import { tuningOf } from "./tuning.ts";
 
@@ -47,6 +49,7 @@ function defineForm<Typed>(name: string, form: Form): Typed {
     check: (inputs, options) => check(form, inputs, options),
     plan: (call, planner) => plan(form, call, planner),
     reference: (call) => reference(form, call),
+    findFault: form === "prefill" ? findPromptFault : undefined,
     checkIndices: (inputs, read, options) => checkIndices(indicesOf(inputs), limitsOf(form, inputs, options), read),
   });
 }
@@ -55,13 +58,15 @@ function defineForm<Typed>(name: string, form: Form): Typed {
 export const gdnVerify: GdnOp<GdnVerifyInputs> = defineForm("gdnVerify", "verify");
 
 /** Applies the accepted part of the log to the state, then computes the new tokens' outputs and logs them. */
-export const gdnVerifyDeferred: GdnOp<GdnDeferredInputs, GdnLogOptions> = defineForm("gdnVerifyDeferred", "deferred");
+export const gdnVerifyDeferred: GdnOp<GdnDeferredInputs, GdnLogOptions> = notingLog(
+  defineForm("gdnVerifyDeferred", "deferred"),
+);
 
 /** Applies the accepted part of the log to the state, and empties the log. */
 export const gdnCommit: GdnCommit = defineForm("gdnCommit", "commit");
 
 /** Continues each sequence's state through any number of tokens, with the bits of decoding them one by one. */
-export const gdnPrefill: GdnOp<GdnPrefillInputs> = defineForm("gdnPrefill", "prefill");
+export const gdnPrefill: GdnOp<GdnPrefillInputs> = seeingLog(defineForm("gdnPrefill", "prefill"));
 
 /**
  * An empty log for drafts of up to `width` tokens. Its first axis is the pool's, and zeros empty a slot.

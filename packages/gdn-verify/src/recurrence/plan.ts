@@ -14,6 +14,7 @@ import {
 import { sequencesParams } from "../sequences.ts";
 import { type Form, type FormOptions, indicesOf, knobs, limitsOf } from "./contract.ts";
 import { PART_VALUES, stepsOf, TAIL_FLOATS } from "./draftLog.ts";
+import { planPromptFaults } from "./promptFaults.ts";
 
 type Tiling = Required<Pick<Config<typeof knobs>, "valueTile" | "warps">>;
 
@@ -120,6 +121,7 @@ export function plan(
     blocksPerHead: divisor(blocksPerHead),
     headsPerKey: divisor(q ? heads / q.shape[1] : 1),
     scale: options.scale ?? keys ** -0.5,
+    faults: form === "prefill" ? planPromptFaults(inputs, planner) : null,
   };
   const blocks = sequences.sweepers + batch * heads * blocksPerHead;
   const launch = {

@@ -61,6 +61,7 @@ export function tuningOf(form: Form): Tuning<InputRules, object, typeof knobs> {
         cuSeqlens: integers(device, [batch + 1], (n) =>
           Math.min(Math.floor((n * tokens) / Math.max(batch, 1)), n * width),
         ),
+        ...(inputs.draftLog && { draftLog: device.zeros(inputs.draftLog.shape.with(0, shape[0]), "float32") }),
         ...(form === "deferred" && { log: device.empty(draftLogShape(shape, width), "float32").fill(1 / 16) }),
       };
     },

@@ -49,7 +49,12 @@ export const copyRows: CopyRows = defineOp({
     if (to) expectDistinct("to", read("to"));
   },
 
-  plan({ inputs: { source, target, from = null, to = null } }) {
+  findFault({ source, target, from, to }) {
+    expectBelow("from", from?.read() ?? [], source.shape[0]);
+    expectBelow("to", to?.read() ?? [], target.shape[0]);
+  },
+
+  plan({ inputs: { source, target, from = null, to = null } }, planner) {
     const [rows] = (from ?? source).shape;
     const [sourceRows, columns] = source.shape;
     const [targetRows] = target.shape;
@@ -62,6 +67,7 @@ export const copyRows: CopyRows = defineOp({
       columns,
       sourceRows,
       targetRows,
+      pastEnd: planner.faultFlag("from and to must be below the numbers of rows of source and target"),
     });
   },
 

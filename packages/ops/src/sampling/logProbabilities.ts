@@ -54,9 +54,11 @@ export const logProbabilities: LogProbabilities = defineOp({
   },
 
   checkIndices: ({ logits }, read) => expectBelow("tokens", read("tokens"), logits.shape[1]),
+  findFault: ({ logits, tokens }) => expectBelow("tokens", tokens.read(), logits.shape[1]),
 
   plan({ inputs: { logits, tokens }, results, options: { top } }, planner) {
-    const params = { logits: planner.matrix(logits, 1), tokens, ...results, vocabulary: logits.shape[1], top };
+    const pastEnd = planner.faultFlag("tokens must be below the number of the logits' columns");
+    const params = { logits: planner.matrix(logits, 1), tokens, ...results, vocabulary: logits.shape[1], top, pastEnd };
     return soleProgram("rows", { kernel: "logProbabilities", grid: [logits.shape[0]], params });
   },
 

@@ -44,11 +44,17 @@ export const resetCounts: ResetCounts = defineOp({
     if (generated) expectBelow("generated", read("generated"), counts.shape[1]);
   },
 
-  plan({ inputs }) {
+  findFault({ counts, slot, ...tokens }) {
+    expectBelow("slot", slot.read(), counts.shape[0]);
+    for (const [name, it] of Object.entries(tokens)) expectBelow(name, it?.read() ?? [], counts.shape[1]);
+  },
+
+  plan({ inputs }, planner) {
     const [slotCount, vocabulary] = inputs.counts.shape;
     const { prompt, generated = null } = inputs;
     const lengths = { promptLength: prompt.shape[0], generatedLength: generated?.shape[0] ?? 0 };
-    const params = { ...inputs, generated, slotCount, vocabulary, ...lengths };
+    const pastEnd = planner.faultFlag("the slot and the tokens must be below the sizes of counts");
+    const params = { ...inputs, generated, slotCount, vocabulary, ...lengths, pastEnd };
     return soleProgram("ranges", { kernel: "resetCounts", grid: [ceilDiv(vocabulary, TOKENS_PER_BLOCK) || 1], params });
   },
 
