@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, loadTensors, type Tensor } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
+import { compareFp8 } from "../../packages/llm/test/fp8.ts";
 import { openRunner, stepwiseLogits } from "../../packages/llm/test/passes.ts";
 import { run } from "../shell.ts";
 import { qwen27b } from "./qwen27b.ts";
@@ -14,6 +15,8 @@ const { values: flags } = parseArgs({
   options: { python: { type: "string", default: "python3" }, tiny: { type: "boolean", default: false } },
 });
 const [PROMPT, STEPS] = flags.tiny ? [24, 8] : [300, 32];
+/** Enough for the tiled GEMMs. Every row of every GEMM is compared on the host. */
+const FP8_TOKENS = 132;
 const gpu = device(flags.tiny ? undefined : "cuda");
 
 const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
@@ -36,17 +39,21 @@ try {
   for (const [name, quantize, allowed] of [
     ["BF16", undefined, 0.03],
     ["INT8", "int8", 0.15],
-    // Three fraction bits round about three times as coarsely as rotated INT8 does.
-    ["FP8", "fp8", 0.4],
+    // What FP8 costs is shown here, and whether it is computed rightly is checked below.
+    ["FP8", "fp8", undefined],
   ] as const) {
     using runner = await openRunner(folder, { device: gpu, quantize, maxContext: 1024, maxRequests: 1 });
     const ours = await errorsOf(stepwiseLogits(runner, ids, [PROMPT]));
     Object.assign(errors, { [name]: ours });
-    if (!(Math.max(ours.prefill, ours.decoding) < allowed)) failures.push(`${name} is off by more than ${allowed}`);
+    if (allowed && !(Math.max(ours.prefill, ours.decoding) < allowed))
+      failures.push(`${name} is off by more than ${allowed}`);
   }
   console.log(`Relative error of the logits on ${gpu.info.name}:`);
   console.table(errors);
-  assert.deepEqual(failures, []);
+  const { quantizedCalls, worst, faults } = await compareFp8(folder, gpu, ids.slice(0, FP8_TOKENS));
+  console.log(`The worst row of ${quantizedCalls} FP8 GEMMs, beside the same weights with 16-bit activations:`, worst);
+  assert.ok(quantizedCalls > 0);
+  assert.deepEqual([...failures, ...faults], []);
 } finally {
   rmSync(folder, { recursive: true });
 }

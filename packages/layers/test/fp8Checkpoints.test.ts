@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadTensors, saveTensors } from "@warpfuse/core";
-import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable } from "../dist/index.js";
+import { compareWithOracle } from "../testing/fp8Oracle.ts";
 
 const FP8 = "float8_e4m3fn";
 const SHAPES = { "modulation.lin": [768, 256], linear1: [896, 256], linear2: [256, 384] };
@@ -100,24 +100,45 @@ function smallTensors(dtype = "bfloat16") {
 }
 
 describeDevices("FP8 checkpoints", (device) => {
-  async function fluxResult(file) {
-    using block = await loadFluxSingleBlock(file, "l");
-    const [x, condition] = [
-      [1, 5, 256],
-      [1, 256],
-    ].map((shape, seed) => device.randn(shape, "bfloat16", { seed }));
+  /** Runs a layer from each of two files, the second of which has the floats that the first one's codes mean. */
+  async function compare(load, files, run) {
+    using model = await load(files[0], "l");
+    using oracle = await load(files[1], "l");
+    return await compareWithOracle(
+      () => run(model),
+      () => run(oracle),
+    );
+  }
+
+  async function compareFlux(format, change = () => {}) {
+    const { stored, floats } = await layersOf(SHAPES, format);
+    change(stored);
+    const files = [
+      await fileOf({ ...stored, ...smallTensors(format.smallDtype), ...format.root }, device, format),
+      await fileOf({ ...floats, ...smallTensors() }, device),
+    ];
+    const x = device.randn([1, 5, 256], "bfloat16", { seed: 0 });
+    const condition = device.randn([1, 256], "bfloat16", { seed: 1 });
     const angles = ropeTable(device, [0, 1, 2, 3, 4], { axes: [128] });
-    return block.forward({ x, condition, ...angles });
+    return compare(loadFluxSingleBlock, files, (block) => block.forward({ x, condition, ...angles }));
   }
 
   test.each(Object.entries(FORMATS))("Flux in %s means what its dequantised weights do", async (_, format) => {
-    const { stored, floats } = await layersOf(SHAPES, format);
-    const file = await fileOf({ ...stored, ...smallTensors(format.smallDtype), ...format.root }, device, format);
-    const want = await fluxResult(await fileOf({ ...floats, ...smallTensors() }, device));
-    const error = await relativeError(await fluxResult(file), want);
-    // Only the rounding of activations to FP8 sets the two apart.
-    expect(error).toBeLessThan(format.weightOnly ? 0.005 : 0.08);
-    if (!format.weightOnly) expect(error).toBeGreaterThan(0.005);
+    expect(await compareFlux(format)).toMatchObject({ faults: [], quantizedCalls: format.weightOnly ? 0 : 4 });
+  });
+
+  test("the oracle finds a band of scales that are 3% off", async () => {
+    const { faults } = await compareFlux(BLOCKS, (stored) => {
+      stored["l.linear1.weight_scale_inv"]
+        .select(0, 6)
+        .narrow(0, 1, 1)
+        .fill(1.03 * 2 ** -10);
+      stored["l.linear1.weight_scale_inv"]
+        .select(0, 6)
+        .narrow(0, 0, 1)
+        .fill(1.03 * 2 ** -9);
+    });
+    expect(faults).toEqual([expect.stringMatching(/^call 2: row 0 of the result is off by 0\.0[23]/)]);
   });
 
   test("MLA runs in DeepSeek's blocks, of which kv_a_proj's last is partial", async () => {
@@ -126,15 +147,12 @@ describeDevices("FP8 checkpoints", (device) => {
     const norm = cpu.zeros([128], "bfloat16").fill(0.5);
     const norms = { "l.q_a_layernorm.weight": norm, "l.kv_a_layernorm.weight": norm };
     const x = device.randn([1, 3, 256], "bfloat16", { seed: 9 });
-    const results = [];
-    for (const tensors of Object.values(await layersOf(shapes, BLOCKS))) {
-      using layer = await loadMla(
-        await fileOf({ ...tensors, ...norms }, device, { quantization_config: DEEPSEEK }),
-        "l",
-      );
-      results.push(layer.forward({ x, ...ropeTable(device, [0, 1, 2], { axes: [64] }) }).out);
-    }
-    expect(await relativeError(...results)).toBeLessThan(0.08);
+    const files = [];
+    for (const tensors of Object.values(await layersOf(shapes, BLOCKS)))
+      files.push(await fileOf({ ...tensors, ...norms }, device, { quantization_config: DEEPSEEK }));
+    const angles = ropeTable(device, [0, 1, 2], { axes: [64] });
+    const report = await compare(loadMla, files, (layer) => layer.forward({ x, ...angles }));
+    expect(report).toMatchObject({ faults: [], quantizedCalls: 4 });
   });
 
   test("Gated DeltaNet runs in blocks beside its float gates, and frees them", async () => {
@@ -144,17 +162,18 @@ describeDevices("FP8 checkpoints", (device) => {
       ([name, shape], seed) => [`l.${name}`, cpu.randn(shape, "bfloat16", { seed, std: 0.1 })],
     );
     const [slots, cuSeqlens] = [[0], [0, 7]].map((it) => device.tensor(it, [it.length], "int32"));
-    const results = [];
-    for (const tensors of Object.values(await layersOf(shapes, BLOCKS))) {
-      const file = await fileOf({ ...tensors, ...Object.fromEntries(rest) }, device);
-      const before = device.memory().liveBytes;
-      (await loadGatedDeltaNet(file, "l")).dispose();
-      expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
-      using layer = await loadGatedDeltaNet(file, "l");
+    const files = [];
+    for (const tensors of Object.values(await layersOf(shapes, BLOCKS)))
+      files.push(await fileOf({ ...tensors, ...Object.fromEntries(rest) }, device));
+    const before = device.memory().liveBytes;
+    (await loadGatedDeltaNet(files[0], "l")).dispose();
+    expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
+    const x = device.randn([7, 256], "bfloat16", { seed: 9 });
+    const report = await compare(loadGatedDeltaNet, files, (layer) => {
       using pool = layer.createPool(1);
-      results.push(layer.prefill({ x: device.randn([7, 256], "bfloat16", { seed: 9 }), pool, slots, cuSeqlens }));
-    }
-    expect(await relativeError(...results)).toBeLessThan(0.08);
+      layer.prefill({ x, pool, slots, cuSeqlens });
+    });
+    expect(report).toMatchObject({ faults: [], quantizedCalls: 2 });
   });
 });
 

@@ -1,12 +1,14 @@
 import { join } from "node:path";
 import { graphed, loadTensors, scope } from "@warpfuse/core";
 import { disposeAll, relativeError } from "@warpfuse/core/kit";
+import { quantizeFp8Weight } from "@warpfuse/float-gemm";
 import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
 import { scaledAdd } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure, expectMatch, freeDropped, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { concat } from "../dist/concat.js";
 import { loadFluxSingleBlock, loadGatedDeltaNet, loadMla, ropeTable } from "../dist/index.js";
+import { compareWithOracle } from "../testing/fp8Oracle.ts";
 
 const pathOf = (name) => new URL(`cases/${name}.safetensors`, import.meta.url).pathname;
 const ints = (device, values, shape = [values.length]) => device.tensor(values, shape, "int32");
@@ -29,6 +31,17 @@ LAYERS["qwen3-next"] = [
   LAYERS.gdn[1],
 ];
 
+/** The floats that a matrix stands for once `quantize: "fp8"` has rounded it. */
+async function roundedToFp8(floats) {
+  const [, columns] = floats.shape;
+  const block = columns % 128 === 0 ? 128 : undefined;
+  const { weight, weightScale } = quantizeFp8Weight(floats, { block });
+  const scales = await weightScale.toArray();
+  const scaleAt = (row, column) => scales[block ? (row >> 7) * (columns >> 7) + (column >> 7) : row];
+  const values = (await weight.toArray()).map((it, i) => it * scaleAt(Math.floor(i / columns), i % columns));
+  return floats.device.tensor(values, floats.shape, "bfloat16");
+}
+
 describeDevices("layers", (device) => {
   const open = (name) => loadTensors(pathOf(name), { device });
   async function resultOf(name, file, options) {
@@ -36,14 +49,13 @@ describeDevices("layers", (device) => {
     return scope(() => LAYERS[name][1](layer, file.tensors));
   }
 
-  test.each(Object.keys(LAYERS))("%s is within twice PyTorch's own BF16 error, and near it in 8 bits", async (name) => {
+  test.each(Object.keys(LAYERS))("%s is within twice PyTorch's own BF16 error, and near it in INT8", async (name) => {
     const before = device.memory().liveBytes;
     const file = await open(name);
     for (const [options, limit] of [
       [{}, 2 * file.metadata.torchError],
       [{ quantize: true }, 0.04],
       [{ quantize: true, rotate: 64 }, 0.04],
-      [{ quantize: "fp8" }, 0.1],
     ]) {
       using got = await resultOf(name, file, options);
       expect(await relativeError(got, file.tensors.want)).toBeLessThan(limit);
@@ -51,6 +63,26 @@ describeDevices("layers", (device) => {
     disposeAll(file.tensors);
     expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
   });
+
+  test.each(Object.entries({ flux: 7, gdn: 2, mla: 4, "qwen3-next": 2 }))(
+    "%s in FP8 follows its rounded weights, row by row",
+    async (name, quantizedCalls) => {
+      const [load, run] = LAYERS[name];
+      const file = await open(name);
+      const tensors = { ...file.tensors };
+      for (const [key, it] of Object.entries(tensors)) {
+        const isQuantized = it.shape.length === 2 && key.endsWith(".weight") && !/in_proj_(a|b|ba)\./.test(key);
+        if (isQuantized) tensors[key] = await roundedToFp8(it);
+      }
+      using model = await load(file, "layer", { quantize: "fp8" });
+      using oracle = await load({ tensors, metadata: {} }, "layer");
+      const report = await compareWithOracle(
+        () => run(model, tensors),
+        () => run(oracle, tensors),
+      );
+      expect(report).toMatchObject({ faults: [], quantizedCalls });
+    },
+  );
 
   test.each(Object.keys(LAYERS))("%s loads from an INT8 checkpoint, whole or in part", async (name) => {
     const [path, floats] = [join(temporaryFolder(), "int8"), await open(name)];

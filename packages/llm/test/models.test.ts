@@ -11,6 +11,7 @@ import { readConfig } from "../dist/models/readConfig.js";
 import { seededWeights } from "../dist/models/seededWeights.js";
 import { weightTable } from "../dist/models/weightTable.js";
 import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { compareFp8 } from "./fp8.ts";
 import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const CASES = [
@@ -68,12 +69,13 @@ describeDevices("seeded models", (device) => {
   test.each([
     ["qwen3.5", { quantize: "fp8", block: 128, keepFloat: true }],
     ["llama-biases", { quantize: "fp8" }],
-  ])("%s stays close in FP8", async (name, format) => {
+  ])("%s in FP8 follows its rounded weights, row by row", async (name, format) => {
     const seeded = await seededCase(name);
-    using runner = await openRunner(await writeFolder(seeded), { device, quantize: "fp8" });
+    const folder = await writeFolder(seeded);
+    using runner = await openRunner(folder, { device, quantize: "fp8" });
     expect(runner.machine.model.layers[0].mixer.input.format).toEqual(format);
-    using logits = stepwiseLogits(runner, seeded.ids, [60]);
-    expect(await relativeError(logits, seeded.logits)).toBeLessThan(0.2);
+    // Three passes, through two layers of four GEMMs each.
+    expect(await compareFp8(folder, device, seeded.ids)).toMatchObject({ faults: [], quantizedCalls: 24 });
   });
 
   test("sequences of different lengths share a pass, on scattered pages and slots", async () => {

@@ -9,6 +9,7 @@ import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
 import { CHATS, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { compareFp8 } from "./fp8.ts";
 
 /** From `tools/oracle/make_qwen.py --fp8 --layers LF --heads 2 1 1 2`. Its logits are of unquantised activations. */
 const QWEN_FP8 = fileURLToPath(new URL("fixtures/qwen-fp8", import.meta.url));
@@ -45,9 +46,16 @@ function withScales(change) {
 }
 
 describeDevices("quantised checkpoints", (device) => {
-  test.each([undefined, "fp8"])("Qwen's FP8 gives transformers' logits, with quantize: %s", async (quantize) => {
-    const [before, reports] = [device.memory().liveBytes, []];
-    expect(await errorOf(QWEN_FP8, { device, quantize, onProgress: (it) => reports.push(it) })).toBeLessThan(0.14);
+  // The test of weight-only FP8 holds the oracle to transformers.
+  test("Qwen's FP8 follows the same weights with 16-bit activations, row by row", async () => {
+    expect(await compareFp8(QWEN_FP8, device, IDS)).toMatchObject({ faults: [], quantizedCalls: 24 });
+  });
+
+  test("Qwen's FP8 needs no option, tells its progress, and frees all", async () => {
+    const before = device.memory().liveBytes;
+    const reports = [];
+    const error = await errorOf(QWEN_FP8, { device, onProgress: (it) => reports.push(it) });
+    expect(error).toBe(await errorOf(QWEN_FP8, { device, quantize: "fp8" }));
     expect(reports.at(-1).done).toBe(reports[0].total);
     expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
   });
@@ -87,10 +95,10 @@ describeDevices("quantised checkpoints", (device) => {
     expect([reply.ids, Math.abs(reply.usage.steps - steps) <= 2]).toEqual([greedy, true]);
   }, 120_000);
 
-  test("a folder of odd widths, with biases and a float layer among its FP8 ones, stays close", async () => {
+  test("a folder of odd widths, with biases and a float layer among its FP8 ones, follows its weights", async () => {
     const [seeded, folder] = [await seededCase("llama-biases"), join(temporaryFolder(), "fp8")];
     await quantizeCheckpointFp8(await writeFolder(seeded), folder, { device, exclude: /k_proj|1.mlp.up/ });
-    expect(await errorOf(folder, { device }, seeded.ids, seeded.logits)).toBeLessThan(0.16);
+    expect(await compareFp8(folder, device, seeded.ids)).toMatchObject({ faults: [], quantizedCalls: 24 });
   });
 
   test("a file of rotated INT8 runs as it is stored", async () => {
