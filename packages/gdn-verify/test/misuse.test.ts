@@ -1,5 +1,5 @@
 import { graphed, scope } from "@warpfuse/core";
-import { describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
+import { describeDevices, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import {
   convCommit,
@@ -94,6 +94,21 @@ describeDevices("a prefill", (device) => {
     convVerify({ ...inputs, ...step });
     convCommit({ state: inputs.state, ...step }, { taps: 4 });
     await prefill(1);
+  });
+
+  test.each(["contiguous", "permuted"])("finds drafts in a %s log, and stays inside it", async (placement) => {
+    const inputs = recurrence();
+    const draftLog = createDraftLog(inputs.state, 4);
+    gdnVerifyDeferred({ ...inputs, log: draftLog, ...lists({ slots: [2], accepted: [1] }) });
+    for (const op of [gdnPrefill, gdnChunked]) {
+      for (const slot of [1, 2])
+        await runGuarded(
+          device,
+          op,
+          { inputs: { ...inputs, ...inSlot(slot), draftLog }, hasBadIndex: slot === 2 },
+          placement,
+        );
+    }
   });
 
   test("keeps no log alive", async () => {
