@@ -6,6 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { BatchingEngine } from "../dist/engine/BatchingEngine.js";
 import { Runner } from "../dist/engine/Runner.js";
 import { CHATS as CASES, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { compareFp8 } from "./fp8.ts";
 import { GREEDY, openRunner, stepwiseLogits } from "./passes.ts";
 
 const [COUNT, REPEAT, REMEMBER] = CASES;
@@ -35,13 +36,18 @@ describeDevices("the engine", (device) => {
       const replies = await Promise.all(CASES.map(({ ids }) => tokensOf(engine, ids)));
       expect(replies).toEqual(CASES.map(({ greedy }) => greedy));
       const { tensors } = await loadTensors(join(QWEN_CHAT, "expected.safetensors"), { device: cpu });
-      for (const n of [0, 1, 2]) {
+      for (const n of quantize === "fp8" ? [] : [0, 1, 2]) {
         using logits = await engine.logits([...CASES[n].ids, ...CASES[n].greedy]);
-        expect(await relativeError(logits, tensors[n])).toBeLessThan({ int8: 0.06, fp8: 0.1 }[quantize] ?? 0.03);
+        expect(await relativeError(logits, tensors[n])).toBeLessThan(quantize ? 0.06 : 0.03);
       }
     },
     300_000,
   );
+
+  test("qwen-chat in FP8 follows its rounded weights, row by row", async () => {
+    const { faults, quantizedCalls } = await compareFp8(QWEN_CHAT, device, [...COUNT.ids, ...COUNT.greedy]);
+    expect([faults, quantizedCalls > 0]).toEqual([[], true]);
+  });
 
   test("a one-token prompt starts from a zero state, whatever ran before", async () => {
     const engine = await open({ maxRequests: 1, prefixCache: false });
