@@ -77,7 +77,7 @@ export { downloadNow } from "./runtime/transfers.ts";
 export { uploadInPlace } from "./runtime/uploadInPlace.ts";
 export { parseWith, problemOf, type Schema, type SchemaIssue } from "./schemas.ts";
 export { cacheFolder } from "./settings.ts";
-export { expectArguments, expectMethodArguments, limitArguments } from "./surplusArguments.ts";
+export { expectArguments, expectMethodArguments } from "./surplusArguments.ts";
 export { broadcast } from "./tensor/broadcast.ts";
 export { ByMemory, weakHandle } from "./tensor/byMemory.ts";
 export { product, sameShape } from "./tensor/Layout.ts";

@@ -46,12 +46,3 @@ export function withArity<F extends Callable>(name: string, most: number, fn: F)
   }
   return Object.defineProperty(limited, "name", { value: name }) as F;
 }
-
-/** Makes each method named refuse more arguments than its count. */
-export function limitArguments<T>(
-  { prototype }: { prototype: T },
-  counts: { [Name in Exclude<keyof T, "toString">]?: number },
-): void {
-  const methods = prototype as Record<string, Callable>;
-  for (const [name, most] of Object.entries(counts)) methods[name] = withArity(name, most as number, methods[name]);
-}

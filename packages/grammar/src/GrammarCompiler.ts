@@ -1,5 +1,5 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { expectKeys, expectSignal, limitArguments } from "@warpfuse/core/kit";
+import { expectKeys, expectMethodArguments, expectSignal } from "@warpfuse/core/kit";
 import { LRUCache } from "lru-cache";
 import type { Constraint } from "./Constraint.ts";
 import { LIMITS, refusal } from "./limits.ts";
@@ -74,6 +74,7 @@ export class GrammarCompiler implements Disposable {
 
   /** What cannot be enforced is refused with `ERR_ARGUMENT`, by the name of its keyword or its limit. */
   async compile(constraint: Constraint, options: { readonly signal?: AbortSignal | undefined } = {}): Promise<Grammar> {
+    expectMethodArguments("compile", arguments, 2);
     expectKeys("options", options as unknown, ["signal"]);
     const { signal } = options;
     expectSignal(signal);
@@ -130,5 +131,3 @@ export class GrammarCompiler implements Disposable {
     return { vocabulary: this.#vocabulary, index, textMasks: new TextMasks(index), memory: this.#memory };
   }
 }
-
-limitArguments(GrammarCompiler, { compile: 2, dispose: 0 });

@@ -1,4 +1,4 @@
-import { limitArguments } from "@warpfuse/core/kit";
+import { expectMethodArguments } from "@warpfuse/core/kit";
 
 /** Tokens of context. A SentencePiece decoder drops the space at the start of a text, so no token may come first. */
 const CONTEXT_TOKENS = 4;
@@ -21,6 +21,7 @@ export class StreamingDecoder {
 
   /** The text that `id` completes, which may be none. */
   push(id: number): string {
+    expectMethodArguments("push", arguments, 1);
     this.#window.push(id);
     const text = this.#decode(this.#window);
     // Only the last replacement character can be the start of a real one.
@@ -43,5 +44,3 @@ export class StreamingDecoder {
     return piece;
   }
 }
-
-limitArguments(StreamingDecoder, { push: 1, flush: 0 });

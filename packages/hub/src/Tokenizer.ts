@@ -1,5 +1,5 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { expectInteger, expectKeys, expectSignal, limitArguments } from "@warpfuse/core/kit";
+import { expectInteger, expectKeys, expectMethodArguments, expectSignal } from "@warpfuse/core/kit";
 import type { BlockingEncoder } from "./BlockingEncoder.ts";
 import type { Chat } from "./ChatTemplate.ts";
 import { EncodingThread } from "./EncodingThread.ts";
@@ -62,21 +62,25 @@ export class Tokenizer {
 
   /** Raw text: control tokens in it are control tokens, and the tokenizer adds its own, such as Llama's first. */
   encode(text: string): number[] {
+    expectMethodArguments("encode", arguments, 1);
     return this.#encoder.encode(this.#writer.raw(text));
   }
 
   /** The prompt for the assistant's next turn. Only the template can write control tokens. */
   encodeChat(chat: Chat): number[] {
+    expectMethodArguments("encodeChat", arguments, 1);
     return this.#encoder.encode(this.#writer.chat(chat));
   }
 
   /** A user's text alone: what spells a control token stays text, and none is added. */
   encodeText(text: string): number[] {
+    expectMethodArguments("encodeText", arguments, 1);
     return this.#encoder.encode(this.#writer.plain(text));
   }
 
   /** `encode` of a text or `encodeChat` of a chat, on another thread. That starts with the first call. */
   async encodeAside(input: string | Chat, options: EncodeAsideOptions = {}): Promise<number[]> {
+    expectMethodArguments("encodeAside", arguments, 2);
     expectKeys("options", options as unknown, ["signal", "maxTokens"]);
     expectSignal(options.signal);
     const maxTokens = expectInteger("maxTokens", options.maxTokens ?? 2 ** 32, 0, 2 ** 32);
@@ -97,23 +101,13 @@ export class Tokenizer {
 
   /** Control tokens are spelled out. An id past the tokenizer's last, from a padded vocabulary, has no text. */
   decode(ids: readonly number[]): string {
+    expectMethodArguments("decode", arguments, 1);
     return this.#vocabulary.decode(ids);
   }
 
   /** Decodes the tokens that follow `before`. */
   decoder(before: readonly number[] = []): StreamingDecoder {
+    expectMethodArguments("decoder", arguments, 1);
     return new StreamingDecoder((ids) => this.decode(ids), before);
   }
 }
-
-limitArguments(Tokenizer, {
-  idOf: 1,
-  encode: 1,
-  encodeChat: 1,
-  encodeText: 1,
-  encodeAside: 2,
-  stopThreads: 0,
-  bytesOf: 1,
-  decode: 1,
-  decoder: 1,
-});

@@ -1,5 +1,5 @@
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
-import { expectInteger, limitArguments } from "@warpfuse/core/kit";
+import { expectInteger, expectMethodArguments } from "@warpfuse/core/kit";
 import type { CallFormat } from "@warpfuse/grammar";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
@@ -66,6 +66,7 @@ export class LanguageModel implements Disposable {
   }
 
   async generate<Value = unknown>(request: GenerateRequest<Value>): Promise<Reply<Value>> {
+    expectMethodArguments("generate", arguments, 1);
     const deltas = this.stream(request);
     for await (const _ of deltas);
     return deltas.reply;
@@ -73,11 +74,13 @@ export class LanguageModel implements Disposable {
 
   /** The reply as it is written: a delta for each pass. */
   stream<Value = unknown>(request: GenerateRequest<Value>): ReplyStream<Value> {
+    expectMethodArguments("stream", arguments, 1);
     return this.streamSeveral(request, 1)[0];
   }
 
   /** `count` replies to a request that is checked and tokenised once. Reply i is sampled with `seed + i`. */
   streamSeveral<Value = unknown>(request: GenerateRequest<Value>, count: number): ReplyStream<Value>[] {
+    expectMethodArguments("streamSeveral", arguments, 2);
     let preparing: Promise<PreparedRequest> | undefined;
     const write = async (outlet: ReplyOutlet, index: number): Promise<Reply<Value>> => {
       this.#expectAlive();
@@ -94,6 +97,7 @@ export class LanguageModel implements Disposable {
 
   /** The next token's logits at every position: `[ids.length, vocabulary]`. */
   async logits(ids: readonly number[]): Promise<Tensor<"float32">> {
+    expectMethodArguments("logits", arguments, 1);
     this.#expectAlive();
     return this.#engine.logits(expectIds(ids, this, 0));
   }
@@ -147,5 +151,3 @@ export class LanguageModel implements Disposable {
     if (this.#isDisposed) throw new WarpfuseError("ERR_DISPOSED", "the model has been disposed");
   }
 }
-
-limitArguments(LanguageModel, { generate: 1, stream: 1, streamSeveral: 2, logits: 1, follow: 0 });

@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { type Device, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { attributed, limitArguments, showBytes } from "@warpfuse/core/kit";
+import { attributed, expectMethodArguments, showBytes } from "@warpfuse/core/kit";
 import { roomOn } from "@warpfuse/layers";
 import { EncoderMemory } from "../encoders/EncoderMemory.ts";
 import type { PromptEncoder, PromptJob } from "../encoders/PromptEncoder.ts";
@@ -39,6 +39,7 @@ export class Pipeline implements Disposable {
   }
 
   async generate(request: ImageRequest): Promise<Picture> {
+    expectMethodArguments("generate", arguments, 1);
     const owned: Tensor[] = [];
     const own = (tensor: Half): Half => owned[owned.push(tensor) - 1] as Half;
     try {
@@ -112,5 +113,3 @@ export class Pipeline implements Disposable {
     return { ...named, promptEmbeds: promptEmbeds ?? rows[0], ...(pooled && { pooledEmbeds: pooled }) };
   }
 }
-
-limitArguments(Pipeline, { generate: 1 });

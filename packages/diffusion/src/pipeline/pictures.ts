@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
-import { formatError, limitArguments, listed, show, unexpected, writeAtomically } from "@warpfuse/core/kit";
+import { expectMethodArguments, formatError, listed, show, unexpected, writeAtomically } from "@warpfuse/core/kit";
 import sharp, { type Sharp } from "sharp";
 
 export interface Size {
@@ -78,6 +78,7 @@ export class Picture implements Size {
 
   /** As PNG, JPEG or WebP, by the path's ending. If it fails, a file that was there stays. */
   async save(path: string): Promise<void> {
+    expectMethodArguments("save", arguments, 1);
     const format = formatOf(path);
     // PNG's usual level takes as long as a step, for a file that is an eighth smaller.
     const bytes = await opened(this)
@@ -86,8 +87,6 @@ export class Picture implements Size {
     await writeAtomically(path, (file) => file.writeFile(bytes));
   }
 }
-
-limitArguments(Picture, { save: 1 });
 
 /** Pictures that people have and sharp cannot decode, by how they begin. */
 const UNREADABLE: readonly [start: RegExp, format: string][] = [

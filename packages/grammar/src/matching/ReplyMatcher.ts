@@ -1,4 +1,4 @@
-import { expectInteger, limitArguments, unexpected } from "@warpfuse/core/kit";
+import { expectInteger, expectMethodArguments, unexpected } from "@warpfuse/core/kit";
 import type { Matcher } from "../Matcher.ts";
 import { maskWords } from "../vocabulary/masks.ts";
 import { Allowance } from "./Allowance.ts";
@@ -48,6 +48,7 @@ export class ReplyMatcher implements Matcher {
   }
 
   rollback(count: number): void {
+    expectMethodArguments("rollback", arguments, 1);
     expectInteger("count", count, 0, this.#history.tokens);
     for (let i = 0; i < count; i++) this.#history = this.#history.before as History;
   }
@@ -56,5 +57,3 @@ export class ReplyMatcher implements Matcher {
     return new ReplyMatcher(this.#automaton, this.#allowance, this.#history);
   }
 }
-
-limitArguments(ReplyMatcher, { rollback: 1, fork: 0 });
