@@ -76,14 +76,17 @@ describe("a matcher", () => {
   });
 });
 
-test("the automaton that remembers most gives way when memory is full", () => {
+test.each([
+  ["a large automaton", [30, 80, 10, 20], [80]],
+  ["the oldest automaton", [10, 21, 22, 23, 24, 30], [10]],
+])("%s gives way when memory is full", (_, sizes, expected) => {
   const memory = new StateMemory();
   const forgotten = [];
-  for (const mebibytes of [30, 80, 10, 20]) {
+  for (const mebibytes of sizes) {
     memory.add({ forget: () => forgotten.push(mebibytes) }, mebibytes * 2 ** 20);
     memory.trim();
   }
-  expect(forgotten).toEqual([80]);
+  expect(forgotten).toEqual(expected);
 });
 
 describe("a compiler", () => {

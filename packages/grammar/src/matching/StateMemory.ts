@@ -1,10 +1,14 @@
 const MOST_BYTES = 128 * 2 ** 20;
+const LARGE_BYTES = MOST_BYTES / 4;
 
 export interface Forgetful {
   forget(): void;
 }
 
-/** Bounds what the automata of one compiler have remembered. The one that holds the most gives way. */
+/**
+ * Bounds what the automata of one compiler have remembered. A large one gives way first, so that it cannot push out
+ * all others. Otherwise the oldest does, so that idle ones cannot keep a busy one from growing.
+ */
 export class StateMemory {
   readonly #held = new Map<Forgetful, number>();
   #bytes = 0;
@@ -15,7 +19,12 @@ export class StateMemory {
   }
 
   trim(): void {
-    while (this.#bytes > MOST_BYTES) this.release([...this.#held].reduce((a, b) => (b[1] > a[1] ? b : a))[0]);
+    if (this.#bytes <= MOST_BYTES) return;
+    for (const [owner, bytes] of this.#held) if (bytes > LARGE_BYTES) this.release(owner);
+    for (const owner of this.#held.keys()) {
+      if (this.#bytes <= MOST_BYTES) return;
+      this.release(owner);
+    }
   }
 
   release(owner: Forgetful): void {
