@@ -11,7 +11,7 @@ function inputsOf(folder) {
   return inputs.map((it) => it.replace("$TURBO_ROOT$/", ""));
 }
 
-/** The files and folders beyond its package that a package's tests name. What is built counts through its build. */
+/** The files and folders beyond its package that a package's tests name. What is built or installed counts anyway. */
 function readBy(name) {
   const folder = join(ROOT, "packages", name, "test");
   const files = existsSync(folder) ? readdirSync(folder, { recursive: true }).filter((it) => /\.[jt]s$/.test(it)) : [];
@@ -22,7 +22,7 @@ function readBy(name) {
     )
     .filter((it) => existsSync(it))
     .map((it) => relative(ROOT, it))
-    .filter((it) => !it.startsWith(`packages/${name}/`) && !/^packages\/[^/]+\/(dist|lib)\b/.test(it));
+    .filter((it) => !it.startsWith(`packages/${name}/`) && !/^(node_modules|packages\/[^/]+\/(dist|lib))\b/.test(it));
 }
 
 test.each(readdirSync(join(ROOT, "packages")))("all that the tests of %s read is among their inputs", (name) => {
