@@ -42,7 +42,7 @@ withModelFlags(program.command("chat"))
   .option(...DEVICE)
   .action(chat);
 withLoadFlags(program.command("serve"))
-  .description("serve a language model by OpenAI's protocol")
+  .description("serve a language model by OpenAI's and Anthropic's protocols")
   .argument(...MODEL)
   .option("--host <address>", "where to listen; 127.0.0.1 by default")
   .option("--port <n>", "8000 by default; 0 for any that is free", integerFrom(0))
@@ -61,6 +61,11 @@ withLoadFlags(program.command("serve"))
   .option("--max-waiting <n>", "the most that wait beyond those; 256 by default", integerFrom(0))
   .option("--max-body-bytes <n>", "the largest request; 8 MiB by default", integerFrom(1))
   .option("--max-held-bytes <n>", "the memory for all bodies and answers under way; 256 MiB by default", integerFrom(1))
+  .option(
+    "--max-stored-bytes <n>",
+    "the memory for responses that clients refer back to; 256 MiB by default",
+    integerFrom(0),
+  )
   .option("--cache-bytes <n>", "the memory for keys, values and states; by default what is free", integerFrom(1))
   .option("--no-prefix-cache", "compute every prompt anew")
   .option("--id-file <path>", "for ranks on several machines: a path in a folder that they share")

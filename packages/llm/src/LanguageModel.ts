@@ -3,6 +3,7 @@ import { expectInteger, expectMethodArguments } from "@warpfuse/core/kit";
 import type { CallFormat } from "@warpfuse/grammar";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
+import { countTokens } from "./text/countTokens.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
 import { Grammars } from "./text/Grammars.ts";
 import { callFormatOf } from "./text/markup/callFormatOf.ts";
@@ -93,6 +94,13 @@ export class LanguageModel implements Disposable {
     return Array.from({ length: expectInteger("count", count, 1, MOST_REPLIES) }, (_, i) =>
       streamReply((outlet) => write(outlet, i), request?.signal),
     );
+  }
+
+  /** The length of a request's prompt in tokens, even if that is past the context. */
+  async countTokens(request: GenerateRequest): Promise<number> {
+    expectMethodArguments("countTokens", arguments, 1);
+    this.#expectAlive();
+    return countTokens(request, this.#context);
   }
 
   /** The next token's logits at every position: `[ids.length, vocabulary]`. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
-import { type ApiError, asApiError } from "./ApiError.ts";
+import { type ApiError, asApiError, type FieldNames } from "./ApiError.ts";
 import type { Account, ByteBudget } from "./ByteBudget.ts";
 import type { Connections } from "./Connections.ts";
 
@@ -49,8 +49,8 @@ export class Exchange {
   }
 
   /** Notes a failure for the log, and gives what the client is told. */
-  fail(error: unknown, promptField?: string): ApiError {
-    this.#failure = asApiError(error, promptField);
+  fail(error: unknown, names?: FieldNames): ApiError {
+    this.#failure = asApiError(error, names);
     if (this.#failure.status === 500) this.cause = error;
     return this.#failure;
   }

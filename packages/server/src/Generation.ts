@@ -9,8 +9,11 @@ import type { TotalUsage } from "./protocol/Protocol.ts";
 const TOKEN_BYTES = 48;
 const LOGPROB_BYTES = 64;
 
-function bytesKeptFor({ ids, logprobs = [] }: Delta): number {
-  return logprobs.reduce((sum, { top }) => sum + (1 + top.length) * LOGPROB_BYTES, ids.length * TOKEN_BYTES);
+function bytesKeptFor({ ids, logprobs = [], promptLogprobs = [] }: Delta): number {
+  return [...promptLogprobs, ...logprobs].reduce(
+    (sum, { top }) => sum + (1 + top.length) * LOGPROB_BYTES,
+    ids.length * TOKEN_BYTES,
+  );
 }
 
 export interface Listener {

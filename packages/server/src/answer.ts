@@ -25,9 +25,9 @@ function* eventPieces(events: readonly ServerEvent[]): Generator<string> {
   }
 }
 
-async function answerWhole({ whole }: Translation, { exchange, generation, headers, run }: Answering): Promise<void> {
+export function sendWhole(value: object, exchange: Exchange, headers: Answering["headers"]): void {
   const outbox = new Outbox(exchange);
-  outbox.end(jsonPieces(whole(await run(), generation.usage)));
+  outbox.end(jsonPieces(value));
   outbox.open({ ...headers, "Content-Type": "application/json" });
 }
 
@@ -43,7 +43,7 @@ async function answerInEvents(events: EventWriter, { exchange, generation, heade
       },
       end: (reply, index) => outbox.send(eventPieces(events.end(reply, index, usage))),
     });
-    outbox.end(eventPieces(events.finish(usage())));
+    outbox.end(eventPieces(events.finish?.(usage()) ?? []));
   } catch (error) {
     if (!outbox.isOpen) throw error;
     outbox.end(eventPieces(events.fail(exchange.fail(error))));
@@ -51,6 +51,8 @@ async function answerInEvents(events: EventWriter, { exchange, generation, heade
 }
 
 /** Settles when the model is done, maybe before all is written. It is rejected only if nothing was. */
-export function answer(translation: Translation, answering: Answering): Promise<void> {
-  return translation.events ? answerInEvents(translation.events, answering) : answerWhole(translation, answering);
+export async function answer({ events, whole }: Translation, answering: Answering): Promise<void> {
+  if (events) return answerInEvents(events, answering);
+  const { exchange, generation, headers, run } = answering;
+  sendWhole(whole(await run(), generation.usage), exchange, headers);
 }

@@ -4,8 +4,8 @@ import type { LanguageModel } from "@warpfuse/llm";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import type { Admission } from "./Admission.ts";
-import { ApiError } from "./ApiError.ts";
-import { answer } from "./answer.ts";
+import { ApiError, refusal } from "./ApiError.ts";
+import { answer, sendWhole } from "./answer.ts";
 import type { ByteBudget } from "./ByteBudget.ts";
 import { bookkeeping, type Env, POLLED_PATHS } from "./bookkeeping.ts";
 import type { Connections } from "./Connections.ts";
@@ -16,11 +16,15 @@ import type { Settings } from "./options.ts";
 import { CHAT, readChatCall } from "./protocol/chat.ts";
 import { inChoices } from "./protocol/choices.ts";
 import { COMPLETIONS, readCompletionCall } from "./protocol/completions.ts";
+import { errorBodyFor } from "./protocol/messages/anthropicError.ts";
+import { COUNT_TOKENS_PATH, MESSAGES, readCountBody } from "./protocol/messages/messages.ts";
 import type { Protocol } from "./protocol/Protocol.ts";
-import { readBody } from "./readBody.ts";
+import { ResponseStore } from "./protocol/responses/ResponseStore.ts";
+import { deleteResponse, RESPONSES, retrieveResponse } from "./protocol/responses/responses.ts";
+import { bodyCounter, readBody } from "./readBody.ts";
 
-const PROTOCOLS = [inChoices(CHAT, readChatCall), inChoices(COMPLETIONS, readCompletionCall)];
-const KNOWN_PATHS = [...PROTOCOLS.map((it) => it.path), "/v1/models", ...POLLED_PATHS];
+const PROTOCOLS = [inChoices(CHAT, readChatCall), inChoices(COMPLETIONS, readCompletionCall), RESPONSES, MESSAGES];
+const KNOWN_PATHS = [...PROTOCOLS.map((it) => it.path), COUNT_TOKENS_PATH, "/v1/models", ...POLLED_PATHS];
 
 interface Parts {
   readonly model: LanguageModel;
@@ -33,13 +37,17 @@ interface Parts {
 }
 
 function refuse(error: unknown, c: Context<Env>): Response {
-  const protocol = PROTOCOLS.find(({ path }) => path === c.req.path);
-  const { status, body } = c.var.exchange.fail(error, protocol?.promptField);
-  return c.json(body, status, status === 429 ? { "Retry-After": "1" } : {});
+  const protocol = PROTOCOLS.find(({ path }) => c.req.path.startsWith(path));
+  const failure = c.var.exchange.fail(error, protocol?.fieldNames);
+  return c.json(
+    errorBodyFor(c.env.incoming, failure),
+    failure.status,
+    failure.status === 429 ? { "Retry-After": "1" } : {},
+  );
 }
 
 export function createApp({ model, settings, admission, budget, connections, isLocal }: Parts): Hono<Env> {
-  const { name, host, apiKeys, allowOrigins, maxBodyBytes, log } = settings;
+  const { name, host, apiKeys, allowOrigins, maxBodyBytes, maxStoredBytes, log } = settings;
   const app = new Hono<Env>();
   const metrics = new Metrics(model, budget);
   app.onError(refuse);
@@ -79,12 +87,38 @@ export function createApp({ model, settings, admission, budget, connections, isL
     return c.json(card);
   });
 
+  const stores = new Map<string, ResponseStore>();
+  function storeOf({ var: { client } }: Context<Env>): ResponseStore {
+    const store = stores.get(client) ?? new ResponseStore(maxStoredBytes / (apiKeys.length || 1));
+    stores.set(client, store);
+    return store;
+  }
+  app.get(`${RESPONSES.path}/:id`, (c) => {
+    if (c.req.query("stream") === "true") throw refusal("stream", "cannot be true: a stored response is given whole");
+    sendWhole(retrieveResponse(storeOf(c), c.req.param("id")), c.var.exchange, Object.fromEntries(c.res.headers));
+    return RESPONSE_ALREADY_SENT;
+  });
+  app.delete(`${RESPONSES.path}/:id`, (c) => c.json(deleteResponse(storeOf(c), c.req.param("id"))));
+
+  app.post(COUNT_TOKENS_PATH, async (c) => {
+    const { exchange, client } = c.var;
+    admission.expectRoom(client, 1);
+    const { requests, model: asked } = readCountBody(await readBody(exchange, maxBodyBytes));
+    expectOurs(asked);
+    const leave = admission.enter(client, 1);
+    return c.json({
+      input_tokens: await model.countTokens({ ...requests[0], signal: exchange.signal }).finally(leave),
+    });
+  });
+
   /** The one path of every protocol. */
   async function generate(protocol: Protocol, c: Context<Env>): Promise<Response> {
     const { exchange, generation, client } = c.var;
     // Before the body is read; but an upload takes no place, so one that stalls holds up nobody.
     admission.expectRoom(client, 1);
-    const translation = protocol.translate(await readBody(exchange, maxBodyBytes), { model, name });
+    const body = await readBody(exchange, maxBodyBytes);
+    const countAsBody = bodyCounter(exchange, body, maxBodyBytes);
+    const translation = protocol.translate(body, { model, name, store: storeOf(c), countAsBody });
     expectOurs(translation.model);
     const cacheScope = cacheScopeOf(client, translation.labels);
     const requests = translation.requests.map((it) => ({ ...it, cacheScope }));

@@ -13,14 +13,24 @@ export class LazyArray<Item> {
   }
 }
 
+/** JSON that is written as it is, so that its numbers keep their digits. */
+export class RawJson {
+  readonly text: string;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+}
+
 function isPlain(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return true;
-  return !(value instanceof LazyArray) && Object.values(value).every(isPlain);
+  return !(value instanceof LazyArray || value instanceof RawJson) && Object.values(value).every(isPlain);
 }
 
 /** A value's JSON in pieces, none of which holds more than one item of a `LazyArray`. */
 export function* jsonPieces(value: unknown): Generator<string> {
   if (isPlain(value)) return yield JSON.stringify(value);
+  if (value instanceof RawJson) return yield value.text;
   const isArray = value instanceof LazyArray || Array.isArray(value);
   let comma = "";
   yield isArray ? "[" : "{";

@@ -15,6 +15,8 @@ export interface ServeOptions {
   readonly maxBodyBytes?: number;
   /** The memory for all clients' bodies, replies and unread answers. Default: 256 MiB, or four bodies if more. */
   readonly maxHeldBytes?: number;
+  /** The memory for responses that later requests may refer to, divided among the keys. Default: 256 MiB. */
+  readonly maxStoredBytes?: number;
   /** The replies that may wait beyond the model's `maxRequests`. Default: 256. */
   readonly maxWaiting?: number;
   /** Takes a line for each request. Default: none. */
@@ -23,7 +25,18 @@ export interface ServeOptions {
 
 export type Settings = Required<Omit<ServeOptions, "apiKey">> & { readonly apiKeys: readonly string[] };
 
-const KEYS = ["name", "host", "port", "apiKey", "allowOrigins", "maxBodyBytes", "maxHeldBytes", "maxWaiting", "log"];
+const KEYS = [
+  "name",
+  "host",
+  "port",
+  "apiKey",
+  "allowOrigins",
+  "maxBodyBytes",
+  "maxHeldBytes",
+  "maxStoredBytes",
+  "maxWaiting",
+  "log",
+];
 const MEBIBYTE = 2 ** 20;
 
 function keysOf(apiKey: unknown): string[] {
@@ -46,7 +59,7 @@ function forgiving(log: Settings["log"]): Settings["log"] {
 export function settingsOf(options: ServeOptions): Settings {
   expectKeys("options", options as unknown, KEYS);
   const { name = "default", host = "127.0.0.1", port = 8000, apiKey, allowOrigins = [], log = () => {} } = options;
-  const { maxBodyBytes = 8 * MEBIBYTE, maxWaiting = 256 } = options;
+  const { maxBodyBytes = 8 * MEBIBYTE, maxStoredBytes = 256 * MEBIBYTE, maxWaiting = 256 } = options;
   expectInteger("maxBodyBytes", maxBodyBytes, 1, 256 * MEBIBYTE);
   const { maxHeldBytes = Math.max(256 * MEBIBYTE, 4 * maxBodyBytes) } = options;
   for (const [key, it] of Object.entries({ name, host })) {
@@ -67,6 +80,7 @@ export function settingsOf(options: ServeOptions): Settings {
     port: expectInteger("port", port, 0, 65_535),
     maxBodyBytes,
     maxHeldBytes: expectInteger("maxHeldBytes", maxHeldBytes, Math.max(MEBIBYTE, 2 * maxBodyBytes)),
+    maxStoredBytes: expectInteger("maxStoredBytes", maxStoredBytes, 0),
     maxWaiting: expectInteger("maxWaiting", maxWaiting, 0),
   };
 }

@@ -5,6 +5,11 @@ import { PIECE_BYTES } from "./ByteBudget.ts";
 import type { Exchange } from "./Exchange.ts";
 import { nextTurn } from "./nextTurn.ts";
 
+export interface Body {
+  readonly bytes: Uint8Array;
+  readonly value: unknown;
+}
+
 const MOST_NESTING = 64;
 const MOST_PARTS = 100_000;
 
@@ -63,8 +68,19 @@ async function receive({ incoming, account, signal }: Exchange, mostBytes: numbe
   return pieces;
 }
 
+/** Gives the function that counts what a body only names, such as stored items, as if it had been sent. */
+export function bodyCounter({ account }: Exchange, body: Body, mostBytes: number): (bytes: number) => void {
+  let length = body.bytes.length;
+  return (bytes) => {
+    length += bytes;
+    if (length > mostBytes)
+      throw new ApiError(413, `the body and the items that it names are above the limit of ${mostBytes} bytes`);
+    account.add(bytes);
+  };
+}
+
 /** A request's JSON. Its bytes count against the budget until the answer is sent, since the parsed body lives as long. */
-export async function readBody(exchange: Exchange, mostBytes: number): Promise<unknown> {
+export async function readBody(exchange: Exchange, mostBytes: number): Promise<Body> {
   if ((exchange.incoming.headers["content-encoding"] ?? "identity") !== "identity")
     throw new ApiError(415, "the body must not be compressed");
   const pieces = await receive(exchange, mostBytes);
@@ -72,7 +88,8 @@ export async function readBody(exchange: Exchange, mostBytes: number): Promise<u
   if (isLarge) await nextTurn();
   exchange.signal.throwIfAborted();
   try {
-    return parseJson(Buffer.concat(pieces), "the body", { findsPlace: !isLarge });
+    const bytes = Buffer.concat(pieces);
+    return { bytes, value: parseJson(bytes, "the body", { findsPlace: !isLarge }) };
   } catch (error) {
     throw new ApiError(400, (error as Error).message);
   }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type Server as HttpServer, type ServerResponse } from "node:http";
+import { createServer, type Server as HttpServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
@@ -13,6 +13,7 @@ import { ByteBudget } from "./ByteBudget.ts";
 import { Connections } from "./Connections.ts";
 import { isLoopback } from "./guards.ts";
 import { type ServeOptions, type Settings, settingsOf } from "./options.ts";
+import { errorBodyFor } from "./protocol/messages/anthropicError.ts";
 
 export interface Server extends AsyncDisposable {
   /** Without `/v1`. */
@@ -37,12 +38,12 @@ function expectModel(model: LanguageModel): LanguageModel {
   throw unexpected("serve: model", "one from loadModel, or a function that loads one", model);
 }
 
-function refuseWhileLoading(_: unknown, response: ServerResponse): void {
-  const { status, body } = new ApiError(503, "the model is loading");
-  response.writeHead(status, { "Content-Type": "application/json", Connection: "close" }).end(JSON.stringify(body));
+function refuseWhileLoading(request: IncomingMessage, response: ServerResponse): void {
+  const body = errorBodyFor(request, new ApiError(503, "the model is loading"));
+  response.writeHead(503, { "Content-Type": "application/json", Connection: "close" }).end(JSON.stringify(body));
 }
 
-/** Serves a model by OpenAI's protocol. Given a function, it finds any fault in the options or the port before the load. */
+/** Serves a model by OpenAI's and Anthropic's protocols. Given a function, it finds any fault in the options or the port before the load. */
 export async function serve(
   source: LanguageModel | (() => Promise<LanguageModel>),
   options: ServeOptions = {},

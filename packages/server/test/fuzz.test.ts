@@ -32,7 +32,45 @@ const CHAT = {
 };
 const STREAMED = { stream: true, stream_options: { include_usage: true, include_obfuscation: false } };
 
+const RESPONSE = {
+  instructions: "Be brief.",
+  input: [
+    { role: "user", content: [{ type: "input_text", text: "Hi" }] },
+    { type: "reasoning", id: "rs_1", summary: [{ type: "summary_text", text: "Hm" }], encrypted_content: "a" },
+    { type: "function_call", call_id: "1", name: "f", arguments: "{}" },
+    { type: "function_call_output", call_id: "1", output: "2" },
+  ],
+  tools: [{ type: "function", name: "f", description: "d", parameters: { properties: { a: {} } }, strict: false }],
+  tool_choice: { type: "allowed_tools", mode: "auto", tools: [{ type: "function", name: "f" }] },
+  text: { format: { type: "text" } },
+  reasoning: { effort: "low", summary: "auto" },
+  include: ["reasoning.encrypted_content"],
+  stream: true,
+};
+const MESSAGE = {
+  system: [{ type: "text", text: "Be brief." }],
+  messages: [
+    { role: "user", content: "Hi" },
+    {
+      role: "assistant",
+      content: [
+        { type: "thinking", thinking: "Hm", signature: "a" },
+        { type: "tool_use", id: "1", name: "f", input: { a: [1] } },
+      ],
+    },
+    { role: "user", content: [{ type: "tool_result", tool_use_id: "1", content: "2", is_error: false }] },
+  ],
+  tools: [{ name: "f", description: "d", input_schema: { properties: { a: {} } }, input_examples: [{ a: 1 }] }],
+  tool_choice: { type: "auto", disable_parallel_tool_use: true },
+  thinking: { type: "enabled", budget_tokens: 1 },
+  metadata: { user_id: "u" },
+  stop_sequences: ["a"],
+  max_tokens: 1,
+};
+
 test.each([
+  ["/v1/responses", RESPONSE],
+  ["/v1/messages", MESSAGE],
   ["/v1/chat/completions", CHAT],
   ["/v1/chat/completions", { messages: CHAT.messages, stop: "a", tool_choice: "none", ...STREAMED }],
   ["/v1/completions", { ...SHARED, prompt: ["Hi", [5, 6]], echo: true, best_of: 1, suffix: "", ...STREAMED }],
@@ -43,7 +81,7 @@ test.each([
   for (const { text, label } of someMutations(body, 400)) {
     const answer = await call(path, text);
     statuses.add(answer.status);
-    const isClear = answer.status === 200 ? !answer.text.includes('{"error"') : answer.message.length < 1000;
+    const isClear = answer.status === 200 ? !answer.text.includes('"error":{') : answer.message.length < 1000;
     if (answer.status >= 500 || !isClear) unclear.push(`${label}: ${answer.text.slice(0, 200)}`);
   }
   expect(unclear).toEqual([]);

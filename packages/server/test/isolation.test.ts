@@ -151,6 +151,13 @@ describe("the budget of bytes", () => {
     expect(await call(CHAT, { ...verbose, max_tokens: 100 })).toMatchObject({ status: 200 });
   });
 
+  test("counts a prompt's own log probabilities", async () => {
+    using model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512 });
+    const { call } = await open(model, { maxBodyBytes: 10_000, maxHeldBytes: MEBIBYTE });
+    const scoring = { prompt: Array(2).fill(Array(450).fill(300)), echo: true, max_tokens: 0 };
+    expect(await call("/v1/completions", { ...scoring, logprobs: 20 })).toMatchObject({ status: 413 });
+  });
+
   test("counts unread answers together", async () => {
     // Every chunk holds the model's name.
     const { send, call, lines, metric } = await open(freeModel(), { ...SMALL_BUDGET, name: "x".repeat(10_000) });

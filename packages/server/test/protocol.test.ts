@@ -295,6 +295,13 @@ describe("completions", () => {
     expect(first.choices[0].logprobs).toEqual(logprobs);
   });
 
+  test("obey a schema from the first token, though the prompt opens the reasoning", async () => {
+    const { client } = await open(model);
+    const response_format = { type: "json_schema", json_schema: { schema: { enum: ["star", "bee"] } } };
+    const [{ text }] = (await client.completions.create({ ...ASK, prompt, max_tokens: 60, response_format })).choices;
+    expect(["star", "bee"]).toContain(JSON.parse(text));
+  });
+
   test("refuse a stream with a 400 when only its last prompt is bad", async () => {
     const { call } = await open(model);
     const prompt = [...Array(8).fill("Hi"), [448]];

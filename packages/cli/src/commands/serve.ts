@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { cacheFolder } from "@warpfuse/core/kit";
 import type { LanguageModel } from "@warpfuse/llm";
 import type { Communicator } from "@warpfuse/nccl";
+import type { ServeOptions } from "@warpfuse/server";
 import { expectInstalled, UsageError } from "../installedKernels.ts";
 import { catchInterrupt } from "../interruption.ts";
 import type { LoadFlags } from "../modelFlags.ts";
@@ -17,6 +18,7 @@ export interface ServeFlags extends LoadFlags {
   readonly allowOrigin?: string[];
   readonly maxBodyBytes?: number;
   readonly maxHeldBytes?: number;
+  readonly maxStoredBytes?: number;
   readonly maxWaiting?: number;
   readonly maxRequests?: number;
   readonly cacheBytes?: number;
@@ -34,6 +36,12 @@ const MOST_UNREAD_LOG_BYTES = 2 ** 20;
 
 function log(line: string): void {
   if (process.stderr.writableLength < MOST_UNREAD_LOG_BYTES) console.error(line);
+}
+
+function optionsOf(model: string, flags: ServeFlags): ServeOptions {
+  const { name = model, host, port, apiKey, allowOrigin: allowOrigins } = flags;
+  const { maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting } = flags;
+  return { name, host, port, apiKey, allowOrigins, maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting, log };
 }
 
 function usualIdFile(): string {
@@ -58,18 +66,7 @@ async function joinRanks({ idFile, device }: ServeFlags): Promise<Communicator |
 export async function serve(name: string, flags: ServeFlags): Promise<void> {
   expectInstalled("servers", "server");
   await using communicator = await joinRanks(flags);
-  const {
-    host,
-    port,
-    apiKey,
-    allowOrigin: allowOrigins,
-    maxBodyBytes,
-    maxHeldBytes,
-    maxWaiting,
-    maxRequests,
-    cacheBytes,
-    prefixCache,
-  } = flags;
+  const { maxRequests, cacheBytes, prefixCache } = flags;
   let model: LanguageModel | undefined;
   async function load(): Promise<LanguageModel> {
     model = await openModel(name, flags, { maxRequests, cacheBytes, prefixCache, communicator });
@@ -83,17 +80,7 @@ export async function serve(name: string, flags: ServeFlags): Promise<void> {
       using _ = catchInterrupt(stopping, STOPPING);
       return await follower.follow();
     }
-    const options = {
-      name: flags.name ?? name,
-      host,
-      port,
-      apiKey,
-      allowOrigins,
-      maxBodyBytes,
-      maxHeldBytes,
-      maxWaiting,
-    };
-    const server = await (await import("@warpfuse/server")).serve(load, { ...options, log });
+    const server = await (await import("@warpfuse/server")).serve(load, optionsOf(name, flags));
     using _ = catchInterrupt(stopping, STOPPING);
     stopping.signal.addEventListener("abort", () => {
       console.error("Finishing the replies that are under way. Another signal ends them.");

@@ -37,6 +37,8 @@ export function replyForm(fields: RequestFields, { tools, start, canReason, call
   // As at OpenAI, a tool that is chosen by name is called once.
   const isOneCall = !parallelToolCalls || named !== undefined;
   const isConstrained = mustBeWhole || tools.some((it) => it.function.strict);
+  // Without markup nothing would part reasoning from the answer.
+  const isAllJson = schema !== undefined && !hasMarkup;
   const constraint: Constraint = {
     schema: schema?.json,
     tools: tools.map(({ function: { name, parameters, strict } }) => ({
@@ -47,7 +49,7 @@ export function replyForm(fields: RequestFields, { tools, start, canReason, call
     toolChoice: named ?? (isForced ? "required" : "auto"),
     parallelCalls: !isOneCall,
     callFormat,
-    reasoning: start === "reply" && !canReason ? "none" : REASONING[start],
+    reasoning: isAllJson || (start === "reply" && !canReason) ? "none" : REASONING[start],
   };
   const markup = {
     start: hasMarkup ? start : "answer",

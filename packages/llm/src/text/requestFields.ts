@@ -59,9 +59,6 @@ export function readFields(request: unknown, vocabulary: number): RequestFields 
     throw refusal("request.maxTokens is 0: expected at least 1, unless promptLogprobs is asked for");
   }
   if (minTokens > maxTokens) throw refusal(`request.minTokens is ${minTokens}, above the most of ${maxTokens}`);
-  if (fields.schema && fields.markup === false) {
-    throw refusal("request.schema needs the answer apart from the reasoning, so it cannot go with markup: false");
-  }
   for (const [i, id] of stopTokenIds.entries()) expectInteger(`request.stopTokenIds[${i}]`, id, 0, vocabulary - 1);
   const unknownId = Object.keys(logitBias).find((id) => Number(id) >= vocabulary);
   if (unknownId) throw refusal(`request.logitBias has the token ${unknownId}, but the last is ${vocabulary - 1}`);

@@ -1,6 +1,8 @@
 // What a protocol gives the server: the model's requests for a body, and the answer for the model's replies.
 import type { Delta, GenerateRequest, LanguageModel, Reply, Usage } from "@warpfuse/llm";
-import type { ApiError } from "../ApiError.ts";
+import type { ApiError, FieldNames } from "../ApiError.ts";
+import type { Body } from "../readBody.ts";
+import type { ResponseStore } from "./responses/ResponseStore.ts";
 
 /** Of all the replies to one body. */
 export type TotalUsage = Omit<Usage, "steps">;
@@ -16,7 +18,7 @@ export interface EventWriter {
   delta(delta: Delta, index: number, usage: () => TotalUsage): ServerEvent[];
   end(reply: Reply, index: number, usage: () => TotalUsage): ServerEvent[];
   /** After the last reply's end. */
-  finish(usage: TotalUsage): ServerEvent[];
+  finish?(usage: TotalUsage): ServerEvent[];
   /** For a failure after the status was sent. */
   fail(error: ApiError): ServerEvent[];
 }
@@ -35,15 +37,19 @@ export interface Translation {
   whole(replies: readonly Reply[], usage: TotalUsage): object;
 }
 
-export interface Served {
+/** What a body is read in. */
+export interface Setting {
   readonly model: LanguageModel;
   /** The model's id. */
   readonly name: string;
+  /** That of the request's own API key. */
+  readonly store: ResponseStore;
+  /** For what a body takes from the store, which falls under the same limits. */
+  countAsBody(bytes: number): void;
 }
 
 export interface Protocol {
   readonly path: string;
-  /** The field to blame when the model refuses a prompt. */
-  readonly promptField: string;
-  translate(body: unknown, served: Served): Translation;
+  readonly fieldNames: FieldNames;
+  translate(body: Body, setting: Setting): Translation;
 }

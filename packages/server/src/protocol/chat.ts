@@ -1,20 +1,12 @@
 // /v1/chat/completions
-import { isRecord, show } from "@warpfuse/core/kit";
-import type {
-  ChatOptions,
-  Delta,
-  GenerateRequest,
-  JsonSchema,
-  LanguageModel,
-  Message,
-  Tool,
-  ToolCallDelta,
-} from "@warpfuse/llm";
+import { show } from "@warpfuse/core/kit";
+import type { ChatOptions, Delta, GenerateRequest, LanguageModel, Message, Tool, ToolCallDelta } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../ApiError.ts";
 import { LazyArray } from "../jsonPieces.ts";
 import type { Call, Route } from "./Call.ts";
 import { finite, readFields, SHARED, sharedPart, unsupported } from "./fields.ts";
+import { responseFormat, schemaOf } from "./responseFormat.ts";
 
 export const CHAT: Route = {
   path: "/v1/chat/completions",
@@ -29,20 +21,6 @@ const allowedTools = z.strictObject({
   type: z.literal("allowed_tools"),
   allowed_tools: z.strictObject({ mode: z.enum(["auto", "required"]), tools: z.array(namedTool) }),
 });
-
-// A schema is enforced whatever `strict` says.
-const responseFormat = z.discriminatedUnion("type", [
-  z.strictObject({ type: z.enum(["text", "json_object"]) }),
-  z.strictObject({
-    type: z.literal("json_schema"),
-    json_schema: z.strictObject({
-      name: z.string().nullish(),
-      description: z.string().nullish(),
-      schema: z.custom<JsonSchema>(isRecord, "expected a JSON Schema object").nullish(),
-      strict: z.boolean().nullish(),
-    }),
-  }),
-]);
 
 const FIELDS = {
   ...SHARED,
@@ -95,11 +73,6 @@ function toolsOf(tools?: Tool[], choice?: z.output<typeof FIELDS.tool_choice>): 
     return tool;
   });
   return { tools: [...new Set(allowed)], toolChoice: choice.allowed_tools.mode };
-}
-
-function schemaOf(format?: z.output<typeof responseFormat>): JsonSchema | undefined {
-  if (!format || format.type === "text") return undefined;
-  return (format.type === "json_schema" && format.json_schema.schema) || { type: "object" };
 }
 
 function callChunk({ index, id, name, arguments: json }: ToolCallDelta): object {

@@ -36,9 +36,9 @@ function chunkWriter(call: Call, head: object): EventWriter {
 export function inChoices(route: Route, read: (body: unknown, model: LanguageModel) => Call): Protocol {
   return {
     path: route.path,
-    promptField: route.promptField,
+    fieldNames: { prompt: route.promptField, renamed: [[/^schema/, "response_format"]] },
     translate(body, { model, name }) {
-      const call = read(body, model);
+      const call = read(body.value, model);
       const head = {
         id: `${route.idPrefix}-${randomUUID().replaceAll("-", "")}`,
         object: call.stream ? route.objects.chunk : route.objects.whole,

@@ -5,6 +5,7 @@ import { refusal } from "../ApiError.ts";
 import { LazyArray } from "../jsonPieces.ts";
 import type { Call, Route } from "./Call.ts";
 import { finite, MOST_CHOICES, readFields, SHARED, sharedPart, unsupported } from "./fields.ts";
+import { responseFormat, schemaOf } from "./responseFormat.ts";
 
 export const COMPLETIONS: Route = {
   path: "/v1/completions",
@@ -21,6 +22,7 @@ const FIELDS = {
   prompt: z.unknown(),
   echo: z.boolean(),
   logprobs: z.int().min(0).max(20),
+  response_format: responseFormat,
   best_of: z.int(),
   suffix: unsupported("text cannot be filled in before a suffix", ""),
 };
@@ -74,7 +76,15 @@ export function readCompletionCall(body: unknown, model: LanguageModel): Call {
   if (maxTokens === 0 && !echo) throw refusal("max_tokens", "is 0, which needs echo");
   // The model takes a request for no tokens only to score its prompt.
   const promptLogprobs = echo ? (logprobs ?? (maxTokens === 0 ? 0 : undefined)) : undefined;
-  const prompts = promptsOf(fields.prompt).map((it) => ({ ...it, maxTokens, logprobs, promptLogprobs, markup: false }));
+  const schema = schemaOf(fields.response_format);
+  const prompts = promptsOf(fields.prompt).map((it) => ({
+    ...it,
+    maxTokens,
+    logprobs,
+    promptLogprobs,
+    schema,
+    markup: false,
+  }));
   const newWriter = (): ((part: Scores) => object | null) =>
     logprobs === undefined ? () => null : logprobsWriter(model);
   function echoed(index: number): string {
