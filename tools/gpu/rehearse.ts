@@ -8,7 +8,7 @@ const PROGRAMS: Record<string, string[]> = {
   measureImages: ["--alone"],
   measureLlm: [],
   measureSchemas: ["--requests=2"],
-  measureServer: ["--requests=1", "--input=8", "--output=8"],
+  measureServer: ["--requests=1", "--input=8", "--output=8", "--schema"],
 };
 
 /** Runs the programs that measure whole models on tiny ones, so that a broken one shows before a GPU is hired. */

@@ -1,4 +1,5 @@
 // A Qwen3.5 of the 27B's size on seeded weights, behind the public API.
+import { join } from "node:path";
 import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
 import { openModelFolder } from "../../packages/hub/dist/index.js";
 import { tensorsOf, type WeightSource } from "../../packages/layers/dist/index.js";
@@ -11,6 +12,9 @@ import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
 import { qwen27b } from "./qwen27b.ts";
+import { seededTokenizer } from "./seededTokenizer.ts";
+
+const TOY = join(import.meta.dirname, "../../packages/llm/test/fixtures/qwen-chat");
 
 /** Beside the layers' results, which add up to about 10. Sized for about three tokens a step with three drafts. */
 const EMBEDDING_SIZE = 125;
@@ -51,9 +55,9 @@ export async function seeded27b(
   const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts > 0];
   const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
-  const folder = await openModelFolder(new URL("../../packages/llm/test/fixtures/qwen-chat", import.meta.url));
+  const folder = await openModelFolder(TOY);
   const engine = new BatchingEngine(runner);
-  const model = new LanguageModel({ engine, tokenizer: await folder.tokenizer(), folder });
+  const model = new LanguageModel({ engine, tokenizer: await seededTokenizer(TOY, config.vocabulary), folder });
   return { model, engine, runner };
 }
 

@@ -76,7 +76,7 @@ test("bench puts load on a server, or on a model that it serves itself", async (
       "--json",
     ]);
     const { rows, ...shape } = JSON.parse(stdout);
-    expect([status, shape]).toEqual([0, { model: MODEL, input: 9, output: 6, rounds: 1 }]);
+    expect([status, shape]).toEqual([0, { model: MODEL, input: 9, output: 6, rounds: 1, schema: false }]);
     for (const [
       i,
       { requests, failures, seconds, tokensPerSecond, tokensPerStep, firstToken, betweenTokens },
@@ -91,6 +91,15 @@ test("bench puts load on a server, or on a model that it serves itself", async (
     status: 1,
     stderr: expect.stringContaining("context_length_exceeded"),
   });
+});
+
+test("bench gives its clients schemas, under which replies are as long", async () => {
+  const { url } = await start();
+  const { status, stdout } = warpfuse(["bench", url, "--requests=2", "--input=9", "--output=40", "--schema", "--json"]);
+  const [{ failures, seconds, tokensPerSecond, stepsPerSecond, tokensPerStep }] = JSON.parse(stdout).rows;
+  expect([status, failures, Math.round(seconds * tokensPerSecond)]).toEqual([0, [], 80]);
+  // A reply's steps follow its first token, and take less than the whole run.
+  expect(39 / tokensPerStep / stepsPerSecond).toBeLessThan(seconds);
 });
 
 test.each([

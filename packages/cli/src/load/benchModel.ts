@@ -15,6 +15,7 @@ export interface BenchModelFlags extends LoadFlags {
   readonly rounds?: number;
   readonly input?: number;
   readonly output?: number;
+  readonly schema?: boolean;
   readonly json?: boolean;
 }
 
@@ -31,7 +32,8 @@ export function withBenchModelFlags(command: Command): Command {
     .option("--requests <n,n...>", "for a model: how many requests run at once; 1,2,4,8,16,32,64 by default", counts)
     .option("--rounds <n>", "how often each of those is sent; once by default", integerFrom(1))
     .option("--input <n>", "the tokens of a prompt; 256 by default", integerFrom(1))
-    .option("--output <n>", "the tokens of a reply; 1024 by default", integerFrom(2));
+    .option("--output <n>", "the tokens of a reply; 1024 by default", integerFrom(2))
+    .option("--schema", "hold each client's replies to a JSON schema of its own");
 }
 
 const firstKey = (): string | undefined => process.env.WARPFUSE_API_KEY?.match(/\S+/)?.[0];
@@ -57,6 +59,7 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
     rounds = 1,
     input = 256,
     output = 1024,
+    schema = false,
     quantize,
     drafts,
     maxContext,
@@ -77,7 +80,7 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
   using meter = /^https?:\/\/(localhost|127\.0\.0\.1|\[::1\])[:/]/.test(`${target.url}/`) ? new BusyMeter() : undefined;
   const {
     failures: [refusal],
-  } = await measureLoad(target, model, { requests: 1, rounds: 1, input, output: Math.min(output, 128) });
+  } = await measureLoad(target, model, { requests: 1, rounds: 1, input, output: Math.min(output, 128), schema });
   if (refusal) throw new WarpfuseError("ERR_ARGUMENT", refusal);
 
   const rows = [];
@@ -85,16 +88,19 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
     using _ = progress(`${count} at once`);
     meter?.take();
     rows.push({
-      ...(await measureLoad(target, model, { requests: count, rounds, input, output })),
+      ...(await measureLoad(target, model, { requests: count, rounds, input, output, schema })),
       gpuBusy: meter?.take(),
     });
   }
-  if (flags.json) printJson({ model, input, output, rounds, rows });
+  if (flags.json) printJson({ model, input, output, rounds, schema, rows });
   else {
-    console.log(`${printable(model)}, ${input} tokens in and ${output} out. Times are medians / 99th percentiles.\n`);
+    console.log(
+      `${printable(model)}, ${input} tokens in and ${output} out${schema ? ", with schemas" : ""}. Times are medians / 99th percentiles.\n`,
+    );
     const headings = [
       "At once",
       "Tokens/s",
+      "Steps/s",
       "Tokens a step",
       "First token, ms",
       "Between tokens, ms",
@@ -102,7 +108,7 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
       "Failed",
     ];
     const cells = rows.map((it) => [
-      ...[`${it.requests}`, it.tokensPerSecond.toFixed(0), it.tokensPerStep.toFixed(2)],
+      ...[`${it.requests}`, it.tokensPerSecond.toFixed(0), it.stepsPerSecond.toFixed(1), it.tokensPerStep.toFixed(2)],
       ...[it.firstToken, it.betweenTokens].map(({ median, p99 }) => `${median.toFixed(1)} / ${p99.toFixed(1)}`),
       ...[it.gpuBusy === undefined ? "" : `${(100 * it.gpuBusy).toFixed(1)}%`, `${it.failures.length}`],
     ]);

@@ -2,6 +2,7 @@
 import { randomInt } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { createParser } from "eventsource-parser";
+import { endlessSchema } from "./endlessSchema.ts";
 
 export interface Target {
   /** Without `/v1`. */
@@ -15,6 +16,8 @@ export interface LoadShape {
   readonly rounds: number;
   readonly input: number;
   readonly output: number;
+  /** Whether each client holds its replies to a JSON schema. */
+  readonly schema: boolean;
 }
 
 /** In milliseconds. */
@@ -28,6 +31,8 @@ export interface LoadResult {
   readonly failures: readonly string[];
   readonly seconds: number;
   readonly tokensPerSecond: number;
+  /** The steps that a reply takes in a second, after its first token. Unlike tokens, they do not depend on the drafts' luck. */
+  readonly stepsPerSecond: number;
   /** 1 without drafts; each that is accepted adds one. */
   readonly tokensPerStep: number;
   readonly firstToken: Spread;
@@ -64,7 +69,8 @@ export async function modelOf(target: Target): Promise<string> {
 async function timeReply(
   target: Target,
   model: string,
-  { input, output }: LoadShape,
+  { input, output, schema }: LoadShape,
+  client: number,
 ): Promise<[milliseconds: number, tokens: number][]> {
   const prompt = Array.from({ length: input }, () => randomInt(...PROMPT_IDS));
   const stream_options = { include_usage: true, continuous_usage_stats: true };
@@ -77,12 +83,17 @@ async function timeReply(
     ignore_eos: true,
     stream: true,
     stream_options,
+    response_format: schema
+      ? { type: "json_schema", json_schema: { name: "records", schema: endlessSchema(client, output) } }
+      : undefined,
   });
   let tokens = 0;
+  let written = "";
   const parser = createParser({
     onEvent({ data }) {
-      const { error, usage } = data === "[DONE]" ? { error: undefined, usage: undefined } : JSON.parse(data);
+      const { error, usage, choices } = JSON.parse(data === "[DONE]" ? "{}" : data);
       if (error) throw failure(String(error.message));
+      written += choices?.[0]?.text ?? "";
       if (!(usage?.completion_tokens > tokens)) return;
       chunks.push([performance.now() - start, usage.completion_tokens - tokens]);
       tokens = usage.completion_tokens;
@@ -90,6 +101,7 @@ async function timeReply(
   });
   for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) parser.feed(text);
   if (tokens !== output) throw failure(`a reply had ${tokens} tokens of ${output}`);
+  if (schema && !/^\s*(\[|$)/.test(written)) throw failure("a reply did not obey its schema");
   return chunks;
 }
 
@@ -103,15 +115,15 @@ export async function measureLoad(target: Target, model: string, shape: LoadShap
   const replies: [number, number][][] = [];
   const failures: string[] = [];
   const start = performance.now();
-  async function client(): Promise<void> {
+  async function client(index: number): Promise<void> {
     for (let round = 0; round < shape.rounds; round++) {
-      await timeReply(target, model, shape).then(
+      await timeReply(target, model, shape, index).then(
         (it) => replies.push(it),
         ({ message }) => failures.push(message),
       );
     }
   }
-  await Promise.all(Array.from({ length: shape.requests }, client));
+  await Promise.all(Array.from({ length: shape.requests }, (_, i) => client(i)));
   const seconds = (performance.now() - start) / 1000;
   const steps = replies.flatMap((chunks) =>
     chunks.slice(1).map(([at, tokens], i) => ({ gap: at - chunks[i][0], tokens })),
@@ -122,6 +134,7 @@ export async function measureLoad(target: Target, model: string, shape: LoadShap
     failures,
     seconds,
     tokensPerSecond: (replies.length * shape.output) / seconds,
+    stepsPerSecond: (1000 * steps.length) / steps.reduce((sum, { gap }) => sum + gap, 0),
     tokensPerStep: gaps.length / steps.length,
     firstToken: spreadOf(replies.map(([[at]]) => at)),
     betweenTokens: spreadOf(gaps),
