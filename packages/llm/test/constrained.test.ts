@@ -1,4 +1,6 @@
 // Schemas and forced calls, from a request through the grammar, the engine and the parser to its reply.
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
 import { tensorsOf } from "@warpfuse/layers";
 import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
 import { expect, onTestFinished, test } from "vitest";
@@ -23,7 +25,9 @@ async function randomFolder() {
   const tensors = tensorsOf(weightTable(readConfig(config), { hasDrafts: true }));
   const source = seededWeights(tensors, readConfig(config));
   const weights = await Promise.all(tensors.map(async ({ name }) => [name, await source.read(name, cpu)]));
-  return writeFolder({ config, weights: Object.fromEntries(weights) });
+  const folder = await writeFolder({ config, weights: Object.fromEntries(weights) });
+  copyFileSync(join(QWEN_CHAT, "chat_template.jinja"), join(folder, "chat_template.jinja"));
+  return folder;
 }
 
 describeDevices("constrained replies", (device) => {
