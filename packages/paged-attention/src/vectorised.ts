@@ -40,8 +40,15 @@ class CachedRows {
     const Codes = itemBytes(this.#cache.dtype) === 2 ? Uint16Array : Uint8Array;
     const source = new Codes(this.#bytes.buffer);
     const target = new Codes(size * keys);
-    for (let key = 0; key < keys; key++) {
-      for (let i = 0, from = (key * heads + head) * size; i < size; i++) target[i * keys + key] = source[from + i];
+    const stride = heads * size;
+    // Four columns at a time, since each row that is visited costs a cache line.
+    for (let column = 0; column < size; column += 4) {
+      for (let to = column * keys, from = head * size + column; to < (column + 1) * keys; to++, from += stride) {
+        target[to] = source[from];
+        target[to + keys] = source[from + 1];
+        target[to + 2 * keys] = source[from + 2];
+        target[to + 3 * keys] = source[from + 3];
+      }
     }
     return matrixOf(this.#cache.dtype, target, size, keys);
   }
