@@ -52,7 +52,8 @@ export function device(name: string | undefined = process.env.WARPFUSE_DEVICE ||
         0,
       ),
     );
-  if (!hasWarned) warn(`Running on the CPU, which suits only small models. ${problem} Set WARPFUSE_DEVICE=cpu to silence this.`);
+  if (!hasWarned)
+    warn(`Running on the CPU, which suits only small models. ${problem} Set WARPFUSE_DEVICE=cpu to silence this.`);
   hasWarned = true;
   return device("cpu");
 }
