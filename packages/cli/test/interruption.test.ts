@@ -90,7 +90,7 @@ test.each(["SIGINT", "SIGTERM"])("%s ends a chat while the CPU reads a long prom
   const model = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
   const input = `${"star bee ".repeat(2000)}\n`;
   const args = ["chat", model, "--max-context", "16384"];
-  expect(await signalledAt(/^.*embedding\(.*\[\d{4}\]/m, signal, args, { input })).toBe(signal);
+  expect(await signalledAt(/Reading \d{4} prompt tokens/, signal, args, { input })).toBe(signal);
 });
 
 describeGpu("tune [process]", () => {
