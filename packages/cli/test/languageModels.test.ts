@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { temporaryFolder } from "@warpfuse/testing";
@@ -32,6 +32,19 @@ test("generate --raw --json prints the reply", () => {
   expect(JSON.parse(stdout)).toMatchObject({ text: "Noted.", ids: [337, 16], finishReason: "length" });
 });
 
+test("a chat template and its switches come from flags", () => {
+  const file = join(temporaryFolder(), "template.jinja");
+  writeFileSync(
+    file,
+    `\uFEFF${readFileSync(join(MODEL, "chat_template.jinja"), "utf8").replaceAll("enable_thinking", "slow")}`,
+  );
+  const flags = ["--chat-template", file, "--chat-template-kwargs", '{"slow": false}', "--json", ...GREEDY];
+  expect(JSON.parse(warpfuse(["generate", MODEL, "Remember milk.", ...flags]).stdout)).toMatchObject({
+    text: "Noted.",
+    reasoning: "",
+  });
+});
+
 test("chat keeps the history of piped lines", () => {
   const cases = JSON.parse(readFileSync(join(MODEL, "expected.json"), "utf8"));
   const { messages } = cases.find(({ text }) => text.startsWith("It was white."));
@@ -57,6 +70,8 @@ test.each([
   [[MODEL, "Hi", "--top-p", "2"], 2, "at most 1"],
   [[MODEL, "Hi", "--max-tokens", "many"], 2, "an integer of at least 1"],
   [[MODEL, "Hi", "--raw", "--system", "Be brief"], 2, "--raw skips the chat template"],
+  [[MODEL, "Hi", "--chat-template", "absent"], 2, "--chat-template cannot be read"],
+  [[MODEL, "Hi", "--chat-template-kwargs", "{a: 1}"], 1, "--chat-template-kwargs is not valid JSON"],
   [[MODEL, "Hi", "--quantize", "int3"], 1, "int3"],
   [[MODEL, "Hi", "--max-context", "4"], 1, "context"],
 ])("generate fault %# ends with one line", (args, status, message) => {

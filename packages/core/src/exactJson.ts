@@ -26,11 +26,60 @@ export function parseExactJson(text: string, builder = PLAIN): unknown {
   });
 }
 
-/** As `JSON.stringify`, but a bigint is written as a number. */
+const STRING_OR_BRACKET = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]/g;
+
+const sources = new WeakMap<object, string>();
+
+interface OpenValue {
+  readonly value: unknown;
+  readonly start: number;
+  readonly isKept: boolean;
+  /** In an array: how many of its arrays and objects have been passed. */
+  passed: number;
+}
+
+/**
+ * Notes the text of each object in `root` that stands under one of `keys`, for `stringifyExactJson` to give back.
+ * `root` is `JSON.parse(text)`, and must not change afterwards. This costs far less than `parseExactJson`.
+ */
+export function keepJsonSources(text: string, root: unknown, keys: readonly string[]): void {
+  if (!keys.some((key) => text.includes(`"${key}"`))) return;
+  const open: OpenValue[] = [{ value: [root], start: 0, isKept: false, passed: 0 }];
+  // A text that repeats a key leads to one array many times.
+  const nested = new Map<unknown, unknown[]>();
+  function nextChild(parent: OpenValue): unknown {
+    const { value } = parent;
+    if (!Array.isArray(value)) return undefined;
+    if (!nested.has(value))
+      nested.set(
+        value,
+        value.filter((it) => typeof it === "object" && it !== null),
+      );
+    return nested.get(value)?.[parent.passed++];
+  }
+  let lastString = "";
+  for (const { 0: token, index } of text.matchAll(STRING_OR_BRACKET)) {
+    const parent = open[open.length - 1];
+    if (token[0] === '"') lastString = token;
+    else if (token === "{" || token === "[") {
+      const key: string | undefined = isRecord(parent.value) && lastString ? JSON.parse(lastString) : undefined;
+      const value = key === undefined ? nextChild(parent) : (parent.value as Record<string, unknown>)[key];
+      const isOwn = key !== undefined && Object.hasOwn(parent.value as object, key);
+      open.push({ value, start: index, isKept: isOwn && keys.includes(key), passed: 0 });
+    } else {
+      open.pop();
+      if (parent.isKept && isRecord(parent.value)) sources.set(parent.value, text.slice(parent.start, index + 1));
+    }
+  }
+}
+
+/** As `JSON.stringify`, but a bigint is written as a number, and an object whose source was kept as that. */
 export function stringifyExactJson(value: unknown): string {
   if (typeof value === "bigint") return String(value);
   if (Array.isArray(value)) return `[${value.map(stringifyExactJson).join(",")}]`;
   if (!isRecord(value) || typeof value.toJSON === "function") return JSON.stringify(value) ?? "null";
+  const source = sources.get(value);
+  if (source) return source;
   const entries = Object.entries(value).filter(([, it]) => it !== undefined && typeof it !== "function");
   return `{${entries.map(([key, it]) => `${JSON.stringify(key)}:${stringifyExactJson(it)}`).join(",")}}`;
 }

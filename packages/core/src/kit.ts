@@ -10,7 +10,7 @@ export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";
 export { TensorMap } from "./cuda/TensorMap.ts";
 export { FLOATS, itemBytes, STORED_FLOATS } from "./dtypes/dtype.ts";
 export { MINIFLOATS, powerOfTwo, roundEven } from "./dtypes/Minifloat.ts";
-export { type JsonBuilder, parseExactJson, stringifyExactJson } from "./exactJson.ts";
+export { type JsonBuilder, keepJsonSources, parseExactJson, stringifyExactJson } from "./exactJson.ts";
 export {
   expectCallback,
   expectInteger,

@@ -1,5 +1,5 @@
 import { on } from "node:events";
-import { parseJson } from "@warpfuse/core/kit";
+import { keepJsonSources, parseJson } from "@warpfuse/core/kit";
 import { ApiError } from "./ApiError.ts";
 import { PIECE_BYTES } from "./ByteBudget.ts";
 import type { Exchange } from "./Exchange.ts";
@@ -12,6 +12,9 @@ export interface Body {
 
 const MOST_NESTING = 64;
 const MOST_PARTS = 100_000;
+
+/** The objects under these go into prompts, where they keep the digits and the order of keys that JavaScript loses. */
+const PRINTED_KEYS = ["parameters", "input_schema", "arguments", "input"];
 
 /** A body up to this size is parsed in under a millisecond. */
 const SMALL_BYTES = 64 * 2 ** 10;
@@ -89,7 +92,9 @@ export async function readBody(exchange: Exchange, mostBytes: number): Promise<B
   exchange.signal.throwIfAborted();
   try {
     const bytes = Buffer.concat(pieces);
-    return { bytes, value: parseJson(bytes, "the body", { findsPlace: !isLarge }) };
+    const value = parseJson(bytes, "the body", { findsPlace: !isLarge });
+    keepJsonSources(bytes.toString(), value, PRINTED_KEYS);
+    return { bytes, value };
   } catch (error) {
     throw new ApiError(400, (error as Error).message);
   }

@@ -112,6 +112,20 @@ describe("chat completions", () => {
     },
   );
 
+  test("show the model the digits and the order of keys that the client wrote", async () => {
+    const [{ call }, spy] = [await open(model), vi.spyOn(model.tokenizer, "encodeChat")];
+    const exact = '{"b": 1.0, "2": 1234567890123456789}';
+    const tools = `[{"type": "function", "function": {"name": "f", "parameters": ${exact}}}]`;
+    const turn = `{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": ${exact}}}]}`;
+    await call("/v1/chat/completions", `{"max_tokens": 1, "tools": ${tools}, "messages": [${turn}]}`);
+    const [chat] = spy.mock.calls[0];
+    spy.mockRestore();
+    const template =
+      "{# tool_calls #}{{ tools[0].function.parameters }} {{ messages[0].tool_calls[0].function.arguments }}";
+    const printed = exact.replaceAll('"', "'");
+    expect(model.tokenizer.decode(model.tokenizer.encodeChat({ ...chat, template }))).toBe(`${printed} ${printed}`);
+  });
+
   test("obey response_format", async () => {
     const { client } = await open(model);
     const textOf = async (response_format, more) =>

@@ -6,7 +6,7 @@ import { silentTokens } from "./markup/silentTokens.ts";
 import { refusal } from "./refusal.ts";
 
 /** Spelling this many tokens takes a few milliseconds, after which the replies under way get a turn. */
-const TOKENS_A_TURN = 512;
+const TOKENS_A_TURN = 4096;
 
 /** Compiles a model's constraints. A model that is given none pays nothing. */
 export class Grammars {

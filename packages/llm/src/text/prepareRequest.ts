@@ -89,11 +89,13 @@ function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): nu
   return [prompt.findIndex(isEnd) + 1, prompt.findLastIndex(isEnd) + 1].filter((it) => it > 0);
 }
 
-/** The values inside the JSON of earlier calls count too. */
-function expectSmallCalls({ messages }: Chat, limits: Limits): void {
+/** Counts it again with its tools and calls as JSON, and the values inside those calls. */
+function expectSmallChat({ messages, tools }: Chat, limits: Limits): number {
+  const characters = expectSmall({ messages, tools }, limits);
   const calls = messages.flatMap((it) => it.tool_calls ?? []);
   const values = calls.map((it) => JSON.parse(it.function.arguments as string));
   expectSmall(values, limits);
+  return characters;
 }
 
 function samplingOf(fields: RequestFields, defaults: Defaults): Sampling {
@@ -113,10 +115,10 @@ export async function prepareRequest(request: unknown, context: RequestContext):
   const fields = readFields(request, limits.vocabulary);
   const { messages, prompt: text, ids, signal, logitBias, maxTokens = defaults.maxTokens } = fields;
   const written = text ?? { messages, tools: fields.tools, variables: fields.templateVariables };
-  const isLong = expectSmall(written, limits) > MOST_CHARACTERS_IN_LINE;
+  const characters = expectSmall(written, limits);
   const tools = readTools(fields);
   const chat = messages === undefined ? undefined : readChat(fields, tools, context.template);
-  if (chat) expectSmallCalls(chat, limits);
+  const isLong = Math.max(characters, chat ? expectSmallChat(chat, limits) : 0) > MOST_CHARACTERS_IN_LINE;
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
   const encoded = input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine();

@@ -96,12 +96,12 @@ function thinkingOf({ thinking, chat_template_kwargs }: Fields): boolean | undef
   return chat_template_kwargs?.enable_thinking === undefined ? false : undefined;
 }
 
-function requestsOf(fields: Fields, body: Body): Pick<Translation, "requests" | "n" | "model" | "labels"> {
+function requestsOf(fields: Fields): Pick<Translation, "requests" | "n" | "model" | "labels"> {
   if (fields.thread)
     throw new ApiError(400, "thread is not supported: send the whole conversation", { code: NO_THREADS });
   if (fields.output_format && fields.output_config?.format)
     throw refusal("output_format", "cannot go with output_config.format");
-  const messages = readConversation(fields, body);
+  const messages = readConversation(fields);
   const last = messages[messages.length - 1];
   const request: GenerateRequest = {
     messages,
@@ -134,7 +134,7 @@ export const MESSAGES: Protocol = {
     if (maxTokens === undefined) throw refusal("max_tokens", "is missing");
     const writer = new MessageWriter({ model: name, maxTokens, omitsThinking: thinking?.display === "omitted" });
     return {
-      ...requestsOf(fields, body),
+      ...requestsOf(fields),
       events: fields.stream ? writer : undefined,
       whole: ([reply], usage) => writer.whole(reply, usage),
     };
@@ -145,5 +145,5 @@ export const COUNT_TOKENS_PATH = "/v1/messages/count_tokens";
 
 /** The request that a body for `/v1/messages` would make. */
 export function readCountBody(body: Body): Pick<Translation, "requests" | "model"> {
-  return requestsOf(readFields(FIELDS, body.value), body);
+  return requestsOf(readFields(FIELDS, body.value));
 }

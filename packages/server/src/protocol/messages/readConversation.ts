@@ -1,10 +1,8 @@
 // Anthropic's `system` and `messages`, in the model's form.
-import { parseExactJson, parseWith } from "@warpfuse/core/kit";
+import { parseWith, stringifyExactJson } from "@warpfuse/core/kit";
 import type { Message } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../../ApiError.ts";
-import { RawJson } from "../../jsonPieces.ts";
-import type { Body } from "../../readBody.ts";
 import { Conversation } from "../Conversation.ts";
 import { unpackReasoning } from "../packedReasoning.ts";
 import { byType, jsonObject, ONLY_TEXT, partsOrText } from "../shapes.ts";
@@ -37,28 +35,8 @@ const OWNERS = { thinking: "assistant", redacted_thinking: "assistant", tool_use
 /** Blocks are paragraphs. */
 const joined = (blocks: readonly { text: string }[]): string => blocks.map((it) => it.text).join("\n\n");
 
-function jsonOf(value: unknown): string {
-  if (value instanceof Map) return `{${[...value].map(([key, it]) => `${JSON.stringify(key)}:${jsonOf(it)}`)}}`;
-  if (Array.isArray(value)) return `[${value.map(jsonOf)}]`;
-  return value instanceof RawJson ? value.text : JSON.stringify(value);
-}
-
-/** JavaScript rounds long numbers, and moves keys that are numbers. The model must read its calls as it wrote them. */
-function exactInputs({ bytes }: Body): (message: number, block: number) => string {
-  type Exact = Map<string, Exact[]>;
-  let body: Exact | undefined;
-  return (message, block) => {
-    body ??= parseExactJson(new TextDecoder().decode(bytes), {
-      object: (entries) => new Map(entries),
-      number: (digits) => new RawJson(digits),
-    }) as Exact;
-    return jsonOf(body.get("messages")?.[message].get("content")?.[block].get("input"));
-  };
-}
-
-export function readConversation(fields: { system?: unknown; messages?: unknown }, body: Body): Message[] {
+export function readConversation(fields: { system?: unknown; messages?: unknown }): Message[] {
   const conversation = new Conversation();
-  const inputAt = exactInputs(body);
   const system = joined(parseWith(TEXTS, fields.system ?? [], "request.system"));
   if (system) conversation.text("system", system);
   for (const [i, { role, content }] of parseWith(MESSAGES, fields.messages, "request.messages").entries()) {
@@ -69,7 +47,7 @@ export function readConversation(fields: { system?: unknown; messages?: unknown 
           `is ${it.type}, which belongs in a message of the ${OWNERS[it.type]}`,
         );
       if (it.type === "thinking") conversation.reasoning(it.thinking || unpackReasoning(it.signature));
-      if (it.type === "tool_use") conversation.call(it.id, it.name, inputAt(i, j));
+      if (it.type === "tool_use") conversation.call(it.id, it.name, stringifyExactJson(it.input));
       // Templates have no place for the flag.
       if (it.type === "tool_result")
         conversation.result(

@@ -1,0 +1,28 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { keepJsonSources, parseExactJson, stringifyExactJson } from "../src/exactJson.ts";
+
+test("exact JSON is JSON, but for long integers", () => {
+  fc.assert(
+    fc.property(fc.json(), (text) => {
+      expect(JSON.parse(stringifyExactJson(parseExactJson(text)))).toEqual(JSON.parse(text));
+    }),
+    { seed: 1 },
+  );
+  expect(parseExactJson('{"1": [-12345678901234567891, 1e30, "2"]}')).toEqual({
+    1: [-12345678901234567891n, 1e30, "2"],
+  });
+  expect(() => parseExactJson("{1: 2}")).toThrow(SyntaxError);
+});
+
+const KEPT = '{"b": 1.0, "2": 12345678901234567891}';
+
+test.each([
+  [`[0, "]", null, [{}], {"a": "{", "k": ${KEPT}}]`, `[0,"]",null,[{}],{"a":"{","k":${KEPT}}]`],
+  [`{"k": {"k": {"c": 1}}, "k": ${KEPT}, "other": {"c": 1.0}}`, `{"k":${KEPT},"other":{"c":1}}`],
+  [`{"a": [[{"k": {"c": 1}}]], "a": {"k": {}}}`, '{"a":{"k":{}}}'],
+])("the objects under a key keep their text in %s", (text, expected) => {
+  const value = JSON.parse(text);
+  keepJsonSources(text, value, ["k"]);
+  expect(stringifyExactJson(value)).toBe(expected);
+});
