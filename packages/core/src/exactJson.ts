@@ -13,7 +13,8 @@ const PLAIN: JsonBuilder = {
   number: (text) => (/^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? BigInt(text) : Number(text)),
 };
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
+// A string ends at the first quote after an even run of backslashes. A group for each escape would overflow the stack.
+const STRING_OR_NUMBER = /".*?(?<!\\)(?:\\\\)*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/gs;
 
 /** As `JSON.parse`, but by default an integer that no double holds is a bigint. */
 export function parseExactJson(text: string, builder = PLAIN): unknown {

@@ -77,6 +77,15 @@ test("a history makes the prompt of the same chat, with its digits, its order of
   expect(prompts[1]).toMatch(/Hm\..*12345678901234567891.*\[1\.0, /s);
 });
 
+test("a history with millions of escapes is refused for its length", async () => {
+  const { ask } = await scriptedServer("<|im_end|>");
+  const turn = { role: "assistant", content: [{ type: "tool_use", id: "a", name: "f", input: { a: "\\" } }] };
+  for (const text of ["\n", "\\", '"']) {
+    const { message } = await ask(PATH, { ...HI, messages: [...user(text.repeat(4e6)), turn] });
+    expect(message).toMatch(/^prompt is too long/);
+  }
+});
+
 test("a last message of the assistant is continued, up to a stop sequence", async () => {
   const { ask, prompts } = await scriptedServer(" blue, red<|im_end|>");
   const messages = [...user("Hi"), { role: "assistant", content: "It is" }];

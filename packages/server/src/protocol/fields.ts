@@ -1,4 +1,5 @@
 // The fields that both routes take.
+import { isDeepStrictEqual } from "node:util";
 import { isRecord, problemOf, show } from "@warpfuse/core/kit";
 import type { GenerateOptions, GenerateRequest } from "@warpfuse/llm";
 import { z } from "zod";
@@ -10,13 +11,9 @@ const MOST_VALUES = 50_000;
 
 /** A field that we cannot obey, unless it has one of the values that ask for nothing. */
 export function unsupported(why: string, ...harmless: unknown[]): z.ZodType {
-  const allowed = harmless.map((it) => JSON.stringify(it));
-  return z
-    .unknown()
-    .refine((it) => (typeof it !== "object" || isFlat(it)) && allowed.includes(JSON.stringify(it)), why);
+  return z.unknown().refine((given) => harmless.some((it) => isDeepStrictEqual(given, it)), why);
 }
 
-const isFlat = (value: object | null): boolean => Object.values(value ?? {}).every((it) => typeof it !== "object");
 const penalty = z.number().min(-2).max(2);
 
 /** Each keeps a request's cached prompts from those with another value. */
