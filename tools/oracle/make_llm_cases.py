@@ -1,4 +1,7 @@
-"""Writes packages/llm/test/fixtures/seeded: each config, its tensors' shapes and transformers' FP32 logits."""
+"""Writes packages/llm/test/fixtures/seeded: each config, its tensors' shapes and transformers' FP32 logits.
+
+fp8-cache.json has the relative error that an FP8 cache gives transformers' own logits.
+"""
 
 import json
 from pathlib import Path
@@ -7,6 +10,7 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 from seeded_llm import seeded_model
+from transformers import DynamicCache
 
 FOLDER = Path(__file__).parents[2] / "packages/llm/test/fixtures/seeded"
 TOKENS = 72  # More than a page.
@@ -40,12 +44,28 @@ CONFIGS = {
     "qwen3.5-yarn": QWEN3_5 | dict(rope_parameters=QWEN3_5["rope_parameters"] | YARN),
 }
 
+
+class Fp8Cache(DynamicCache):
+    """Rounds each head of each token to E4M3, with its largest magnitude at 448."""
+
+    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        def rounded(x: torch.Tensor) -> torch.Tensor:
+            scale = x.abs().amax(-1, keepdim=True) / 448
+            return (x / scale).to(torch.float8_e4m3fn).float() * scale
+
+        return super().update(rounded(key_states), rounded(value_states), *args, **kwargs)
+
+
+fp8_errors = {}
 FOLDER.mkdir(parents=True, exist_ok=True)
 ids = torch.randint(SMALL["vocab_size"], (TOKENS,), generator=torch.Generator().manual_seed(0))
 for name, config in CONFIGS.items():
     model, checkpoint = seeded_model(config)
     with torch.no_grad():
         logits = model(ids[None], use_cache=False).logits[0]
+        in_fp8 = model(ids[None], past_key_values=Fp8Cache(config=model.config), use_cache=True).logits[0]
+    fp8_errors[name] = round(float((in_fp8 - logits).norm() / logits.norm()), 4)
     tensors = [{"name": key, "shape": list(it.shape)} for key, it in checkpoint.items()]
     case = json.dumps({"config": config, "tensors": tensors, "ids": ids.tolist()})
     save_file({"logits": logits}, FOLDER / f"{name}.safetensors", {"case": case})
+(FOLDER / "fp8-cache.json").write_text(json.dumps(fp8_errors, indent=2) + "\n")

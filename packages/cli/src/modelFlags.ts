@@ -1,8 +1,10 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 
 /** The flags of every command that loads a model. */
 export interface LoadFlags {
   readonly quantize?: string;
+  readonly kvCache?: "bfloat16" | "fp8";
+  readonly state?: "float32" | "bfloat16";
   readonly drafts?: number;
   readonly maxContext?: number;
   readonly device?: string;
@@ -39,6 +41,8 @@ export const MODEL = ["<model>", "a Hugging Face folder, or a Hub id such as Qwe
 export function withLoadFlags(command: Command): Command {
   return command
     .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
+    .addOption(new Option("--kv-cache <format>", "fp8 halves the keys and values").choices(["bfloat16", "fp8"]))
+    .addOption(new Option("--state <format>", "bfloat16 halves the recurrent states").choices(["float32", "bfloat16"]))
     .option("--drafts <n>", "draft tokens a step; 3 where the model has a draft head", integerFrom(0))
     .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1))
     .option("--chat-template <file>", "a Jinja file, in place of the model's own chat template")

@@ -35,6 +35,8 @@ export async function openModel(
   return await loadModel(name, {
     device: flags.device === undefined ? undefined : deviceNamed(flags.device),
     quantize: flags.quantize as LoadOptions["quantize"],
+    kvCache: flags.kvCache,
+    state: flags.state,
     drafts: flags.drafts,
     maxContext: flags.maxContext,
     ...(await templateOptions(flags)),

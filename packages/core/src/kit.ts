@@ -51,6 +51,7 @@ export {
   type Workload,
 } from "./measure/Workload.ts";
 export { aside } from "./op/aside.ts";
+export { expectKvCaches } from "./op/expectKvCaches.ts";
 export type {
   Call,
   InputRules,

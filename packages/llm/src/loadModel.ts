@@ -55,7 +55,7 @@ export interface LoadModelOptions extends CapacityOptions {
 const [MOST_DRAFTS, MOST_REQUESTS] = [7, 256];
 
 function checkOptions(options: LoadModelOptions): void {
-  const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache"];
+  const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache", "kvCache", "state"];
   const known = ["device", "quantize", "rotate", "drafts", ...sizes, "communicator", "onProgress", "signal"];
   expectKeys("options", options as unknown, [...known, ...Object.keys(TEMPLATE_OPTIONS.shape)]);
   const { quantize, rotate, drafts, maxContext, maxRequests, cacheBytes, communicator, onProgress, signal } = options;
@@ -68,6 +68,8 @@ function checkOptions(options: LoadModelOptions): void {
   if (maxRequests !== undefined) expectInteger("maxRequests", maxRequests, 1, MOST_REQUESTS);
   if (cacheBytes !== undefined) expectInteger("cacheBytes", cacheBytes, 1, Number.MAX_SAFE_INTEGER);
   oneOf(true, false)(options.prefixCache, "prefixCache");
+  oneOf("bfloat16", "fp8")(options.kvCache, "kvCache");
+  oneOf("float32", "bfloat16")(options.state, "state");
   if (communicator !== undefined && typeof communicator?.allGather !== "function")
     throw unexpected("communicator", "one from @warpfuse/nccl", communicator);
   expectCallback("onProgress", onProgress);

@@ -117,6 +117,8 @@ test.each([
   [{ maxRequests: 0 }, "maxRequests must be"],
   [{ cacheBytes: 0.5 }, "cacheBytes must be"],
   [{ prefixCache: "no" }, "prefixCache must be"],
+  [{ kvCache: "int8" }, 'kvCache must be "bfloat16" or "fp8"'],
+  [{ state: "fp8" }, 'state must be "float32" or "bfloat16"'],
   [{ communicator: {} }, "communicator must be"],
   [{ quantize: "fp4" }, 'quantize must be "int8" or "fp8"'],
   [{ quantize: "fp8", rotate: true }, 'rotate needs quantize: "int8"'],

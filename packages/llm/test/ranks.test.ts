@@ -35,6 +35,12 @@ test.each([
   120_000,
 );
 
+test("ranks share a model with smaller caches, if all ask for them", async () => {
+  expect(await onThreads(2, () => ({ kvCache: "fp8", state: "bfloat16" }))).toEqual([0, 0]);
+  const message = expect.stringContaining("other options than rank 0");
+  expect(await onThreads(2, (rank) => (rank > 0 ? { kvCache: "fp8" } : {}))).toEqual([message, message]);
+}, 120_000);
+
 test("the other ranks follow rank 0 through masked steps", async () => {
   expect(await onThreads(2, () => ({ isConstrained: true }))).toEqual([0, 0]);
 }, 120_000);

@@ -1,5 +1,6 @@
 // RMS norm and half-split RoPE of q and k, and the append of k and v to a paged cache. A team of size / 8 lanes takes
 // `kHeads` heads of one token and one kind. A warp may hold teams of several kinds, so all of them run every shuffle.
+#include <warpfuse/e4m3.cuh>
 #include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
@@ -24,8 +25,10 @@ struct Params {
   bool hasAlignedCaches;
   float eps, weightOffset, gain;
   FaultFlag pastEnd;
+  View<uint8_t, 4> codes[2];  // With FP8, in place of `caches`.
+  View<float, 3> scales[2];   // [pages, pageSize, heads]
   WARPFUSE_FIELDS(sources, norms, caches, out, frequencies, positions, cacheRows, teams, pageSize, cacheSize, tokens,
-                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain, pastEnd)
+                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain, pastEnd, codes, scales)
 };
 
 // The same angle within half a turn of zero, where the hardware's sine and cosine are good to 2^-21. With 2 pi in two
@@ -45,7 +48,30 @@ __device__ void storeStrided(uint16_t* first, int64_t stride, uint4 packed) {
   for (int i = 0; i < 8; ++i) first[i * stride] = words[i / 2] >> i % 2 * 16;
 }
 
-template <class T, int kHeads, bool kHasGain>
+__device__ void storeCodes(uint8_t* first, int64_t stride, bool isAligned, const Eight& values, const Fp8Scale& scale) {
+  const float* x = values.x;
+  const uint2 codes{scale.pack({x[0], x[1], x[2], x[3]}), scale.pack({x[4], x[5], x[6], x[7]})};
+  if (isAligned) {
+    *reinterpret_cast<uint2*>(first) = codes;
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * stride] = (i < 4 ? codes.x : codes.y) >> i % 4 * 8;
+  }
+}
+
+// The largest `magnitudeBits` of a head, which lies in `lanes` neighbouring lanes. The whole warp must call it.
+__device__ uint32_t largestOfHead(const Eight& values, int lanes) {
+  uint32_t largest = 0;
+  for (float it : values.x) largest = max(largest, magnitudeBits(it));
+#pragma unroll
+  for (int apart = 1; apart < 32; apart *= 2) {
+    const uint32_t other = __shfl_xor_sync(~0u, largest, apart);
+    if (apart < lanes) largest = max(largest, other);
+  }
+  return largest;
+}
+
+template <class T, int kHeads, bool kHasGain, bool kIsFp8 = false>
 __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ Params p) {
   const int lanes = p.size / 8, column = 8 * (threadIdx.x & (lanes - 1));
   const auto [token, team] = p.teams.divide((int64_t(blockIdx.x) * kThreads + threadIdx.x) >> (__ffs(lanes) - 1));
@@ -89,9 +115,15 @@ __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ P
     const Eight other = fromLane(x, partner);
     if (isTurned) x = each([](float a, float b, float c, float s) { return fmaf(a, c, b * s); }, x, other, cos, sin);
     const uint4 packed = kind == kValue ? loaded[i] : x.pack<T>();
+    const uint32_t largest = kIsFp8 ? largestOfHead(x, lanes) : 0;
 
     if (i < heads && kind == kQuery) {
       storeVector(p.out.at(token, firstHead + i) + column, packed);
+    } else if (kIsFp8 && i < heads && isCached) {
+      const View<uint8_t, 4>& cache = p.codes[kind - kKey];
+      const Fp8Scale scale(largest);
+      storeCodes(cache.at(page, offset, firstHead + i, column), cache.strides[3], p.hasAlignedCaches, x, scale);
+      if (column == 0) *p.scales[kind - kKey].at(page, offset, firstHead + i) = scale.stored();
     } else if (i < heads && isCached) {
       const View<uint16_t, 4>& cache = p.caches[kind - kKey];
       uint16_t* first = cache.at(page, offset, firstHead + i, column);
@@ -104,6 +136,7 @@ template <class T, int kHeads>
 void addKernels(const std::string& name) {
   addKernel(name, ropeAppend<T, kHeads, false>, {kThreads});
   addKernel(name + ".gain", ropeAppend<T, kHeads, true>, {kThreads});
+  addKernel(name + ".fp8", ropeAppend<T, kHeads, true, true>, {kThreads});
 }
 
 WARPFUSE_KERNELS() {

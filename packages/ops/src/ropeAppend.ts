@@ -3,10 +3,13 @@ import {
   ceilDiv,
   divisor,
   expectDims,
+  expectKvCaches,
   expectSameDType,
   finiteNumber,
   type HostTensor,
+  itemBytes,
   shapeError,
+  writeFp8Rows,
 } from "@warpfuse/core/kit";
 import { FLOAT, HALF, type HalfDType } from "./floats.ts";
 import { expectBelow, expectDistinct, INDEX } from "./indices.ts";
@@ -31,9 +34,13 @@ export interface RopeAppendInputs<D extends HalfDType = HalfDType> {
   /** `[T]`: `page * pageSize + offset`. A row outside the cache is not written. */
   readonly cacheRows: Tensor<"int32">;
   /** `[pages, pageSize, Hkv, D]`, updated in place. */
-  readonly kCache: Tensor<D>;
+  readonly kCache: Tensor<D | "float8_e4m3fn">;
   /** `[pages, pageSize, Hkv, D]`, updated in place. */
-  readonly vCache: Tensor<D>;
+  readonly vCache: Tensor<D | "float8_e4m3fn">;
+  /** `[pages, pageSize, Hkv]`, with FP8 caches. Each head that is appended gets its largest magnitude over 448. */
+  readonly kScale?: Tensor<"float32"> | undefined;
+  /** The same for `vCache`. */
+  readonly vScale?: Tensor<"float32"> | undefined;
 }
 
 export interface RopeAppendOptions extends OffsetNormOptions {
@@ -46,10 +53,9 @@ export interface RopeAppend extends OpMembers<RopeAppendInputs, CommonOptions<Te
 }
 
 const [HEAD_SIZES, THREADS, THREADS_PER_SM] = [[64, 128, 256], 128, 1024];
-const [NORM, CACHE] = [
-  { ...FLOAT, optional: true },
-  { ...HALF, mutable: true },
-] as const;
+const NORM = { ...FLOAT, optional: true } as const;
+const CACHE = { dtypes: [...HALF.dtypes, "float8_e4m3fn"], mutable: true } as const;
+const SCALE = { dtypes: ["float32"], mutable: true, optional: true } as const;
 
 /** Turns column i of each head with column i + R / 2, in place. */
 function turn(heads: Float64Array, size: number, angles: Float64Array, gain: number): Float64Array {
@@ -69,14 +75,14 @@ export const ropeAppend: RopeAppend = defineOp({
   name: "ropeAppend",
   inputs: {
     ...{ q: HALF, k: HALF, v: HALF, qNorm: NORM, kNorm: NORM, frequencies: { dtypes: ["float32"] } },
-    ...{ positions: INDEX, cacheRows: INDEX, kCache: CACHE, vCache: CACHE },
+    ...{ positions: INDEX, cacheRows: INDEX, kCache: CACHE, vCache: CACHE, kScale: SCALE, vScale: SCALE },
   },
   options: { ...offsetNormRules, gain: finiteNumber<number>(1) },
   knobs: {},
   kernels,
 
-  check({ q, k, v, qNorm, kNorm, frequencies, positions, cacheRows, kCache, vCache }) {
-    expectSameDType({ q, k, v, kCache, vCache });
+  check({ q, k, v, qNorm, kNorm, frequencies, positions, cacheRows, kCache, vCache, kScale, vScale }) {
+    expectSameDType({ q, k, v });
     expectDims("q", q, ["T", "Hq", "D"]);
     const [tokens, heads, size] = q.shape;
     if (heads === 0) throw shapeError("q must have at least one head");
@@ -86,7 +92,7 @@ export const ropeAppend: RopeAppend = defineOp({
     for (const [name, it] of Object.entries({ qNorm, kNorm })) expectDims(name, it, [size]);
     for (const [name, it] of Object.entries({ positions, cacheRows })) expectDims(name, it, [tokens]);
     expectDims("kCache", kCache, ["pages", "pageSize", k.shape[1], size]);
-    expectDims("vCache", vCache, kCache.shape);
+    expectKvCaches({ q, kCache, vCache, kScale, vScale });
     expectDims("frequencies", frequencies, ["R / 2"]);
     const [pairs] = frequencies.shape;
     if (pairs % 8 !== 0 || 2 * pairs > size) {
@@ -103,7 +109,7 @@ export const ropeAppend: RopeAppend = defineOp({
   findFault: ({ cacheRows, kCache: { shape } }) => expectBelow("cacheRows", cacheRows.read(), shape[0] * shape[1]),
 
   plan({ inputs, results, options }, planner) {
-    const { positions, cacheRows, kCache, vCache } = inputs;
+    const { positions, cacheRows, kCache, vCache, kScale, vScale } = inputs;
     const [[tokens, queryHeads, size], [pages, pageSize, keyHeads]] = [inputs.q.shape, kCache.shape];
     const [q, k, v, qNorm, kNorm, frequencies, out] = [
       ...[inputs.q, inputs.k, inputs.v, inputs.qNorm, inputs.kNorm, inputs.frequencies, results.out],
@@ -111,11 +117,18 @@ export const ropeAppend: RopeAppend = defineOp({
     const isFew = (tokens * (queryHeads + 2 * keyHeads) * size) / 8 <= THREADS_PER_SM * planner.target.smCount;
     const heads = isFew ? 1 : 4;
     const teams = ceilDiv(queryHeads, heads) + 2 * ceilDiv(keyHeads, heads);
+    const caches = [kCache, vCache];
+    const targets = kScale
+      ? { caches: [null, null], codes: caches, scales: [kScale, vScale ?? null] }
+      : { caches, codes: [null, null], scales: [null, null] };
+    const hasAlignedCaches = caches.every((it) => it.hasAlignedRows(8 * itemBytes(it.dtype)));
+    const form = kScale ? ".fp8" : options.gain === 1 ? "" : ".gain";
     const params = {
-      ...{ sources: [q, k, v], norms: [qNorm, kNorm, null], caches: [kCache, vCache], out },
+      ...{ sources: [q, k, v], norms: [qNorm, kNorm, null], ...targets, out },
       ...{ frequencies, positions, cacheRows, teams: divisor(teams), pageSize: divisor(pageSize) },
       ...{ cacheSize: pages * pageSize, tokens, queryHeads, keyHeads, size, pairs: inputs.frequencies.shape[0] },
-      ...{ hasAlignedCaches: kCache.hasAlignedRows() && vCache.hasAlignedRows(), ...options },
+      hasAlignedCaches,
+      ...options,
       pastEnd: planner.faultFlag("cacheRows must be below the number of the caches' rows"),
     };
     const grid = [ceilDiv((tokens * teams * size) / 8, THREADS)] as const;
@@ -123,11 +136,15 @@ export const ropeAppend: RopeAppend = defineOp({
       name: "heads",
       reason: isFew ? "few tokens, so each head has its own lanes" : "four heads share their angles and weights",
       config: {},
-      launches: [{ kernel: `ropeAppend.${kCache.dtype}.${heads}${options.gain === 1 ? "" : ".gain"}`, grid, params }],
+      launches: [{ kernel: `ropeAppend.${inputs.q.dtype}.${heads}${form}`, grid, params }],
     };
   },
 
-  reference({ inputs: { q, k, v, qNorm, kNorm, kCache, vCache, ...inputs }, results: { out }, options }) {
+  reference({
+    inputs: { q, k, v, qNorm, kNorm, kCache, vCache, kScale, vScale, ...inputs },
+    results: { out },
+    options,
+  }) {
     const [pages, pageSize, , size] = kCache.shape;
     const [frequencies, positions] = [inputs.frequencies.read(), inputs.positions.read()];
     for (const [token, row] of inputs.cacheRows.read().entries()) {
@@ -145,8 +162,13 @@ export const ropeAppend: RopeAppend = defineOp({
       if (row < 0 || row >= pages * pageSize) continue;
       const rowOf = (cache: HostTensor): HostTensor =>
         cache.select(0, Math.floor(row / pageSize)).select(0, row % pageSize);
-      rowOf(kCache).write(turned(k, kNorm));
-      rowOf(vCache).writeBytes(v.select(0, token).readBytes());
+      if (kScale && vScale) {
+        writeFp8Rows(turned(k, kNorm), { data: rowOf(kCache), scale: rowOf(kScale) });
+        writeFp8Rows(v.select(0, token).read(), { data: rowOf(vCache), scale: rowOf(vScale) });
+      } else {
+        rowOf(kCache).write(turned(k, kNorm));
+        rowOf(vCache).writeBytes(v.select(0, token).readBytes());
+      }
     }
   },
 });

@@ -1,7 +1,7 @@
 import type { CommonOptions, Knobs, OpMembers, Results, Tensor } from "@warpfuse/core";
 import {
   expectDims,
-  expectSameDType,
+  expectKvCaches,
   finiteNumber,
   type InputRules,
   type Inputs,
@@ -18,8 +18,12 @@ export interface PagedAttentionInputs<D extends AttentionDType = AttentionDType>
   /** `[T, Hq, D]`, packed by `cuSeqlensQ`. D is 64, 128 or 256. Query head h reads head `floor(h / (Hq / Hkv))`. */
   readonly q: Tensor<D>;
   /** `[pages, pageSize, Hkv, D]`. The page size is a power of two from 16. */
-  readonly kCache: Tensor<D>;
-  readonly vCache: Tensor<D>;
+  readonly kCache: Tensor<D | "float8_e4m3fn">;
+  readonly vCache: Tensor<D | "float8_e4m3fn">;
+  /** `[pages, pageSize, Hkv]`, with FP8 caches. A key is its codes times its scale, rounded to the dtype of `q`. */
+  readonly kScale?: Tensor<"float32"> | undefined;
+  /** The same for the values. */
+  readonly vScale?: Tensor<"float32"> | undefined;
   /** `[B, most pages]`: each sequence's pages, in order. */
   readonly pageTable: Indices;
   /** `[B]`: each sequence's keys, those of its new tokens included. */
@@ -61,12 +65,16 @@ const HEAD_SIZES = [64, 128, 256];
 const MOST_COUNT = 2 ** 30;
 
 const ACTIVATION = { dtypes: ["bfloat16", "float16"] } as const;
+const CACHE = { dtypes: ["bfloat16", "float16", "float8_e4m3fn"] } as const;
+const SCALE = { dtypes: ["float32"], optional: true } as const;
 const INDEX = { dtypes: ["int32", "int64"] } as const;
 
 export const rules = {
   q: ACTIVATION,
-  kCache: ACTIVATION,
-  vCache: ACTIVATION,
+  kCache: CACHE,
+  vCache: CACHE,
+  kScale: SCALE,
+  vScale: SCALE,
   pageTable: INDEX,
   seqlensKv: INDEX,
   cuSeqlensQ: INDEX,
@@ -94,13 +102,12 @@ export const knobs = {
 } as const satisfies Knobs;
 
 export function check(inputs: Inputs<typeof rules, TensorSpec>): Record<string, TensorSpec> {
-  const { q, kCache, vCache, pageTable, seqlensKv, cuSeqlensQ } = inputs;
-  expectSameDType({ q, kCache, vCache });
+  const { q, kCache, pageTable, seqlensKv, cuSeqlensQ } = inputs;
   expectDims("q", q, ["T", "Hq", "D"]);
   const [tokens, heads, size] = q.shape;
   if (!HEAD_SIZES.includes(size)) throw shapeError(`the head size must be 64, 128 or 256, but q's is ${size}`);
   expectDims("kCache", kCache, ["pages", "pageSize", "Hkv", size]);
-  expectDims("vCache", vCache, kCache.shape);
+  expectKvCaches(inputs);
   const [pages, pageSize, keyHeads] = kCache.shape;
   if (pageSize < RUN_KEYS || !Number.isInteger(Math.log2(pageSize))) {
     throw shapeError(`the page size must be a power of two from ${RUN_KEYS}, but kCache's is ${pageSize}`);

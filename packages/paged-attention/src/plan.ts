@@ -47,6 +47,15 @@ function cacheMap(cache: Operand, planner: Planner): Params {
   };
 }
 
+/** Fills the `k` and `v` of a kernel's parameters. */
+function cachesOf({ inputs: { kCache, vCache, kScale, vScale } }: AttentionCall, planner: Planner): Params {
+  function cacheOf(cache: Operand, scales: Operand | undefined): Params | Operand {
+    if (scales) return { codes: planner.alignedRows(cache), scales };
+    return planner.isHopper ? cacheMap(cache, planner) : planner.alignedRows(cache);
+  }
+  return { k: cacheOf(kCache, kScale), v: cacheOf(vCache, vScale) };
+}
+
 function batchOf({ inputs: { q, kCache, pageTable, seqlensKv, cuSeqlensQ } }: AttentionCall) {
   const [[tokens, heads], [pages, pageSize, keyHeads], [count, mostPages]] = [q.shape, kCache.shape, pageTable.shape];
   return {
@@ -67,25 +76,27 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
   const { isHopper } = planner;
   const batch = batchOf(call);
   const [size, rows] = [inputs.q.shape[2], batch.tokens * batch.group];
-  const blocks = planner.target.smCount * (isHopper ? 1 : 256 / size);
+  const isFp8 = inputs.kScale !== undefined;
+  const usesTma = isHopper && !isFp8;
+  // With room for FP8 codes, four portable blocks of the narrowest heads would pass an SM's 100 KiB.
+  const blocks = planner.target.smCount * (isHopper ? 1 : Math.min(256 / size, isFp8 ? 3 : 4));
   // Whole tiles that fill half of the card are as fast as split ones, whose kernel has half the rows.
   const fillingRows = ceilDiv(blocks * (isHopper ? 128 : FEW_ROWS), 2 * batch.keyHeads);
   const [liked, reason] = chooseProgram(rows, batch.count, fillingRows);
   // Sharing K and V saves power, and so gains 4% under sustained load (H100; `warpfuse bench pagedAttention`).
   const { program = liked, cluster = 2, early = 2 } = config;
 
-  const [k, v] = [inputs.kCache, inputs.vCache].map((it) =>
-    isHopper ? cacheMap(it, planner) : planner.alignedRows(it),
-  );
+  const caches = cachesOf(call, planner);
   const [q, out] = [inputs.q, results.out].map((it) => planner.alignedRows(it));
   const scale = Math.max((options.scale ?? size ** -0.5) * Math.LOG2E, 2 ** -126);
   const whole = { out, lse: results.lse, partials: null, partialLse: null, slotRows: 0, slotQuads: 0 };
   const attention = (form: ProgramName, sharing: Params & { clusterSize: number }, written: Params): Launch => ({
-    kernel: `${isHopper ? "hopper" : "portable"}.${form}.${q.dtype}.${size}`,
+    kernel: `${isHopper ? "hopper" : "portable"}.${form}.${q.dtype}.${size}${isFp8 ? ".fp8" : ""}`,
     grid: [blocks - (blocks % sharing.clusterSize)],
     clusterSize: sharing.clusterSize,
     params: {
-      ...{ k, v, ...(isHopper && { earlyTiles: early }) },
+      ...caches,
+      ...(usesTma && { earlyTiles: early }),
       problem: {
         ...{ batch, q, scale, results: written },
         sharing: { fillingRows, fewRows: FEW_ROWS, fewKeys: FEW_KEYS, ...sharing },
@@ -94,7 +105,7 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
   });
 
   function manyRows(): Launch[] {
-    const sharing = { takes: program === "mixed" ? PROMPTS : ALL, clusterSize: isHopper ? cluster : 1, splits: null };
+    const sharing = { takes: program === "mixed" ? PROMPTS : ALL, clusterSize: usesTma ? cluster : 1, splits: null };
     return [attention("many-rows", sharing, whole)];
   }
 
@@ -122,7 +133,7 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
   return {
     name: program,
     reason: program === liked ? reason : "it was asked for",
-    config: { program, ...(isHopper && hasMany && { cluster }), ...(isHopper && hasFew && { early }) },
+    config: { program, ...(usesTma && hasMany && { cluster }), ...(usesTma && hasFew && { early }) },
     launches: [...(hasMany ? manyRows() : []), ...(hasFew ? fewRows() : [])],
   };
 }

@@ -1,15 +1,25 @@
-import type { Call, HostTensor } from "@warpfuse/core/kit";
-import type { Options, rules } from "./contract.ts";
+import { type Call, type HostTensor, MINIFLOATS } from "@warpfuse/core/kit";
+import type { AttentionDType, Options, rules } from "./contract.ts";
 import { type Sequence, sequencesOf } from "./sequences.ts";
+import { widenPage } from "./widenPage.ts";
 
 /** `[keys, Hkv, D]`. A page outside the cache reads as zeros. */
-function gather(cache: HostTensor, { pages, keys }: Sequence): Float64Array {
+function gather(
+  cache: HostTensor,
+  scales: HostTensor | undefined,
+  dtype: AttentionDType,
+  { pages, keys }: Sequence,
+): Float64Array {
   const [, pageSize, heads, size] = cache.shape;
   const rows = new Float64Array(keys * heads * size);
   for (const [i, page] of pages.entries()) {
     if (page === undefined) continue;
-    const used = cache.select(0, page).narrow(0, 0, Math.min(pageSize, keys - i * pageSize));
-    rows.set(used.read(), i * pageSize * heads * size);
+    const used = (it: HostTensor): HostTensor =>
+      it.select(0, page).narrow(0, 0, Math.min(pageSize, keys - i * pageSize));
+    const values = scales
+      ? Float64Array.from(widenPage(used(cache), used(scales), dtype), (bits) => MINIFLOATS[dtype].values[bits])
+      : used(cache).read();
+    rows.set(values, i * pageSize * heads * size);
   }
   return rows;
 }
@@ -18,10 +28,12 @@ export function reference({ inputs, results, options }: Call<typeof rules, Optio
   const [[allTokens, heads, size], [, , keyHeads]] = [inputs.q.shape, inputs.kCache.shape];
   const { scale = size ** -0.5 } = options;
   const q = inputs.q.read();
+  const dtype = inputs.q.dtype as AttentionDType;
   const [out, lse] = [new Float64Array(q.length), new Float64Array(heads * allTokens).fill(-Infinity)];
 
   for (const sequence of sequencesOf(inputs, (name) => inputs[name].read())) {
-    const [k, v] = [gather(inputs.kCache, sequence), gather(inputs.vCache, sequence)];
+    const k = gather(inputs.kCache, inputs.kScale, dtype, sequence);
+    const v = gather(inputs.vCache, inputs.vScale, dtype, sequence);
     const { firstToken, tokens, keys } = sequence;
     for (let token = Math.max(tokens - keys, 0); token < tokens; token++) {
       for (let head = 0; head < heads; head++) {

@@ -1,45 +1,50 @@
 // Attention on the CPU as two vectorised GEMMs for each key head, with a softmax between them.
 import type { DType } from "@warpfuse/core";
-import { type Call, type HostTensor, itemBytes, product } from "@warpfuse/core/kit";
+import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
 import { type CodedMatrix, simdGemm } from "#gemm-kit";
-import type { Options, rules } from "./contract.ts";
+import type { AttentionDType, Options, rules } from "./contract.ts";
 import { type Sequence, sequencesOf } from "./sequences.ts";
+import { widenPage } from "./widenPage.ts";
 
 /** The tokens whose scores are held at once. A band is multiplied only by the keys that its last token sees. */
 const BAND_TOKENS = 64;
 
-/** A sequence's keys or values as they are stored, `[keys, Hkv, D]`. A page outside the cache reads as zeros. */
+/** A sequence's keys or values in 16 bits, `[keys, Hkv, D]`. A page outside the cache reads as zeros. */
 class CachedRows {
   readonly #cache: HostTensor;
-  readonly #bytes: Uint8Array<ArrayBuffer>;
+  readonly #dtype: AttentionDType;
+  readonly #bits: Uint16Array<ArrayBuffer>;
 
-  constructor(cache: HostTensor, { pages }: Sequence) {
-    const pageBytes = product(cache.shape.slice(1)) * itemBytes(cache.dtype);
+  constructor(cache: HostTensor, scales: HostTensor | undefined, dtype: AttentionDType, { pages }: Sequence) {
+    const pageItems = product(cache.shape.slice(1));
     this.#cache = cache;
-    this.#bytes = new Uint8Array(pages.length * pageBytes);
+    this.#dtype = dtype;
+    this.#bits = new Uint16Array(pages.length * pageItems);
     for (const [i, page] of pages.entries()) {
-      if (page !== undefined) this.#bytes.set(cache.select(0, page).viewBytes(), i * pageBytes);
+      if (page === undefined) continue;
+      const stored = cache.select(0, page);
+      if (scales) this.#bits.set(widenPage(stored, scales.select(0, page), dtype), i * pageItems);
+      else new Uint8Array(this.#bits.buffer).set(stored.viewBytes(), 2 * i * pageItems);
     }
   }
 
   /** One head's first `keys` rows, `[keys, D]`. */
   rows(head: number, keys: number): CodedMatrix {
     const [, , heads, size] = this.#cache.shape;
-    const words = (size * itemBytes(this.#cache.dtype)) / 4;
-    const source = new Int32Array(this.#bytes.buffer);
+    const words = size / 2;
+    const source = new Int32Array(this.#bits.buffer);
     const target = new Int32Array(keys * words);
     for (let key = 0, to = 0; key < keys; key++) {
       for (let i = 0, from = (key * heads + head) * words; i < words; i++) target[to++] = source[from + i];
     }
-    return matrixOf(this.#cache.dtype, target, keys, size);
+    return matrixOf(this.#dtype, target, keys, size);
   }
 
   /** The same as `[D, keys]`. */
   columns(head: number, keys: number): CodedMatrix {
     const [, , heads, size] = this.#cache.shape;
-    const Codes = itemBytes(this.#cache.dtype) === 2 ? Uint16Array : Uint8Array;
-    const source = new Codes(this.#bytes.buffer);
-    const target = new Codes(size * keys);
+    const source = this.#bits;
+    const target = new Uint16Array(size * keys);
     const stride = heads * size;
     // Four columns at a time, since each row that is visited costs a cache line.
     for (let column = 0; column < size; column += 4) {
@@ -50,7 +55,7 @@ class CachedRows {
         target[to + 3 * keys] = source[from + 3];
       }
     }
-    return matrixOf(this.#cache.dtype, target, size, keys);
+    return matrixOf(this.#dtype, target, size, keys);
   }
 }
 
@@ -77,14 +82,15 @@ export function vectorised({ inputs, results, options }: Call<typeof rules, Opti
   const [allTokens, heads, size] = inputs.q.shape;
   const keyHeads = inputs.kCache.shape[2];
   const group = heads / keyHeads;
+  const dtype = inputs.q.dtype as AttentionDType;
   const { scale = size ** -0.5 } = options;
   const out = new Float32Array(allTokens * heads * size);
   const lse = new Float64Array(heads * allTokens).fill(-Infinity);
 
   for (const sequence of sequencesOf(inputs, (name) => inputs[name].read())) {
     const { firstToken, tokens, keys } = sequence;
-    const k = new CachedRows(inputs.kCache, sequence);
-    const v = new CachedRows(inputs.vCache, sequence);
+    const k = new CachedRows(inputs.kCache, inputs.kScale, dtype, sequence);
+    const v = new CachedRows(inputs.vCache, inputs.vScale, dtype, sequence);
     for (let keyHead = 0; keyHead < keyHeads; keyHead++) {
       for (let first = Math.max(tokens - keys, 0); first < tokens; first += BAND_TOKENS) {
         const count = Math.min(BAND_TOKENS, tokens - first);

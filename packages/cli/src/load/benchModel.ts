@@ -61,13 +61,20 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
     output = 1024,
     schema = false,
     quantize,
+    kvCache,
+    state,
     drafts,
     maxContext,
     device,
   } = flags;
-  const given = Object.entries({ quantize, drafts, "max-context": maxContext, device }).filter(
-    ([, it]) => it !== undefined,
-  );
+  const given = Object.entries({
+    quantize,
+    "kv-cache": kvCache,
+    state,
+    drafts,
+    "max-context": maxContext,
+    device,
+  }).filter(([, it]) => it !== undefined);
   if (isUrl(what) && given.length > 0) throw new UsageError(`--${given[0][0]} is for a model that bench loads itself`);
   using own = isUrl(what)
     ? undefined

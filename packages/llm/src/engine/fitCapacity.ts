@@ -1,10 +1,10 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { ceilDiv, showBytes } from "@warpfuse/core/kit";
 import type { Room } from "@warpfuse/layers";
-import { type CacheSizes, cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
+import { type CacheFormats, type CacheSizes, cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 
-export interface CapacityOptions {
+export interface CapacityOptions extends CacheFormats {
   /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
   readonly maxContext?: number;
   /** The most requests that run at once, if their states fit. Others wait. Default: 64, and 16 on the CPU. */
@@ -70,7 +70,8 @@ export function fitCapacity(
   const rows = room.kind === "cpu" ? CPU_ROWS : gpuRows;
   const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * maxRequests * (drafts + 1));
   const fixed = weightBytes + activationBytes(config, rows.alone) + logitBytes;
-  const { page, slot: states } = cacheBytes(config, drafts);
+  const formats = { kvCache: options.kvCache, state: options.state };
+  const { page, slot: states } = cacheBytes(config, drafts, formats);
   // A slot also has a token count and a logit bias for each token.
   const slot = states + 8 * config.vocabulary;
   const place = `${room.name} has room for ${showBytes(room.bytes)}`;
@@ -100,5 +101,5 @@ export function fitCapacity(
   const enough = Math.max(pagesFor(maxContext), slots * pagesFor(Math.min(USUAL_TOKENS, maxContext)));
   const pages = options.cacheBytes === undefined ? Math.min(fitting, enough) : fitting;
   const requests = Math.min(maxRequests, slots);
-  return { maxContext, requests, pages, slots, drafts, rows, isRecurrent, hasPrefixCache: prefixCache };
+  return { maxContext, requests, pages, slots, drafts, rows, isRecurrent, hasPrefixCache: prefixCache, ...formats };
 }

@@ -49,14 +49,14 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
 /** Puts a model on a device. Whatever can be refused is refused before a weight is read; a failure frees everything. */
 export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
   const { device, quantize, rotate, communicator, draftsInFloat, onProgress, signal } = options;
-  const { maxContext, maxRequests, cacheBytes, prefixCache } = options;
+  const { maxContext, maxRequests, cacheBytes, prefixCache, kvCache = "bfloat16", state = "float32" } = options;
   const ranks = communicator && communicator.size > 1 ? communicator : undefined;
   const shard = shardOf(whole, ranks);
   const drafts = draftsFor(whole, source, options.drafts);
   const config = shardedConfig(whole, shard);
   const table = weightTable(whole, { names: [...source.headers.keys()], hasDrafts: drafts > 0, shard });
   const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
-  const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache };
+  const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache, kvCache, state };
   const room = ranks ? await sharedRoom(ranks, { whole, sizes, quantize, rotate }) : roomOn(device);
   const draftHeadBytes = drafts > 0 ? shard.tokens[1] * config.width : 0;
   const capacity = fitCapacity(config, loadedBytes(table, quantize, stored) + draftHeadBytes, room, sizes);

@@ -12,10 +12,22 @@ export const PAGE_SIZE = 64;
  */
 const LOG_STEPS = 2;
 
-/** One attention layer's keys and values, each `[pages, PAGE_SIZE, kvHeads, headSize]`. */
+const KV_DTYPES = { bfloat16: "bfloat16", fp8: "float8_e4m3fn" } as const;
+type KvDType = (typeof KV_DTYPES)[keyof typeof KV_DTYPES];
+
+export interface CacheFormats {
+  /** `"fp8"` halves the keys and values: E4M3, with a scale for each head of each token. Default: `"bfloat16"`. */
+  readonly kvCache?: "bfloat16" | "fp8";
+  /** `"bfloat16"` halves the recurrent states, where the model has any. Default: `"float32"`. */
+  readonly state?: "float32" | "bfloat16";
+}
+
+/** One attention layer's keys and values, each `[pages, PAGE_SIZE, kvHeads, headSize]`. In FP8 each row has a scale. */
 export interface KvPages {
-  readonly kCache: Tensor<"bfloat16">;
-  readonly vCache: Tensor<"bfloat16">;
+  readonly kCache: Tensor<KvDType>;
+  readonly vCache: Tensor<KvDType>;
+  readonly kScale?: Tensor<"float32">;
+  readonly vScale?: Tensor<"float32">;
 }
 
 /** One Gated DeltaNet layer's convolution windows, recurrent states and draft logs, by slot. */
@@ -31,7 +43,7 @@ export interface Snapshot {
   readonly accepted: number;
 }
 
-export interface CacheSizes {
+export interface CacheSizes extends CacheFormats {
   readonly pages: number;
   readonly slots: number;
   readonly drafts: number;
@@ -44,17 +56,21 @@ function layerCounts({ layers }: DecoderConfig, drafts: number): { attending: nu
 }
 
 /** What a cache takes over all layers, for each page and for each slot. */
-export function cacheBytes(config: DecoderConfig, drafts: number): { page: number; slot: number } {
+export function cacheBytes(
+  config: DecoderConfig,
+  drafts: number,
+  { kvCache = "bfloat16", state = "float32" }: CacheFormats = {},
+): { page: number; slot: number } {
   const { attention, deltaNet } = config;
   const { attending, recurrent } = layerCounts(config, drafts);
   const { heads, keySize, valueSize, channels, taps } = deltaNet;
   const stateShape = [1, heads, keySize, valueSize];
   const log = product(draftLogShape(stateShape, drafts + 1, LOG_STEPS));
   const convWindow = channels * (taps - 1 + drafts);
-  const keysAndValues = 2 * PAGE_SIZE * attention.kvHeads * attention.headSize;
+  const row = attention.headSize * itemBytes(KV_DTYPES[kvCache]) + (kvCache === "fp8" ? itemBytes("float32") : 0);
   return {
-    page: attending * keysAndValues * itemBytes("bfloat16"),
-    slot: recurrent * (product(stateShape) + log + convWindow) * itemBytes("float32"),
+    page: attending * 2 * PAGE_SIZE * attention.kvHeads * row,
+    slot: recurrent * (product(stateShape) * itemBytes(state) + (log + convWindow) * itemBytes("float32")),
   };
 }
 
@@ -65,24 +81,36 @@ export function cacheBytes(config: DecoderConfig, drafts: number): { page: numbe
 export class Cache implements Disposable {
   readonly layers: readonly (KvPages | States)[];
   readonly draftPages: KvPages | undefined;
-  readonly #pages: Tensor<"bfloat16">;
+  /** The keys and values, and their scales if they have any. Pages run along the second axis. */
+  readonly #paged: readonly Tensor[];
   readonly #pool: GdnPool | undefined;
 
-  constructor(device: Device, config: DecoderConfig, { pages, slots, drafts }: CacheSizes) {
+  constructor(device: Device, config: DecoderConfig, cacheSizes: CacheSizes) {
+    const { pages, slots, drafts, kvCache = "bfloat16", state: stateDtype } = cacheSizes;
     const { attention, deltaNet } = config;
+    const { kvHeads, headSize } = attention;
     const { attending, recurrent } = layerCounts(config, drafts);
     const { heads, channels } = deltaNet;
     // Attention reads no row that was not written, so pages are left as they come.
-    using all = device.empty([2 * attending, pages, PAGE_SIZE, attention.kvHeads, attention.headSize], "bfloat16");
+    using all = device.empty([2 * attending, pages, PAGE_SIZE, kvHeads, headSize], KV_DTYPES[kvCache]);
+    // A head's scales lie together, as attention reads them.
+    using scales =
+      kvCache === "fp8"
+        ? scope(() => device.empty([2 * attending, pages, kvHeads, PAGE_SIZE], "float32").permute(0, 1, 3, 2))
+        : undefined;
     const sizes = { ...deltaNet, slots, heads: recurrent * heads, channels: recurrent * channels };
     const pool =
       recurrent > 0
-        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: LOG_STEPS })
+        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: LOG_STEPS, stateDtype })
         : undefined;
     this.#pool = pool;
-    this.#pages = retain(all);
+    this.#paged = scales ? [retain(all), retain(scales)] : [retain(all)];
 
-    const kvPages = (i: number): KvPages => ({ kCache: all.select(0, 2 * i), vCache: all.select(0, 2 * i + 1) });
+    const kvPages = (i: number): KvPages => ({
+      kCache: all.select(0, 2 * i),
+      vCache: all.select(0, 2 * i + 1),
+      ...(scales && { kScale: scales.select(0, 2 * i), vScale: scales.select(0, 2 * i + 1) }),
+    });
     function states(i: number): States {
       const { conv, state, log } = pool as unknown as States;
       return {
@@ -120,11 +148,12 @@ export class Cache implements Disposable {
   }
 
   copyPage(from: number, to: number): void {
-    if (from !== to) scope(() => void this.#pages.select(1, to).copyFrom(this.#pages.select(1, from)));
+    if (from === to) return;
+    for (const it of this.#paged) scope(() => void it.select(1, to).copyFrom(it.select(1, from)));
   }
 
   [Symbol.dispose](): void {
     const views = [...this.layers, this.draftPages ?? {}].flatMap((it) => Object.values<Tensor>({ ...it }));
-    for (const it of [...views, this.#pages, this.#pool]) it?.dispose();
+    for (const it of [...views, ...this.#paged, this.#pool]) it?.dispose();
   }
 }
