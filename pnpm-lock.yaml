@@ -183,6 +183,9 @@ importers:
       '@warpfuse/swiglu-mxfp8':
         specifier: workspace:^
         version: link:../swiglu-mxfp8
+      '@warpfuse/w4a16-gemm':
+        specifier: workspace:^
+        version: link:../w4a16-gemm
 
   packages/core: {}
 

@@ -17,6 +17,7 @@ PACKAGES = {
     "sdpa-d192": ("sdpa", "mergeAttention"),
     "paged-attention": ("pagedAttention",),
     "float-gemm": ("quantizeFp8", "floatGemm"),
+    "w4a16-gemm": ("quantizeW4", "w4a16Gemm"),
 }
 ONE_ROUNDING = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
 ATTENTION = {torch.bfloat16: 6e-3, torch.float16: 1e-3, torch.float8_e4m3fn: 8e-2}
@@ -40,6 +41,12 @@ def product_error(inputs: dict[str, Tensor], options: Mapping[str, object]) -> f
     return sums + ONE_ROUNDING[getattr(torch, str(options.get("outDtype", "bfloat16")))]
 
 
+def four_bit_error(inputs: dict[str, Tensor], options: Mapping[str, object]) -> float:
+    """w4a16Gemm's. A GPU rounds scales and weights to `a`'s dtype, and an activation can double that."""
+    linear = 6e-3 if inputs["a"].dtype == torch.bfloat16 else 1e-3
+    return linear if options.get("activation", "none") == "none" else 2 * linear
+
+
 def rule_for(
     op: str, result: str, want: Tensor, inputs: dict[str, Tensor], options: dict[str, object]
 ) -> dict[str, float]:
@@ -53,6 +60,8 @@ def rule_for(
         )
     if op == "floatGemm":
         return {"rowError": product_error(inputs, options)}
+    if op == "w4a16Gemm":
+        return {"rowError": four_bit_error(inputs, options)}
     if op == "mergeAttention":
         return rounded_to(inputs["out"].dtype) if result == "out" else {"absError": 1e-5}
     if op in (
@@ -70,7 +79,7 @@ def rule_for(
 
 def narrowed_results(op: str, inputs: dict[str, Tensor], options: dict[str, object]) -> dict[str, str]:
     """The dtype of `out`, where the oracle keeps it wider than the product returns it."""
-    if op == "floatGemm":
+    if op in ("floatGemm", "w4a16Gemm"):
         return {"out": str(options.get("outDtype", "bfloat16"))}
     if package_of(op) not in ("gdn-verify", "sdpa-d192", "paged-attention"):
         return {}

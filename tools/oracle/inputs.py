@@ -110,3 +110,15 @@ def paged(
         "seqlensKv": ints([keys for _, keys in lengths]),
         "cuSeqlensQ": tokens,
     }
+
+
+def four_bit_operands(form: str, m: int, n: int, k: int, group: int, dtype: torch.dtype = BF16) -> dict[str, Tensor]:
+    """Products are of size 1 or so. `form` is "symmetric", "zeros" (with FP16 scales), "nvfp4" or "mxfp4"."""
+    sizes = torch.rand(n, -(-k // group)) + 0.5
+    inputs = {"a": randn(m, k, dtype=dtype), "weight": torch.randint(256, (n, k // 2), dtype=torch.uint8)}
+    step = 0.25 / k**0.5
+    if form == "nvfp4":
+        return {**inputs, "scales": (sizes * 200).to(torch.float8_e4m3fn), "rowScale": torch.full((n,), step / 200)}
+    if form == "zeros":
+        return {**inputs, "scales": (sizes * step).half(), "zeros": torch.randint(16, sizes.shape, dtype=torch.uint8)}
+    return {**inputs, "scales": (sizes * step).to(torch.float8_e8m0fnu if form == "mxfp4" else BF16)}

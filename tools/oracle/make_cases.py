@@ -14,6 +14,7 @@ from inputs import (
     block_scaled,
     every_encoding,
     float_operands,
+    four_bit_operands,
     gdn,
     gemm,
     ints,
@@ -426,7 +427,32 @@ def float_gemm() -> None:
     case("quantize-blocks", "a bad value spoils only its own block", "quantizeFp8", {"x": x.to(BF16)}, block=128)
 
 
+def w4a16_gemm() -> None:
+    op = "w4a16Gemm"
+    symmetric = {**four_bit_operands("symmetric", 3, 38, 160, 128), "bias": randn(38)}
+    case("symmetric-swiglu", "the last group is short", op, symmetric, activation="swiglu")
+    ordered = {**four_bit_operands("zeros", 11, 24, 96, 32), "order": torch.randperm(96, dtype=torch.int32)}
+    case("zeros-order", "GPTQ's g_idx, and FP16 scales with BF16 activations", op, ordered, outDtype="float32")
+    case("nvfp4-gelu", "a global scale", op, four_bit_operands("nvfp4", 34, 17, 64, 16), activation="gelu")
+    gated = {**four_bit_operands("mxfp4", 2, 24, 96, 32, FP16), "gate": randn(24), "residual": randn(2, 24, dtype=FP16)}
+    case("mxfp4-residual", "FP16 activations", op, gated, outDtype="float16")
+
+    weight = block_scaled(7, 160).float()
+    weight[0, :64], weight[1, 5], weight[2, 150], weight[3] = -0.0, -torch.inf, torch.nan, 2.0**-120
+    weight[4] = torch.arange(160) % 17 - 8.0
+    case("quantize", "zeros, Inf, NaN, tiny values and equal extremes", "quantizeW4", {"weight": weight}, group=64)
+
+
 if __name__ == "__main__":
-    for write in (gelu_cat, gdn_verify, swiglu_mxfp8, int8_gemm_bias, sdpa_d192, paged_attention, float_gemm):
+    for write in (
+        gelu_cat,
+        gdn_verify,
+        swiglu_mxfp8,
+        int8_gemm_bias,
+        sdpa_d192,
+        paged_attention,
+        float_gemm,
+        w4a16_gemm,
+    ):
         torch.manual_seed(0)
         write()

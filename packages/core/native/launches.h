@@ -27,7 +27,9 @@ inline void encodeTensorMap(CUtensorMap& map, void* address, Napi::Object fields
   const auto box = numbers<cuuint32_t>(fields.Get("box"));
   const auto promotion =
       fields.Get("fetchesWide").ToBoolean() ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
-  const auto swizzle = box[0] * itemBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+  const auto swizzle = box[0] * itemBytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+                       : box[0] * itemBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                  : CU_TENSOR_MAP_SWIZZLE_128B;
   const std::vector<cuuint32_t> steps(sizes.size(), 1);
   check(cudaError_t(encode(&map, type, sizes.size(), address, sizes.data(), strides.data(), box.data(), steps.data(),
                            CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)));

@@ -15,6 +15,7 @@ export {
 export { type HopperConfig, hopperKnobs, type Tile } from "./hopperKnobs.ts";
 export { isStreamed, planStreamed } from "./planStreamed.ts";
 export { type HopperProgram, planTiles } from "./planTiles.ts";
+export { planTransposedTiles } from "./planTransposedTiles.ts";
 export {
   fewRowsLaunch,
   fewRowsWarps,

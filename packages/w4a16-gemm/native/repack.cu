@@ -1,4 +1,5 @@
 // Between a checkpoint's four-bit codes and the packed order, and the activations' columns into a weight's order.
+#include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/grid.cuh>
 #include <warpfuse/view.cuh>
 
@@ -31,6 +32,19 @@ struct StoredNibbles {
   }
 };
 
+struct ColumnOrder {
+  View<const int32_t, 1> columns;  // Null where they are in order.
+  FaultFlag isOutside;
+  WARPFUSE_FIELDS(columns, isOutside)
+
+  __device__ int operator()(int place, int depth) const {
+    if (!columns.data) return place;
+    const uint32_t column = *columns.at(place);
+    isOutside.raiseIf(column >= depth);
+    return column < depth ? column : 0;
+  }
+};
+
 struct ZeroPoints {
   StoredNibbles stored;
   View<uint8_t, 2> out;
@@ -46,7 +60,7 @@ struct RowScale {
 
 struct RepackParams {
   StoredNibbles codes;
-  View<const int32_t, 1> order;
+  ColumnOrder order;
   uint8_t* out;
   int64_t outRowBytes;
   int32_t rows, chunks;
@@ -55,10 +69,6 @@ struct RepackParams {
   RowScale rowScale;
   WARPFUSE_FIELDS(codes, order, out, outRowBytes, rows, chunks, packs, zeros, rowScale)
 };
-
-__device__ int clampedColumn(const View<const int32_t, 1>& order, int column, int depth) {
-  return order.data ? min(max(*order.at(column), 0), depth - 1) : column;
-}
 
 // A thread writes one chunk. Neighbouring threads read neighbouring words of the source.
 __global__ void __launch_bounds__(kThreads) repack(const __grid_constant__ RepackParams p) {
@@ -72,7 +82,7 @@ __global__ void __launch_bounds__(kThreads) repack(const __grid_constant__ Repac
 #pragma unroll
   for (int place = 0; place < kChunk; ++place) {
     const int column = kChunk * chunk + (p.packs ? place / 4 + place % 4 * 8 : place);
-    words[place / 8] |= p.codes(row, clampedColumn(p.order, column, kChunk * p.chunks)) << place % 8 * 4;
+    words[place / 8] |= p.codes(row, p.order(column, kChunk * p.chunks)) << place % 8 * 4;
   }
   reinterpret_cast<Chunk*>(p.out + row * p.outRowBytes)[chunk] = words;
 
@@ -84,7 +94,7 @@ __global__ void __launch_bounds__(kThreads) repack(const __grid_constant__ Repac
 
 struct ReorderParams {
   View<const uint16_t, 2> a;
-  View<const int32_t, 1> order;
+  ColumnOrder order;
   uint16_t* out;
   int32_t depth;
   WARPFUSE_FIELDS(a, order, out, depth)
@@ -94,7 +104,7 @@ __global__ void __launch_bounds__(kThreads) reorder(const __grid_constant__ Reor
   ptx::enterGrid();
   const int64_t row = blockIdx.x;
   const int column = blockIdx.y * kThreads + threadIdx.x;
-  if (column < p.depth) p.out[row * p.depth + column] = *p.a.at(row, clampedColumn(p.order, column, p.depth));
+  if (column < p.depth) p.out[row * p.depth + column] = *p.a.at(row, p.order(column, p.depth));
 }
 
 WARPFUSE_KERNELS() {

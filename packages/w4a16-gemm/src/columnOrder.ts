@@ -1,5 +1,14 @@
 import { type Tensor, WarpfuseError } from "@warpfuse/core";
-import { expectArguments, expectDims, expectInteger, expectTensor, type TensorSpec } from "@warpfuse/core/kit";
+import {
+  expectArguments,
+  expectDims,
+  expectInteger,
+  expectTensor,
+  type HostTensor,
+  type Operand,
+  type Params,
+  type Planner,
+} from "@warpfuse/core/kit";
 
 /**
  * The `order` for `packW4` that sorts columns by GPTQ's `g_idx`, on that tensor's device, or undefined if they are
@@ -22,10 +31,15 @@ export async function columnOrder(
   return groupIndex.device.tensor(order, [order.length], "int32");
 }
 
-/** Kernels clamp an index that is out of range, and the CPU and `WARPFUSE_CHECK=1` refuse it. */
-export function checkOrder({ order }: { order: TensorSpec | undefined }, read: (name: "order") => number[]): void {
-  if (!order) return;
-  const [depth] = order.shape;
-  const bad = read("order").find((column) => column < 0 || column >= depth);
-  if (bad !== undefined) throw new WarpfuseError("ERR_INDEX", `order holds ${bad}, but there are ${depth} columns`);
+const outside = (depth: number): string => `order must hold columns from 0 to ${depth - 1}`;
+
+export function readOrder(order: HostTensor): Int32Array {
+  const columns = Int32Array.from(order.read());
+  if (columns.every((it) => it >= 0 && it < columns.length)) return columns;
+  throw new WarpfuseError("ERR_INDEX", outside(columns.length));
+}
+
+/** Fills a `ColumnOrder` of repack.cu. */
+export function orderParams(order: Operand, planner: Planner): Params {
+  return { columns: order, isOutside: planner.faultFlag(outside(order.shape[0])) };
 }

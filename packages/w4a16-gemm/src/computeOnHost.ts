@@ -1,5 +1,6 @@
 import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
 import { type CodedMatrix, finishSums, type HostGemm } from "#gemm-kit";
+import { readOrder } from "./columnOrder.ts";
 import type { ActivationDType, Options, inputs as rules } from "./contract.ts";
 import { CHUNK, groupOf, isInt4, packedShape } from "./packedWeight.ts";
 
@@ -9,7 +10,7 @@ function activationsOf({ a, order }: HostCall["inputs"]): CodedMatrix {
   const depth = a.shape.at(-1) as number;
   const matrix = { format: a.dtype as ActivationDType, rows: product(a.shape.slice(0, -1)), depth };
   if (!order) return { ...matrix, bytes: a.viewBytes() };
-  const columns = order.read();
+  const columns = readOrder(order);
   const given = new Uint16Array(Uint8Array.from(a.viewBytes()).buffer);
   const sorted = given.map((_, i) => given[i - (i % depth) + columns[i % depth]]);
   return { ...matrix, bytes: new Uint8Array(sorted.buffer) };

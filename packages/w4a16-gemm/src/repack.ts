@@ -15,7 +15,7 @@ import {
   type TensorSpec,
 } from "@warpfuse/core/kit";
 import { packedPlaceOf } from "#gemm-kit";
-import { checkOrder } from "./columnOrder.ts";
+import { orderParams, readOrder } from "./columnOrder.ts";
 import { kernels } from "./kernels.ts";
 import { CHUNK, checkScales, type PackedW4, packedShape, SCALE_DTYPES } from "./packedWeight.ts";
 import { nibbleParams, nibbleReader, type StoredNibbles, unpackedShape } from "./StoredNibbles.ts";
@@ -88,7 +88,6 @@ export const repack: (inputs: RepackInputs, options: { layout: CheckpointLayout 
   options: { layout: layoutRule },
   knobs: {},
   kernels,
-  checkIndices: checkOrder,
 
   check({ codes, scales, zeros, order, globalScale, inverseGlobalScale }, { layout }) {
     if (codes.shape.length !== 2 || (layout !== "rows" && codes.dtype !== "int32")) {
@@ -115,7 +114,7 @@ export const repack: (inputs: RepackInputs, options: { layout: CheckpointLayout 
     const { codes, zeros, zeroOffset } = LAYOUTS[options.layout];
     const params = {
       codes: nibbleParams(inputs.codes, codes, planner),
-      order: inputs.order ?? null,
+      order: inputs.order ? orderParams(inputs.order, planner) : null,
       packs: true,
       zeros: inputs.zeros
         ? {
@@ -138,7 +137,7 @@ export const repack: (inputs: RepackInputs, options: { layout: CheckpointLayout 
     const { codes, zeros, zeroOffset } = LAYOUTS[options.layout];
     const [rows, groups] = inputs.scales.shape;
     const codeAt = nibbleReader(inputs.codes, codes);
-    const order = inputs.order && Int32Array.from(inputs.order.read());
+    const order = inputs.order && readOrder(inputs.order);
     const sortedCodeAt = order ? (row: number, column: number) => codeAt(row, order[column]) : codeAt;
     writeNibbles(results.weight, 2 * results.weight.shape[1], packedPlaceOf, sortedCodeAt);
     if (inputs.zeros) {

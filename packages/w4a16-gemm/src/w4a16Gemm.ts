@@ -1,6 +1,5 @@
 import { defineOp } from "@warpfuse/core";
 import { plainGemm, simdGemm } from "#gemm-kit";
-import { checkOrder } from "./columnOrder.ts";
 import { computeOnHost } from "./computeOnHost.ts";
 import { check, inputs, options, type W4a16Gemm } from "./contract.ts";
 import { kernels } from "./kernels.ts";
@@ -16,7 +15,6 @@ export const w4a16Gemm: W4a16Gemm = defineOp({
   inPlace: { out: "residual" },
   kernels,
   check,
-  checkIndices: checkOrder,
   plan,
   reference: (call) => computeOnHost(call, plainGemm),
   vectorised: (call) => computeOnHost(call, simdGemm),

@@ -10,11 +10,11 @@ import {
   isStreamed,
   planStreamed,
   planTiles,
+  planTransposedTiles,
   portableTilesLaunch,
   portableTileWidth,
 } from "#gemm-kit";
 import { type inputs, type knobs, type Options, projectionsOf } from "./contract.ts";
-import { planInt4 } from "./planInt4.ts";
 
 type GemmCall = PlannedCall<typeof inputs, Options, typeof knobs>;
 type GemmProgram = Program<typeof knobs>;
@@ -47,7 +47,9 @@ function planPortable(gemm: Gemm, format: string, config: Config<typeof knobs>, 
 
 function planHopper(given: Gemm, format: string, config: Config<typeof knobs>, planner: Planner): GemmProgram {
   const gemm = { ...given, weights: given.weights.map((it) => planner.matrix(it)) };
-  if (format === "int4") return planInt4(gemm, TILES, config, planner);
+  if (format === "int4") {
+    return planTransposedTiles(gemm, { kernel: "hopper.int4", tiles: TILES, stepBytes: 64 }, config, planner);
+  }
   if (isStreamed(gemm, config)) return planStreamed(gemm, "streamed", config, planner);
   return planTiles(gemm, { kernel: "hopper", tiles: TILES }, config, planner);
 }

@@ -13,6 +13,13 @@ __device__ inline float reciprocalApproximate(float x) {
   return x;
 }
 
+// `bits & Mask | Fill`, which the compiler would split in two because it has two constants.
+template <unsigned Mask, unsigned Fill>
+__device__ unsigned maskAndFill(unsigned bits) {
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(bits) : "r"(bits), "n"(Mask), "n"(Fill));
+  return bits;
+}
+
 // Where `fmaxf` would pass over a NaN, this gives one, with no sign.
 __device__ inline float maxOrNan(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));

@@ -64,7 +64,8 @@ struct StreamKScheduler {
   // the cluster's `warps`.
   // These vectors decide the registers of `own`. With pairs swapped, FP8's sums and partial sums lie in different
   // banks.
-  template <bool SwapsPairs, class Sum, int Count>
+  // `Batch` pieces are fetched at a time, which saves trips to L2 where a tile has many and registers are to spare.
+  template <bool SwapsPairs, int Batch = 1, class Sum, int Count>
   __device__ bool join(Sum (&own)[Count], const Piece& piece, int worker, int warp, int warps) const {
     const int sharedTile = piece.tile - wholeTiles;
     const int firstWorker = sharedTile * steps / share;
@@ -77,6 +78,9 @@ struct StreamKScheduler {
       return static_cast<Four*>(partials) + ((owner + sharedTile) * warps + warp) * (Count / 4) * 32 + lane;
     };
     auto at = [&](int i) -> Sum& { return own[i ^ SwapsPairs]; };
+    auto add = [&](int i, Four part) {
+      at(i) += part.x, at(i + 1) += part.y, at(i + 2) += part.z, at(i + 3) += part.w;
+    };
     int32_t* arrived = arrivals + sharedTile * warps + warp;
 
     // Floats must be added in the same order whoever comes last, so then even the last warp's sums go through memory.
@@ -95,14 +99,24 @@ struct StreamKScheduler {
 #pragma unroll
       for (Sum& sum : own) sum = 0;
     }
-    for (int other = firstWorker; other <= lastWorker; ++other) {
+    int other = firstWorker;
+    if constexpr (Batch > 1) {
+      for (; isOrdered && other <= lastWorker; other += Batch) {
+        Four parts[Batch][Count / 4];
+#pragma unroll
+        for (int i = 0; i < Batch * Count; i += 4)
+          parts[i / Count][i % Count / 4] = __ldcg(partialOf(min(other + i / Count, lastWorker)) + i % Count * 8);
+        __syncwarp();  // Keeps every load ahead of the first addition.
+#pragma unroll
+        for (int i = 0; i < Batch * Count; i += 4) {
+          if (other + i / Count <= lastWorker) add(i % Count, parts[i / Count][i % Count / 4]);
+        }
+      }
+    }
+    for (; other <= lastWorker; ++other) {
       if (other == worker && !isOrdered) continue;
 #pragma unroll
-      for (int i = 0; i < Count; i += 4) {
-        const Four part = __ldcg(partialOf(other) + 8 * i);
-        at(i) += part.x, at(i + 1) += part.y;
-        at(i + 2) += part.z, at(i + 3) += part.w;
-      }
+      for (int i = 0; i < Count; i += 4) add(i, __ldcg(partialOf(other) + 8 * i));
     }
     return true;
   }

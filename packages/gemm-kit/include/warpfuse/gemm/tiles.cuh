@@ -96,6 +96,8 @@ struct Feed {
   uint32_t acquired = 0;
   uint32_t released = 0;
   uint32_t scalesRead = 0;
+  int firstRow = 0;  // The warp's, in the current piece. With `firstStep`, for a loop that fetches scales of its own.
+  int firstStep = 0;
 
   __device__ const auto& acquireStage() { return shared.stages[shared.operands.waitUntilFull(acquired++)]; }
 
@@ -235,6 +237,8 @@ struct Block {
         shared.factorRing.release(done);
         continue;
       }
+      feed.firstRow = origin.y;
+      feed.firstStep = piece.firstStep;
       Loop::run(sums, feed, steps);
 
       shared.factorRing.waitUntilFull(done);
