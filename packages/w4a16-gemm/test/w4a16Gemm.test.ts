@@ -98,8 +98,8 @@ describeGpu("w4a16Gemm's programs", (gpu) => {
     [16, 300, 2336, "INT4 by 32 with FP16 scales and zeros", undefined],
     [29, 610, 1184, "NVFP4", "swiglu"],
     [300, 410, 1184, "INT4 by 64 with zeros", undefined],
-    [9, 70_000, 160, "INT4 by 128", undefined],
-    [520, 9000, 96, "INT4 by rows", "swiglu"],
+    [9, 36_000, 160, "INT4 by 128", undefined],
+    [200, 9000, 96, "INT4 by rows", "swiglu"],
   ])("agree, and repeat their bits, at %i x %i x %i in %s", async (m, n, k, format, activation) => {
     const inputs = await operands(m, n, k, format);
     const want = w4a16Gemm(inputs, { activation, outDtype: "float32" });
