@@ -2,21 +2,21 @@
 // count is a byte address in it or a distance in bytes.
 export * from "./widen";
 
-/** Multiplies each of `groups` runs of `width` FP32 values by its scale. `width` is a multiple of 4. */
-export function scaleGroups(values: usize, scales: usize, groups: usize, width: usize): void {
-  for (let group: usize = 0; group < groups; group++) {
-    const scale = v128.load32_splat(scales + 4 * group);
-    for (const end = values + 4 * width; values < end; values += 16) {
+/** Multiplies each run of `width` among `count` FP32 values by its scale. Both are multiples of 4. */
+export function scaleGroups(values: usize, scales: usize, count: usize, width: usize): void {
+  for (const rowEnd = values + 4 * count; values < rowEnd; scales += 4) {
+    const scale = v128.load32_splat(scales);
+    for (const end = min(values + 4 * width, rowEnd); values < end; values += 16) {
       v128.store(values, f32x4.mul(v128.load(values), scale));
     }
   }
 }
 
 /** As `scaleGroups`, but subtracts. */
-export function shiftGroups(values: usize, zeros: usize, groups: usize, width: usize): void {
-  for (let group: usize = 0; group < groups; group++) {
-    const zero = v128.load32_splat(zeros + 4 * group);
-    for (const end = values + 4 * width; values < end; values += 16) {
+export function shiftGroups(values: usize, zeros: usize, count: usize, width: usize): void {
+  for (const rowEnd = values + 4 * count; values < rowEnd; zeros += 4) {
+    const zero = v128.load32_splat(zeros);
+    for (const end = min(values + 4 * width, rowEnd); values < end; values += 16) {
       v128.store(values, f32x4.sub(v128.load(values), zero));
     }
   }

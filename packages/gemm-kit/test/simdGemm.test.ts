@@ -29,8 +29,8 @@ function expectReference(a, weight) {
 }
 
 test.each(PACKED)("%s weights equal the reference, with scales and zeros", async (format) => {
-  const values = new Float64Array(133 * 3).map((_, i) => (i % 17) - 8);
-  const scales = { values, zeros: values.toReversed(), height: 1, width: 32 };
+  const values = new Float64Array(133 * 2).map((_, i) => (i % 17) - 8);
+  const scales = { values, zeros: values.toReversed(), height: 1, width: 64 };
   const weight = { ...(await randomMatrix(format, 133, 96, 2)), scales };
   await expectReference(await randomMatrix("bfloat16", 7, 96, 1), weight);
 });

@@ -2,7 +2,7 @@ import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
 import { type CodedMatrix, finishSums, type HostGemm } from "#gemm-kit";
 import { readOrder } from "./columnOrder.ts";
 import type { ActivationDType, Options, inputs as rules } from "./contract.ts";
-import { CHUNK, groupOf, isInt4, packedShape } from "./packedWeight.ts";
+import { groupOf, isInt4, packedShape } from "./packedWeight.ts";
 
 type HostCall = Call<typeof rules, Options, HostTensor>;
 
@@ -18,23 +18,13 @@ function activationsOf({ a, order }: HostCall["inputs"]): CodedMatrix {
 
 function weightOf({ weight, scales, zeros }: HostCall["inputs"]): CodedMatrix {
   const [rows, depth] = packedShape(weight);
-  const group = groupOf(scales, depth);
-  // The CPU's blocks must divide a row, so where the last group is short, each chunk gets its own copy.
-  const width = depth % group === 0 ? group : CHUNK;
-  function ofEachBlock(values: Float64Array): Float64Array {
-    if (width === group) return values;
-    const across = depth / width;
-    const at = (i: number): number =>
-      Math.floor(i / across) * scales.shape[1] + Math.floor(((i % across) * width) / group);
-    return new Float64Array(rows * across).map((_, i) => values[at(i)]);
-  }
-  const shifts = zeros && ofEachBlock(zeros.read().map((zero) => zero - 8));
+  const shifts = zeros?.read().map((zero) => zero - 8);
   return {
     format: isInt4(scales) ? "packedInt4" : "packedE2m1",
     bytes: weight.viewBytes(),
     rows,
     depth,
-    scales: { values: ofEachBlock(scales.read()), zeros: shifts, height: 1, width },
+    scales: { values: scales.read(), zeros: shifts, height: 1, width: groupOf(scales, depth) },
   };
 }
 

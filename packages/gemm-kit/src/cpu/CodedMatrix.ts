@@ -15,12 +15,12 @@ export type CodeFormat = keyof typeof CODE_FORMATS;
 
 /** One factor for each block of `height` rows and `width` values. */
 export interface BlockScales {
-  /** `[ceil(rows / height), depth / width]` */
+  /** `[ceil(rows / height), ceil(depth / width)]` */
   readonly values: Float64Array;
   /** Of the same shape: what is subtracted from a block before it is scaled. */
   readonly zeros?: Float64Array | undefined;
   readonly height: number;
-  /** A multiple of 4 that divides the depth. */
+  /** A multiple of 4, as the depth is. A row's last block may be short. */
   readonly width: number;
 }
 

@@ -62,14 +62,14 @@ export class Workspace {
       widen(target, at.codes + row * codeBytes, depth);
       if (this.#rowBytes % 16 !== 0) simd.zeroVector(target + this.#rowBytes);
       if (!scales) continue;
-      const groups = depth / scales.width;
+      const groups = Math.ceil(depth / scales.width);
       const firstScale = Math.floor((first + row) / scales.height) * groups;
       if (scales.zeros) {
         for (let i = 0; i < groups; i++) this.#floats[at.scales / 4 + i] = scales.zeros[firstScale + i];
-        simd.shiftGroups(target, at.scales, groups, scales.width);
+        simd.shiftGroups(target, at.scales, depth, scales.width);
       }
       for (let i = 0; i < groups; i++) this.#floats[at.scales / 4 + i] = scales.values[firstScale + i];
-      simd.scaleGroups(target, at.scales, groups, scales.width);
+      simd.scaleGroups(target, at.scales, depth, scales.width);
     }
   }
 

@@ -20,7 +20,7 @@ function readRow(matrix: CodedMatrix, row: number, into: Float64Array): Float64A
   const value = valueAt(matrix);
   for (let k = 0; k < depth; k++) into[k] = value(row * depth + k);
   if (!scales) return into;
-  const firstScale = Math.floor(row / scales.height) * (depth / scales.width);
+  const firstScale = Math.floor(row / scales.height) * Math.ceil(depth / scales.width);
   for (let k = 0; k < depth; k++) {
     const block = firstScale + Math.floor(k / scales.width);
     into[k] = (into[k] - (scales.zeros?.[block] ?? 0)) * scales.values[block];

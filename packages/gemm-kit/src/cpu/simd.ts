@@ -4,8 +4,8 @@ import type { CodeFormat } from "./CodedMatrix.ts";
 /** The exports of assembly/index.ts, which documents them. */
 export interface Simd extends Record<CodeFormat, (target: number, source: number, count: number) => void> {
   readonly memory: { readonly buffer: ArrayBuffer; grow(pages: number): void };
-  scaleGroups(values: number, scales: number, groups: number, width: number): void;
-  shiftGroups(values: number, zeros: number, groups: number, width: number): void;
+  scaleGroups(values: number, scales: number, count: number, width: number): void;
+  shiftGroups(values: number, zeros: number, count: number, width: number): void;
   zeroVector(address: number): void;
   multiplyTile(
     areIntegers: boolean,
