@@ -189,6 +189,12 @@ importers:
 
   packages/core: {}
 
+  packages/cpu-kit:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+
   packages/diffusion:
     dependencies:
       sharp:
@@ -225,6 +231,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
       '@warpfuse/gemm-kit':
         specifier: workspace:*
         version: link:../gemm-kit
@@ -296,6 +305,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
       '@warpfuse/gemm-kit':
         specifier: workspace:*
         version: link:../gemm-kit
@@ -384,9 +396,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
-      '@warpfuse/gemm-kit':
+      '@warpfuse/cpu-kit':
         specifier: workspace:*
-        version: link:../gemm-kit
+        version: link:../cpu-kit
 
   packages/sdpa-d192:
     devDependencies:
@@ -454,6 +466,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
       '@warpfuse/gemm-kit':
         specifier: workspace:*
         version: link:../gemm-kit

@@ -1,5 +1,5 @@
 import { defineOp } from "@warpfuse/core";
-import { plainGemm, simdGemm } from "#gemm-kit";
+import { plainGemm, simdGemm } from "#cpu-kit";
 import { check, type FloatGemm, inputs, options } from "./contract.ts";
 import { gemmValues } from "./gemmValues.ts";
 import { kernels } from "./kernels.ts";

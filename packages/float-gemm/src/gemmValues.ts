@@ -1,5 +1,5 @@
 import { type HostTensor, type Inputs, product, SCALE_BLOCK } from "@warpfuse/core/kit";
-import { type CodedMatrix, finishSums, type HostGemm } from "#gemm-kit";
+import { type CodedMatrix, finishSums, type HostGemm } from "#cpu-kit";
 import { hasBlockScales, type OperandDType, type Options, type inputs as rules } from "./contract.ts";
 
 function codedMatrix(tensor: HostTensor, blockScales: HostTensor | undefined, height: number): CodedMatrix {

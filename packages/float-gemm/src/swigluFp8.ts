@@ -22,7 +22,8 @@ import {
   type TensorSpec,
   writeFp8Rows,
 } from "@warpfuse/core/kit";
-import { describeGemm, type HostGemm, isStreamed, plainGemm, planTiles, simdGemm } from "#gemm-kit";
+import { type HostGemm, plainGemm, simdGemm } from "#cpu-kit";
+import { describeGemm, isStreamed, planTiles } from "#gemm-kit";
 import { check as checkProduct, FP8, hasBlockScales } from "./contract.ts";
 import { gemmValues } from "./gemmValues.ts";
 import { planHopper } from "./hopperPlan.ts";

@@ -1,9 +1,4 @@
 export { checkGateAndResidual } from "./checkGateAndResidual.ts";
-export type { CodedMatrix, HostGemm } from "./cpu/CodedMatrix.ts";
-export { finishSums } from "./cpu/finishSums.ts";
-export { nibbleAt, packedPlaceOf } from "./cpu/nibbles.ts";
-export { plainGemm } from "./cpu/plainGemm.ts";
-export { simdGemm } from "./cpu/simdGemm.ts";
 export {
   ACTIVATIONS,
   describeGemm,

@@ -1,7 +1,7 @@
 // Attention on the CPU as two vectorised GEMMs for each key head, with a softmax between them.
 import type { DType } from "@warpfuse/core";
 import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
-import { type CodedMatrix, simdGemm } from "#gemm-kit";
+import { type CodedMatrix, simdGemm } from "#cpu-kit";
 import type { AttentionDType, Options, rules } from "./contract.ts";
 import { type Sequence, sequencesOf } from "./sequences.ts";
 import { widenPage } from "./widenPage.ts";

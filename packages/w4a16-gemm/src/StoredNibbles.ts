@@ -6,7 +6,7 @@ import {
   type Planner,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-import { nibbleAt, packedPlaceOf } from "#gemm-kit";
+import { nibbleAt, packedPlaceOf } from "#cpu-kit";
 
 /** In the order of `Shuffle` in repack.cu. */
 const SHUFFLES = ["none", "awq", "packed"] as const;

@@ -1,5 +1,5 @@
 import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
-import { type CodedMatrix, finishSums, type HostGemm } from "#gemm-kit";
+import { type CodedMatrix, finishSums, type HostGemm } from "#cpu-kit";
 import { readOrder } from "./columnOrder.ts";
 import type { ActivationDType, Options, inputs as rules } from "./contract.ts";
 import { groupOf, isInt4, packedShape } from "./packedWeight.ts";

@@ -7,7 +7,7 @@ import {
   type Tensor,
 } from "@warpfuse/core";
 import { ceilDiv, expectDims, FLOATS, MINIFLOATS, oneOf } from "@warpfuse/core/kit";
-import { packedPlaceOf } from "#gemm-kit";
+import { packedPlaceOf } from "#cpu-kit";
 import { kernels } from "./kernels.ts";
 import { CHUNK, expectWholeChunks } from "./packedWeight.ts";
 

@@ -14,7 +14,7 @@ import {
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-import { packedPlaceOf } from "#gemm-kit";
+import { packedPlaceOf } from "#cpu-kit";
 import { orderParams, readOrder } from "./columnOrder.ts";
 import { kernels } from "./kernels.ts";
 import { CHUNK, checkScales, type PackedW4, packedShape, SCALE_DTYPES } from "./packedWeight.ts";

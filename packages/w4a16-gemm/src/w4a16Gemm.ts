@@ -1,5 +1,5 @@
 import { defineOp } from "@warpfuse/core";
-import { plainGemm, simdGemm } from "#gemm-kit";
+import { plainGemm, simdGemm } from "#cpu-kit";
 import { computeOnHost } from "./computeOnHost.ts";
 import { check, inputs, options, type W4a16Gemm } from "./contract.ts";
 import { kernels } from "./kernels.ts";

@@ -1,6 +1,6 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
 import { expectDims, FLOATS, oneOf, shapeError } from "@warpfuse/core/kit";
-import { plainGemm, simdGemm } from "#gemm-kit";
+import { plainGemm, simdGemm } from "#cpu-kit";
 import { kernels } from "../kernels.ts";
 import { convolveOnHost } from "./convolveOnHost.ts";
 import { GEOMETRY, planConv } from "./planConv.ts";

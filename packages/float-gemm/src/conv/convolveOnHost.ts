@@ -1,5 +1,5 @@
 import type { HostTensor } from "@warpfuse/core/kit";
-import type { CodedMatrix, HostGemm } from "#gemm-kit";
+import type { CodedMatrix, HostGemm } from "#cpu-kit";
 import { GEOMETRY } from "./planConv.ts";
 
 /** A patch is nine times its pixel, so patches are made for this many pixels at a time. */

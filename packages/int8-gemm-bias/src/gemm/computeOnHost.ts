@@ -1,5 +1,5 @@
 import type { Call, HostTensor } from "@warpfuse/core/kit";
-import type { CodedMatrix, HostGemm } from "#gemm-kit";
+import type { CodedMatrix, HostGemm } from "#cpu-kit";
 import { type Options, type Projection, projectionsOf, type inputs as rules } from "./contract.ts";
 
 const f32 = Math.fround;

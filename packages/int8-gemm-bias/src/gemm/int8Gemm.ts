@@ -1,5 +1,5 @@
 import { defineOp } from "@warpfuse/core";
-import { plainGemm, simdGemm } from "#gemm-kit";
+import { plainGemm, simdGemm } from "#cpu-kit";
 import { kernels } from "../kernels.ts";
 import { computeOnHost } from "./computeOnHost.ts";
 import { check, type Int8Gemm, inputs, knobs, options } from "./contract.ts";

@@ -1,8 +1,7 @@
 import { type HostTensor, tanhGelu } from "@warpfuse/core/kit";
-import type { ACTIVATIONS } from "../Gemm.ts";
 
 export interface HostEpilogue {
-  readonly activation: (typeof ACTIVATIONS)[number];
+  readonly activation: "none" | "swiglu" | "gelu";
   readonly rowScales?: HostTensor | undefined;
   /** One for each weight row, or one in all. */
   readonly columnScales?: HostTensor | undefined;

@@ -1,7 +1,7 @@
 import { MINIFLOATS } from "@warpfuse/core/kit";
 import { cpu, expectMatch, seeded } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
-import { CODE_FORMATS } from "../dist/cpu/CodedMatrix.js";
+import { CODE_FORMATS } from "../dist/CodedMatrix.js";
 import { plainGemm, simdGemm } from "../dist/index.js";
 
 const PACKED = ["packedInt4", "packedE2m1"];
