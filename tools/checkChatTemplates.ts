@@ -6,7 +6,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import fc from "fast-check";
-import { type Chat, type ChatMessage, ChatTemplate, withValues } from "../packages/hub/dist/ChatTemplate.js";
+import type { Chat, ChatMessage } from "../packages/hub/dist/Chat.js";
+import { ChatTemplate, withValues } from "../packages/hub/dist/ChatTemplate.js";
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,5 +1,5 @@
 import { isRecord } from "@warpfuse/core/kit";
-import type { Chat, ChatMessage } from "./ChatTemplate.ts";
+import type { Chat, ChatMessage } from "./Chat.ts";
 import { Float } from "./template/pythonValues.ts";
 
 // Unicode sets these code points aside for a program's own use. Where a text has the first anyway, it is quoted.

@@ -1,5 +1,5 @@
 import { Worker } from "node:worker_threads";
-import type { Chat } from "./ChatTemplate.ts";
+import type { Chat } from "./Chat.ts";
 import { type Answer, idsOf } from "./encodingAnswers.ts";
 import type { Recipe } from "./PromptWriter.ts";
 

@@ -1,5 +1,6 @@
 import { expectKeys, unexpected } from "@warpfuse/core/kit";
-import { CHAT_KEYS, type Chat, ChatTemplate, withValues } from "./ChatTemplate.ts";
+import type { Chat } from "./Chat.ts";
+import { CHAT_KEYS, ChatTemplate, withValues } from "./ChatTemplate.ts";
 import { ControlTokens, quote } from "./ControlTokens.ts";
 import type { Prompt } from "./NativeEncoder.ts";
 

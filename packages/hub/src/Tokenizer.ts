@@ -1,7 +1,7 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { expectInteger, expectKeys, expectMethodArguments, expectSignal } from "@warpfuse/core/kit";
 import type { BlockingEncoder } from "./BlockingEncoder.ts";
-import type { Chat } from "./ChatTemplate.ts";
+import type { Chat } from "./Chat.ts";
 import { EncodingThread } from "./EncodingThread.ts";
 import { PromptWriter, type Recipe } from "./PromptWriter.ts";
 import { StreamingDecoder } from "./StreamingDecoder.ts";

@@ -1,6 +1,6 @@
 // OpenAI's protocol allows conversations that some templates refuse, or print only in part. Each kind is rewritten
 // into the nearest that such a template takes. A template that takes it gets it unchanged.
-import type { ChatMessage } from "../ChatTemplate.ts";
+import type { ChatMessage } from "../Chat.ts";
 
 type Messages = readonly ChatMessage[];
 

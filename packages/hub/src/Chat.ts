@@ -1,0 +1,32 @@
+export interface ChatToolCall {
+  readonly id?: string;
+  readonly type?: string;
+  /** `arguments` is an object, or its JSON, whose digits and order of keys are kept. */
+  readonly function: { readonly name: string; readonly arguments: object | string };
+}
+
+/** A message as chat templates read it. */
+export interface ChatMessage {
+  readonly role: string;
+  readonly content: string;
+  readonly name?: string;
+  readonly reasoning_content?: string;
+  readonly tool_calls?: readonly ChatToolCall[];
+  readonly tool_call_id?: string;
+}
+
+export interface Chat {
+  readonly messages: readonly ChatMessage[];
+  /** Each is an object, or its JSON. */
+  readonly tools?: readonly (object | string)[];
+  /** The template's `enable_thinking`. */
+  readonly thinking?: boolean;
+  /** The template's `reasoning_effort`, which is left out if the template refuses it. */
+  readonly reasoningEffort?: string;
+  /** The template's other variables, such as `preserve_thinking`. */
+  readonly variables?: Readonly<Record<string, unknown>>;
+  /** Where the prompt ends: where the assistant's new turn begins (the default), after the last message, or inside it. */
+  readonly ending?: "newTurn" | "afterLast" | "insideLast";
+  /** Jinja source, in place of the model's own. */
+  readonly template?: string;
+}
