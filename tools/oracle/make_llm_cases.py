@@ -48,7 +48,9 @@ CONFIGS = {
 class Fp8Cache(DynamicCache):
     """Rounds each head of each token to E4M3, with its largest magnitude at 448."""
 
-    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    def update(
+        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: object, **kwargs: object
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         def rounded(x: torch.Tensor) -> torch.Tensor:
             scale = x.abs().amax(-1, keepdim=True) / 448
             return (x / scale).to(torch.float8_e4m3fn).float() * scale
