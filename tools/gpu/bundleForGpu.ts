@@ -11,6 +11,17 @@ const MOST_BYTES = 60 * 2 ** 20;
 /** What the tests load, and what the packages do: the root lists that for the git install. */
 const ROOTS = ["vitest", "fast-check", ...Object.keys(readJson<{ dependencies: object }>("package.json").dependencies)];
 
+/** The links to the libraries that one package's tests load. The server's clients stay behind, as its tests do. */
+function testLibraries(): string[] {
+  return packageNames()
+    .filter((name) => name !== "server")
+    .flatMap((name) => {
+      const { devDependencies = {} } = readJson<{ devDependencies?: object }>(`packages/${name}/package.json`);
+      const libraries = Object.keys(devDependencies).filter((it) => !it.startsWith("@warpfuse/"));
+      return libraries.map((it) => `packages/${name}/node_modules/${it}`);
+    });
+}
+
 /** Optional parts of vite that only handle style sheets. */
 const UNUSED = /^lightningcss/;
 
@@ -20,10 +31,10 @@ const OTHER_ADDONS = ["android*", "darwin*", "win32*", "linux-arm*", "*-musl"].m
 /** Files of the dependencies that Node never loads. */
 const UNREAD = ["*.map", "*.d.ts", "*.d.mts", "*.d.cts", ...OTHER_ADDONS].map((pattern) => `--exclude=${pattern}`);
 
-/** pnpm's folders for the root packages and all that they depend on. */
+/** pnpm's folders for these libraries and all that they depend on. */
 function dependencyFolders(): string[] {
   const storeFolderOf = (link: string): string => realpathSync(link).replace(/(\.pnpm\/[^/]+)\/.*/, "$1");
-  const folders = new Set(ROOTS.map((name) => storeFolderOf(`node_modules/${name}`)));
+  const folders = new Set([...ROOTS.map((name) => `node_modules/${name}`), ...testLibraries()].map(storeFolderOf));
   for (const folder of folders) {
     for (const name of readdirSync(join(folder, "node_modules")).filter(
       (it) => !it.startsWith(".") && !UNUSED.test(it),

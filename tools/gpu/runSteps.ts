@@ -27,7 +27,7 @@ interface Step {
 
 /** Tests marked [large] take minutes under the sanitizer, and add nothing to the portable run. */
 function vitest(pattern: string, names = packages): string[] {
-  // The server has no tests that need a GPU, and the client that they load is not in the bundle.
+  // The server has no tests that need a GPU, and the clients that they load are not in the bundle.
   const files = names.filter((name) => name !== "server").map((name) => `packages/${name}/test`);
   return ["node", "node_modules/vitest/vitest.mjs", "run", "--reporter=dot", `--testNamePattern=${pattern}`, ...files];
 }
