@@ -165,6 +165,9 @@ importers:
       '@warpfuse/llm':
         specifier: workspace:^
         version: link:../llm
+      '@warpfuse/moe':
+        specifier: workspace:^
+        version: link:../moe
       '@warpfuse/nccl':
         specifier: workspace:^
         version: link:../nccl
@@ -375,6 +378,15 @@ importers:
       '@warpfuse/paged-attention':
         specifier: workspace:^
         version: link:../paged-attention
+
+  packages/moe:
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
 
   packages/nccl:
     devDependencies:

@@ -18,9 +18,12 @@ PACKAGES = {
     "paged-attention": ("pagedAttention",),
     "float-gemm": ("quantizeFp8", "floatGemm"),
     "w4a16-gemm": ("quantizeW4", "w4a16Gemm"),
+    "moe": ("moeRoute", "moeExperts"),
 }
 ONE_ROUNDING = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
 ATTENTION = {torch.bfloat16: 6e-3, torch.float16: 1e-3, torch.float8_e4m3fn: 8e-2}
+# moeExperts rounds the weights on a GPU, the hidden values, each expert's result and the sum to BF16.
+EXPERTS = 1e-2
 
 
 def package_of(op: str) -> str:
@@ -62,6 +65,10 @@ def rule_for(
         return {"rowError": product_error(inputs, options)}
     if op == "w4a16Gemm":
         return {"rowError": four_bit_error(inputs, options)}
+    if op == "moeExperts":
+        return {"rowError": EXPERTS}
+    if op == "moeRoute":
+        return {"absError": 1e-6} if result == "weights" else {}
     if op == "mergeAttention":
         return rounded_to(inputs["out"].dtype) if result == "out" else {"absError": 1e-5}
     if op in (
@@ -79,7 +86,7 @@ def rule_for(
 
 def narrowed_results(op: str, inputs: dict[str, Tensor], options: dict[str, object]) -> dict[str, str]:
     """The dtype of `out`, where the oracle keeps it wider than the product returns it."""
-    if op in ("floatGemm", "w4a16Gemm"):
+    if op in ("floatGemm", "w4a16Gemm", "moeExperts"):
         return {"out": str(options.get("outDtype", "bfloat16"))}
     if package_of(op) not in ("gdn-verify", "sdpa-d192", "paged-attention"):
         return {}

@@ -122,3 +122,17 @@ def four_bit_operands(form: str, m: int, n: int, k: int, group: int, dtype: torc
     if form == "zeros":
         return {**inputs, "scales": (sizes * step).half(), "zeros": torch.randint(16, sizes.shape, dtype=torch.uint8)}
     return {**inputs, "scales": (sizes * step).to(torch.float8_e8m0fnu if form == "mxfp4" else BF16)}
+
+
+def expert_operands(form: str, tokens: int, top_k: int, experts: int, width: int, inner: int) -> dict[str, Tensor]:
+    """moeExperts' inputs, evenly routed. `form` is "bf16", "fp8" (blocks) or "fp8-rows"."""
+    weights, ids = torch.rand(tokens, experts).topk(top_k)
+    operands = {"x": randn(tokens, width), "ids": ids.int(), "weights": weights}
+    for name, rows, depth in (("gateUp", 2 * inner, width), ("down", width, inner)):
+        if form == "bf16":
+            operands[name] = randn(experts, rows, depth) * depth**-0.5
+            continue
+        operands[name] = (64 * randn(experts, rows, depth)).to(torch.float8_e4m3fn)
+        blocks = (rows // 128, depth // 128) if form == "fp8" else (rows, 1)
+        operands[f"{name}Scale"] = (0.5 + torch.rand(experts, *blocks)) * depth**-0.5 / 64
+    return operands

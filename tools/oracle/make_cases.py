@@ -13,6 +13,7 @@ from inputs import (
     block_fp8,
     block_scaled,
     every_encoding,
+    expert_operands,
     float_operands,
     four_bit_operands,
     gdn,
@@ -443,6 +444,21 @@ def w4a16_gemm() -> None:
     case("quantize", "zeros, Inf, NaN, tiny values and equal extremes", "quantizeW4", {"weight": weight}, group=64)
 
 
+def moe() -> None:
+    logits = randn(7, 70)
+    logits[0], logits[1, 40:], logits[2, 3], logits[3, 66], logits[4, 2:] = 0.5, 4.0, torch.nan, torch.inf, -torch.inf
+    logits[5], logits[5, ::2] = 0.0, -0.0
+    case("route-ties", "ties, both zeros, NaN and Inf", "moeRoute", {"logits": logits}, topK=8)
+    gated = {"logits": 3 * randn(5, 9, dtype=FP32), "sharedGate": torch.tensor([-200, -1, 0, 2, 200], dtype=FP16)}
+    case("route-shared", "a softmax over all, and a shared expert", "moeRoute", gated, topK=2, normalize=False)
+
+    plain = {**expert_operands("bf16", 5, 3, 4, 40, 24), "shared": randn(5, 40)}
+    plain["ids"] = ints([[0, 3, 4], [3, -1, 4], [-1, -1, -1], [1, 1, 0], [4, 0, 3]])
+    case("bf16-shared", "padding, an expert twice, one with no token, and a shared one", "moeExperts", plain)
+    case("fp8-rows", "a scale for each row", "moeExperts", expert_operands("fp8-rows", 9, 2, 3, 48, 16))
+    case("fp8-blocks", "gate and up lie in different blocks", "moeExperts", expert_operands("fp8", 3, 1, 2, 128, 128))
+
+
 if __name__ == "__main__":
     for write in (
         gelu_cat,
@@ -453,6 +469,7 @@ if __name__ == "__main__":
         paged_attention,
         float_gemm,
         w4a16_gemm,
+        moe,
     ):
         torch.manual_seed(0)
         write()

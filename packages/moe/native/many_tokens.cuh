@@ -1,0 +1,86 @@
+// The grouped GEMM: tiles of 64 pairs by 256 weight rows, 64 for each warp. Chunks go through a ring in shared memory,
+// and the pairs' rows are gathered by the copies that fill it.
+#pragma once
+#include <warpfuse/ptx/grid.cuh>
+
+#include "warp_product.cuh"
+
+namespace warpfuse::moe {
+
+// As in planExperts.ts.
+constexpr int kTileHeight = 64;
+constexpr int kTileThreads = 128;
+constexpr int kStages = 4;
+
+// A warp's loads from either member are 512 consecutive bytes, so they meet no bank conflict.
+template <class Format>
+struct Stage {
+  Words codes[2][4][kTileThreads];                        // Each thread copies the codes that it will multiply.
+  Words activations[Format::kParts][kTileHeight + 1][4];  // The spare row puts the parts of one copy in other banks.
+};
+
+template <class Format>
+__global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_constant__ ProductParams<Format> p) {
+  using Product = WarpProduct<Format, 4, kTileHeight / 8>;
+  constexpr int kParts = Format::kParts;
+  constexpr int kPieces = 4 * kParts;  // Of 16 bytes, in one pair's activations for a chunk.
+  constexpr int kPassRows = kTileThreads / kPieces;
+  constexpr int kPasses = kTileHeight / kPassRows;
+  extern __shared__ uint4 memory[];
+  auto* stages = reinterpret_cast<Stage<Format>*>(memory);
+  ptx::enterGrid();
+  const Tile tile = p.tiles[blockIdx.x / p.blocksPerTile];
+  if (tile.count == 0) return;
+  const int lane = threadIdx.x % 32;
+
+  Product product(p, tile.expert, blockIdx.x % p.blocksPerTile * (kTileThreads / 32) + threadIdx.x / 32);
+  const int piece = threadIdx.x % kPieces;
+  const int firstPlace = threadIdx.x / kPieces;
+  int inputRows[kPasses];
+#pragma unroll
+  for (int pass = 0; pass < kPasses; ++pass) inputRows[pass] = p.inputRow(tile, pass * kPassRows + firstPlace);
+
+  // What lies past the rows' end is not read, and becomes zeros.
+  auto copyChunk = [&](int chunk) {
+    Stage<Format>& stage = stages[chunk % kStages];
+    const int offset = Product::offsetIn(chunk);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const char* codes = product.weightRow(i / 4, i % 4) + offset;
+      ptx::copyOrClearAsync(&stage.codes[i / 4][i % 4][threadIdx.x], codes, offset < p.rowBytes);
+    }
+    const int inputOffset = 16 * (chunk * kPieces + piece);
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      Words* place = &stage.activations[piece % kParts][pass * kPassRows + firstPlace][piece / kParts];
+      ptx::copyOrClearAsync(place, p.inputBytes(inputRows[pass]) + inputOffset, inputOffset < p.rowBytes * kParts);
+    }
+  };
+  const int chunks = (p.rowBytes + kChunkBytes - 1) / kChunkBytes;
+  // Every turn commits a group of copies, empty or not, so that a chunk's number is its group's.
+  auto startChunk = [&](int chunk) {
+    if (chunk < chunks) copyChunk(chunk);
+    ptx::commitCopies();
+  };
+
+#pragma unroll 1
+  for (int chunk = 0; chunk < kStages - 1; ++chunk) startChunk(chunk);
+#pragma unroll 1
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    typename Product::Factors factors;
+    product.loadFactors(factors, chunk);
+    ptx::waitForCopies<kStages - 2>();
+    __syncthreads();  // This chunk has landed, and every warp has left the stage of the one before it.
+    startChunk(chunk + kStages - 1);
+
+    const Stage<Format>& stage = stages[chunk % kStages];
+    typename Product::Codes codes;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) codes[i / 4][i % 4] = stage.codes[i / 4][i % 4][threadIdx.x];
+    product.accumulate(codes, factors,
+                       [&](int group, int part) { return stage.activations[part][8 * group + lane / 4][lane % 4]; });
+  }
+  product.store(tile);
+}
+
+}  // namespace warpfuse::moe

@@ -1,0 +1,88 @@
+import {
+  type CommonOptions,
+  type FloatDType,
+  type Knobs,
+  type OpMembers,
+  type Tensor,
+  WarpfuseError,
+} from "@warpfuse/core";
+import { expectDims, FLOATS, type InputRules, type Inputs, shapeError, type TensorSpec } from "@warpfuse/core/kit";
+import { checkWeight, weightsOf } from "./ExpertWeight.ts";
+import { expectExpertCount } from "./limits.ts";
+
+export type ExpertDType = "bfloat16" | "float8_e4m3fn";
+
+export interface MoeExpertsInputs {
+  /** `[T, H]` */
+  readonly x: Tensor<"bfloat16">;
+  /** `[T, topK]`: each token's experts. A negative id is padding, and adds nothing. */
+  readonly ids: Tensor<"int32" | "int64">;
+  /** `[T, topK]` */
+  readonly weights: Tensor<FloatDType>;
+  /** `[E, 2I, H]`: each expert's gate rows, then its up rows. */
+  readonly gateUp: Tensor<ExpertDType>;
+  /** `[E, H, I]` */
+  readonly down: Tensor<ExpertDType>;
+  /** For FP8 `[E, N, K]`: `[E, ceil(N / 128), K / 128]` for blocks, or `[E, N, 1]` for rows. */
+  readonly gateUpScale?: Tensor<FloatDType>;
+  readonly downScale?: Tensor<FloatDType>;
+  /** `[T, H]`: the results of a shared expert that ran apart. The id E chooses it. */
+  readonly shared?: Tensor<"bfloat16">;
+}
+
+export type MoeExpertsOptions = CommonOptions<Tensor<"bfloat16">, typeof knobs>;
+
+export interface MoeExperts extends OpMembers<MoeExpertsInputs, MoeExpertsOptions> {
+  (inputs: MoeExpertsInputs, options?: MoeExpertsOptions): Tensor<"bfloat16">;
+}
+
+const EXPERT_DTYPES = ["bfloat16", "float8_e4m3fn"] as const;
+
+export const inputs = {
+  x: { dtypes: ["bfloat16"] },
+  ids: { dtypes: ["int32", "int64"] },
+  weights: { dtypes: FLOATS },
+  gateUp: { dtypes: EXPERT_DTYPES },
+  down: { dtypes: EXPERT_DTYPES },
+  gateUpScale: { dtypes: FLOATS, optional: true },
+  downScale: { dtypes: FLOATS, optional: true },
+  shared: { dtypes: ["bfloat16"], optional: true },
+} as const satisfies InputRules;
+
+export type ExpertsInputs<T> = Inputs<typeof inputs, T>;
+
+export const knobs = {
+  height: {
+    description: "The most tokens that share one reading of an expert: 8 or 16 for few tokens, 64 for the grouped GEMM",
+    values: [8, 16, 64],
+  },
+} as const satisfies Knobs;
+
+export function check(specs: ExpertsInputs<TensorSpec>): { out: TensorSpec } {
+  const { x, ids, weights, shared } = specs;
+  expectDims("x", x, ["T", "H"]);
+  const [tokens, width] = x.shape;
+  expectDims("ids", ids, [tokens, "topK"]);
+  if (ids.shape[1] === 0) throw shapeError("ids must have at least one expert for each token");
+  expectDims("weights", weights, ids.shape);
+  expectDims("shared", shared, x.shape);
+  expectDims("gateUp", specs.gateUp, ["E", "2I", "H"]);
+  const [experts, rows] = specs.gateUp.shape;
+  expectExpertCount("gateUp", experts);
+  if (rows % 2 !== 0) throw shapeError(`gateUp must have as many gate rows as up rows, but has ${rows} in all`);
+  const { gateUp, down } = weightsOf(specs);
+  checkWeight(gateUp, [experts, rows, width]);
+  checkWeight(down, [experts, width, rows / 2]);
+  return { out: { dtype: "bfloat16", shape: x.shape } };
+}
+
+/** One past the last id that chooses an expert. */
+export function idLimitOf({ gateUp, shared }: ExpertsInputs<TensorSpec>): number {
+  return gateUp.shape[0] + (shared ? 1 : 0);
+}
+
+export function expectIdsInRange(specs: ExpertsInputs<TensorSpec>, ids: readonly number[] | Float64Array): void {
+  const limit = idLimitOf(specs);
+  const at = ids.findIndex((it) => it >= limit);
+  if (at >= 0) throw new WarpfuseError("ERR_INDEX", `ids[${at}] is ${ids[at]}, but must be below ${limit}`);
+}

@@ -1,0 +1,141 @@
+// Four launches, whose sizes depend on no routing: sort the pairs by expert, gate/up with SwiGLU, down, and the weighted
+// sum. A pair is one choice of one token, and a tile is up to `height` pairs that chose one expert.
+import {
+  ceilDiv,
+  itemBytes,
+  type Launch,
+  type Operand,
+  type Params,
+  type PlannedCall,
+  type Planner,
+  type Program,
+  roundUp,
+} from "@warpfuse/core/kit";
+import { idLimitOf, type knobs, type inputs as rules } from "./contract.ts";
+import { type ExpertWeight, scaleBlockOf, weightsOf } from "./ExpertWeight.ts";
+import { MOST_EXPERTS } from "./limits.ts";
+
+type Height = (typeof knobs.height.values)[number];
+
+const GROUPED_HEIGHT = 64;
+
+/** The weight rows of a block, as in few_tokens.cuh and many_tokens.cuh. */
+const FEW_BLOCK_ROWS = 32;
+const GROUPED_BLOCK_ROWS = 256;
+
+/** With few tokens a block's warps share out the depth, and each takes this much of a weight row in a turn. */
+const TURN_BYTES = 128;
+const MOST_FEW_WARPS = 4;
+
+/** A block of the weighted sum has 128 threads, with eight columns each. */
+const SUM_BLOCK_COLUMNS = 1024;
+
+/** The lowest tile that holds all the pairs of most experts, so that few are read twice. Reasoned, and not tuned. */
+function heightFor(tokens: number, pairsPerExpert: number): Height {
+  if (tokens <= 8 || pairsPerExpert <= 4) return 8;
+  return tokens <= 16 || pairsPerExpert <= 16 ? 16 : GROUPED_HEIGHT;
+}
+
+/** For any routing: only an expert's last tile can be short, and it holds at least one pair. */
+export function mostTiles(pairs: number, experts: number, height: number): number {
+  const chosen = Math.min(pairs, experts);
+  return chosen + Math.floor((pairs - chosen) / height);
+}
+
+interface Tiling {
+  readonly height: Height;
+  readonly tiles: Operand;
+  readonly sortedPairs: Operand;
+}
+
+/** The name of a format in formats.cuh, and what fills it. Scales that go by rows are left to the epilogue. */
+function describeWeight(weight: ExpertWeight<Operand>, planner: Planner): { format: string; params: Params } {
+  const codes = planner.alignedRows(weight.codes);
+  if (!weight.scales) return { format: "bf16", params: { weight: { codes }, rowScales: null } };
+  const scales = planner.alignedRows(planner.cast(weight.scales, "float32"), 4);
+  const params =
+    scaleBlockOf(weight).height === 1
+      ? { weight: { codes, scales: null }, rowScales: scales.reshaped(scales.shape.slice(0, 2)) as Operand }
+      : { weight: { codes, scales }, rowScales: null };
+  return { format: "fp8", params };
+}
+
+function productLaunch(
+  input: Operand,
+  weight: ExpertWeight<Operand>,
+  out: Operand,
+  tiling: Tiling,
+  planner: Planner,
+): Launch {
+  const { height, tiles, sortedPairs } = tiling;
+  const { dtype, shape } = weight.codes;
+  const { format, params } = describeWeight(weight, planner);
+  const rowBytes = shape[2] * itemBytes(dtype);
+  const isFew = height < GROUPED_HEIGHT;
+  const blocksPerTile = ceilDiv(shape[1], isFew ? FEW_BLOCK_ROWS : GROUPED_BLOCK_ROWS);
+  return {
+    kernel: `product.${format}.${height}`,
+    grid: [tiles.shape[0] * blocksPerTile],
+    threads: isFew ? 32 * Math.min(ceilDiv(rowBytes, TURN_BYTES), MOST_FEW_WARPS) : undefined,
+    params: {
+      tiles,
+      sortedPairs,
+      in: input,
+      ...params,
+      out,
+      pairsPerRow: out.shape[0] / input.shape[0],
+      columns: out.shape[1],
+      rowBytes,
+      blocksPerTile,
+      isSwiglu: weight.name === "gateUp",
+    },
+  };
+}
+
+export function planExperts(
+  call: PlannedCall<typeof rules, object, typeof knobs>,
+  planner: Planner,
+): Program<typeof knobs> {
+  const { inputs } = call;
+  const { x, ids, weights } = inputs;
+  const { gateUp, down } = weightsOf(inputs);
+  const [tokens, width] = x.shape;
+  const [experts, rows] = gateUp.codes.shape;
+  const topK = ids.shape[1];
+  const pairs = tokens * topK;
+  const { height = heightFor(tokens, pairs / experts) } = call.config;
+
+  const tileCount = mostTiles(pairs, experts, height);
+  const tiles = planner.scratch("tiles", [tileCount, 4], "int32");
+  const sortedPairs = planner.scratch("sorted pairs", [pairs], "int32");
+  const hidden = planner.scratch("hidden", [pairs, rows / 2], "bfloat16");
+  const results = planner.scratch("results", [pairs, width], "bfloat16");
+  const tiling = { height, tiles, sortedPairs };
+  const idLimit = idLimitOf(inputs);
+  const fault = planner.faultFlag(`ids must be below ${idLimit}`);
+  const shared = inputs.shared ? planner.alignedRows(inputs.shared) : null;
+  const out = planner.alignedRows(call.results.out);
+  const isFew = height < GROUPED_HEIGHT;
+  return {
+    name: isFew ? "few-tokens" : "grouped",
+    reason: isFew
+      ? `reading the chosen experts takes all the time, so each block streams ${FEW_BLOCK_ROWS} rows of one`
+      : "each expert has enough tokens for a tiled GEMM",
+    config: { height },
+    launches: [
+      {
+        kernel: "group",
+        grid: [1],
+        threads: roundUp(Math.max(experts, Math.min(pairs, MOST_EXPERTS)), 32),
+        params: { ids, sortedPairs, tiles, pairs, topK, experts, idLimit, tileHeight: height, tileCount, fault },
+      },
+      productLaunch(planner.alignedRows(x), gateUp, hidden, tiling, planner),
+      productLaunch(hidden, down, results, tiling, planner),
+      {
+        kernel: "weighted-sum",
+        grid: [tokens, ceilDiv(width, SUM_BLOCK_COLUMNS)],
+        params: { ids, weights, results, shared, out, topK, experts, width },
+      },
+    ],
+  };
+}

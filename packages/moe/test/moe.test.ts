@@ -1,0 +1,187 @@
+import { H100, RTX_4090 } from "@warpfuse/core";
+import { mapTensors, plainReference } from "@warpfuse/core/kit";
+import {
+  cpu,
+  describeDevices,
+  describeGpu,
+  expectFailure,
+  expectMatch,
+  runGuarded,
+  seeded,
+  testCaseFiles,
+  testRandomCalls,
+} from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import * as library from "../dist/index.js";
+import { mostTiles } from "../dist/planExperts.js";
+import { FORMS, operands } from "./operands.ts";
+
+const { moeExperts, moeRoute } = library;
+
+testCaseFiles(new URL("cases/", import.meta.url), library);
+
+/** BF16 rounds the weights on a GPU, the hidden values, each expert's result and the sum. */
+const TOLERANCE = { rowError: 1e-2 };
+
+const ints = (rows) => cpu.tensor(rows.flat(), [rows.length, rows[0].length], "int32");
+
+testRandomCalls(
+  moeRoute,
+  (choose) => {
+    const experts = choose.oneOf(1, 7, 33, 256, 1024);
+    const tokens = choose.integer(1, 9);
+    // BF16 logits of this size tie often.
+    const logits = cpu.randn([tokens, experts], choose.oneOf("bfloat16", "float32"), { seed: experts });
+    const shared = choose.oneOf({}, { sharedGate: cpu.randn([tokens], "float32", { seed: 1 }) });
+    const options = { topK: Math.min(experts, choose.oneOf(1, 8, 32)), normalize: choose.oneOf(true, false) };
+    return { inputs: { logits, ...shared }, options };
+  },
+  { weights: { absError: 1e-6 } },
+);
+
+describeDevices("moeRoute", (device) => {
+  test("gives ties to the lower expert, and a shared expert the last place", async () => {
+    const logits = device.tensor([1, 3, 1, 3, 1, 3], [1, 6], "bfloat16");
+    const { ids, weights } = moeRoute({ logits, sharedGate: device.tensor([0], [1], "float32") }, { topK: 2 });
+    expect([...(await ids.toArray())]).toEqual([1, 3, 6]);
+    await expectMatch(weights, cpu.tensor([0.5, 0.5, 0.5], [1, 3], "float32"), { absError: 1e-6 });
+  });
+});
+
+describeDevices("moeExperts", (device) => {
+  /** On a GPU, with every height of tile. */
+  async function expectRight(inputs, { placement = "contiguous", hasBadIndex = false, want = undefined } = {}) {
+    const wanted = want ?? plainReference(moeExperts)(inputs);
+    const configs = device === cpu ? [] : moeExperts.knobs.height.values.map((height) => ({ config: { height } }));
+    for (const options of [{}, ...configs]) {
+      const { out } = await runGuarded(device, moeExperts, { inputs, options, hasBadIndex }, placement);
+      await expectMatch(out, wanted, TOLERANCE, JSON.stringify(options));
+    }
+  }
+
+  for (const [form, sizes] of Object.entries(FORMS)) {
+    test.each([1, 21])(`multiplies %i tokens by ${form} experts`, async (tokens) => {
+      await expectRight(operands(form, { ...sizes, tokens, topK: 2, experts: 3 }), { placement: "padded" });
+    });
+  }
+
+  test("takes all tokens on one expert, and reads no other", async () => {
+    const inputs = operands("bf16", { tokens: 131, topK: 1, experts: 5, width: 40, inner: 24 });
+    inputs.ids.fill(3);
+    for (const expert of [0, 1, 2, 4]) for (const it of [inputs.gateUp, inputs.down]) it.select(0, expert).fill(NaN);
+    await expectRight(inputs);
+  });
+
+  test("takes 1024 experts, and more choices than the sum loads at once", async () => {
+    await expectRight(operands("bf16", { tokens: 60, topK: 20, experts: 1024, width: 16, inner: 8 }));
+  });
+
+  test("gives zeros for a padded row, whatever it holds, and keeps NaN in its own row", async () => {
+    const inputs = operands("bf16", { tokens: 4, topK: 2, experts: 2, width: 32, inner: 16 });
+    const want = plainReference(moeExperts)(inputs);
+    inputs.ids.select(0, 1).fill(-1);
+    for (const it of [inputs.x.select(0, 1), inputs.weights.select(0, 1), inputs.x.select(0, 3)]) it.fill(NaN);
+    const { out } = await runGuarded(device, moeExperts, { inputs });
+    want.select(0, 1).fill(0);
+    await expectMatch(out.narrow(0, 0, 3), want.narrow(0, 0, 3), TOLERANCE);
+    expect([...(await out.select(0, 3).toArray())]).toEqual(Array(32).fill(NaN));
+  });
+
+  test.each([2, 2 ** 31 - 1, 2 ** 32])("reports the id %i, which adds nothing", async (id) => {
+    const inputs = operands("bf16", { tokens: 1, topK: 2, experts: 2, width: 32, inner: 16 });
+    const want = plainReference(moeExperts)({ ...inputs, ids: ints([[-1, 1]]) });
+    await expectRight({ ...inputs, ids: cpu.tensor([id, 1], [1, 2], "int64") }, { hasBadIndex: true, want });
+  });
+
+  test("follows each new routing in one graph, with the bits of a plain call", async () => {
+    const made = operands("fp8 rows", { tokens: 20, topK: 2, experts: 4, width: 48, inner: 16 });
+    const inputs = mapTensors(made, (it) => it.to(device));
+    const logits = device.zeros([20, 4], "float32");
+    const out = device.empty([20, 48], "bfloat16");
+    const run = (options) => moeExperts({ ...inputs, ...moeRoute({ logits }, { topK: 2 }) }, options);
+    using graph = device.capture(() => void run({ out }));
+    for (const seed of [1, 2, 3]) {
+      logits.copyFrom(device.randn([20, 4], "float32", { seed }));
+      graph.replay();
+      await expectMatch(out, run({}));
+    }
+  });
+
+  test("takes no tokens", () => {
+    const inputs = mapTensors(operands("bf16", { tokens: 0, topK: 2, experts: 2, width: 8, inner: 8 }), (it) =>
+      it.to(device),
+    );
+    expect(moeExperts(inputs).shape).toEqual([0, 8]);
+  });
+});
+
+describeGpu("moeExperts", (gpu) => {
+  test.each([4, 100, 1500])("gives the same bits on every run of %i tokens, and the CPU's values", async (tokens) => {
+    const made = operands("fp8 blocks", { tokens, topK: 8, experts: 64, width: 1024, inner: 384 });
+    const inputs = mapTensors(made, (it) => it.to(gpu));
+    const first = moeExperts(inputs);
+    for (let run = 0; run < 5; run++) await expectMatch(moeExperts(inputs), first);
+    await expectMatch(first, moeExperts(made), TOLERANCE);
+  });
+});
+
+test("no routing needs more tiles than the plan has", () => {
+  const choose = seeded(0);
+  let exact = 0;
+  for (let trial = 0; trial < 2000; trial++) {
+    const height = choose.oneOf(8, 16, 64);
+    const counts = Array.from({ length: choose.integer(1, 5) }, () =>
+      choose.oneOf(0, 1, height + 1, choose.integer(0, 200)),
+    );
+    const pairs = counts.reduce((sum, it) => sum + it);
+    const spare = mostTiles(pairs, counts.length, height) - counts.reduce((sum, it) => sum + Math.ceil(it / height), 0);
+    expect(spare).toBeGreaterThanOrEqual(0);
+    if (spare === 0) exact++;
+  }
+  expect(exact).toBeGreaterThan(500);
+});
+
+test.each([
+  [1, 8],
+  [256, 16],
+  [8192, 64],
+])("%i tokens of a real model take tiles of %i, with a block for every SM and no copy", (tokens, height) => {
+  const sketch = (dtype, ...shape) => ({ dtype, shape });
+  const inputs = {
+    x: sketch("bfloat16", tokens, 2048),
+    ids: sketch("int32", tokens, 8),
+    weights: sketch("float32", tokens, 8),
+    gateUp: sketch("float8_e4m3fn", 256, 1024, 2048),
+    down: sketch("float8_e4m3fn", 256, 2048, 512),
+    gateUpScale: sketch("float32", 256, 8, 16),
+    downScale: sketch("float32", 256, 16, 4),
+  };
+  for (const target of [H100, RTX_4090]) {
+    const { config, copies, launches } = moeExperts.planFor(target, inputs);
+    expect({ config, copies }).toEqual({ config: { height }, copies: [] });
+    for (const { grid } of launches.slice(1, 3)) expect(grid[0]).toBeGreaterThan(target.smCount);
+  }
+});
+
+test("what does not fit is refused by name", () => {
+  const inputs = operands("fp8 rows", { tokens: 2, topK: 2, experts: 2, width: 32, inner: 16 });
+  const call = (changes) => () => moeExperts({ ...inputs, ...changes });
+  expectFailure(call({ downScale: undefined }), "ERR_ARGUMENT", "down is float8_e4m3fn, so it needs downScale");
+  expectFailure(call({ down: inputs.down.cast("bfloat16") }), "ERR_ARGUMENT", "takes no downScale");
+  expectFailure(
+    call({ downScale: inputs.downScale.narrow(1, 0, 1) }),
+    "ERR_SHAPE",
+    "downScale must have shape [2, 32, 1]",
+  );
+  expectFailure(call({ down: inputs.down.permute(0, 2, 1) }), "ERR_SHAPE", "down must have shape [2, 32, 16]");
+  expectFailure(call({ weights: inputs.weights.narrow(1, 0, 1) }), "ERR_SHAPE", "weights must have shape [2, 2]");
+  expectFailure(
+    call({ x: inputs.x.narrow(1, 0, 24), gateUp: inputs.gateUp.narrow(2, 0, 24) }),
+    "ERR_SHAPE",
+    "multiple of 16",
+  );
+  const logits = cpu.zeros([1, 4], "float32");
+  expectFailure(() => moeRoute({ logits }, {}), "ERR_ARGUMENT", "topK must be an integer from 1 to 32");
+  expectFailure(() => moeRoute({ logits }, { topK: 5 }), "ERR_SHAPE", "topK is 5, but logits has 4 experts");
+  expectFailure(() => moeRoute({ logits: cpu.zeros([1, 1025], "float32") }, { topK: 1 }), "ERR_SHAPE", "1024 experts");
+});
