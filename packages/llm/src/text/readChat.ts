@@ -15,7 +15,10 @@ const templateVariables = z
 /** The options of `loadModel` that hold for every chat. */
 export const TEMPLATE_OPTIONS = z.object({ chatTemplate: z.string().min(1), templateVariables }).partial();
 
-export type TemplateOptions = z.output<typeof TEMPLATE_OPTIONS>;
+export interface TemplateOptions {
+  readonly chatTemplate?: string | undefined;
+  readonly templateVariables?: Readonly<Record<string, unknown>> | undefined;
+}
 
 const tool = z.strictObject({
   type: z.literal("function", 'expected "function": there are no custom or hosted tools'),
