@@ -15,12 +15,12 @@ type Values = Readonly<Record<(typeof OPERANDS)[number], Float64Array>>;
 
 const OPERANDS = ["q", "k", "v", "a", "b", "aLog", "dtBias"] as const;
 
-/** The `size` values from `first` on, brought to the length `scale`. */
-function unit(x: Float64Array, first: number, size: number, scale: number): Float32Array {
+/** Fills `out` with the values from `first` on, brought to the length `scale`. */
+function unit(x: Float64Array, first: number, scale: number, out: Float32Array): Float32Array {
+  const size = out.length;
   let squares = 1e-6;
   for (let i = first; i < first + size; i++) squares += x[i] * x[i];
   const norm = Math.sqrt(squares);
-  const out = new Float32Array(size);
   for (let i = 0; i < size; i++) out[i] = (x[first + i] / norm) * scale;
   return out;
 }
@@ -30,10 +30,15 @@ class HeadState {
   readonly values: Float32Array;
   readonly #isBfloat16: boolean;
 
-  constructor(stored: HostTensor) {
-    const isSingle = stored.dtype === "float32";
-    this.values = isSingle ? new Float32Array(stored.readBytes().buffer) : new Float32Array(stored.read());
-    this.#isBfloat16 = stored.dtype === "bfloat16";
+  /** `pool` has the states of all slots and heads. Each is loaded into the same memory, in turn. */
+  constructor(pool: HostTensor) {
+    this.values = new Float32Array(product(pool.shape.slice(2)));
+    this.#isBfloat16 = pool.dtype === "bfloat16";
+  }
+
+  load(stored: HostTensor): void {
+    if (stored.dtype === "float32") new Uint8Array(this.values.buffer).set(stored.viewBytes());
+    else this.values.set(stored.read());
   }
 
   /** Writes `state @ vector` from `first` on. Four rows at a time, so that no sum waits for the one before it. */
@@ -91,6 +96,7 @@ function stepper(
   const [, keyHeads, keySize] = inputs.q.shape;
   const [, heads, valueSize] = inputs.v.shape;
   const recalled = new Float64Array(valueSize);
+  const query = new Float32Array(keySize);
   return (state, row, head) => {
     const line = row * heads + head;
     const keyLine = row * keyHeads + Math.floor(head / (heads / keyHeads));
@@ -98,25 +104,25 @@ function stepper(
     const decay = Math.fround(Math.exp(-Math.exp(aLog[head]) * (x > 20 ? x : Math.log1p(Math.exp(x)))));
     const beta = 1 / (1 + Math.exp(-b[line]));
 
-    const key = unit(k, keyLine * keySize, keySize, 1);
+    const key = unit(k, keyLine * keySize, 1, new Float32Array(keySize));
     state.times(key, recalled, 0);
     const update = new Float32Array(valueSize);
     for (let i = 0; i < valueSize; i++) update[i] = beta * (v[line * valueSize + i] - decay * recalled[i]);
     const change = { key, update, decay };
     state.apply(change);
-    state.times(unit(q, keyLine * keySize, keySize, scale), out, line * valueSize);
+    state.times(unit(q, keyLine * keySize, scale, query), out, line * valueSize);
     return change;
   };
 }
 
 /** `log` is one head's `[parts, W, steps * entry]`. Gives the settled changes, and up to `accepted` after them. */
 function readLog(log: HostTensor, keys: number, accepted: number): Change[] {
-  const [floats, [parts], size] = [
-    new Float32Array(log.readBytes().buffer),
-    log.shape,
-    keys + PART_VALUES + TAIL_FLOATS,
-  ];
-  const [partSize, tail, changes] = [floats.length / parts, keys + PART_VALUES, [] as Change[]];
+  const floats = new Float32Array(log.readBytes().buffer);
+  const [parts] = log.shape;
+  const partSize = floats.length / parts;
+  const tail = keys + PART_VALUES;
+  const size = tail + TAIL_FLOATS;
+  const changes: Change[] = [];
   const settled = Math.min(Math.max(Math.trunc(floats[tail + 2]) || 0, 0), partSize / size - log.shape[1]);
   for (let at = 0; changes.length < settled + accepted && floats[at + tail + 1] !== 0; at += size) {
     const update = new Float32Array(parts * PART_VALUES);
@@ -151,6 +157,7 @@ export function reference(
   const [pool, heads, keys] = inputs.state.shape;
   const rules = form === "chunked" ? "prefill" : form;
   const outputs = new Float64Array(out ? product(out.shape) : 0);
+  const state = new HeadState(inputs.state);
   const step = out && stepper(inputs, outputs, options.scale ?? keys ** -0.5);
   for (const { first, length, accepted, slot, slots, kept } of liveSequences(
     indicesOf(inputs),
@@ -158,7 +165,7 @@ export function reference(
   )) {
     for (let head = 0; head < heads; head++) {
       const stored = (at: number): HostTensor => inputs.state.select(0, at).select(0, head).permute(1, 0);
-      const state = new HeadState(stored(slot));
+      state.load(stored(slot));
       const log = inputs.log?.select(0, slot).select(0, head);
       const changes = log ? readLog(log, keys, accepted) : [];
       for (const change of changes) {
