@@ -8,8 +8,28 @@ export interface JsonBuilder {
   number(text: string): unknown;
 }
 
+/** Node 20 cannot write a number's own digits, so there they are a string. */
+const { rawJSON = String } = JSON as { rawJSON?: (text: string) => unknown };
+
+const holdsBigint = (value: unknown): boolean =>
+  typeof value === "bigint" || (Array.isArray(value) && value.some(holdsBigint));
+
+function writable(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(writable);
+  return typeof value === "bigint" ? rawJSON(String(value)) : value;
+}
+
+/** The hidden `toJSON` of an object with a bigint, at which `JSON.stringify` would throw. */
+function toJSON(this: object): object {
+  return Object.fromEntries(Object.entries(this).map(([key, it]) => [key, writable(it)]));
+}
+
 const PLAIN: JsonBuilder = {
-  object: Object.fromEntries,
+  object(entries) {
+    const object = Object.fromEntries(entries);
+    const needsHelp = entries.some(([, it]) => holdsBigint(it)) && !("toJSON" in object);
+    return needsHelp ? Object.defineProperty(object, "toJSON", { value: toJSON }) : object;
+  },
   number: (text) => (/^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? BigInt(text) : Number(text)),
 };
 
@@ -78,7 +98,8 @@ export function keepJsonSources(text: string, root: unknown, keys: readonly stri
 export function stringifyExactJson(value: unknown): string {
   if (typeof value === "bigint") return String(value);
   if (Array.isArray(value)) return `[${value.map(stringifyExactJson).join(",")}]`;
-  if (!isRecord(value) || typeof value.toJSON === "function") return JSON.stringify(value) ?? "null";
+  if (!isRecord(value) || (typeof value.toJSON === "function" && value.toJSON !== toJSON))
+    return JSON.stringify(value) ?? "null";
   const source = sources.get(value);
   if (source) return source;
   const entries = Object.entries(value).filter(([, it]) => it !== undefined && typeof it !== "function");

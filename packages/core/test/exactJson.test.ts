@@ -15,6 +15,14 @@ test("exact JSON is JSON, but for long integers", () => {
   expect(() => parseExactJson("{1: 2}")).toThrow(SyntaxError);
 });
 
+test("an object with long integers can go through JSON.stringify, with all their digits", () => {
+  const text = '{"a":[[12345678901234567891],{"b":-12345678901234567891}],"c":1}';
+  const value = parseExactJson(text);
+  expect(stringifyExactJson(value)).toBe(text);
+  expect(JSON.stringify(value)).toBe("rawJSON" in JSON ? text : text.replace(/-?\d{20}/g, '"$&"'));
+  expect(Object.keys(value)).toEqual(["a", "c"]);
+});
+
 const KEPT = '{"b": 1.0, "2": 12345678901234567891}';
 
 test.each([
