@@ -13,6 +13,8 @@ export const LIMITS = {
   optionalProperties: 1024,
   /** Of one object. Each subset of them is a kind of key. */
   patternProperties: 4,
+  /** The values that an array with `uniqueItems` chooses from. Each subset of them is a state. */
+  setItems: 10,
   /** Of the automaton for one string or number. */
   states: 50_000,
   /** Steps of a compilation. */

@@ -273,6 +273,23 @@ describe("what libraries emit", () => {
   });
 });
 
+describe("what pydantic emits", () => {
+  test("a set of listed values has them in any order, and none twice", async () => {
+    const set = { type: "array", uniqueItems: true, items: { enum: ["a", "ab", 1, 12, null] } };
+    await expectValues(set, [[], [12, 1], [null, 12, "ab", 1, "a"]], [["a", "a"], [1, 12, 1], ["b"]]);
+    await expectValues({ ...set, minItems: 2, maxItems: 3 }, [[1, "a"]], [[], [1], [1, 12, "a", null]]);
+    const widest = { ...set, items: { enum: seeds(10) }, minItems: 4 };
+    const isValid = validatorOf(widest);
+    expect((await babbled(widest, 40)).filter((it) => !isValid(it))).toEqual([]);
+  });
+
+  test("its formats and named groups are read", async () => {
+    await expectValues({ type: "string", pattern: "^(?P<area>\\d{3})-\\d$" }, ["123-4"], ["12-4"]);
+    await expectValues({ type: "string", format: "base64url" }, ["-_8="], ["+/8="]);
+    await expectValues({ type: "string", format: "file-path" }, ["a b.txt"], [1]);
+  });
+});
+
 describe("refusals", () => {
   const chain = (count, link) => ({
     $ref: "#/$defs/0",
@@ -284,6 +301,8 @@ describe("refusals", () => {
 
   test.each([
     [{ properties: { a: { uniqueItems: true } } }, '"uniqueItems" at #/properties/a cannot be enforced'],
+    [{ uniqueItems: true, items: { enum: seeds(11) } }, 'need an "enum" of at most 10 values'],
+    [{ uniqueItems: true, items: { type: "boolean" }, minItems: 3 }, "fewer than 3 different items"],
     ...[
       "not",
       "if",

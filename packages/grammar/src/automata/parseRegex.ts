@@ -38,6 +38,8 @@ function parse(source: string, unicode = true): AST.Pattern {
     if (!(error instanceof RegExpSyntaxError)) throw error;
     // JSON Schema asks for Unicode mode, but people also write `\_` or `[\w-.]`, which only the older mode takes.
     if (unicode) return parse(source, false);
+    // Python names a group so.
+    if (source.includes("(?P<")) return parse(source.replaceAll("(?P<", "(?<"));
     throw refusal(`it is no JavaScript regular expression: ${error.message.split(": ").at(-1)}`);
   }
 }

@@ -2,6 +2,7 @@ import type { Strings } from "../automata/Languages.ts";
 import type { SignedMultiples } from "../automata/Multiples.ts";
 import { LIMITS } from "../limits.ts";
 import { remember } from "../remember.ts";
+import { notEnforced } from "../schema/keywords.ts";
 import type { SchemaGraph } from "../schema/SchemaGraph.ts";
 import type { ArrayShape, ObjectShape, Shape, Slot } from "../schema/Shape.ts";
 import type { Address, Assembler } from "./Assembler.ts";
@@ -88,7 +89,10 @@ export class JsonSyntax {
   #containerRule(shape: ArrayShape | ObjectShape): Address {
     return remember(this.#containerRules, shape, () => {
       const rule = this.#code.label();
-      const write = (): Address => (shape.kind === "array" ? this.#array(shape) : this.#object(shape));
+      const write = (): Address => {
+        if (shape.kind === "object") return this.#object(shape);
+        return shape.uniqueAt === undefined ? this.#array(shape) : this.#set(shape);
+      };
       this.#unwritten.push(() => this.#code.bind(rule, write()));
       return rule;
     });
@@ -111,6 +115,30 @@ export class JsonSyntax {
       next = code.fork([mayClose, item(slot, index, next)]);
     }
     return code.literal("[", next);
+  }
+
+  /** An array in which no item repeats. It has a state for each set of items that has been written. */
+  #set({ prefix, rest, minItems, maxItems, uniqueAt }: ArrayShape): Address {
+    const code = this.#code;
+    const shapes = this.#graph.shapesOf(rest);
+    const items = [...new Set(shapes.map((it) => (it.kind === "literal" ? JSON.stringify(it.value) : "")))];
+    const name = `"uniqueItems" at ${uniqueAt}`;
+    if (prefix.length > 0 || items.includes("") || items.length > LIMITS.setItems) {
+      throw notEnforced(name, `its items need an "enum" of at most ${LIMITS.setItems} values; or ask for a list`);
+    }
+    if (items.length < minItems) throw notEnforced(name, `there are fewer than ${minItems} different items`);
+    const close = this.gap(code.literal("]", code.return));
+    const states = new Map<number, Address>();
+    const after = (written: number, count: number): Address =>
+      remember(states, written, () => {
+        if (count === Math.min(maxItems, items.length)) return close;
+        const options = items.map((it, i) =>
+          written & (1 << i) ? undefined : code.literal(it, after(written | (1 << i), count + 1)),
+        );
+        const item = this.gap(code.fork(options));
+        return code.fork([count >= minItems ? close : undefined, count > 0 ? code.literal(",", item) : item]);
+      });
+    return code.literal("[", after(0, 0));
   }
 
   #object(shape: ObjectShape): Address {

@@ -20,6 +20,7 @@ export interface Conditions {
   items?: Schema;
   minItems?: number;
   maxItems?: number;
+  uniqueItems?: boolean;
   properties?: ReadonlyMap<string, Schema>;
   patternProperties?: ReadonlyMap<string, Schema>;
   additionalProperties?: Schema;

@@ -13,6 +13,8 @@ export interface ArrayShape {
   readonly rest: Slot;
   readonly minItems: number;
   readonly maxItems: number;
+  /** If no item may repeat: the place of the schema that says so. */
+  readonly uniqueAt: string | undefined;
 }
 
 export interface Property {

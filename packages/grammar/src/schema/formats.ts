@@ -56,10 +56,12 @@ export const STRING_FORMATS: ReadonlyMap<string, StringFormat> = new Map([
   ["ipv6", whole(IPV6)],
   ["ipvanyaddress", whole(`${IPV4}|${IPV6}`)],
   ["uri", whole(URI)],
+  ["url", whole(URI)],
   ["uri-reference", whole(`${URI}|${RELATIVE}`)],
   ["json-pointer", whole("(?:/(?:[^~]|~[01])*)?")],
   ["byte", whole(base64("[a-zA-Z0-9+/]"))],
   ["base64", whole(base64("[a-zA-Z0-9+/]"))],
+  ["base64url", whole(base64("[a-zA-Z0-9_-]"))],
   ["uuid", whole(uuid(HEX, HEX))],
   ...[..."1345678"].map((version) => [`uuid${version}`, whole(uuid(version, "[89abAB]"))] as const),
 ]);
@@ -71,7 +73,15 @@ export const INTEGER_FORMATS: ReadonlyMap<string, number> = new Map([
 ]);
 
 /** Formats that any string or number has. */
-export const HINT_FORMATS: ReadonlySet<string> = new Set(["binary", "double", "float", "password", "path"]);
+export const HINT_FORMATS: ReadonlySet<string> = new Set([
+  "binary",
+  "double",
+  "float",
+  "password",
+  "path",
+  "file-path",
+  "directory-path",
+]);
 
 /** zod's pattern for a host name follows from the format's own. It counts twice over, and so takes 30,000 states. */
 export const ZOD_HOSTNAME =

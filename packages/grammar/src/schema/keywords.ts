@@ -204,7 +204,7 @@ const OF_ARRAYS: Record<string, Read> = {
     if (Array.isArray(site.raw.items)) subschema("items")(value, site);
   },
   uniqueItems(value, site) {
-    if (asBoolean(value, site)) throw notEnforced(site.name);
+    site.own.uniqueItems = asBoolean(value, site);
   },
 };
 

@@ -73,7 +73,8 @@ function arrayShapes(parts: Parts, { slotOf, budget }: MergeContext): Shape[] {
   budget.spend(length * parts.length);
   const at = (index: number): Slot => slotOf(parts.flatMap(({ own }) => own.prefixItems?.[index] ?? own.items ?? []));
   const prefix = Array.from({ length }, (_, index) => at(index));
-  return minItems > maxItems ? [] : [{ kind: "array", prefix, rest: at(length), minItems, maxItems }];
+  const uniqueAt = maxItems > 1 ? parts.find((it) => it.own.uniqueItems)?.path : undefined;
+  return minItems > maxItems ? [] : [{ kind: "array", prefix, rest: at(length), minItems, maxItems, uniqueAt }];
 }
 
 /** The slot of a property, by its name if it has one and by the patterns that its key matches. */
