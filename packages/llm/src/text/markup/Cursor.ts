@@ -6,19 +6,26 @@ export type Ending = "turn" | "cut";
 
 const MOST_NAME_CHARACTERS = 256;
 
+/** Doubtful markup is read twice. Past this many characters of that, the rest is text, so the time stays linear. */
+const MOST_REREAD = 2 ** 20;
+
 /**
  * A place in output that is still being written. Its readers see one character at a time, and wait for the next, so
  * what they find cannot depend on how the output was cut into tokens.
  */
 export class Cursor {
   position = 0;
-  /** How many characters `rewind` has gone back over. */
-  reread = 0;
   ending: Ending | undefined;
   readonly #characters: string[] = [];
+  /** How many characters `rewind` has gone back over. */
+  #reread = 0;
 
   get length(): number {
     return this.#characters.length;
+  }
+
+  get mayReread(): boolean {
+    return this.#reread < MOST_REREAD;
   }
 
   append(piece: string): void {
@@ -30,7 +37,7 @@ export class Cursor {
   }
 
   rewind(position: number): void {
-    this.reread += this.position - position;
+    this.#reread += this.position - position;
     this.position = position;
   }
 

@@ -28,9 +28,6 @@ export interface MarkupOptions {
   readonly hasJsonAnswer?: boolean;
 }
 
-/** Doubtful markup is read twice. Past this many characters of that, the rest is text, so the time stays linear. */
-const MOST_REREAD = 2 ** 20;
-
 interface WholeCall {
   readonly name: string;
   readonly json: string;
@@ -41,7 +38,7 @@ interface WholeCall {
  *
  * A call in its proper place is passed on as it is written. One that could be a quotation is doubted: in the reasoning,
  * in Markdown's code, or with its tags missing. It counts only if it names a declared tool, and the model then ends its
- * turn with nothing but other calls.
+ * turn with nothing but other calls, or the end of its reasoning.
  */
 export class MarkupParser {
   /** How many characters of the output are reasoning, with its tags. */
@@ -99,7 +96,7 @@ export class MarkupParser {
       const breaks = yield* cursor.takeWhile(/\n/);
       if (yield* cursor.take(TAGS.endThink)) break;
       const mayCall = !this.#options.isConstrained && (yield* this.#mayCallAt("<"));
-      if (mayCall && (yield* this.#takeDoubtedCalls(false))) return;
+      if (mayCall && (yield* this.#takeDoubtedCalls({ isInReasoning: true }))) return;
       this.#listener.reasoning(breaks + (yield* cursor.next()));
       this.reasoningLength = cursor.position;
     }
@@ -134,7 +131,7 @@ export class MarkupParser {
   *#mayCallAt(first: string): Reading<boolean> {
     const cursor = this.#cursor;
     if (this.#options.tools.size === 0 || cursor.position < this.#failedUntil) return false;
-    return cursor.reread < MOST_REREAD && (yield* cursor.peek()) === first;
+    return cursor.mayReread && (yield* cursor.peek()) === first;
   }
 
   /** Passes the calls that begin here in the answer, if any do. */
@@ -145,11 +142,11 @@ export class MarkupParser {
     const isDoubted = quoting.isQuoted || this.#hasBrokenCall;
     if (yield* this.#mayCallAt("{")) {
       if (isFirst && hasBareCalls) return yield* this.#takeCall();
-      return (isFirst || quoting.isAtLineStart) && (yield* this.#takeDoubtedCalls(!isFirst));
+      return (isFirst || quoting.isAtLineStart) && (yield* this.#takeDoubtedCalls({ needsEndTag: !isFirst }));
     }
     if (!(yield* this.#mayCallAt("<"))) return false;
     const isPlaced = isFirst || quoting.isAtLineStart || (yield* cursor.lookAhead(cursor.take(TAGS.call)));
-    return yield* isPlaced && !isDoubted ? this.#takeCall() : this.#takeDoubtedCalls(false);
+    return yield* isPlaced && !isDoubted ? this.#takeCall() : this.#takeDoubtedCalls();
   }
 
   *#takeCall(): Reading<boolean> {
@@ -159,7 +156,7 @@ export class MarkupParser {
     return true;
   }
 
-  *#takeDoubtedCalls(needsEndTag: boolean): Reading<boolean> {
+  *#takeDoubtedCalls({ needsEndTag = false, isInReasoning = false } = {}): Reading<boolean> {
     const cursor = this.#cursor;
     const start = cursor.position;
     const calls: WholeCall[] = [];
@@ -168,6 +165,11 @@ export class MarkupParser {
       if (!call) return this.#giveUp(start);
       calls.push(call);
       yield* cursor.takeSpace();
+      if (isInReasoning && (yield* cursor.take(TAGS.endThink))) {
+        yield* cursor.takeSpace();
+        // With an answer or a call after the reasoning, these were only drafts.
+        if (yield* cursor.peek()) return this.#giveUp(start);
+      }
     } while (yield* cursor.peek());
     if (cursor.ending === "cut") return this.#giveUp(start);
     for (const { name, json } of calls) {

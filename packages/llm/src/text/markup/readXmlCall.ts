@@ -46,6 +46,7 @@ export function* readXmlCall(context: CallContext): Reading<boolean> {
   while (!hasJson) {
     const key = yield* cursor.takeNamed(XML.parameter);
     if (key === undefined) break;
+    if (!cursor.mayReread) return false;
     if (taken.size === 0) begin(name);
     write(`${taken.size === 0 ? "{" : ","}${JSON.stringify(key)}:`);
     if (!(yield* readParameter(context, name, key, taken.add(key)))) return false;

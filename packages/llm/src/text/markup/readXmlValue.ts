@@ -42,13 +42,18 @@ function* takeClosingTags(cursor: Cursor): Reading<boolean> {
   return (yield* cursor.take(TAGS.endCall)) || endsFunction;
 }
 
-function* readSequel({ cursor, isTaken }: ValueContext): Reading<"markup" | "prose" | undefined> {
+/** What follows a value: the end of the output, another parameter or call, or prose after its call. */
+type Sequel = "end" | "markup" | "prose" | undefined;
+
+const isMarkup = (sequel: Sequel): boolean => sequel === "end" || sequel === "markup";
+
+function* readSequel({ cursor, isTaken }: ValueContext): Reading<Sequel> {
   yield* cursor.takeSpace();
   const key = yield* cursor.takeNamed(XML.parameter);
   if (key !== undefined) return isTaken(key) ? undefined : "markup";
   const isClosed = yield* takeClosingTags(cursor);
   yield* cursor.takeSpace();
-  if (!(yield* cursor.peek())) return isClosed || cursor.ending === "turn" ? "markup" : undefined;
+  if (!(yield* cursor.peek())) return isClosed || cursor.ending === "turn" ? "end" : undefined;
   if (!isClosed) return undefined;
   const hasOpener = yield* cursor.take(TAGS.call);
   yield* cursor.takeSpace();
@@ -57,16 +62,19 @@ function* readSequel({ cursor, isTaken }: ValueContext): Reading<"markup" | "pro
 
 /**
  * Reads from after `<parameter=KEY>`; undefined if the value never ends. A `</parameter>` that balances, with more of
- * the markup after it, ends the value at once. Any lesser end is taken only when the output has shown no better.
+ * the markup after it, ends the value at once, unless it looks quoted: in Markdown's code, in a function that the value
+ * opened, or within a line though the opening tag had its own. Any lesser end is taken only when the output has shown no better.
  */
 export function* readXmlValue(context: ValueContext): Reading<string | undefined> {
   const { cursor, isDoubted } = context;
-  yield* cursor.take("\n");
+  const hasOwnLine = yield* cursor.take("\n");
   const start = cursor.position;
   let best: Candidate | undefined;
   let depth = 0;
   let functions = 0;
   let followsClosingTag = false;
+  let isFenced = false;
+  let lastFunction = -1;
   const offer = (end: number, next: number, rank: number): void => {
     const candidate = { end, next, depth, rank, functions };
     if (!best || isBetter(candidate, best)) best = candidate;
@@ -77,40 +85,47 @@ export function* readXmlValue(context: ValueContext): Reading<string | undefined
     const hasBreak = yield* cursor.take("\n");
     const tagStart = cursor.position;
     const mayBeUnclosed = depth === 0 && functions === 0 && !followsClosingTag;
-    if ((yield* cursor.peek()) !== "<") {
+    const isLineStart = hasBreak || end === start;
+    if (isLineStart && (yield* cursor.take("```"))) {
+      isFenced = !isFenced;
+      followsClosingTag = false;
+    } else if ((yield* cursor.peek()) !== "<") {
       if (!hasBreak && /\S/.test(yield* cursor.next())) followsClosingTag = false;
     } else if (yield* cursor.take(XML.endParameter)) {
       const sequel = yield* cursor.lookAhead(readSequel(context));
-      if (depth === 0 && (sequel === "markup" || (sequel && isDoubted))) return cursor.slice(start, end);
+      const looksQuoted = isFenced || functions > 0 || (hasOwnLine && !isLineStart);
+      const isCertain = sequel === "end" || (sequel === "markup" ? !looksQuoted : sequel && isDoubted);
+      if (depth === 0 && isCertain) return cursor.slice(start, end);
       // Had the call ended earlier, this tag would stand outside every function.
       const hadEnded = best?.rank === CLOSED_BEFORE_PROSE || best?.rank === UNCLOSED_AT_END;
-      if (sequel === "markup" && hadEnded && functions === 0) best = undefined;
-      if (sequel === "markup") offer(end, cursor.position, CLOSED);
+      if (isMarkup(sequel) && hadEnded && functions === 0) best = undefined;
+      if (isMarkup(sequel)) offer(end, cursor.position, CLOSED);
       else if (sequel && depth === 0) offer(end, cursor.position, CLOSED_BEFORE_PROSE);
       depth = Math.max(depth - 1, 0);
       followsClosingTag = true;
     } else if (yield* cursor.lookAhead(takeClosingTags(cursor))) {
-      if (mayBeUnclosed && (yield* cursor.lookAhead(readSequel(context))) === "markup")
+      if (mayBeUnclosed && isMarkup(yield* cursor.lookAhead(readSequel(context))))
         offer(end, tagStart, UNCLOSED_AT_END);
       if (yield* cursor.take(XML.endFunction)) functions = Math.max(functions - 1, 0);
       else yield* cursor.take(TAGS.endCall);
     } else {
       const key = yield* cursor.takeNamed(XML.parameter);
       if (key !== undefined) {
-        const isNext = (hasBreak || end === start) && context.isDeclared(key) && !context.isTaken(key);
+        const isNext = isLineStart && context.isDeclared(key) && !context.isTaken(key);
         if (mayBeUnclosed && isNext) offer(end, tagStart, UNCLOSED_BEFORE_PARAMETER);
         depth++;
-      } else if (yield* cursor.takeNamed(XML.function)) functions++;
-      else yield* cursor.next();
+      } else if (yield* cursor.takeNamed(XML.function)) {
+        functions++;
+        lastFunction = tagStart;
+      } else yield* cursor.next();
       followsClosingTag = false;
     }
     if (!best) context.onText(cursor.slice(end));
   }
 
-  // In output that was cut off, the tag that would have balanced may have been still to come.
-  const wasCut = cursor.ending === "cut";
-  if (!best || (best.depth > 0 && (wasCut || isDoubted)) || (best.rank > CLOSED_BEFORE_PROSE && wasCut))
-    return undefined;
+  if (!best || (best.depth > 0 && isDoubted)) return undefined;
+  // In output that was cut off, a better end may have been still to come, and a later call may be a quoted one.
+  if (cursor.ending === "cut" && (best.rank !== CLOSED_BEFORE_PROSE || lastFunction > best.end)) return undefined;
   cursor.rewind(best.next);
   return cursor.slice(start, best.end);
 }
