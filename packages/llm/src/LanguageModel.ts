@@ -48,7 +48,7 @@ export class LanguageModel implements Disposable {
     this.failure = engine.failure;
     this.tokenizer = tokenizer;
     this.#engine = engine;
-    const defaults = readDefaults(folder, tokenizer.endToken);
+    const defaults = readDefaults(folder, tokenizer);
     let callFormat: CallFormat | undefined;
     this.#context = {
       tokenizer,

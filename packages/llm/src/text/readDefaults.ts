@@ -1,6 +1,7 @@
 import { attempt, isRecord, listed, parseWith, warn } from "@warpfuse/core/kit";
-import type { ModelFolder } from "@warpfuse/hub";
+import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import { z } from "zod";
+import { TAGS } from "./markup/tags.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 
 export interface Defaults extends Settings {
@@ -44,20 +45,23 @@ export function warnOfIgnored(file: ModelFolder["generationConfig"], maxContext:
 /** What a request gets for the settings that it leaves out. */
 export function readDefaults(
   { config, generationConfig: file }: Pick<ModelFolder, "config" | "generationConfig">,
-  endToken?: number,
+  tokenizer?: Pick<Tokenizer, "endToken" | "idOf">,
 ): Defaults {
+  // A model that is published without the file is meant to be sampled, as OpenAI's protocol does by default. A trainer's
+  // save makes a file up, which must not turn a model that reasons greedy: it would repeat itself without end.
+  const isMadeUp = file._from_model_config === true && tokenizer?.idOf(TAGS.think) !== undefined;
+  const lacksAdvice = isMadeUp || Object.keys(file).length === 0;
   const settings = attempt("generation_config.json", () => {
     const entries = Object.entries(FIELDS).map(([key, [field, absent]]) => {
       // vLLM writes -1 for no top-k.
       const value = field === "top_k" && file[field] === -1 ? absent : (file[field] ?? absent);
       return [key, parseWith<unknown>(SETTINGS[key as keyof Settings], value, field, "ERR_FORMAT")];
     });
-    // A model that is published without the file is meant to be sampled, as OpenAI's protocol does by default.
-    const samples = parseWith(z.boolean(), file.do_sample ?? Object.keys(file).length === 0, "do_sample", "ERR_FORMAT");
+    const samples = parseWith(z.boolean(), file.do_sample ?? lacksAdvice, "do_sample", "ERR_FORMAT");
     return { ...(Object.fromEntries(entries) as Settings), samples };
   });
   const sources = [file, config, isRecord(config.text_config) ? config.text_config : {}];
-  const named = [...sources.map((source) => source.eos_token_id), endToken].flatMap((ids) => ids ?? []);
+  const named = [...sources.map((source) => source.eos_token_id), tokenizer?.endToken].flatMap((ids) => ids ?? []);
   const endTokens = parseWith(z.array(z.int()), named, "the model's eos_token_id", "ERR_FORMAT");
   return { ...settings, endTokens: new Set(endTokens) };
 }

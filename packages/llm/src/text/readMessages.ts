@@ -140,9 +140,27 @@ function callsOf({ tool_calls = [], function_call }: Fields): ChatToolCall[] | u
 
 const ROLES: Readonly<Record<string, string>> = { developer: "system", function: "tool" };
 
+/** Most templates print no ids, so the model pairs results with calls by their order. Clients send them as they finish. */
+function withResultsInOrder(messages: readonly ChatMessage[]): ChatMessage[] {
+  const ordered = [...messages];
+  for (const [turn, { tool_calls: calls }] of messages.entries()) {
+    if (!calls) continue;
+    const ranks = new Map(calls.map((it, i) => [it.id, i]));
+    const places: number[] = [];
+    for (let i = turn + 1; i < messages.length && messages[i].role !== "assistant"; i++) {
+      if (messages[i].role === "tool" && ranks.has(messages[i].tool_call_id)) places.push(i);
+    }
+    const rankOf = (result: ChatMessage): number => ranks.get(result.tool_call_id) as number;
+    const results = places.map((i) => messages[i]).sort((a, b) => rankOf(a) - rankOf(b));
+    // Ids that repeat say nothing of the order.
+    if (ranks.size === calls.length) for (const [n, i] of places.entries()) ordered[i] = results[n];
+  }
+  return ordered;
+}
+
 /** Checks messages in OpenAI's form, and gives them the shape that chat templates expect. */
 export function readMessages(messages: unknown): ChatMessage[] {
-  return parseWith(z.array(message).min(1), messages, "request.messages").map((it) => ({
+  const read = parseWith(z.array(message).min(1), messages, "request.messages").map((it) => ({
     role: ROLES[it.role] ?? it.role,
     content: textOf(it, ANSWER_PARTS) + (it.refusal ?? ""),
     name: it.name,
@@ -150,4 +168,5 @@ export function readMessages(messages: unknown): ChatMessage[] {
     tool_call_id: it.tool_call_id,
     tool_calls: callsOf(it),
   }));
+  return withResultsInOrder(read);
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expectFailure } from "@warpfuse/testing";
 import { describe, expect, test, vi } from "vitest";
+import { readDefaults } from "../../src/text/readDefaults.ts";
 import { messages, scriptedModel, tokenizer } from "./scriptedModel.ts";
 
 async function jobFor(request, options?) {
@@ -66,6 +67,22 @@ describe("a prompt", () => {
     expect(await textFor(calling(given))).toContain(shown);
   });
 
+  test.each([
+    ["abc", "cab", "120"],
+    ["abc", "c-a", "210"],
+    ["abc", "cxa", "210"],
+    ["aba", "aba", "012"],
+  ])("has the results of the calls %s, sent as %s, in the calls' order", async (calls, sent, order) => {
+    const tool_calls = [...calls].map((id) => ({ id, function: { name: "f" } }));
+    const results = [...sent].map((id, i) => ({
+      role: id === "-" ? "user" : "tool",
+      tool_call_id: id,
+      content: `#${i}`,
+    }));
+    const prompt = await textFor({ messages: [...after({ tool_calls }).messages, ...results] });
+    expect(prompt.match(/(?<=#)\d/g).join("")).toBe(order);
+  });
+
   test("has every instruction, though the template takes one system message", async () => {
     const said = (role, content) => ({ role, content });
     const all = [said("system", "a"), said("developer", "b"), said("user", "c"), said("developer", "d")];
@@ -123,6 +140,12 @@ describe("defaults", () => {
     const temperatureFor = async (generationConfig, more) =>
       (await jobFor({ messages, ...more }, { folder: { generationConfig } })).sampling.temperature;
     expect([await temperatureFor({}), await temperatureFor({ temperature: 0.7 }, { topP: 0.9 })]).toEqual([1, 0.7]);
+  });
+
+  test("sample for a model that reasons, if a trainer's save made the file", async () => {
+    const folder = { config: {}, generationConfig: { _from_model_config: true, eos_token_id: 2 } };
+    expect((await jobFor({ messages }, { folder })).sampling.temperature).toBe(1);
+    expect(readDefaults(folder, { idOf: () => undefined }).samples).toBe(false);
   });
 
   test("give each request a seed of its own", async () => {
