@@ -25,6 +25,7 @@ const capacities = fc.record({
 });
 
 const parties = fc.record({
+  client: fc.constantFrom(undefined, undefined, "other"),
   cacheScope: fc.constantFrom(undefined, "a", "b"),
   group: fc.constantFrom(undefined, {}, {}),
 });
@@ -91,6 +92,7 @@ test("a long prompt gets half of every chunk, however many short ones keep comin
 test.each([
   ["one request's choices", (group) => ({ group }), {}],
   ["one client's burst", () => ({ cacheScope: "busy" }), { cacheScope: "quiet" }],
+  ["a client with many scopes", () => ({ client: "busy", cacheScope: `${prompts}` }), { client: "quiet" }],
 ])(
   "a newcomer gets a slot at once from %s, and no reply suffers",
   (_, busyParty, party) => {
@@ -101,8 +103,9 @@ test.each([
       between(1, 150),
       (capacity, requests, excess, length) => {
         const { add, tick, finish, settled, scheduler } = simulation({ ...capacity, pages: 200, slots: 8, requests });
-        const options = { ...busyParty({}), maxTokens: 150 };
-        const busy = Array.from({ length: requests + excess }, () => add(jobOf(fresh(5), options)));
+        const group = {};
+        const options = () => ({ ...busyParty(group), maxTokens: 150 });
+        const busy = Array.from({ length: requests + excess }, () => add(jobOf(fresh(5), options())));
         while (scheduler.load.running < requests) tick();
         const newcomer = add(jobOf(fresh(length), party));
         settled.length = 0;
@@ -143,6 +146,15 @@ test("with one slot, clients take turns, and so do a client's requests", () => {
       .map(({ runs }) => names.get(runs[0].sequence))
       .join(""),
   ).toBe("ABCaBAaA");
+});
+
+test("a client gets no more turns for having more scopes", () => {
+  const { add, finish, settled } = simulation({ ...ROOMY, requests: 1 });
+  for (const name of ["a1", "a1", "a2", "a3", "b1", "b1", "b1"])
+    add(jobOf(fresh(5), { client: name[0], cacheScope: name }));
+  finish();
+  const order = prefillsOf(settled).map(({ runs }) => runs[0].sequence.scope);
+  expect(order).toEqual(["a1", "b1", "a2", "b1", "a3", "b1", "a1"]);
 });
 
 test("separate requests of one client keep their order, and never take each other's slots", () => {

@@ -9,11 +9,8 @@ import type { TotalUsage } from "./protocol/Protocol.ts";
 const TOKEN_BYTES = 48;
 const LOGPROB_BYTES = 64;
 
-function bytesKeptFor({ ids, logprobs = [], promptLogprobs = [] }: Delta): number {
-  return [...promptLogprobs, ...logprobs].reduce(
-    (sum, { top }) => sum + (1 + top.length) * LOGPROB_BYTES,
-    ids.length * TOKEN_BYTES,
-  );
+function bytesKeptFor({ ids, logprobs = [] }: Delta): number {
+  return logprobs.reduce((sum, { top }) => sum + (1 + top.length) * LOGPROB_BYTES, ids.length * TOKEN_BYTES);
 }
 
 export interface Listener {
@@ -70,7 +67,8 @@ export class Generation {
       // Other requests get a turn between the prompts of this one.
       if (replies.length > 0) await nextTurn();
       if (failure.length > 0) break;
-      for (const stream of model.streamSeveral({ ...request, signal: this.#stopping.signal }, n)) {
+      const own = { ...request, signal: this.#stopping.signal, onPromptProgress: this.#scoresCounter(request) };
+      for (const stream of model.streamSeveral(own, n)) {
         const reading = this.#read(stream, this.#streams.push(stream) - 1, listener);
         reading.catch((error) => {
           failure.push(error);
@@ -80,6 +78,16 @@ export class Generation {
       }
     }
     return Promise.all(replies).catch(() => Promise.reject(failure[0]));
+  }
+
+  /** A prompt's log probabilities pile up long before they are handed over, so all count from its first chunk. */
+  #scoresCounter({ promptLogprobs }: GenerateRequest): GenerateRequest["onPromptProgress"] {
+    if (promptLogprobs === undefined) return undefined;
+    let counted = 0;
+    return ({ total }) => {
+      this.#exchange.account.add((total - counted) * this.#n * (1 + promptLogprobs) * LOGPROB_BYTES);
+      counted = total;
+    };
   }
 
   async #read(stream: ReplyStream, index: number, listener?: Listener): Promise<Reply> {

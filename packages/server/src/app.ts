@@ -121,7 +121,9 @@ export function createApp({ model, settings, admission, budget, connections, isL
     const translation = protocol.translate(body, { model, name, store: storeOf(c), countAsBody });
     expectOurs(translation.model);
     const cacheScope = cacheScopeOf(client, translation.labels);
-    const requests = translation.requests.map((it) => ({ ...it, cacheScope }));
+    // Labels are the client's own to choose, so they must not multiply its turns.
+    const asker = client || exchange.incoming.socket.remoteAddress;
+    const requests = translation.requests.map((it) => ({ ...it, cacheScope, client: asker }));
     const leave = admission.enter(client, requests.length * translation.n);
     await answer(translation, {
       exchange,

@@ -54,6 +54,18 @@ describe("the prefix cache", () => {
   });
 });
 
+test.each([
+  [{ apiKey: ["one", "two"] }, 2],
+  [{}, 1],
+])("under %j the model sees %i clients, whatever their labels", async (options, count) => {
+  const { model, jobs, release } = heldModel();
+  release();
+  const { call } = await open(model, options);
+  for (const key of ["one", "two"]) for (const user of ["a", "b"]) await call(CHAT, { ...HI, user }, as(key));
+  expect(new Set(jobs.map((it) => it.client)).size).toBe(count);
+  expect(jobs[0].client).toBe(options.apiKey ? jobs[1].client : "127.0.0.1");
+});
+
 test("a key that fills the queue leaves the others their places", async () => {
   const { model, jobs, release } = heldModel();
   const { call } = await open(model, { apiKey: ["one", "two"], maxWaiting: 6 });
@@ -156,6 +168,12 @@ describe("the budget of bytes", () => {
     const { call } = await open(model, { maxBodyBytes: 10_000, maxHeldBytes: MEBIBYTE });
     const scoring = { prompt: Array(2).fill(Array(450).fill(300)), echo: true, max_tokens: 0 };
     expect(await call("/v1/completions", { ...scoring, logprobs: 20 })).toMatchObject({ status: 413 });
+  });
+
+  test("counts them from the prompt's first chunk", async () => {
+    const { call } = await open(heldModel({ holdsPrompts: true }).model, SMALL_BUDGET);
+    const scoring = { prompt: Array(2000).fill(300), n: 2, echo: true, max_tokens: 0, logprobs: 20 };
+    expect(await call("/v1/completions", scoring)).toMatchObject({ status: 413 });
   });
 
   test("counts unread answers together", async () => {

@@ -159,6 +159,15 @@ describe("chat completions", () => {
     expect([choices[0].message.content, usage.completion_tokens]).toEqual([expect.stringMatching(/^star bee/), 12]);
   });
 
+  test("are the same with fields that ask for nothing", async () => {
+    const { call } = await open(model);
+    const answerTo = async (more) =>
+      JSON.parse((await call("/v1/chat/completions", { ...BRIEFLY, ...more })).text).choices[0].message;
+    const defaults = { skip_special_tokens: true, include_stop_str_in_output: false, priority: 0, echo: false };
+    const hints = { stream_options: { include_usage: true, include_obfuscation: true }, metadata: { turn: 1 } };
+    expect(await answerTo({ ...defaults, ...hints })).toEqual(await answerTo({}));
+  });
+
   test("end at a stop string, or at max_completion_tokens", async () => {
     const { client } = await open(model);
     const ask = async (more) => (await client.chat.completions.create({ ...BRIEFLY, ...more })).choices[0];
@@ -261,6 +270,7 @@ describe("chat completions", () => {
         maxTokens: 1,
         reasoningEffort: "none",
         cacheScope: expect.any(String),
+        client: "127.0.0.1",
         signal: expect.any(AbortSignal),
       },
     });
@@ -371,6 +381,7 @@ test.each([
   [{ tools: 5, tool_choice: "none" }, "tools", "expected array"],
   [{ top_logprobs: 3 }, "top_logprobs", "needs logprobs"],
   [{ stop: [""] }, "stop[0]", "stop[0] is"],
+  [{ skip_special_tokens: false }, "skip_special_tokens", "never written"],
   [{ n: 129 }, "n", "128"],
   [{ messages: undefined }, "messages", "is missing"],
   [{ messages: [] }, "messages", "messages is []"],

@@ -46,7 +46,9 @@ export interface Job {
   readonly logitBias?: ReadonlyMap<number, number> | undefined;
   /** Each token is sampled from those that it allows. */
   readonly grammar?: Grammar | undefined;
-  /** Jobs share cached prefixes only within one scope, and scopes take turns for slots. Default: `""`. */
+  /** Clients take turns for slots. Default: `""`. */
+  readonly client?: string | undefined;
+  /** Jobs share cached prefixes only within one scope, and a client's scopes take turns. Default: `""`. */
   readonly cacheScope?: string | undefined;
   /** The jobs of one request, such as its choices, have the same group. A scope's groups take turns for slots. */
   readonly group?: object | undefined;

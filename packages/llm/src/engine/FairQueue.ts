@@ -1,7 +1,11 @@
 import type { Sequence } from "./Sequence.ts";
 
-/** A client, which is a cache scope, or one of its requests, which is a group of jobs. */
+/** A client, one of its cache scopes, or one of a scope's requests, which is a group of jobs. */
 interface Party {
+  readonly name: unknown;
+  /** Those that share its turns. */
+  readonly parts: Map<unknown, Party>;
+  readonly parent: Pick<Party, "parts">;
   /** Its sequences, waiting or running. */
   members: number;
   /** How many of them run. */
@@ -10,14 +14,10 @@ interface Party {
   turn: number;
 }
 
-interface Client extends Party {
-  readonly requests: Map<object, Party>;
-}
-
 interface Member {
   readonly sequence: Sequence;
-  readonly client: Client;
-  readonly request: Party;
+  /** Its client, scope and request. */
+  readonly parties: readonly Party[];
   readonly arrival: number;
 }
 
@@ -34,19 +34,16 @@ export const MOST_OVERTAKES = 64;
 /** A party gives up a slot only to one that holds at least this many fewer, so the other cannot take it back. */
 const LEAST_LEAD = 2;
 
-function byTurn(a: Member, b: Member): number {
-  return (
-    a.client.slots - b.client.slots ||
-    a.client.turn - b.client.turn ||
-    a.request.slots - b.request.slots ||
-    a.request.turn - b.request.turn ||
-    byArrival(a, b)
-  );
+/** Compares the outermost parties in which two members differ. Zero for members of one request. */
+function compareRivals(a: Member, b: Member, compare: (a: Party, b: Party) => number): number {
+  const level = a.parties.findIndex((it, i) => it !== b.parties[i]);
+  return level < 0 ? 0 : compare(a.parties[level], b.parties[level]);
 }
 
+const byShareAndTurn = (a: Party, b: Party): number => a.slots - b.slots || a.turn - b.turn;
+const byTurn = (a: Member, b: Member): number => compareRivals(a, b, byShareAndTurn) || byArrival(a, b);
 const byArrival = (a: Member, b: Member): number => a.arrival - b.arrival;
 const bySize = (a: Member, b: Member): number => a.sequence.uncachedTokens - b.sequence.uncachedTokens || byTurn(a, b);
-const groupOf = (sequence: Sequence): object => sequence.job.group ?? sequence;
 
 /** The first of the eligible members in an order. Of equals, the earliest in `members`. */
 function firstBy(
@@ -61,10 +58,10 @@ function firstBy(
 
 /**
  * Says whose turn it is for a slot. The client that holds the fewest goes first, and clients that hold equally many
- * take turns. Within a client, the same goes for its requests.
+ * take turns. The same goes for a client's scopes, and for a scope's requests.
  */
 export class FairQueue {
-  readonly #clients = new Map<string, Client>();
+  readonly #everyone: Party["parent"] = { parts: new Map() };
   readonly #waiting = new Map<Sequence, Member>();
   readonly #running = new Map<Sequence, Member>();
   #clock = 0;
@@ -76,14 +73,16 @@ export class FairQueue {
 
   add(sequence: Sequence): void {
     const arrival = this.#clock++;
-    const newcomer = { members: 0, slots: 0, turn: arrival };
-    const client = this.#clients.get(sequence.scope) ?? { ...newcomer, requests: new Map<object, Party>() };
-    const request = client.requests.get(groupOf(sequence)) ?? newcomer;
-    this.#clients.set(sequence.scope, client);
-    client.requests.set(groupOf(sequence), request);
-    client.members++;
-    request.members++;
-    this.#waiting.set(sequence, { sequence, client, request, arrival });
+    const { client = "", group = sequence } = sequence.job;
+    const parties: Party[] = [];
+    for (const name of [client, sequence.scope, group]) {
+      const parent = parties.at(-1) ?? this.#everyone;
+      const party = parent.parts.get(name) ?? { name, parts: new Map(), parent, members: 0, slots: 0, turn: arrival };
+      parent.parts.set(name, party);
+      party.members++;
+      parties.push(party);
+    }
+    this.#waiting.set(sequence, { sequence, parties, arrival });
   }
 
   /** Notes that a waiting sequence got a slot, which sends its parties to the back. */
@@ -92,7 +91,7 @@ export class FairQueue {
     this.#overtakes = member === firstBy(byArrival, this.#waiting.values()) ? 0 : this.#overtakes + 1;
     this.#waiting.delete(sequence);
     this.#running.set(sequence, member);
-    for (const party of [member.client, member.request]) {
+    for (const party of member.parties) {
       party.slots++;
       party.turn = this.#clock++;
     }
@@ -103,7 +102,7 @@ export class FairQueue {
     const member = this.#running.get(sequence) as Member;
     this.#running.delete(sequence);
     this.#waiting.set(sequence, member);
-    for (const party of [member.client, member.request]) {
+    for (const party of member.parties) {
       party.slots--;
       party.turn = Math.min(party.turn, member.arrival);
     }
@@ -112,11 +111,9 @@ export class FairQueue {
   remove(sequence: Sequence): void {
     const member = this.#running.get(sequence) ?? this.#waiting.get(sequence);
     if (!member) return;
-    const { client, request } = member;
-    if (this.#running.delete(sequence)) for (const party of [client, request]) party.slots--;
+    if (this.#running.delete(sequence)) for (const party of member.parties) party.slots--;
     this.#waiting.delete(sequence);
-    if (--request.members === 0) client.requests.delete(groupOf(sequence));
-    if (--client.members === 0) this.#clients.delete(sequence.scope);
+    for (const party of member.parties) if (--party.members === 0) party.parent.parts.delete(party.name);
   }
 
   /** The waiting sequence that should get the next slot. */
@@ -135,33 +132,30 @@ export class FairQueue {
    * from the party that holds the most, and within it in the order given.
    */
   overShare(sequence: Sequence, candidates: readonly Sequence[]): Sequence[] {
-    const { client, request } = this.#waiting.get(sequence) as Member;
+    const waiter = this.#waiting.get(sequence) as Member;
     const left = new Set(candidates.map((it) => this.#running.get(it) as Member));
     const remaining = new Map<Party, number>();
     const slotsOf = (party: Party): number => remaining.get(party) ?? party.slots;
-    const leadOf = (it: Member): number =>
-      it.client === client ? slotsOf(it.request) - request.slots : slotsOf(it.client) - client.slots;
+    const bySlots = (a: Party, b: Party): number => slotsOf(a) - slotsOf(b);
+    const leadOf = (it: Member): number => compareRivals(it, waiter, bySlots);
     const byShare = (a: Member, b: Member): number =>
-      slotsOf(b.client) - slotsOf(a.client) || slotsOf(b.request) - slotsOf(a.request);
+      a.parties.reduce((order, party, level) => order || bySlots(b.parties[level], party), 0);
     const victims: Sequence[] = [];
     for (;;) {
       const victim = firstBy(byShare, left, (it) => leadOf(it) >= LEAST_LEAD);
       if (!victim) return victims;
       victims.push(victim.sequence);
       left.delete(victim);
-      for (const party of [victim.client, victim.request]) remaining.set(party, slotsOf(party) - 1);
+      for (const party of victim.parties) remaining.set(party, slotsOf(party) - 1);
     }
   }
 
   /** A quick test of whether `overShare` would find anyone for a waiting member. */
   #mayTakeSlot(): (member: Member) => boolean {
-    let mostOfClient = 0;
-    const mostOfRequest = new Map<Client, number>();
-    for (const { client, request } of this.#running.values()) {
-      mostOfClient = Math.max(mostOfClient, client.slots);
-      mostOfRequest.set(client, Math.max(mostOfRequest.get(client) ?? 0, request.slots));
+    const mostAmong = new Map<Party["parent"], number>();
+    for (const { parties } of this.#running.values()) {
+      for (const { parent, slots } of parties) mostAmong.set(parent, Math.max(mostAmong.get(parent) ?? 0, slots));
     }
-    return ({ client, request }) =>
-      Math.max(mostOfClient - client.slots, (mostOfRequest.get(client) ?? 0) - request.slots) >= LEAST_LEAD;
+    return ({ parties }) => parties.some(({ parent, slots }) => (mostAmong.get(parent) ?? 0) - slots >= LEAST_LEAD);
   }
 }

@@ -63,6 +63,8 @@ export interface GenerateOptions<Value = unknown> {
   readonly promptLogprobs?: number;
   /** Requests share cached prefixes only within one scope. Default: `""`. */
   readonly cacheScope?: string;
+  /** Who asks. Clients take turns for slots, however many scopes and requests each has. Default: `""`. */
+  readonly client?: string;
   /** Called after each chunk of the prompt, which on the CPU has up to 256 tokens. */
   readonly onPromptProgress?: (progress: PromptProgress) => void;
   readonly signal?: AbortSignal;

@@ -139,6 +139,7 @@ export async function prepareRequest(request: unknown, context: RequestContext):
     logitBias: logitBias && new Map(Object.entries(logitBias).map(([id, bias]) => [Number(id), bias])),
     grammar: form.constraint && (await context.grammars.compile(form.constraint, signal)),
     cacheScope: fields.cacheScope,
+    client: fields.client,
     // Its choices, and whatever else is aborted with it, count as one request when slots are shared out.
     group: signal ?? {},
     snapshotPoints: turnEnds(prompt, defaults.endTokens),

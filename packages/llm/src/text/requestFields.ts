@@ -33,6 +33,7 @@ const REQUEST = z
     logprobs: topCount,
     promptLogprobs: topCount,
     cacheScope: z.string(),
+    client: z.string(),
     onPromptProgress: z.custom<(progress: PromptProgress) => void>(
       (it) => typeof it === "function",
       "must be a function",

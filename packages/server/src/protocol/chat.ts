@@ -41,6 +41,7 @@ const FIELDS = {
   reasoning_effort: z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
   response_format: responseFormat,
   modalities: unsupported("only text is written", ["text"]),
+  echo: unsupported("only /v1/completions repeats its prompt", false),
   functions: unsupported("give tools instead", []),
   function_call: unsupported("give tool_choice instead", "none", "auto"),
   // These are hints and labels, and change no reply.
@@ -50,7 +51,7 @@ const FIELDS = {
   prompt_cache_options: z.looseObject({}),
   service_tier: z.string(),
   store: z.boolean(),
-  metadata: z.record(z.string(), z.string()),
+  metadata: z.looseObject({}),
 };
 
 /** The token that ends the turn is no part of the message, so it has no entry. */

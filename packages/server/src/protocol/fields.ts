@@ -49,9 +49,14 @@ export const SHARED = {
   stream_options: z.strictObject({
     include_usage: z.boolean().nullish(),
     continuous_usage_stats: z.boolean().nullish(),
-    include_obfuscation: unsupported("chunks are not padded", false, null).optional(),
+    // Padding would change no reply.
+    include_obfuscation: z.boolean().nullish(),
   }),
   logit_bias: z.custom<Record<number, number>>(isRecord, "expected an object of token ids and numbers"),
+  // Clients that were written for vLLM send its defaults.
+  skip_special_tokens: unsupported("special tokens are never written", true),
+  include_stop_str_in_output: unsupported("a stop string is never written", false),
+  priority: unsupported("clients take turns", 0),
   ...LABELS,
 };
 
@@ -91,7 +96,6 @@ export function readFields<Shape extends z.ZodRawShape>(
 /** A request for each prompt, and what else the shared fields decide. */
 export function sharedPart(fields: Shared, prompts: readonly GenerateRequest[]): Omit<Call, "choice" | "choiceStream"> {
   const { model, n = 1, seed, stream, stream_options: options, top_k, top_p } = fields;
-  if (options && !stream) throw refusal("stream_options", "needs stream: true");
   if (n * prompts.length > MOST_CHOICES) throw refusal("n", `times the number of prompts is above ${MOST_CHOICES}`);
   const settings: GenerateOptions = {
     ...{ temperature: fields.temperature, minP: fields.min_p, stop: fields.stop, ignoreEos: fields.ignore_eos },

@@ -28,4 +28,10 @@ export const jsonSchema = z.custom<JsonSchema>(isRecord, "expected a JSON Schema
 
 export const jsonObject = z.custom<Record<string, unknown>>(isRecord, "expected an object");
 
+/** Who may call a tool. No code is run here, so the model itself must be among them. */
+export const allowedCallers = z
+  .array(z.string())
+  .refine((it) => it.includes("direct"), 'expected "direct" among them: only the model calls tools')
+  .nullish();
+
 export const ONLY_TEXT = "only text is supported, not images, audio, video or files";

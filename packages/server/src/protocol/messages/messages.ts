@@ -6,7 +6,7 @@ import { ApiError, refusal } from "../../ApiError.ts";
 import type { Body } from "../../readBody.ts";
 import { LABELS, readFields, SHARED, sharedPart, unsupported } from "../fields.ts";
 import type { Protocol, Translation } from "../Protocol.ts";
-import { byType, jsonObject, jsonSchema } from "../shapes.ts";
+import { allowedCallers, byType, jsonObject, jsonSchema } from "../shapes.ts";
 import { NO_THREADS } from "./anthropicError.ts";
 import { MessageWriter } from "./MessageWriter.ts";
 import { readConversation } from "./readConversation.ts";
@@ -18,6 +18,7 @@ const tool = z.strictObject({
   input_schema: jsonSchema,
   input_examples: z.array(jsonObject).nullish(),
   strict: z.boolean().nullish(),
+  allowed_callers: allowedCallers,
   // Hints: every tool is shown to the model, and its calls stream as they are written.
   cache_control: z.unknown().optional(),
   defer_loading: z.boolean().nullish(),

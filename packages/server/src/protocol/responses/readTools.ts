@@ -2,7 +2,7 @@ import { parseWith, show } from "@warpfuse/core/kit";
 import type { ChatOptions } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../../ApiError.ts";
-import { byType, jsonSchema } from "../shapes.ts";
+import { allowedCallers, byType, jsonSchema } from "../shapes.ts";
 
 const ONLY_FUNCTIONS = "only function tools are supported, not hosted or custom ones";
 
@@ -12,6 +12,7 @@ const functionTool = z.strictObject({
   description: z.string().nullish(),
   parameters: jsonSchema.nullish(),
   strict: z.boolean().nullish(),
+  allowed_callers: allowedCallers,
   // Hints: every tool is shown to the model, which calls it directly.
   defer_loading: z.boolean().nullish(),
   output_schema: jsonSchema.nullish(),

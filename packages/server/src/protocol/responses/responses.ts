@@ -19,6 +19,7 @@ const FIELDS = {
   ...z.object(SHARED).pick({
     model: true,
     stream: true,
+    stream_options: true,
     temperature: true,
     top_p: true,
     top_k: true,
@@ -53,7 +54,6 @@ const FIELDS = {
   conversation: unsupported("give previous_response_id, or the items themselves"),
   prompt: unsupported("no prompts are stored; give instructions"),
   context_management: unsupported("a conversation is never compacted", []),
-  stream_options: z.strictObject({ include_obfuscation: unsupported("events are not padded", false, null).optional() }),
   // These are hints and labels, and change no reply. A prompt that is too long is refused, whatever `truncation` says.
   truncation: z.enum(["auto", "disabled"]),
   max_tool_calls: z.int(),
@@ -126,7 +126,7 @@ export const RESPONSES: Protocol = {
     ],
   },
   translate(body, setting) {
-    const { stream_options: _, ...fields } = readFields(FIELDS, body.value);
+    const fields = readFields(FIELDS, body.value);
     const { messages, items } = readInput(fields, setting);
     const request: GenerateRequest = {
       messages,
