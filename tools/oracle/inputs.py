@@ -125,12 +125,19 @@ def four_bit_operands(form: str, m: int, n: int, k: int, group: int, dtype: torc
 
 
 def expert_operands(form: str, tokens: int, top_k: int, experts: int, width: int, inner: int) -> dict[str, Tensor]:
-    """moeExperts' inputs, evenly routed. `form` is "bf16", "fp8" (blocks) or "fp8-rows"."""
+    """moeExperts' inputs, evenly routed. `form` is "bf16", "fp8" (blocks), "fp8-rows" or that of a four-bit weight."""
     weights, ids = torch.rand(tokens, experts).topk(top_k)
     operands = {"x": randn(tokens, width), "ids": ids.int(), "weights": weights}
     for name, rows, depth in (("gateUp", 2 * inner, width), ("down", width, inner)):
         if form == "bf16":
             operands[name] = randn(experts, rows, depth) * depth**-0.5
+            continue
+        if not form.startswith("fp8"):
+            packed = four_bit_operands(form, 0, experts * rows, depth, 16 if form == "nvfp4" else 32)
+            roles = {"weight": "", "scales": "Scale", "zeros": "Zeros", "rowScale": "RowScale"}
+            operands |= {
+                name + it: packed[role].unflatten(0, (experts, rows)) for role, it in roles.items() if role in packed
+            }
             continue
         operands[name] = (64 * randn(experts, rows, depth)).to(torch.float8_e4m3fn)
         blocks = (rows // 128, depth // 128) if form == "fp8" else (rows, 1)

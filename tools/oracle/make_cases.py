@@ -457,6 +457,8 @@ def moe() -> None:
     case("bf16-shared", "padding, an expert twice, one with no token, and a shared one", "moeExperts", plain)
     case("fp8-rows", "a scale for each row", "moeExperts", expert_operands("fp8-rows", 9, 2, 3, 48, 16))
     case("fp8-blocks", "gate and up lie in different blocks", "moeExperts", expert_operands("fp8", 3, 1, 2, 128, 128))
+    case("int4-zeros", "zero points, and FP16 scales", "moeExperts", expert_operands("zeros", 3, 2, 2, 64, 32))
+    case("nvfp4", "a global scale", "moeExperts", expert_operands("nvfp4", 3, 2, 2, 32, 64))
 
 
 if __name__ == "__main__":

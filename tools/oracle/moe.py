@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from w4a16_gemm import dequantize
 
 
 def moeRoute(logits: Tensor, topK: int, sharedGate: Tensor | None = None, normalize: bool = True) -> dict[str, Tensor]:
@@ -15,33 +16,30 @@ def moeRoute(logits: Tensor, topK: int, sharedGate: Tensor | None = None, normal
     return {"ids": ids.int(), "weights": weights.float()}
 
 
-def dequantized(codes: Tensor, scales: Tensor | None, expert: int) -> Tensor:
-    values = codes[expert].double()
-    if scales is None:
+def weight_of(operands: dict[str, Tensor], name: str, expert: int) -> Tensor:
+    own = {role.removeprefix(name): it[expert] for role, it in operands.items() if role.startswith(name)}
+    if own[""].dtype == torch.uint8:
+        return dequantize(own[""], own["Scale"], own.get("Zeros"), own.get("RowScale"))
+    values = own[""].double()
+    if "Scale" not in own:
         return values
-    factors = scales[expert].double()
+    factors = own["Scale"].double()
     if len(factors) != len(values):
         factors = factors.repeat_interleave(128, 0)[: len(values)].repeat_interleave(128, 1)
     return values * factors
 
 
 def moeExperts(
-    x: Tensor,
-    ids: Tensor,
-    weights: Tensor,
-    gateUp: Tensor,
-    down: Tensor,
-    gateUpScale: Tensor | None = None,
-    downScale: Tensor | None = None,
-    shared: Tensor | None = None,
+    x: Tensor, ids: Tensor, weights: Tensor, shared: Tensor | None = None, **experts: Tensor
 ) -> dict[str, Tensor]:
+    """`experts` are gateUp and down, with their scales and zeros."""
     out = torch.zeros_like(x, dtype=torch.float64)
     for expert in ids[ids >= 0].unique().tolist():
         tokens, choices = torch.where(ids == expert)
-        if shared is not None and expert == len(gateUp):
+        if shared is not None and expert == len(experts["gateUp"]):
             y = shared[tokens].double()
         else:
-            gate, up = (x[tokens].double() @ dequantized(gateUp, gateUpScale, expert).T).chunk(2, 1)
-            y = (torch.nn.functional.silu(gate) * up) @ dequantized(down, downScale, expert).T
+            gate, up = (x[tokens].double() @ weight_of(experts, "gateUp", expert).T).chunk(2, 1)
+            y = (torch.nn.functional.silu(gate) * up) @ weight_of(experts, "down", expert).T
         out.index_add_(0, tokens, weights[tokens, choices, None].double() * y)
     return {"out": out.float()}

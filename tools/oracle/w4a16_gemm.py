@@ -43,6 +43,21 @@ def quantizeW4(weight: Tensor, group: int = 128) -> dict[str, Tensor]:
     return {"weight": pack(codes), "scales": scales.squeeze(-1).bfloat16()}
 
 
+def dequantize(weight: Tensor, scales: Tensor, zeros: Tensor | None, rowScale: Tensor | None) -> Tensor:
+    codes = unpack(weight)
+    depth = codes.shape[1]
+    group = next(it for it in GROUPS.get(scales.dtype, [32, 64, 128, depth]) if -(-depth // it) == scales.shape[1])
+
+    def of_each_column(values: Tensor) -> Tensor:
+        return values.float().double().repeat_interleave(group, 1)[:, :depth]
+
+    if scales.dtype in GROUPS:
+        values = torch.tensor([*E2M1, *(-it for it in E2M1)])[codes]
+    else:
+        values = codes - (8 if zeros is None else of_each_column(zeros))
+    return values * of_each_column(scales) * (1 if rowScale is None else rowScale[:, None])
+
+
 def w4a16Gemm(
     a: Tensor,
     weight: Tensor,
@@ -57,17 +72,6 @@ def w4a16Gemm(
     outDtype: str = "bfloat16",
 ) -> dict[str, Tensor]:
     """`out` stays FP64, whatever `outDtype`."""
-    codes = unpack(weight)
-    depth = codes.shape[1]
-    group = next(it for it in GROUPS.get(scales.dtype, [32, 64, 128, depth]) if -(-depth // it) == scales.shape[1])
-
-    def of_each_column(values: Tensor) -> Tensor:
-        return values.float().double().repeat_interleave(group, 1)[:, :depth]
-
-    if scales.dtype in GROUPS:
-        values = torch.tensor([*E2M1, *(-it for it in E2M1)])[codes]
-    else:
-        values = codes - (8 if zeros is None else of_each_column(zeros))
-    exact = values * of_each_column(scales) * (1 if rowScale is None else rowScale[:, None])
+    exact = dequantize(weight, scales, zeros, rowScale)
     x = a if order is None else a[..., order]
     return floatGemm(x, exact, bias=bias, gate=gate, residual=residual, activation=activation)

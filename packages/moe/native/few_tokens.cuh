@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 ? 4 : 3)
   typename Chunk::Product product(p, tile.expert, blockIdx.x % p.blocksPerTile);
   const char* inputRows[Groups];
 #pragma unroll
-  for (int group = 0; group < Groups; ++group) inputRows[group] = p.inputBytes(p.inputRow(tile, 8 * group + lane / 4));
+  for (int group = 0; group < Groups; ++group) inputRows[group] = p.inputRow(tile, 8 * group + lane / 4);
 
 #pragma unroll 1
   for (int first = warp * kChunksInFlight; first * kChunkBytes < p.rowBytes; first += warps * kChunksInFlight) {

@@ -10,7 +10,6 @@ namespace warpfuse::moe {
 // As in planExperts.ts.
 constexpr int kTileHeight = 64;
 constexpr int kTileThreads = 128;
-constexpr int kStages = 4;
 
 // A warp's loads from either member are 512 consecutive bytes, so they meet no bank conflict.
 template <class Format>
@@ -19,13 +18,19 @@ struct Stage {
   Words activations[Format::kParts][kTileHeight + 1][4];  // The spare row puts the parts of one copy in other banks.
 };
 
+// As many as fit 99 KiB, up to four.
+template <class Format>
+constexpr int kRingStages = Format::kParts <= 2 ? 4 : 3;
+
 template <class Format>
 __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_constant__ ProductParams<Format> p) {
   using Product = WarpProduct<Format, 4, kTileHeight / 8>;
+  constexpr int kStages = kRingStages<Format>;
   constexpr int kParts = Format::kParts;
   constexpr int kPieces = 4 * kParts;  // Of 16 bytes, in one pair's activations for a chunk.
   constexpr int kPassRows = kTileThreads / kPieces;
   constexpr int kPasses = kTileHeight / kPassRows;
+  __shared__ const char* inputRows[kTileHeight];  // Registers have no room for them.
   extern __shared__ uint4 memory[];
   auto* stages = reinterpret_cast<Stage<Format>*>(memory);
   ptx::enterGrid();
@@ -36,9 +41,8 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
   Product product(p, tile.expert, blockIdx.x % p.blocksPerTile * (kTileThreads / 32) + threadIdx.x / 32);
   const int piece = threadIdx.x % kPieces;
   const int firstPlace = threadIdx.x / kPieces;
-  int inputRows[kPasses];
-#pragma unroll
-  for (int pass = 0; pass < kPasses; ++pass) inputRows[pass] = p.inputRow(tile, pass * kPassRows + firstPlace);
+  if (threadIdx.x < kTileHeight) inputRows[threadIdx.x] = p.inputRow(tile, threadIdx.x);
+  __syncthreads();
 
   // What lies past the rows' end is not read, and becomes zeros.
   auto copyChunk = [&](int chunk) {
@@ -52,8 +56,9 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
     const int inputOffset = 16 * (chunk * kPieces + piece);
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      Words* place = &stage.activations[piece % kParts][pass * kPassRows + firstPlace][piece / kParts];
-      ptx::copyOrClearAsync(place, p.inputBytes(inputRows[pass]) + inputOffset, inputOffset < p.rowBytes * kParts);
+      const int place = pass * kPassRows + firstPlace;
+      ptx::copyOrClearAsync(&stage.activations[piece % kParts][place][piece / kParts], inputRows[place] + inputOffset,
+                            inputOffset < p.rowBytes * kParts);
     }
   };
   const int chunks = (p.rowBytes + kChunkBytes - 1) / kChunkBytes;

@@ -7,8 +7,8 @@ namespace {
 
 template <class Format>
 void addProducts(const std::string& format) {
-  constexpr int kRingBytes = kStages * sizeof(Stage<Format>);
-  static_assert(kRingBytes <= 99 * 1024);
+  constexpr int kRingBytes = kRingStages<Format> * sizeof(Stage<Format>);
+  static_assert(kRingBytes + kTileHeight * sizeof(char*) <= 99 * 1024);
   addKernel("product." + format + ".8", fewTokens<Format, 1>, {32 * kMostFewWarps});
   addKernel("product." + format + ".16", fewTokens<Format, 2>, {32 * kMostFewWarps});
   addKernel("product." + format + ".64", manyTokens<Format>, {kTileThreads, kRingBytes});
@@ -17,6 +17,8 @@ void addProducts(const std::string& format) {
 WARPFUSE_KERNELS() {
   addProducts<Bf16Weights>("bf16");
   addProducts<Fp8Weights>("fp8");
+  addProducts<Int4Weights>("int4");
+  addProducts<E2m1Weights>("e2m1");
 }
 
 }  // namespace

@@ -33,11 +33,9 @@ struct ProductParams {
                   isSwiglu)
 
   // Places past the tile's end repeat its last pair; their results are not stored.
-  __device__ int inputRow(const Tile& tile, int place) const {
-    return sortedPairs[tile.first + min(place, tile.count - 1)] / pairsPerRow;
+  __device__ const char* inputRow(const Tile& tile, int place) const {
+    return reinterpret_cast<const char*>(in.at(sortedPairs[tile.first + min(place, tile.count - 1)] / pairsPerRow));
   }
-
-  __device__ const char* inputBytes(int row) const { return reinterpret_cast<const char*>(in.at(row)); }
 };
 
 // In each half, lane l has `Rows` neighbouring weight rows, the (l / 4)th such run. `Groups` counts groups of pairs.

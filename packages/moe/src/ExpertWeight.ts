@@ -2,7 +2,7 @@ import { WarpfuseError } from "@warpfuse/core";
 import {
   ceilDiv,
   expectDims,
-  itemBytes,
+  listed,
   SCALE_BLOCK,
   sameShape,
   shapeError,
@@ -17,37 +17,74 @@ export interface ExpertWeight<T> {
   readonly name: "gateUp" | "down";
   readonly codes: T;
   readonly scales: T | undefined;
+  readonly zeros: T | undefined;
+  readonly rowScales: T | undefined;
 }
 
-export function weightsOf<T>(inputs: ExpertsInputs<T>): Record<"gateUp" | "down", ExpertWeight<T>> {
-  return {
-    gateUp: { name: "gateUp", codes: inputs.gateUp, scales: inputs.gateUpScale },
-    down: { name: "down", codes: inputs.down, scales: inputs.downScale },
-  };
+export function weightOf<T>(inputs: ExpertsInputs<T>, name: ExpertWeight<T>["name"]): ExpertWeight<T> {
+  const [scales, zeros, rowScales] = (["Scale", "Zeros", "RowScale"] as const).map((it) => inputs[`${name}${it}`]);
+  return { name, codes: inputs[name], scales, zeros, rowScales };
 }
 
-/** The rows and the values of a row that one scale stands for. */
-export function scaleBlockOf({ codes, scales }: ExpertWeight<TensorSpec>): { height: number; width: number } {
-  const [, rows, depth] = codes.shape;
-  return scales?.shape[1] === rows ? { height: 1, width: depth } : { height: SCALE_BLOCK, width: SCALE_BLOCK };
+/** The kernels' formats, as in formats.cuh, with the bits of a weight. */
+export const BITS = { bf16: 16, fp8: 8, int4: 4, e2m1: 4 } as const;
+
+/** Four-bit codes are told apart by their scales, as in w4a16-gemm. */
+export function formatOf({ codes, scales }: ExpertWeight<TensorSpec>): keyof typeof BITS {
+  if (codes.dtype !== "uint8") return codes.dtype === "bfloat16" ? "bf16" : "fp8";
+  return scales?.dtype.startsWith("float8") ? "e2m1" : "int4";
 }
 
-export function checkWeight({ name, codes, scales }: ExpertWeight<TensorSpec>, shape: readonly number[]): void {
-  const [experts, rows, depth] = shape;
-  expectDims(name, codes, shape);
-  const step = VECTOR_BYTES / itemBytes(codes.dtype);
+/** The values in a row. */
+export function depthOf({ codes }: ExpertWeight<TensorSpec>): number {
+  return codes.shape[2] * (codes.dtype === "uint8" ? 2 : 1);
+}
+
+/** The rows, and the values of a row, that one scale stands for. */
+interface ScaleBlock {
+  readonly height: number;
+  readonly width: number;
+}
+
+function allowedBlocks(weight: ExpertWeight<TensorSpec>): ScaleBlock[] {
+  const depth = depthOf(weight);
+  const groups = (...widths: number[]): ScaleBlock[] => widths.map((width) => ({ height: 1, width }));
+  if (formatOf(weight) === "int4") return groups(32, 64, 128, depth);
+  if (formatOf(weight) === "e2m1") return groups(weight.scales?.dtype === "float8_e4m3fn" ? 16 : 32);
+  return depth % SCALE_BLOCK === 0 ? [{ height: SCALE_BLOCK, width: SCALE_BLOCK }, ...groups(depth)] : groups(depth);
+}
+
+/** Where several blocks give the scales' shape, they mean the same. */
+export function scaleBlockOf(weight: ExpertWeight<TensorSpec>): ScaleBlock {
+  const [experts, rows] = weight.codes.shape;
+  const { shape } = weight.scales as TensorSpec;
+  const blocks = allowedBlocks(weight);
+  const shapes = blocks.map(({ height, width }) => [experts, ceilDiv(rows, height), ceilDiv(depthOf(weight), width)]);
+  const found = blocks.find((_, i) => sameShape(shapes[i], shape));
+  if (found) return found;
+  const allowed = listed([...new Set(shapes.map(showShape))]);
+  throw shapeError(`${weight.name}Scale must have shape ${allowed}, but has ${showShape(shape)}`);
+}
+
+export function checkWeight(weight: ExpertWeight<TensorSpec>, [experts, rows, depth]: readonly number[]): void {
+  const { name, codes, scales, zeros, rowScales } = weight;
+  const format = formatOf(weight);
+  const isFourBit = BITS[format] === 4;
+  const step = (8 * VECTOR_BYTES) / BITS[format];
   if (depth === 0 || depth % step !== 0)
-    throw shapeError(`${name}'s rows must have a positive multiple of ${step} values in ${codes.dtype}, not ${depth}`);
-  if ((codes.dtype === "bfloat16") === (scales !== undefined))
-    throw new WarpfuseError(
-      "ERR_ARGUMENT",
-      `${name} is ${codes.dtype}, so it ${scales ? "takes no" : "needs"} ${name}Scale`,
-    );
-  if (!scales) return;
-  const forms = [[experts, rows, 1]];
-  if (depth % SCALE_BLOCK === 0) forms.unshift([experts, ceilDiv(rows, SCALE_BLOCK), depth / SCALE_BLOCK]);
-  if (forms.some((it) => sameShape(it, scales.shape))) return;
-  throw shapeError(
-    `${name}Scale must have shape ${forms.map(showShape).join(" or ")}, but has ${showShape(scales.shape)}`,
-  );
+    throw shapeError(`${name} is ${format}, so its rows need a positive multiple of ${step} values, not ${depth}`);
+  expectDims(name, codes, [experts, rows, isFourBit ? depth / 2 : depth]);
+
+  const refusal = (problem: string): WarpfuseError =>
+    new WarpfuseError("ERR_ARGUMENT", `${name} is ${format}, so it ${problem}`);
+  if (zeros && format !== "int4") throw refusal(`takes no ${name}Zeros`);
+  if (rowScales && !isFourBit) throw refusal(`takes no ${name}RowScale`);
+  if (scales && format === "bf16") throw refusal(`takes no ${name}Scale`);
+  if (format === "bf16") return;
+  if (!scales) throw refusal(`needs ${name}Scale`);
+  if (format === "int4" && scales.dtype === "float32")
+    throw new WarpfuseError("ERR_DTYPE", `${name}Scale must be bfloat16 or float16 for INT4 codes, but is float32`);
+  scaleBlockOf(weight);
+  expectDims(`${name}Zeros`, zeros, scales.shape);
+  expectDims(`${name}RowScale`, rowScales, [experts, rows]);
 }

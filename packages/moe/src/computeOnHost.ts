@@ -1,20 +1,22 @@
 import { type Call, type HostTensor, MINIFLOATS } from "@warpfuse/core/kit";
 import type { CodedMatrix, HostGemm } from "#cpu-kit";
-import type { ExpertDType, inputs as rules } from "./contract.ts";
-import { type ExpertWeight, scaleBlockOf, weightsOf } from "./ExpertWeight.ts";
+import type { inputs as rules } from "./contract.ts";
+import { depthOf, type ExpertWeight, formatOf, scaleBlockOf, weightOf } from "./ExpertWeight.ts";
 
 const { bfloat16 } = MINIFLOATS;
 
+const HOST_FORMATS = { bf16: "bfloat16", fp8: "float8_e4m3fn", int4: "packedInt4", e2m1: "packedE2m1" } as const;
+
 function matrixOf(weight: ExpertWeight<HostTensor>, expert: number): CodedMatrix {
-  const { codes, scales } = weight;
-  const [, rows, depth] = codes.shape;
-  return {
-    format: codes.dtype as ExpertDType,
-    bytes: codes.select(0, expert).viewBytes(),
-    rows,
-    depth,
-    scales: scales && { values: scales.select(0, expert).read(), ...scaleBlockOf(weight) },
-  };
+  const format = HOST_FORMATS[formatOf(weight)];
+  const [, rows] = weight.codes.shape;
+  const matrix = { format, bytes: weight.codes.select(0, expert).viewBytes(), rows, depth: depthOf(weight) };
+  const [scales, zeros, rowScales] = [weight.scales, weight.zeros, weight.rowScales].map((it) =>
+    it?.select(0, expert).read(),
+  );
+  if (!scales) return matrix;
+  const values = rowScales ? scales.map((it, i) => it * rowScales[Math.floor(i / (scales.length / rows))]) : scales;
+  return { ...matrix, scales: { values, zeros: zeros?.map((it) => it - 8), ...scaleBlockOf(weight) } };
 }
 
 function rounded(values: Float32Array | Float64Array): Uint16Array {
@@ -49,7 +51,8 @@ function pairsByExpert(ids: Float64Array, experts: number): Map<number, number[]
 }
 
 export function computeOnHost({ inputs, results }: Call<typeof rules, object, HostTensor>, gemm: HostGemm): void {
-  const { gateUp, down } = weightsOf(inputs);
+  const gateUp = weightOf(inputs, "gateUp");
+  const down = weightOf(inputs, "down");
   const [tokens, width] = inputs.x.shape;
   const [experts, rows] = gateUp.codes.shape;
   const ids = inputs.ids.read();

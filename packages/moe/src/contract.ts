@@ -7,10 +7,13 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import { expectDims, FLOATS, type InputRules, type Inputs, shapeError, type TensorSpec } from "@warpfuse/core/kit";
-import { checkWeight, weightsOf } from "./ExpertWeight.ts";
+import { checkWeight, weightOf } from "./ExpertWeight.ts";
 import { expectExpertCount } from "./limits.ts";
 
-export type ExpertDType = "bfloat16" | "float8_e4m3fn";
+/** `uint8` is two four-bit codes, as `quantizeW4` and `packW4` of `@warpfuse/w4a16-gemm` pack them. */
+export type ExpertDType = "bfloat16" | "float8_e4m3fn" | "uint8";
+
+export type ExpertScaleDType = FloatDType | "float8_e4m3fn" | "float8_e8m0fnu";
 
 export interface MoeExpertsInputs {
   /** `[T, H]` */
@@ -23,9 +26,15 @@ export interface MoeExpertsInputs {
   readonly gateUp: Tensor<ExpertDType>;
   /** `[E, H, I]` */
   readonly down: Tensor<ExpertDType>;
-  /** For FP8 `[E, N, K]`: `[E, ceil(N / 128), K / 128]` for blocks, or `[E, N, 1]` for rows. */
-  readonly gateUpScale?: Tensor<FloatDType>;
-  readonly downScale?: Tensor<FloatDType>;
+  /** For `[E, N, K]` in FP8: `[E, ceil(N / 128), K / 128]` or `[E, N, 1]`. In four bits: `[E, N, ceil(K / group)]`. */
+  readonly gateUpScale?: Tensor<ExpertScaleDType>;
+  readonly downScale?: Tensor<ExpertScaleDType>;
+  /** For INT4, of the scales' shape: the code that stands for zero. Default: 8. */
+  readonly gateUpZeros?: Tensor<"uint8">;
+  readonly downZeros?: Tensor<"uint8">;
+  /** For four bits, `[E, N]`: a further factor for each row, such as NVFP4's global scale. */
+  readonly gateUpRowScale?: Tensor<"float32">;
+  readonly downRowScale?: Tensor<"float32">;
   /** `[T, H]`: the results of a shared expert that ran apart. The id E chooses it. */
   readonly shared?: Tensor<"bfloat16">;
 }
@@ -36,7 +45,8 @@ export interface MoeExperts extends OpMembers<MoeExpertsInputs, MoeExpertsOption
   (inputs: MoeExpertsInputs, options?: MoeExpertsOptions): Tensor<"bfloat16">;
 }
 
-const EXPERT_DTYPES = ["bfloat16", "float8_e4m3fn"] as const;
+const EXPERT_DTYPES = ["bfloat16", "float8_e4m3fn", "uint8"] as const;
+const SCALE_DTYPES = [...FLOATS, "float8_e4m3fn", "float8_e8m0fnu"] as const;
 
 export const inputs = {
   x: { dtypes: ["bfloat16"] },
@@ -44,8 +54,12 @@ export const inputs = {
   weights: { dtypes: FLOATS },
   gateUp: { dtypes: EXPERT_DTYPES },
   down: { dtypes: EXPERT_DTYPES },
-  gateUpScale: { dtypes: FLOATS, optional: true },
-  downScale: { dtypes: FLOATS, optional: true },
+  gateUpScale: { dtypes: SCALE_DTYPES, optional: true },
+  downScale: { dtypes: SCALE_DTYPES, optional: true },
+  gateUpZeros: { dtypes: ["uint8"], optional: true },
+  downZeros: { dtypes: ["uint8"], optional: true },
+  gateUpRowScale: { dtypes: ["float32"], optional: true },
+  downRowScale: { dtypes: ["float32"], optional: true },
   shared: { dtypes: ["bfloat16"], optional: true },
 } as const satisfies InputRules;
 
@@ -70,9 +84,8 @@ export function check(specs: ExpertsInputs<TensorSpec>): { out: TensorSpec } {
   const [experts, rows] = specs.gateUp.shape;
   expectExpertCount("gateUp", experts);
   if (rows % 2 !== 0) throw shapeError(`gateUp must have as many gate rows as up rows, but has ${rows} in all`);
-  const { gateUp, down } = weightsOf(specs);
-  checkWeight(gateUp, [experts, rows, width]);
-  checkWeight(down, [experts, width, rows / 2]);
+  checkWeight(weightOf(specs, "gateUp"), [experts, rows, width]);
+  checkWeight(weightOf(specs, "down"), [experts, width, rows / 2]);
   return { out: { dtype: "bfloat16", shape: x.shape } };
 }
 

@@ -2,7 +2,6 @@
 // sum. A pair is one choice of one token, and a tile is up to `height` pairs that chose one expert.
 import {
   ceilDiv,
-  itemBytes,
   type Launch,
   type Operand,
   type Params,
@@ -12,7 +11,7 @@ import {
   roundUp,
 } from "@warpfuse/core/kit";
 import { idLimitOf, type knobs, type inputs as rules } from "./contract.ts";
-import { type ExpertWeight, scaleBlockOf, weightsOf } from "./ExpertWeight.ts";
+import { BITS, depthOf, type ExpertWeight, formatOf, scaleBlockOf, weightOf } from "./ExpertWeight.ts";
 import { MOST_EXPERTS } from "./limits.ts";
 
 type Height = (typeof knobs.height.values)[number];
@@ -48,16 +47,22 @@ interface Tiling {
   readonly sortedPairs: Operand;
 }
 
-/** The name of a format in formats.cuh, and what fills it. Scales that go by rows are left to the epilogue. */
-function describeWeight(weight: ExpertWeight<Operand>, planner: Planner): { format: string; params: Params } {
+/** What fills a format of formats.cuh, and the scales that are left to the epilogue. */
+function weightParams(weight: ExpertWeight<Operand>, planner: Planner): Params {
   const codes = planner.alignedRows(weight.codes);
-  if (!weight.scales) return { format: "bf16", params: { weight: { codes }, rowScales: null } };
-  const scales = planner.alignedRows(planner.cast(weight.scales, "float32"), 4);
-  const params =
-    scaleBlockOf(weight).height === 1
-      ? { weight: { codes, scales: null }, rowScales: scales.reshaped(scales.shape.slice(0, 2)) as Operand }
-      : { weight: { codes, scales }, rowScales: null };
-  return { format: "fp8", params };
+  if (!weight.scales) return { weight: { codes }, rowScales: null };
+  const { height, width } = scaleBlockOf(weight);
+  if (formatOf(weight) === "fp8") {
+    const scales = planner.alignedRows(planner.cast(weight.scales, "float32"), 1);
+    if (height > 1) return { weight: { codes, scales }, rowScales: null };
+    return { weight: { codes, scales: null }, rowScales: scales.reshaped(scales.shape.slice(0, 2)) as Operand };
+  }
+  const scales = planner.alignedRows(weight.scales, 1);
+  const zeros = weight.zeros ? planner.alignedRows(weight.zeros, 1) : null;
+  return {
+    weight: { codes, scales, zeros, groupShift: Math.ceil(Math.log2(width)) },
+    rowScales: weight.rowScales ?? null,
+  };
 }
 
 function productLaunch(
@@ -68,11 +73,10 @@ function productLaunch(
   planner: Planner,
 ): Launch {
   const { height, tiles, sortedPairs } = tiling;
-  const { dtype, shape } = weight.codes;
-  const { format, params } = describeWeight(weight, planner);
-  const rowBytes = shape[2] * itemBytes(dtype);
+  const format = formatOf(weight);
+  const rowBytes = (depthOf(weight) * BITS[format]) / 8;
   const isFew = height < GROUPED_HEIGHT;
-  const blocksPerTile = ceilDiv(shape[1], isFew ? FEW_BLOCK_ROWS : GROUPED_BLOCK_ROWS);
+  const blocksPerTile = ceilDiv(weight.codes.shape[1], isFew ? FEW_BLOCK_ROWS : GROUPED_BLOCK_ROWS);
   return {
     kernel: `product.${format}.${height}`,
     grid: [tiles.shape[0] * blocksPerTile],
@@ -81,7 +85,7 @@ function productLaunch(
       tiles,
       sortedPairs,
       in: input,
-      ...params,
+      ...weightParams(weight, planner),
       out,
       pairsPerRow: out.shape[0] / input.shape[0],
       columns: out.shape[1],
@@ -98,7 +102,8 @@ export function planExperts(
 ): Program<typeof knobs> {
   const { inputs } = call;
   const { x, ids, weights } = inputs;
-  const { gateUp, down } = weightsOf(inputs);
+  const gateUp = weightOf(inputs, "gateUp");
+  const down = weightOf(inputs, "down");
   const [tokens, width] = x.shape;
   const [experts, rows] = gateUp.codes.shape;
   const topK = ids.shape[1];

@@ -166,7 +166,7 @@ test.each([
 test("what does not fit is refused by name", () => {
   const inputs = operands("fp8 rows", { tokens: 2, topK: 2, experts: 2, width: 32, inner: 16 });
   const call = (changes) => () => moeExperts({ ...inputs, ...changes });
-  expectFailure(call({ downScale: undefined }), "ERR_ARGUMENT", "down is float8_e4m3fn, so it needs downScale");
+  expectFailure(call({ downScale: undefined }), "ERR_ARGUMENT", "down is fp8, so it needs downScale");
   expectFailure(call({ down: inputs.down.cast("bfloat16") }), "ERR_ARGUMENT", "takes no downScale");
   expectFailure(
     call({ downScale: inputs.downScale.narrow(1, 0, 1) }),
@@ -180,6 +180,10 @@ test("what does not fit is refused by name", () => {
     "ERR_SHAPE",
     "multiple of 16",
   );
+  expectFailure(call({ downRowScale: cpu.zeros([2, 32], "float32") }), "ERR_ARGUMENT", "takes no downRowScale");
+  const mxfp4 = operands("mxfp4", { tokens: 2, topK: 2, experts: 2, width: 32, inner: 32 });
+  expectFailure(call({ ...mxfp4, downZeros: mxfp4.downScale.view("uint8") }), "ERR_ARGUMENT", "takes no downZeros");
+  expectFailure(call({ ...mxfp4, downScale: mxfp4.downScale.cast("float32") }), "ERR_DTYPE", "bfloat16 or float16");
   const logits = cpu.zeros([1, 4], "float32");
   expectFailure(() => moeRoute({ logits }, {}), "ERR_ARGUMENT", "topK must be an integer from 1 to 32");
   expectFailure(() => moeRoute({ logits }, { topK: 5 }), "ERR_SHAPE", "topK is 5, but logits has 4 experts");
