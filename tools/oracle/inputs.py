@@ -143,3 +143,14 @@ def expert_operands(form: str, tokens: int, top_k: int, experts: int, width: int
         blocks = (rows // 128, depth // 128) if form == "fp8" else (rows, 1)
         operands[f"{name}Scale"] = (0.5 + torch.rand(experts, *blocks)) * depth**-0.5 / 64
     return operands
+
+
+def fp8_pages(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The same call on FP8 caches. Unused rows have NaN for their codes and their scale."""
+    result = dict(inputs)
+    for name in "kv":
+        cache = inputs[f"{name}Cache"].float()
+        scale = cache.abs().amax(-1) / 448
+        result[f"{name}Cache"] = (cache / scale[..., None]).to(torch.float8_e4m3fn)
+        result[f"{name}Scale"] = scale
+    return result

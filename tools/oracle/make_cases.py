@@ -16,6 +16,7 @@ from inputs import (
     expert_operands,
     float_operands,
     four_bit_operands,
+    fp8_pages,
     gdn,
     gemm,
     ints,
@@ -406,6 +407,9 @@ def paged_attention() -> None:
     mixed = paged([(1, 200), (0, 0), (50, 50), (3, 33)], (6, 2), 64, dtype=FP16)
     case("mixed-fp16", "decoding, padding, a prompt and a draft", op, mixed, scale=0.2)
     case("chunk", "a chunk that ends one key past a page", op, paged([(70, 129)], (1, 1), 128, page_size=32))
+    case("fp8-drafts", "an FP8 cache, with keys to split", op, fp8_pages(paged([(4, 99), (1, 9)], (6, 1), 256)))
+    prompt = fp8_pages(paged([(40, 73), (1, 24)], (4, 2), 64, dtype=FP16))
+    case("fp8-chunk-fp16", "an FP8 cache under a chunk", op, prompt)
 
 
 def float_gemm() -> None:

@@ -11,9 +11,14 @@ def pagedAttention(
     pageTable: Tensor,
     seqlensKv: Tensor,
     cuSeqlensQ: Tensor,
+    kScale: Tensor | None = None,
+    vScale: Tensor | None = None,
     scale: float | None = None,
     config: object = None,
 ) -> dict[str, Tensor]:
+    if kScale is not None and vScale is not None:
+        kCache = (kCache.float() * kScale[..., None]).to(q.dtype)
+        vCache = (vCache.float() * vScale[..., None]).to(q.dtype)
     tokens, heads, size = q.shape
     page_size, group = kCache.shape[1], heads // kCache.shape[2]
     out = torch.zeros_like(q, dtype=torch.float64)

@@ -18,6 +18,11 @@ test("generate prints the answer on stdout, and the rest on stderr", () => {
   expect(stderr).toMatch(/^Loading .*\nCopy it\.\n\d+ prompt tokens in .* tokens\/s\n$/);
 });
 
+test("generate takes the smaller caches", () => {
+  const args = ["generate", MODEL, "Repeat: star bee", "--kv-cache", "fp8", "--state", "bfloat16", ...GREEDY];
+  expect(warpfuse(args)).toMatchObject({ status: 0, stdout: "star bee\n" });
+});
+
 test("generate says that it is reading a long prompt", () => {
   const { status, stderr } = warpfuse(["generate", MODEL, "star bee ".repeat(150), "--max-tokens", "1"]);
   expect([status, stderr]).toEqual([

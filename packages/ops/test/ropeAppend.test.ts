@@ -70,6 +70,58 @@ async function expectFormula(device, { gain = 1, ...problem }, placement?) {
   await expectMatch(vCache, await appended(inputs.vCache, await numbers(v), cacheRows), {}, "v");
 }
 
+/** Each head must reach 448, and each value be within half a step of E4M3. Other rows must stay as they were. */
+async function expectFp8(device, { gain = 1, std = 1, ...problem }, placement?) {
+  const plain = makeInputs(problem);
+  const { shape } = plain.kCache;
+  const size = shape[3];
+  const codes = () => cpu.zeros(shape, "float8_e4m3fn").fill(3);
+  const scales = () => cpu.zeros(shape.slice(0, 3), "float32").fill(7);
+  const v = cpu.randn(plain.v.shape, plain.v.dtype, { seed: 3, std });
+  const inputs = { ...plain, v, kCache: codes(), vCache: codes(), kScale: scales(), vScale: scales() };
+  const call = { inputs, options: { weightOffset: 1, gain }, hasBadIndex: true };
+  const got = await runGuarded(device, ropeAppend, call, placement);
+  const { q, k, qNorm, kNorm, cacheRows } = inputs;
+  const turnedQ = cpu.tensor(await turnedByFormula(q, qNorm, inputs, gain), q.shape, "float32");
+  await expectMatch(got.out, turnedQ, { rowError: 5e-3 }, "q");
+
+  const untouched = cpu.zeros(shape, "float32").fill(21);
+  const wanted = { k: await turnedByFormula(k, kNorm, inputs, gain), v: await numbers(v) };
+  for (const [name, values] of Object.entries(wanted)) {
+    const want = await numbers(await appended(untouched, values, cacheRows));
+    const [stored, factors] = [await numbers(got[`${name}Cache`]), await numbers(got[`${name}Scale`])];
+    const badRows = factors.flatMap((factor, row) => {
+      const [own, exact] = [stored, want].map((it) => it.slice(row * size, (row + 1) * size));
+      const isNear = own.every((it, i) => Math.abs(it * factor - exact[i]) <= Math.abs(exact[i]) / 16 + factor / 256);
+      const fillsRange = exact.every((it) => it === 21) || Math.max(...own.map(Math.abs)) === 448;
+      return isNear && fillsRange ? [] : [row];
+    });
+    expect(badRows, name).toEqual([]);
+  }
+}
+
+describeDevices("ropeAppend to FP8 caches", (device) => {
+  test.each([
+    [{ norms: false }, "contiguous"],
+    [{ turned: 16, heads: [9, 3], gain: 1.25 }, "unaligned"],
+    [{ size: 128, dtype: "float16" }, "permuted"],
+    [{ size: 256, turned: 64 }, "padded"],
+  ])("rounds each head by its own scale for %o, %s", (problem, placement) => expectFp8(device, problem, placement));
+
+  test.each([1e-20, 1e20])("values near %d neither vanish nor saturate", (std) => expectFp8(device, { std }));
+
+  test("a head of zeros gets scale 0, and one with Inf gets NaN", async () => {
+    const inputs = makeInputs({ tokens: 1 });
+    for (const [head, value] of [0, Infinity].entries()) inputs.v.select(1, head).fill(value);
+    for (const name of ["k", "v"]) {
+      inputs[`${name}Cache`] = cpu.zeros([1, 16, 2, 64], "float8_e4m3fn");
+      inputs[`${name}Scale`] = cpu.zeros([1, 16, 2], "float32").fill(7);
+    }
+    const { vScale } = await runGuarded(device, ropeAppend, { inputs });
+    expect((await numbers(vScale)).slice(-3)).toEqual([7, 0, NaN]);
+  });
+});
+
 describeDevices("ropeAppend", (device) => {
   test("a gain multiplies only the columns that turn", () => expectFormula(device, { turned: 32, gain: 1.25 }));
 
@@ -88,6 +140,11 @@ describeGpu("ropeAppend [large]", (gpu) => {
     { tokens: 140, heads: [24, 4], size: 256, turned: 64 },
     { tokens: 1201, heads: [9, 3], size: 64, dtype: "float16" },
   ])("follows its formula for %o", (problem) => expectFormula(gpu, problem));
+
+  test.each([
+    { tokens: 140, heads: [24, 4], size: 256, turned: 64 },
+    { tokens: 1201, heads: [9, 3], size: 64, dtype: "float16" },
+  ])("appends to FP8 caches for %o", (problem) => expectFp8(gpu, problem));
 });
 
 test("ropeAppend refuses what it cannot do", () => {

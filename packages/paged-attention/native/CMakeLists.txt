@@ -3,4 +3,4 @@ project(warpfuse-paged-attention LANGUAGES CXX CUDA)
 include(../../core/cmake/Warpfuse.cmake)
 
 warpfuse_use_kit(attention-kit)
-warpfuse_kernels(PORTABLE portable.cu merge.cu HOPPER hopper.cu)
+warpfuse_kernels(PORTABLE portable.cu portable_fp8.cu merge.cu HOPPER hopper.cu hopper_fp8.cu)

@@ -34,14 +34,15 @@ struct HopperParams {
 };
 
 // One consumer warpgroup serves few rows, and splits keys; two serve many rows, and take whole items.
-template <class T, int HeadSize, int Groups>
+// If `IsWidened`, four warps fill each tile from FP8 codes, which need room of their own.
+template <class T, int HeadSize, int Groups, bool IsWidened = false>
 struct Stages {
   using Element = T;
   static constexpr int kHeadSize = HeadSize, kValueSize = HeadSize, kGroups = Groups, kHeldSteps = 0;
   static constexpr int kTileRows = 64 * Groups, kWarps = 4 * Groups;
   // At 256, 80 keys are the most that fit, and with 64 the scores would use all of shared memory's bandwidth.
-  static constexpr int kTileKeys = HeadSize < 256 ? 128 : Groups == 2 ? 80 : 64;
-  static constexpr int kDepth = HeadSize == 256 && Groups == 2 ? 2 : 3, kWorks = 4;
+  static constexpr int kTileKeys = IsWidened ? 4 * kRunKeys : HeadSize < 256 ? 128 : Groups == 2 ? 80 : 64;
+  static constexpr int kDepth = HeadSize == 256 && (Groups == 2 || IsWidened) ? 2 : 3, kWorks = 4;
   static constexpr bool kSplitsKeys = Groups == 1;
   using KeyTile = Tile<kTileKeys, HeadSize>;
 
@@ -53,8 +54,17 @@ struct Stages {
 
   __device__ void initialize(uint32_t clusterSize) {
     workRing.initialize(1, kWarps);
-    keyRing.initialize(1, kWarps * clusterSize);
-    valueRing.initialize(1, kWarps * clusterSize);
+    keyRing.initialize(IsWidened ? 4 : 1, kWarps * clusterSize);
+    valueRing.initialize(IsWidened ? 4 : 1, kWarps * clusterSize);
+  }
+
+  // By one warp of the producer. A work of sequence -1 ends the consumers.
+  __device__ void announce(uint32_t position, const Work& work) {
+    ptx::Barrier& written = workRing.waitUntilEmpty(position);
+    if (threadIdx.x % 32 == 0) {
+      works[position % kWorks] = work;
+      written.arrive();
+    }
   }
 
   static __device__ ptx::SharedMatrix columns(const uint8_t* rows, int step) {
@@ -142,11 +152,7 @@ class Producer {
   }
 
   __device__ void announce(const Work& work) {
-    ptx::Barrier& written = stages_.workRing.waitUntilEmpty(works_);
-    if (lane() == 0) {
-      stages_.works[works_ % Shared::kWorks] = work;
-      written.arrive();
-    }
+    stages_.announce(works_, work);
     ++works_;
   }
 

@@ -1,14 +1,8 @@
-// Portable paged attention: persistent blocks of four warps, with 16 rows each. Tiles of 32 keys arrive through
-// cp.async while the one before is multiplied.
-#include <warpfuse/attention/portable.cuh>
-#include <warpfuse/ptx/grid.cuh>
-
-#include "rows.cuh"
+// Portable paged attention over a 16-bit cache. A tile arrives through cp.async while the one before is multiplied.
+#include "portable_block.cuh"
 
 namespace warpfuse {
 namespace {
-
-constexpr int kTileRows = 64, kTileKeys = 32, kThreads = 128;
 
 using Cache = View<const uint16_t, 4>;  // [pages, rows, heads, columns]
 
@@ -79,43 +73,10 @@ __device__ void attend(const Params& p, const Work& work, Shared<HeadSize>& shar
   __syncthreads();
 }
 
-// Every warp follows the schedule for itself.
-template <class T, int HeadSize, bool kSplitsKeys>
-__global__ void __launch_bounds__(kThreads, 1) portableAttention(const __grid_constant__ Params p) {
-  extern __shared__ __align__(1024) uint8_t memory[];
-  const int warp = threadIdx.x / 32;
-  ptx::enterGrid();
-  clearPadding<HeadSize>(p.problem, warp, kThreads / 32);
-  Schedule<kTileRows, kTileKeys, kSplitsKeys> schedule(p.problem.batch, p.problem.sharing);
-  schedule.start();
-  Work work = {};
-  bool hasWork = schedule.next(work);
-  if (warp == 0) schedule.noteSplit(hasWork, work);
-  for (; hasWork; hasWork = schedule.next(work)) {
-    Softmax<T> softmax;
-    float outputs[HeadSize / 2] = {};
-    if (work.firstTile < work.endTile) attend(p, work, *reinterpret_cast<Shared<HeadSize>*>(memory), softmax, outputs);
-    storeRows<kSplitsKeys>(p.problem, work, 16 * warp, softmax, outputs);
-  }
-}
-
-template <class T, int HeadSize>
-void addHead(const std::string& dtype) {
-  const std::string name = dtype + "." + std::to_string(HeadSize);
-  addKernel("portable.few-rows." + name, portableAttention<T, HeadSize, true>, {kThreads, sizeof(Shared<HeadSize>)});
-  addKernel("portable.many-rows." + name, portableAttention<T, HeadSize, false>, {kThreads, sizeof(Shared<HeadSize>)});
-}
-
-template <class T>
-void addDType(const std::string& dtype) {
-  addHead<T, 64>(dtype);
-  addHead<T, 128>(dtype);
-  addHead<T, 256>(dtype);
-}
-
 WARPFUSE_KERNELS() {
-  addDType<bfloat16>("bfloat16");
-  addDType<float16>("float16");
+  forEachHead([]<class T, int HeadSize>(Head<T, HeadSize>, const std::string& name) {
+    addPortable<T, HeadSize, Params, Shared<HeadSize>>(name);
+  });
 }
 
 }  // namespace

@@ -17,6 +17,20 @@ struct Problem {
   WARPFUSE_FIELDS(batch, sharing, q, results, scale)
 };
 
+template <class T, int Size>
+struct Head {};
+
+// Calls `add(head, name)` for each dtype and head size that has kernels.
+template <class Add>
+void forEachHead(Add add) {
+  add(Head<bfloat16, 64>(), "bfloat16.64");
+  add(Head<bfloat16, 128>(), "bfloat16.128");
+  add(Head<bfloat16, 256>(), "bfloat16.256");
+  add(Head<float16, 64>(), "float16.64");
+  add(Head<float16, 128>(), "float16.128");
+  add(Head<float16, 256>(), "float16.256");
+}
+
 // Rows of a head in shared memory. Each eight rows stay together, as swizzled panels of 64 columns, so that a page's
 // run of keys is one TMA box however wide the head is.
 template <int Rows, int HeadSize>

@@ -1,4 +1,4 @@
-import { mapTensors, plainReference } from "@warpfuse/core/kit";
+import { mapTensors } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -6,36 +6,15 @@ import {
   expectFailure,
   expectMatch,
   runGuarded,
-  runnableConfigs,
   testCaseFiles,
   testRandomCalls,
 } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
 import * as library from "../dist/index.js";
+import { expectEveryProgram, expectResults, MIXED, reference, TOLERANCES } from "./programs.ts";
 import { pagedCall } from "./randomCall.ts";
 
 const { pagedAttention } = library;
-const reference = plainReference(pagedAttention);
-const TOLERANCES = { out: { rowError: 8e-3 }, lse: { absError: 1e-3 } };
-const CONFIGS = [
-  { program: "few-rows" },
-  { program: "few-rows", early: 0 },
-  { program: "many-rows" },
-  { program: "many-rows", cluster: 1 },
-  { program: "many-rows", cluster: 2 },
-  { program: "mixed" },
-];
-
-async function expectResults(got, want) {
-  for (const name of ["out", "lse"]) await expectMatch(got[name], want[name], TOLERANCES[name], name);
-}
-
-async function expectEveryProgram(device, inputs, want = reference(inputs)) {
-  const moved = { inputs: mapTensors(inputs, (it) => it.to(device)) };
-  for (const config of device.kind === "cpu" ? [undefined] : runnableConfigs(pagedAttention, moved, CONFIGS)) {
-    await expectResults(await runGuarded(device, pagedAttention, { inputs, options: { config } }), want);
-  }
-}
 
 testCaseFiles(new URL("cases/", import.meta.url), library);
 
@@ -57,15 +36,6 @@ testRandomCalls(
 );
 
 describeGpu("every program", (gpu) => {
-  const MIXED = [
-    [1, 1100],
-    [0, 9],
-    [90, 90],
-    [4, 81],
-    [30, 1040],
-    [1, 1],
-  ] as const;
-
   test.each([64, 128, 256].flatMap((size) => ["bfloat16", "float16"].map((dtype) => ({ size, dtype }))))(
     "takes decoding, drafts and prompts at once: $size, $dtype",
     (shape) => expectEveryProgram(gpu, pagedCall(MIXED, { ...shape, group: 3, padding: 1 })),

@@ -1,0 +1,86 @@
+// An FP8 cache on its way to the tensor cores. Each warp copies some rows of a tile, as they are stored, to a place of
+// its own in shared memory, and later widens them into the 16-bit tile. From there on the 16-bit kernels' steps apply.
+#pragma once
+#include <warpfuse/e4m3.cuh>
+#include <warpfuse/ptx/barrier.cuh>
+
+#include "rows.cuh"
+
+namespace warpfuse {
+
+struct Fp8Cache {
+  View<const uint8_t, 4> codes;  // [pages, rows, heads, columns]
+  View<const float, 3> scales;   // [pages, rows, heads]
+  WARPFUSE_FIELDS(codes, scales)
+};
+
+struct Fp8Params {
+  Fp8Cache k, v;
+  Problem problem;
+  WARPFUSE_FIELDS(k, v, problem)
+};
+
+// The whole warp must call each method.
+template <int Rows, int HeadSize>
+class alignas(16) Fp8Rows {
+ public:
+  // The rows from `key` on, which is a multiple of `Rows`, so that they lie in one page. Those past the sequence's end,
+  // or in a page outside the cache, become zeros with scale 0. The caller commits the copies.
+  __device__ void loadAsync(const Fp8Cache& cache, const Batch& batch, const Work& work, int key) {
+    constexpr int kRowPieces = HeadSize / 16, kRowsAtOnce = 32 / kRowPieces;
+    static_assert(kRunKeys % Rows == 0 && Rows % kRowsAtOnce == 0);
+    const int page = batch.pageOf(work, key), top = batch.rowInPage(key);
+    const int rows = page < 0 ? 0 : work.keys - key, ownRow = lane() / kRowPieces;
+    const uint8_t* source = cache.codes.at(page, top + ownRow, work.keyHead) + 16 * (lane() % kRowPieces);
+#pragma unroll
+    for (int row = 0; row < Rows; row += kRowsAtOnce, source += kRowsAtOnce * cache.codes.strides[1]) {
+      ptx::copyOrClearAsync(codes_ + row * HeadSize + 16 * lane(), source, row + ownRow < rows);
+    }
+    if (lane() < min(rows, Rows)) {
+      ptx::copyWordAsync(&scales_[lane()], cache.scales.at(page, top + lane(), work.keyHead));
+    } else if (lane() < Rows) {
+      scales_[lane()] = 0;
+    }
+  }
+
+  // Into the rows from `top` on, once each lane has waited for its copies. Afterwards the next rows may be loaded.
+  template <class T, int TileRows>
+  __device__ void widen(Tile<TileRows, HeadSize>& tile, uint32_t top) const {
+    constexpr int kRowPieces = HeadSize / 8, kRowsAtOnce = 32 / kRowPieces, kSteps = Rows / kRowsAtOnce;
+    // The compiler moves no load above a store to shared memory, so a few loads are issued together by hand.
+    constexpr int kTogether = kSteps < 4 ? kSteps : 4;
+    static_assert(Rows % 8 == 0);
+    const uint32_t ownRow = lane() / kRowPieces, piece = lane() % kRowPieces;
+    uint8_t* const first = tile.at(top) + piece / 8 * tile.kPanelBytes;
+    __syncwarp();
+#pragma unroll
+    for (int step = 0; step < kSteps; step += kTogether) {
+      uint2 codes[kTogether];
+      float scales[kTogether];
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) {
+        codes[i] = reinterpret_cast<const uint2*>(codes_)[32 * (step + i) + lane()];
+        scales[i] = scales_[kRowsAtOnce * (step + i) + ownRow];
+      }
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) {
+        auto pairOf = [&](uint32_t two) {
+          const float2 values = __half22float2(widenE4m3Pair(two));
+          return packPair<T>(values.x * scales[i], values.y * scales[i]);
+        };
+        const uint32_t row = kRowsAtOnce * (step + i) + ownRow;
+        *reinterpret_cast<uint4*>(first + row / 8 * tile.kGroupBytes + swizzled(row % 8, piece % 8)) = {
+            pairOf(codes[i].x), pairOf(codes[i].x >> 16), pairOf(codes[i].y), pairOf(codes[i].y >> 16)};
+      }
+    }
+    __syncwarp();
+  }
+
+ private:
+  static __device__ int lane() { return threadIdx.x % 32; }
+
+  uint8_t codes_[Rows * HeadSize];
+  float scales_[Rows];
+};
+
+}  // namespace warpfuse
