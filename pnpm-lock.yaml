@@ -341,6 +341,12 @@ importers:
       '@warpfuse/sdpa-d192':
         specifier: workspace:^
         version: link:../sdpa-d192
+      '@warpfuse/swiglu-mxfp8':
+        specifier: workspace:^
+        version: link:../swiglu-mxfp8
+      '@warpfuse/w4a16-gemm':
+        specifier: workspace:^
+        version: link:../w4a16-gemm
 
   packages/llm:
     dependencies:
@@ -378,6 +384,9 @@ importers:
       '@warpfuse/paged-attention':
         specifier: workspace:^
         version: link:../paged-attention
+      '@warpfuse/w4a16-gemm':
+        specifier: workspace:^
+        version: link:../w4a16-gemm
 
   packages/moe:
     devDependencies:
@@ -475,6 +484,9 @@ importers:
 
   packages/w4a16-gemm:
     devDependencies:
+      '@warpfuse/checkpoint-kit':
+        specifier: workspace:*
+        version: link:../checkpoint-kit
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core

@@ -27,7 +27,8 @@ export interface Storage<Format extends LinearFormat = LinearFormat> {
   isDeclaredBy?(quantization: Quantization): boolean;
 }
 
-const HARMLESS_TENSORS = ["comfy_quant", "_extra_state"];
+/** ModelOpt keeps the scales of a KV cache under `k_proj` and `v_proj`. */
+const HARMLESS_TENSORS = ["comfy_quant", "_extra_state", "k_scale", "v_scale"];
 
 /** Refuses by name every tensor under the layer but its bias and the `known` ones. */
 export function refuseOtherTensors({ names, nameOf }: LayerTensors, known: readonly string[]): void {

@@ -34,6 +34,36 @@ const METHODS = {
       "kv_cache_scheme",
     ],
   },
+  modelopt: {
+    allowed: {
+      quant_algo: [
+        "NVFP4",
+        "W4A16_NVFP4",
+        "MXFP4",
+        "W4A16_MXFP4",
+        "MXFP8",
+        "FP8",
+        "FP8_PER_CHANNEL_PER_TOKEN",
+        "MIXED_PRECISION",
+      ],
+      has_zero_point: [false, undefined],
+      pre_quant_scale: [false, undefined],
+    },
+    others: [
+      "config_groups",
+      "quantized_layers",
+      "group_size",
+      "ignore",
+      "exclude_modules",
+      "producer",
+      "quant_library",
+      "kv_cache_scheme",
+      "kv_cache_quant_algo",
+      "kv_cache_quantized_layers",
+      "kv_cache_schema_version",
+      "kv_cache_deployment_supported",
+    ],
+  },
   fp8: {
     allowed: {
       activation_scheme: ["dynamic", "static", undefined],
@@ -57,7 +87,7 @@ const METHODS = {
 
 type Method = keyof typeof METHODS;
 
-const fieldsOf = (value: unknown): JsonObject => (isRecord(value) ? value : {});
+export const fieldsOf = (value: unknown): JsonObject => (isRecord(value) ? value : {});
 
 const showValue = (value: unknown): string =>
   Array.isArray(value) && value.length === 2 ? `[${value.map(show).join(", ")}]` : show(value);
@@ -76,7 +106,10 @@ export function quantizationIn(json: unknown, path?: string): Quantization | und
   const found =
     config.quantization_config ?? fieldsOf(config.text_config).quantization_config ?? config.compression_config;
   if (found === undefined || found === null) return undefined;
-  return { fields: fieldsOf(found), where: `${path ? `${path}: ` : ""}quantization_config.` };
+  // Older versions of ModelOpt name only their algorithm.
+  const isUnnamed = isRecord(found) && !found.quant_method && found.quant_algo;
+  const fields = isUnnamed ? { ...found, quant_method: "modelopt" } : fieldsOf(found);
+  return { fields, where: `${path ? `${path}: ` : ""}quantization_config.` };
 }
 
 /** For a layer whose meaning depends on it, so a config.json that cannot be read is an error. */
@@ -119,9 +152,11 @@ export function groupsOf({ fields, where }: Quantization): Quantization[] {
 /** Gives the groups whose weights have the scheme's type and size. Each must fit the scheme in all else. */
 export function checkGroups(quantization: Quantization, scheme: Scheme): Quantization[] {
   const groups = groupsOf(quantization);
-  const alike = groups.filter(({ fields }) =>
-    ["type", "num_bits"].every((it) => scheme.weights[it].includes(fieldsOf(fields.weights)[it])),
-  );
+  const alike = groups.filter(({ fields }) => {
+    const weights = fieldsOf(fields.weights);
+    const isMicroscaled = weights.type === "float" && weights.group_size === 32;
+    return !isMicroscaled && ["type", "num_bits"].every((it) => scheme.weights[it].includes(weights[it]));
+  });
   for (const { fields, where } of alike.length > 0 ? alike : groups) {
     expectAllowed(`${where}weights.`, fieldsOf(fields.weights), scheme.weights);
     if (isRecord(fields.input_activations))

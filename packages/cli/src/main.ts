@@ -107,10 +107,14 @@ program
   .action(tune);
 program
   .command("quantize")
-  .description("convert a checkpoint's linear layers to INT8 or FP8")
+  .description("convert a checkpoint's linear layers to INT8, FP8 or INT4")
   .argument("<file>", "safetensors, a shard index or a model's folder")
-  .requiredOption("-o, --output <path>", "safetensors file to write; in FP8, a new folder for a model's folder")
-  .addOption(new Option("--format <name>", "the weights' format; int8 by default").choices(["int8", "fp8"]))
+  .requiredOption(
+    "-o, --output <path>",
+    "safetensors file to write; in FP8 and INT4, a new folder for a model's folder",
+  )
+  .addOption(new Option("--format <name>", "the weights' format; int8 by default").choices(["int8", "fp8", "int4"]))
+  .addOption(new Option("--group <n>", "with INT4, the columns that share a scale").choices(["32", "64", "128"]))
   .option("--rotate <group>", "with INT8, apply ConvRot to runs of this many columns, usually 256")
   .option("--include <pattern>", "a regular expression for the layers to convert; may be repeated", collect)
   .option("--exclude <pattern>", "one for the layers to leave as they are; may be repeated", collect)

@@ -40,7 +40,7 @@ export const MODEL = ["<model>", "a Hugging Face folder, or a Hub id such as Qwe
 
 export function withLoadFlags(command: Command): Command {
   return command
-    .option("--quantize <format>", "quantise the weights on load: int8 or fp8")
+    .option("--quantize <format>", "quantise the weights on load: int8, fp8 or int4")
     .addOption(new Option("--kv-cache <format>", "fp8 halves the keys and values").choices(["bfloat16", "fp8"]))
     .addOption(new Option("--state <format>", "bfloat16 halves the recurrent states").choices(["float32", "bfloat16"]))
     .option("--drafts <n>", "draft tokens a step; 3 where the model has a draft head", integerFrom(0))

@@ -47,7 +47,24 @@ test("quantize --format fp8 turns a model's folder into a folder", async () => {
   expect(readdirSync(join(cwd, "fp8"))).toEqual(["config.json", "model.safetensors"]);
 });
 
+test("quantize --format int4 writes compressed-tensors' layout, in the group that is asked for", async () => {
+  const cwd = temporaryFolder();
+  const weight = cpu.randn([16, 128], "bfloat16", { seed: 1 });
+  await saveTensors(join(cwd, "model.safetensors"), { "layers.0.mlp.up_proj.weight": weight });
+  writeFileSync(join(cwd, "config.json"), '{"model_type": "llama"}');
+  const { stdout } = warpfuse(["quantize", ".", "-o", "int4", "--format", "int4", "--group", "32"], { cwd });
+  expect(stdout).toMatch(/up_proj +\[16, 128\] +32 +8\.\d\d%/);
+  const { entries } = await listTensors(join(cwd, "int4"));
+  expect(Object.fromEntries(entries.map(({ name, shape }) => [name.split(".").at(-1), shape]))).toEqual({
+    weight_packed: [16, 16],
+    weight_scale: [16, 4],
+    weight_shape: [2],
+  });
+});
+
 test.each([
+  [["-o", "out", "--format", "int4"], 1, "from a model's folder"],
+  [["-o", "out", "--group", "32"], 2, "--group is for"],
   [["-o", "./in"], 1, "is the input"],
   [["-o", "out", "--include", "nothing"], 1, "no float matrix"],
   [["-o", "out", "--include", "("], 2, "regular expression"],

@@ -1,6 +1,6 @@
 import { type TensorListing, WarpfuseError } from "@warpfuse/core";
-import { expectArguments, expectKeys, type JsonObject } from "@warpfuse/core/kit";
-import type { DownloadOptions } from "./FileSource.ts";
+import { expectArguments, expectKeys, isRecord, type JsonObject } from "@warpfuse/core/kit";
+import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
 import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
@@ -15,7 +15,7 @@ export interface FolderOptions extends DownloadOptions {
 /** A model in Hugging Face's layout. */
 export interface ModelFolder {
   readonly path: string;
-  /** config.json */
+  /** config.json, with hf_quant_config.json as its `quantization_config` if it has none of its own. */
   readonly config: JsonObject;
   /** generation_config.json, or `{}`. */
   readonly generationConfig: JsonObject;
@@ -24,12 +24,21 @@ export interface ModelFolder {
   tokenizer(): Promise<Tokenizer>;
 }
 
+/** Older versions of ModelOpt describe their quantisation only in a file of its own. */
+async function readModelConfig(source: FileSource): Promise<JsonObject> {
+  const config = await requiredObject(source, "config.json");
+  if (config.quantization_config) return config;
+  await source.fetch(["hf_quant_config.json"], "optional");
+  const { quantization } = (await readObject(source.path, "hf_quant_config.json")) ?? {};
+  return isRecord(quantization) && quantization.quant_algo ? { ...config, quantization_config: quantization } : config;
+}
+
 /** Opens a folder, or else a Hub id such as "Qwen/Qwen3-0.6B", whose files are downloaded as they are needed. */
 export async function openModelFolder(model: string | URL, options: FolderOptions = {}): Promise<ModelFolder> {
   expectArguments("openModelFolder", arguments, 2);
   expectKeys("options", options as unknown, ["onProgress", "signal", "checkConfig"]);
   const { source, named } = await openFiles(model, options);
-  const config = await named(() => requiredObject(source, "config.json"));
+  const config = await named(() => readModelConfig(source));
   try {
     await options.checkConfig?.(config);
   } catch (error) {

@@ -32,7 +32,8 @@ import type { Activations, Epilogue, Gemm, Matrix, Weights } from "./formats/Wei
 export interface QuantizeOptions {
   /**
    * Quantises float weights as they load. `true` is `"int8"`. `"fp8"` has a scale for each 128 x 128 block where 128
-   * divides the layer's width, else for each row.
+   * divides the layer's width, else for each row. `"int4"` has one for the largest group of 128, 64 and 32 that divides
+   * it, and leaves any other layer float.
    */
   readonly quantize?: boolean | WeightQuantization;
   /** With INT8: the ConvRot group, for the layers whose width it divides. */
@@ -112,7 +113,7 @@ export class LinearLayer implements Disposable {
     try {
       this.inputs = scope(() => {
         const parts = given.map(matrixOf);
-        const widths = parts.map(({ shape }) => shape[1]);
+        const widths = parts.map(({ shape, window }) => window?.[1] ?? shape[1]);
         if (widths.some((it) => it !== widths[0]))
           throw shapeError(`layers that read one input must be equally wide, but are ${widths.join(", ")}`);
         for (const run of stackableRuns(parts)) scope(() => this.#add(readyToMultiply(joined(run, 0), quantization)));

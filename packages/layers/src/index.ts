@@ -40,7 +40,7 @@ export {
 export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
 export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
 export type { Range } from "./formats/matrices.ts";
-export { declaredFormat, type WeightQuantization } from "./formats/table.ts";
+export { type DeclaredFormat, declaredFormat, type WeightQuantization } from "./formats/table.ts";
 export type { Activations, Weights } from "./formats/WeightFormat.ts";
 export { type ForwardOptions, LinearLayer, type QuantizeOptions } from "./LinearLayer.ts";
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./layerOptions.ts";

@@ -11,14 +11,14 @@ import {
   unexpected,
 } from "@warpfuse/core/kit";
 import { type DownloadProgress, openModelFolder } from "@warpfuse/hub";
-import { fileWeights, loadedBytes, roomOn } from "@warpfuse/layers";
+import { fileWeights, roomOn } from "@warpfuse/layers";
 import { BatchingEngine } from "./engine/BatchingEngine.ts";
-import { type CapacityOptions, fitCapacity } from "./engine/fitCapacity.ts";
+import type { CapacityOptions } from "./engine/fitCapacity.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
+import { sizeModel } from "./engine/sizeModel.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
-import { type RankGroup, shardedConfig, shardOf } from "./models/shard.ts";
-import { weightTable } from "./models/weightTable.ts";
+import { type RankGroup, shardOf } from "./models/shard.ts";
 import { readChat, TEMPLATE_OPTIONS } from "./text/readChat.ts";
 import { readDefaults } from "./text/readDefaults.ts";
 
@@ -37,7 +37,7 @@ export interface LoadModelOptions extends CapacityOptions {
    * Quantises the layers' weights as they load. Embeddings and `lm_head` stay float. A quantised checkpoint takes only
    * its own format. Default: the checkpoint's.
    */
-  readonly quantize?: "int8" | "fp8";
+  readonly quantize?: "int8" | "fp8" | "int4";
   /** With INT8: whether ConvRot spreads outliers before rounding. Default: true. */
   readonly rotate?: boolean;
   /** Draft tokens a step, from 0 to 7. Default: 3 where the checkpoint has an MTP head. */
@@ -59,7 +59,7 @@ function checkOptions(options: LoadModelOptions): void {
   const known = ["device", "quantize", "rotate", "drafts", ...sizes, "communicator", "onProgress", "signal"];
   expectKeys("options", options as unknown, [...known, ...Object.keys(TEMPLATE_OPTIONS.shape)]);
   const { quantize, rotate, drafts, maxContext, maxRequests, cacheBytes, communicator, onProgress, signal } = options;
-  oneOf(undefined, "int8", "fp8")(quantize, "quantize");
+  oneOf(undefined, "int8", "fp8", "int4")(quantize, "quantize");
   oneOf(true, false)(rotate, "rotate");
   if (rotate !== undefined && quantize !== "int8")
     throw new WarpfuseError("ERR_ARGUMENT", 'rotate needs quantize: "int8"');
@@ -98,14 +98,13 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
       checkConfig(json) {
         const config = readConfig(json);
         const { storedAs } = config;
-        const { quantize = storedAs } = options;
-        if (storedAs && quantize !== storedAs) {
+        const { quantize } = options;
+        if (storedAs && quantize && quantize !== storedAs.sizedAs) {
           const advice = `leave out quantize: "${quantize}", or load the float model`;
-          throw new WarpfuseError("ERR_ARGUMENT", `the checkpoint is already ${storedAs.toUpperCase()}; ${advice}`);
+          throw new WarpfuseError("ERR_ARGUMENT", `the checkpoint is already ${storedAs.tag.toUpperCase()}; ${advice}`);
         }
         const shard = shardOf(config, options.communicator);
-        const weightBytes = loadedBytes(weightTable(config, { shard }), quantize);
-        fitCapacity(shardedConfig(config, shard), weightBytes, roomOn(device), { ...options, drafts: 0 });
+        sizeModel({ config, shard }, roomOn(device), { ...options, drafts: 0 });
       },
     });
     const config = readConfig(folder.config);

@@ -23,22 +23,28 @@ export interface SeededCase {
 }
 
 async function readCase(name: string): Promise<SeededCase> {
-  const file = await loadTensors(new URL(`fixtures/seeded/${name}.safetensors`, import.meta.url), { device: cpu });
+  const file = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), { device: cpu });
   const { config, tensors, ids } = JSON.parse(file.metadata.case);
   const source = seededWeights(tensors, readConfig(config));
-  const weights: Record<string, Tensor> = {};
+  const { logits, ...weights }: Record<string, Tensor> = file.tensors;
   for (const { name } of tensors) weights[name] = await source.read(name, cpu);
-  return { config, weights, ids, logits: file.tensors.logits };
+  return { config, weights, ids, logits };
 }
 
 const cases = new Map<string, SeededCase>();
 
-/** A case of tools/oracle/make_llm_cases.py, with the weights that its names give. It is kept for the next test. */
-export async function seededCase(name: string): Promise<SeededCase> {
+/** A case is kept for the next test. */
+async function keptCase(name: string): Promise<SeededCase> {
   const found = cases.get(name) ?? (await readCase(name));
   cases.set(name, found);
   return found;
 }
+
+/** A case of tools/oracle/make_llm_cases.py, with the weights that its names give. */
+export const seededCase = (name: string): Promise<SeededCase> => keptCase(`seeded/${name}`);
+
+/** A case of tools/oracle/make_packed_cases.py: what a library packed, and seeded weights for the rest. */
+export const packedCase = (name: string): Promise<SeededCase> => keptCase(`packed/${name}`);
 
 /** A folder with qwen-chat's tokenizer, until the test ends. */
 export async function writeFolder({ config, weights }: Pick<SeededCase, "config" | "weights">): Promise<string> {

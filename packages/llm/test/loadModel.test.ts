@@ -89,7 +89,7 @@ test.each([
   [{ rope_parameters: { rope_type: "linear" } }, "rope_parameters.factor"],
   [{ rope_parameters: { rope_type: "default", mscale: 2 } }, "mscale"],
   [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor is 0.5"],
-  [{ quantization_config: { quant_method: "gptq" } }, "quantization_config.quant_method"],
+  [{ quantization_config: { quant_method: "bitsandbytes" } }, "quantization_config.quant_method"],
   [{ head_dim: 96 }, "head_dim is 96"],
   [{ num_key_value_heads: 3 }, "no multiple"],
   [{ hidden_size: "128" }, 'config.json: hidden_size is "128": expected number'],

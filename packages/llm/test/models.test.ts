@@ -134,24 +134,27 @@ test("YaRN lengthens the context, and by default stretches the config's own", as
   expect(readConfig({ ...config, rope_scaling: { type: "yarn", factor: 4 } }).maxPositions).toBe(16_384);
 });
 
-test.each([undefined, "int8", "fp8"])("with the 27B's heads, no operand is copied on a GPU (%s)", async (quantize) => {
-  const { text_config } = (await seededCase("qwen3.5")).config;
-  const heads = {
-    num_attention_heads: 24,
-    num_key_value_heads: 4,
-    linear_num_key_heads: 16,
-    linear_num_value_heads: 48,
-  };
-  const config = readConfig({ ...text_config, ...heads, hidden_size: quantize === "fp8" ? 128 : 64 });
-  using log = new CallLog();
-  const source = seededWeights(tensorsOf(weightTable(config, { hasDrafts: true })), config);
-  using runner = await loadRunner(config, source, { device: cpu, quantize, maxContext: 128, maxRequests: 1 });
-  stepwiseLogits(runner, Array(41).fill(1), [40]).dispose();
-  expect(log.calls.map(({ op }) => op.name)).toEqual(
-    expect.arrayContaining(["gdnVerifyDeferred", "gdnChunked", "pagedAttention", "acceptDrafts"]),
-  );
-  expectNoCopies(log);
-});
+test.each([undefined, "int8", "fp8", "int4"])(
+  "with the 27B's heads, no operand is copied on a GPU (%s)",
+  async (quantize) => {
+    const { text_config } = (await seededCase("qwen3.5")).config;
+    const heads = {
+      num_attention_heads: 24,
+      num_key_value_heads: 4,
+      linear_num_key_heads: 16,
+      linear_num_value_heads: 48,
+    };
+    const config = readConfig({ ...text_config, ...heads, hidden_size: quantize === "fp8" ? 128 : 64 });
+    using log = new CallLog();
+    const source = seededWeights(tensorsOf(weightTable(config, { hasDrafts: true })), config);
+    using runner = await loadRunner(config, source, { device: cpu, quantize, maxContext: 128, maxRequests: 1 });
+    stepwiseLogits(runner, Array(41).fill(1), [40]).dispose();
+    expect(log.calls.map(({ op }) => op.name)).toEqual(
+      expect.arrayContaining(["gdnVerifyDeferred", "gdnChunked", "pagedAttention", "acceptDrafts"]),
+    );
+    expectNoCopies(log);
+  },
+);
 
 test.each([
   [undefined, "addRmsNorm floatGemm", "addRmsNorm floatGemm floatGemm"],

@@ -116,7 +116,7 @@ const refusal = async (folder, code, message, options = {}) =>
   expectFailure(loadModel(folder, { device: cpu, onProgress: () => expect.fail("read"), ...options }), code, message);
 
 test.each([
-  [{ quant_method: "awq" }, 'quant_method must be "compressed-tensors" or "fp8", but is "awq"'],
+  [{ quant_method: "hqq" }, '"modelopt" or "fp8", but is "hqq"'],
   [{ ...QWEN, weight_block_size: [1, 32] }, "weight_block_size must be [128, 128], but is [1, 32]"],
   [{ ...QWEN, fmt: "e5m2" }, "fmt must be"],
   [{ ...QWEN, novelty: 1 }, '"novelty" is unknown'],

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { relativeError } from "@warpfuse/core/kit";
 import { BatchingEngine } from "../dist/engine/BatchingEngine.js";
 import type { Job } from "../dist/engine/Engine.js";
 import { type LoadModelOptions, loadModel, type RankGroup } from "../dist/index.js";
@@ -37,6 +38,22 @@ export async function chatOnRanks(
       assert.deepEqual(ids, chats[n].greedy);
       assert(Math.abs(usage.steps - chats[n].steps) <= 2, `${usage.steps} steps, and not ${chats[n].steps}`);
     }
+  } finally {
+    model.dispose();
+  }
+}
+
+/** Rank 0 expects logits within 3% of `want`. */
+export async function scoreOnRanks(
+  communicator: RankGroup,
+  { folder, ids, want }: { folder: string; ids: number[]; want: Float32Array },
+): Promise<void> {
+  const model = await loadModel(folder, { communicator, maxContext: 64, maxRequests: 1 });
+  try {
+    if (communicator.rank > 0) return await model.follow();
+    const logits = await model.logits(ids);
+    const error = await relativeError(logits, logits.device.tensor(want, logits.shape, "float32"));
+    assert(error < 0.03, `the logits are ${error} off`);
   } finally {
     model.dispose();
   }

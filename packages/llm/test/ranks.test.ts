@@ -5,7 +5,7 @@ import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
 import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
-import { QWEN_CHAT } from "./folders.ts";
+import { packedCase, QWEN_CHAT, writeFolder } from "./folders.ts";
 
 /** Each rank's exit code, or its error's message. */
 function onThreads(size, optionsOf) {
@@ -51,6 +51,24 @@ test("an FP8 checkpoint is shared out by whole blocks of scales, or refused", as
   expect(await onThreads(2, () => ({ folder }))).toEqual([0, 0]);
   expect(await onThreads(4, () => ({ folder }))).toEqual(Array(4).fill(expect.stringMatching(/gate_proj.*128/)));
 }, 120_000);
+
+// Among four ranks, the columns of `down_proj` end inside groups of 64. Those in act-order can be cut nowhere.
+test.each([
+  [4, "gptq"],
+  [2, "gptq-act-order"],
+  [2, "gptq-v2-rows"],
+  [2, "awq"],
+  [2, "mixed-precision"],
+  [2, "modelopt-nvfp4"],
+])(
+  "%i ranks share a checkpoint of %s",
+  async (size, name) => {
+    const packed = await packedCase(name);
+    const options = { folder: await writeFolder(packed), ids: packed.ids, want: await packed.logits.toArray() };
+    expect(await onThreads(size, () => options)).toEqual(Array(size).fill(0));
+  },
+  120_000,
+);
 
 test("ranks with different options are all told so", async () => {
   const message = "loadModel: rank 1 has another config or other options than rank 0";

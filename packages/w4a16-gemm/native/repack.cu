@@ -87,7 +87,12 @@ __global__ void __launch_bounds__(kThreads) repack(const __grid_constant__ Repac
   reinterpret_cast<Chunk*>(p.out + row * p.outRowBytes)[chunk] = words;
 
   // A row has no more zero points than chunks.
-  if (chunk < p.zeros.groups) *p.zeros.out.at(row, chunk) = (p.zeros.stored(row, chunk) + p.zeros.offset) & 15;
+  if (chunk < p.zeros.groups) {
+    // The offset was taken from whole words, so it carries from each of a word's eight rows into the next.
+    int sum = 0;
+    for (int r = row - row % 8; r <= row; ++r) sum = sum / 16 + p.zeros.stored(r, chunk) + p.zeros.offset;
+    *p.zeros.out.at(row, chunk) = sum % 16;
+  }
   if (const auto& [factor, divisor, out] = p.rowScale; out.data && chunk == 0)
     *out.at(row) = __fdiv_rn(factor ? *factor : 1.0f, divisor ? *divisor : 1.0f);
 }

@@ -3,6 +3,11 @@ export type { ActivationDType, W4a16Gemm, W4a16GemmInputs, W4a16GemmOptions } fr
 export type { PackedW4, ScaleDType } from "./packedWeight.ts";
 export { type PackW4Inputs, type PackW4Options, packW4 } from "./packW4.ts";
 export {
+  type Int4Layer,
+  type QuantizeCheckpointInt4Options,
+  quantizeCheckpointInt4,
+} from "./quantizeCheckpointInt4.ts";
+export {
   type QuantizedW4,
   type QuantizeW4,
   type QuantizeW4Inputs,

@@ -26,7 +26,7 @@ const ACROSS_ROWS = { isTransposed: true, packedAxis: 1, shuffle: "none" } as co
 const AWQ = { ...ACROSS_ROWS, shuffle: "awq" } as const;
 const GPTQ = { codes: { ...ACROSS_ROWS, packedAxis: 0 }, zeros: ACROSS_ROWS } as const;
 
-/** `zeroOffset` is added to a stored zero point, modulo 16. */
+/** `zeroOffset` was taken from all eight zero points of a word in one subtraction, so a 0 borrowed from the next. */
 export const LAYOUTS = {
   rows: { codes: ALONG_ROWS, zeros: { ...ALONG_ROWS, packedAxis: 0 }, zeroOffset: 0 },
   gptq: { ...GPTQ, zeroOffset: 1 },
@@ -143,7 +143,12 @@ export const repack: (inputs: RepackInputs, options: { layout: CheckpointLayout 
     if (inputs.zeros) {
       const zeroAt = nibbleReader(inputs.zeros, zeros);
       const points = new Uint8Array(rows * groups);
-      results.zeros.writeBytes(points.map((_, i) => (zeroAt(Math.floor(i / groups), i % groups) + zeroOffset) & 15));
+      function pointAt(row: number, group: number): number {
+        let sum = 0;
+        for (let r = row - (row % 8); r <= row; r++) sum = (sum >> 4) + zeroAt(r, group) + zeroOffset;
+        return sum & 15;
+      }
+      results.zeros.writeBytes(points.map((_, i) => pointAt(Math.floor(i / groups), i % groups)));
     }
     const [factor, divisor] = [inputs.globalScale, inputs.inverseGlobalScale].map((it) => it?.read()[0] ?? 1);
     results.rowScale?.write(new Float32Array(rows).fill(factor / divisor));

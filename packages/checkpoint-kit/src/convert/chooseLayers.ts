@@ -13,7 +13,7 @@ export interface SkippedLayer {
 
 /** Which layers to convert, and to what. */
 export interface Choice {
-  readonly format: "int8" | "fp8";
+  readonly format: "int8" | "fp8" | "int4";
   readonly include: readonly RegExp[];
   readonly exclude: readonly RegExp[];
   /** The only layers that may be converted, where the model's family is known. */

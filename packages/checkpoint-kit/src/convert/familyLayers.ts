@@ -1,6 +1,15 @@
-import { type Checkpoint, formatError, isRecord, listed, show } from "@warpfuse/core/kit";
+import { type Checkpoint, formatError, isRecord, listed, STORED_FLOATS, show } from "@warpfuse/core/kit";
 import { FAMILIES } from "../families.ts";
 import { quantizationOf } from "../quantizationConfig.ts";
+
+/** A folder's config describes one format, so its source may hold no other. */
+export function expectFloatModel(checkpoint: Checkpoint): void {
+  const { entries, unreadable = [] } = checkpoint.list();
+  const coded = [...entries, ...unreadable].find(
+    ({ name, dtype }) => name.endsWith(".weight") && !STORED_FLOATS.includes(dtype),
+  );
+  if (coded) throw formatError(`${show(coded.name)} is already ${coded.dtype}; give the float model`);
+}
 
 /** The layers to quantise in a float model's folder. A draft head's layer counts too. */
 export function familyLayers(checkpoint: Checkpoint): RegExp {
@@ -11,6 +20,6 @@ export function familyLayers(checkpoint: Checkpoint): RegExp {
   const family = FAMILIES.get(type);
   if (family) return new RegExp(`(^|\\.)layers\\.\\d+\\.(${family.quantizedLayers})$`);
   const known = listed([...FAMILIES.keys()].map(show));
-  const advice = "for one file in ComfyUI's form, end the output's name in .safetensors";
+  const advice = "for one file of FP8 in ComfyUI's form, end the output's name in .safetensors";
   throw formatError(`${configPath}: model_type must be ${known} to write a folder, but is ${show(type)}; ${advice}`);
 }

@@ -48,7 +48,7 @@ const SCHEME = {
 type Declaration = Pick<Fp8Settings, "weightOnly">;
 
 function readScheme(quantization: Quantization): Declaration {
-  checkMethod(quantization, ["compressed-tensors", "fp8"]);
+  checkMethod(quantization, ["compressed-tensors", "fp8", "modelopt"]);
   return { weightOnly: checkGroups(quantization, SCHEME).some(({ fields }) => !isRecord(fields.input_activations)) };
 }
 

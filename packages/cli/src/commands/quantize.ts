@@ -2,12 +2,14 @@ import { device as deviceNamed, WarpfuseError } from "@warpfuse/core";
 import { listed, show, showShape } from "@warpfuse/core/kit";
 import type * as FloatGemm from "@warpfuse/float-gemm";
 import type * as Int8 from "@warpfuse/int8-gemm-bias";
+import type * as W4a16 from "@warpfuse/w4a16-gemm";
 import { installedKernels, UsageError } from "../installedKernels.ts";
 import { printable, printJson, printTable, progress } from "../output.ts";
 
 interface Flags {
   readonly output: string;
-  readonly format?: "int8" | "fp8";
+  readonly format?: "int8" | "fp8" | "int4";
+  readonly group?: string;
   readonly rotate?: string;
   readonly include?: string[];
   readonly exclude?: string[];
@@ -15,7 +17,10 @@ interface Flags {
   readonly json?: boolean;
 }
 
-type Layer = Int8.QuantizedLayer & FloatGemm.Fp8Layer;
+type Layer = Int8.QuantizedLayer & FloatGemm.Fp8Layer & Partial<W4a16.Int4Layer>;
+
+/** The setting that the table shows for each format. */
+const SETTINGS = { int8: ["Rotation", "rotate"], fp8: ["Block", "block"], int4: ["Group", "group"] } as const;
 
 const NAMES_SHOWN = 5;
 
@@ -35,11 +40,17 @@ async function libraryOf<Library>(wanted: string): Promise<Library> {
 
 async function convert(
   source: string,
-  { output, format, rotate }: Flags,
+  { output, format = "int8", rotate, group }: Flags,
   options: Int8.ConversionOptions,
 ): Promise<Layer[]> {
+  if (rotate !== undefined && format !== "int8") throw new UsageError("--rotate is for --format int8");
+  if (group !== undefined && format !== "int4") throw new UsageError("--group is for --format int4");
+  if (format === "int4") {
+    const { quantizeCheckpointInt4 } = await libraryOf<typeof W4a16>("@warpfuse/w4a16-gemm");
+    const size = group === undefined ? undefined : (Number(group) as W4a16.Int4Layer["group"]);
+    return quantizeCheckpointInt4(source, output, { ...options, group: size });
+  }
   if (format === "fp8") {
-    if (rotate !== undefined) throw new UsageError("--rotate is for --format int8");
     return (await libraryOf<typeof FloatGemm>("@warpfuse/float-gemm")).quantizeCheckpointFp8(source, output, options);
   }
   const { quantizeCheckpoint } = await libraryOf<typeof Int8>("@warpfuse/int8-gemm-bias");
@@ -62,14 +73,14 @@ export async function quantize(source: string, flags: Flags): Promise<void> {
   });
   status[Symbol.dispose]();
   if (flags.json) return printJson({ layers, skipped });
-  const isFp8 = flags.format === "fp8";
+  const [heading, setting] = SETTINGS[flags.format ?? "int8"];
   printTable(
-    ["Layer", "Shape", isFp8 ? "Block" : "Rotation", "Error"],
-    layers.map(({ name, shape, rotate, block, error }) => [
-      name,
-      showShape(shape),
-      `${(isFp8 ? block : rotate) ?? ""}`,
-      `${(100 * error).toFixed(2)}%`,
+    ["Layer", "Shape", heading, "Error"],
+    layers.map((layer) => [
+      layer.name,
+      showShape(layer.shape),
+      `${layer[setting] ?? ""}`,
+      `${(100 * layer.error).toFixed(2)}%`,
     ]),
   );
   for (const reason of new Set(skipped.map((it) => it.reason))) {

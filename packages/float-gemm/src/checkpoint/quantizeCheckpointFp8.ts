@@ -8,13 +8,13 @@ import {
   expectSafetensorsName,
   formatError,
   SCALE_BLOCK,
-  STORED_FLOATS,
   show,
 } from "@warpfuse/core/kit";
 import {
   Conversion,
   type ConversionOptions,
   checkConversion,
+  expectFloatModel,
   familyLayers,
   type Part,
   sampledError,
@@ -101,11 +101,7 @@ async function writeFolder(job: Job, options: QuantizeCheckpointFp8Options): Pro
   const { source, target, checkpoint } = job;
   const shardBytes = expectInteger("shardBytes", options.shardBytes ?? 5e9, 1);
   const conversion = await Conversion.plan(job, { format: "fp8", within: familyLayers(checkpoint) }, options);
-  const { entries, unreadable = [] } = checkpoint.list();
-  const coded = [...entries, ...unreadable].find(
-    ({ name, dtype }) => name.endsWith(".weight") && !STORED_FLOATS.includes(dtype),
-  );
-  if (coded) throw formatError(`${show(coded.name)} is already ${coded.dtype}; give the float model`);
+  expectFloatModel(checkpoint);
   // One setting holds for a whole model, and transformers cannot dequantise partial blocks.
   const isEven = [...conversion.chosen].every(({ shape }) => shape.every((it) => it % SCALE_BLOCK === 0));
   const block = isEven ? SCALE_BLOCK : undefined;

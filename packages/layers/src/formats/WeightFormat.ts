@@ -1,6 +1,7 @@
 import type { DType, FloatDType, Tensor } from "@warpfuse/core";
 import type { HalfDType, OutputFormat } from "@warpfuse/ops";
 import type { Storage } from "#checkpoint-kit";
+import type { Range } from "./matrices.ts";
 
 type Float = Tensor<FloatDType>;
 
@@ -68,6 +69,8 @@ export interface Matrix<Settings = object, Tensors = Readonly<Record<string, Ten
   /** As the format's `layouts` describe them. */
   readonly tensors: Tensors;
   readonly bias?: Float;
+  /** The columns that the input has, if not all. The others meet zeros. */
+  readonly window?: Range;
   /** For messages. */
   readonly name?: string;
 }
@@ -85,7 +88,8 @@ export interface Quantizer<Settings, Tensors, Name> {
   readonly name: Name;
   /** Whether the layers that a rule lists in `floatInFp8` stay float. */
   readonly sparesSensitiveLayers: boolean;
-  settingsFor(inputs: number, preferences: Preferences): Settings;
+  /** Nothing for a width that the format cannot hold. Such a layer stays float. */
+  settingsFor(inputs: number, preferences: Preferences): Settings | undefined;
   /** Fills `target` from floats of its shape. */
   write(floats: Float, target: Matrix<Settings, Tensors>): void;
 }
@@ -99,6 +103,10 @@ export interface WeightFormat<Settings = object, Tensors = Readonly<Record<strin
   layouts(settings: Settings): Readonly<Record<keyof Tensors, TensorLayout>>;
   /** How many inputs are rotated or permuted together, so that no slice may part them. Default: 1. */
   inputGroup?(settings: Settings): number | undefined;
+  /** Whether `gemm` heeds a `window`. A rank whose columns end inside an input group then keeps that group whole. */
+  readonly takesWindow?: boolean;
+  /** The `quantize` that takes about as much memory, and no more. Default: its quantizer's. */
+  readonly sizedAs?: string;
   /** Brings the tensors that `storage` named into `layouts`. Without it, they are stored so. */
   fromStored?(stored: Matrix<Settings>): Tensors;
   /** Takes a caller's weights, if they are of this format. */

@@ -1,12 +1,19 @@
 import type { FloatDType } from "@warpfuse/core";
-import { type LayerTensors, type LinearFormat, linearFormat, quantizationIn } from "#checkpoint-kit";
+import { expectAllowed, type LayerTensors, type LinearFormat, linearFormat, quantizationIn } from "#checkpoint-kit";
 import { float } from "./float.ts";
+import { mxfp4, nvfp4, w4a16 } from "./fourBit.ts";
 import { fp8 } from "./fp8.ts";
 import { int4, int8 } from "./integers.ts";
+import { mxfp8 } from "./mxfp8.ts";
+import { schemesOf, withAdvice } from "./storages/declarations.ts";
 import type { Encoding, Matrix, Preferences, WeightFormat } from "./WeightFormat.ts";
 
 /** Every format of weights. The first that claims a layer or a config gets it, so a new one goes at the top. */
 const TABLE = [
+  w4a16,
+  mxfp4,
+  nvfp4,
+  mxfp8,
   int4,
   int8,
   // The last of the quantised ones, because it refuses any config that is left.
@@ -28,10 +35,27 @@ export function findFormat(layer: LayerTensors): Promise<LinearFormat> {
   );
 }
 
-/** The `quantize` that the value of a config.json amounts to. A `quantization_config` that would not load is refused. */
-export function declaredFormat(config: unknown): WeightQuantization | undefined {
+const METHODS = ["gptq", "awq", "auto-round", "compressed-tensors", "modelopt", "fp8"];
+
+/** The smallest of the formats that a config promises. */
+export interface DeclaredFormat {
+  readonly tag: string;
+  /** The `quantize` that takes about as much memory, and no more. */
+  readonly sizedAs: WeightQuantization | undefined;
+}
+
+/** From the value of a config.json. A `quantization_config` that would not load is refused. */
+export function declaredFormat(config: unknown): DeclaredFormat | undefined {
   const quantization = quantizationIn(config);
-  return quantization && FORMATS.find(({ storage }) => storage.isDeclaredBy?.(quantization))?.quantizer?.name;
+  if (!quantization) return undefined;
+  const formats = withAdvice(() => {
+    expectAllowed(quantization.where, quantization.fields, { quant_method: METHODS });
+    return schemesOf(quantization).map((it) => FORMATS.find(({ storage }) => storage.isDeclaredBy?.(it)));
+  });
+  const sizeOf = (format?: WeightFormat): string | undefined => format?.sizedAs ?? format?.quantizer?.name;
+  const sizedAs = QUANTIZATIONS.find((name) => formats.some((it) => sizeOf(it) === name));
+  const { tag } = formats.find((it) => sizeOf(it) === sizedAs) as WeightFormat;
+  return { tag, sizedAs };
 }
 
 export function storedEncoding({ weightFormat, shape, tensors, ...settings }: LinearFormat): Encoding {
@@ -47,7 +71,7 @@ export interface FloatHandling extends Preferences {
 
 export function encodingOfFloats(inputs: number, handling: FloatHandling, isSensitive = false): Encoding {
   const format = FORMATS.find(({ quantizer }) => quantizer && quantizer.name === handling.quantize);
-  if (!format?.quantizer || (isSensitive && format.quantizer.sparesSensitiveLayers))
-    return { format: float, settings: { dtype: handling.dtype } };
-  return { format, settings: format.quantizer.settingsFor(inputs, handling) };
+  const isSpared = isSensitive && format?.quantizer?.sparesSensitiveLayers;
+  const settings = !isSpared && format?.quantizer?.settingsFor(inputs, handling);
+  return format && settings ? { format, settings } : { format: float, settings: { dtype: handling.dtype } };
 }

@@ -35,7 +35,7 @@ export class TensorRule {
 export interface ProjectionRuleOptions {
   /** For all layers, or for those named. */
   readonly hasBias?: boolean | readonly string[];
-  /** The layers that `quantize: "fp8"` leaves in float. */
+  /** The layers that `quantize: "fp8"` and `"int4"` leave in float. */
   readonly floatInFp8?: readonly string[];
   /** By layer. Of the ranks that share a layer's columns, the one with the first column keeps the bias. */
   readonly shares?: Readonly<Record<string, Share>>;

@@ -1,4 +1,4 @@
-import { WarpfuseError } from "@warpfuse/core";
+import { device, WarpfuseError } from "@warpfuse/core";
 import {
   expectArguments,
   expectDims,
@@ -17,6 +17,13 @@ function some(names: readonly string[]): string {
   return show(names[0]) + (names.length > 1 ? ` and ${names.length - 1} more` : "");
 }
 
+/** AutoGPTQ gave every layer a bias, of zeros where the model has none. */
+async function isEmptyBias(name: string, source: WeightSource): Promise<boolean> {
+  if (!name.endsWith(".bias") || !source.headers.has(`${layerOf(name)}.qweight`)) return false;
+  using bias = await source.read(name, device("cpu"));
+  return (await bias.toBytes()).every((it) => it === 0);
+}
+
 /** As `checkWeights`, but it gives the tensors that have no place in the table, for the caller to refuse in its words. */
 export async function matchTable(
   table: WeightTable,
@@ -28,7 +35,11 @@ export async function matchTable(
   const wanted = new Map(tensorsOf(table).map(({ name, shape }) => [name, shape]));
   // Finding a layer's format has accounted for every tensor under it but the bias.
   const isOfFormat = (name: string): boolean => !name.endsWith(".bias") && stored.has(`${layerOf(name)}.weight`);
-  const unused = [...headers.keys()].filter((name) => !wanted.has(name) && !isOfFormat(name) && !harmless?.test(name));
+  const unused: string[] = [];
+  for (const name of headers.keys()) {
+    const isKnown = wanted.has(name) || isOfFormat(name) || harmless?.test(name);
+    if (!isKnown && !(await isEmptyBias(name, source))) unused.push(name);
+  }
   // A foreign format explains the odd dtypes and missing weights that come with it.
   if (unused.some(foreignTensor)) throw unexpectedTensors(unused);
   const missing: string[] = [];

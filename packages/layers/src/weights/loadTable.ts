@@ -79,7 +79,7 @@ async function withLayer<T>(layer: PlannedLayer, read: Read, use: (matrix: Matri
       tensors[role] = await read(`${layer.name}.${part}`);
     using bias = layer.bias && ((await read(layer.bias.name)) as Float);
     return scope(() => {
-      const whole = { ...storedMatrix(layer, tensors), bias, name };
+      const whole = { ...storedMatrix(layer, tensors), bias, name, window: layer.window };
       if (!share) return use(whole);
       const parts = share.stretches.map((range) => slice(whole, share.dim, range));
       return use(joined(parts, share.dim));
@@ -100,7 +100,10 @@ async function loadLinear(runs: readonly Run[], read: Read, device: Device): Pro
 
   const hasBias = ({ layers }: Run): boolean => layers.some(({ bias }) => bias);
   const targets = scope(() =>
-    runs.map((run) => ({ ...allocate(device, run, hasBias(run)), name: run.layers[0].weight.name })),
+    runs.map((run) => {
+      const [{ weight, window }] = run.layers;
+      return { ...allocate(device, run, hasBias(run)), name: weight.name, window };
+    }),
   );
   try {
     for (const [i, { layers }] of runs.entries()) {

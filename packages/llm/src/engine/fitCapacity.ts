@@ -7,7 +7,7 @@ import type { DecoderConfig } from "../models/DecoderConfig.ts";
 export interface CapacityOptions extends CacheFormats {
   /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
   readonly maxContext?: number;
-  /** The most requests that run at once, if their states fit. Others wait. Default: 64, and 16 on the CPU. */
+  /** The most requests that run at once, if their states fit. Others wait. Default: 64; 8 on a GPU that the weights nearly fill, and 16 on the CPU. */
   readonly maxRequests?: number;
   /** The memory for keys, values and recurrent states. Default: what the device has free, unless far less will do. */
   readonly cacheBytes?: number;
@@ -38,8 +38,12 @@ const ROWS = { shared: 2048, alone: 8192, scored: 512 };
 /** A pass on the CPU blocks the thread, and a longer one is no faster. */
 const CPU_ROWS = { ...ROWS, shared: 256, alone: 256 };
 
-/** Slots take at most this share of the cache. */
-const SLOTS_SHARE = 0.4;
+/** How the memory beside the weights is spent. Slots take at most `slotsShare` of the cache. */
+const CPU = { rows: CPU_ROWS, requests: 16, slotsShare: 0.4 };
+const ROOMY = { rows: ROWS, requests: 64, slotsShare: 0.4 };
+const SNUG = { ...ROOMY, rows: { ...ROWS, alone: ROWS.shared } };
+/** Where the weights nearly fill a card, a long context is worth more than many requests. */
+const TIGHT = { rows: { shared: 1024, alone: 1024, scored: 128 }, requests: 8, slotsShare: 0.2 };
 
 /** Without `cacheBytes`, the cache has pages for this many tokens a slot, or for the longest sequence if that is more. */
 const USUAL_TOKENS = 8192;
@@ -47,6 +51,16 @@ const USUAL_TOKENS = 8192;
 /** An upper bound on the activations of one layer. */
 function activationBytes({ width, mlpWidth }: DecoderConfig, rows: number): number {
   return 2 * rows * (24 * width + 4 * mlpWidth);
+}
+
+function workingBytes(config: DecoderConfig, rows: Capacity["rows"], requests: number, drafts: number): number {
+  const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * requests * (drafts + 1));
+  return activationBytes(config, rows.alone) + logitBytes;
+}
+
+function spendingOnGpu(config: DecoderConfig, freeBytes: number, drafts: number): typeof ROOMY {
+  if (activationBytes(config, ROWS.alone) < 0.1 * freeBytes) return ROOMY;
+  return workingBytes(config, SNUG.rows, SNUG.requests, drafts) < 0.25 * freeBytes ? SNUG : TIGHT;
 }
 
 const outOfMemory = (message: string): WarpfuseError => new WarpfuseError("ERR_OUT_OF_MEMORY", message);
@@ -58,18 +72,17 @@ export function fitCapacity(
   room: Room,
   options: CapacityOptions & { readonly drafts: number },
 ): Capacity {
-  const { drafts, maxContext: asked, maxRequests = room.kind === "cuda" ? 64 : 16, prefixCache = true } = options;
+  const { drafts, maxContext: asked, prefixCache = true } = options;
   if (asked !== undefined && asked > config.maxPositions) {
     throw new WarpfuseError(
       "ERR_ARGUMENT",
       `maxContext is ${asked}, but the model has ${config.maxPositions} positions`,
     );
   }
-  const isRoomy = activationBytes(config, ROWS.alone) < 0.1 * (room.bytes - weightBytes);
-  const gpuRows = isRoomy ? ROWS : { ...ROWS, alone: ROWS.shared };
-  const rows = room.kind === "cpu" ? CPU_ROWS : gpuRows;
-  const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * maxRequests * (drafts + 1));
-  const fixed = weightBytes + activationBytes(config, rows.alone) + logitBytes;
+  const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, room.bytes - weightBytes, drafts);
+  const { rows } = spending;
+  const { maxRequests = spending.requests } = options;
+  const fixed = weightBytes + workingBytes(config, rows, maxRequests, drafts);
   const formats = { kvCache: options.kvCache, state: options.state };
   const { page, slot: states } = cacheBytes(config, drafts, formats);
   // A slot also has a token count and a logit bias for each token.
@@ -94,7 +107,7 @@ export function fitCapacity(
   }
   const isRecurrent = config.layers.includes("linear_attention");
   const snapshots = isRecurrent && prefixCache ? Math.max(ceilDiv(maxRequests, 2), 4) : 0;
-  const forSlots = Math.min(SLOTS_SHARE * budget, budget - pagesFor(asked ?? 1) * page);
+  const forSlots = Math.min(spending.slotsShare * budget, budget - pagesFor(asked ?? 1) * page);
   const slots = Math.max(Math.min(maxRequests + snapshots, Math.floor(forSlots / slot)), 1);
   const fitting = Math.min(Math.floor((budget - slots * slot) / page), 2 ** 31 / PAGE_SIZE - 1);
   const maxContext = asked ?? Math.min(config.maxPositions, fitting * PAGE_SIZE - drafts);

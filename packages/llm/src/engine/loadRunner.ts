@@ -4,7 +4,6 @@ import {
   checkWeights,
   LinearLayer,
   type LoadWeightsOptions,
-  loadedBytes,
   loadWeights,
   type Room,
   roomOn,
@@ -14,13 +13,14 @@ import { Cache } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
-import { type CapacityOptions, fitCapacity } from "./fitCapacity.ts";
+import type { CapacityOptions } from "./fitCapacity.ts";
 import { Runner } from "./Runner.ts";
+import { draftHeadFormat, sizeModel } from "./sizeModel.ts";
 
 export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions {
   readonly drafts?: number;
   readonly communicator?: RankGroup;
-  /** Drafts read `lm_head` itself, and not an INT8 copy. It shows what the copy costs in acceptance. */
+  /** Drafts read `lm_head` itself, and not a smaller copy. It shows what the copy costs in acceptance. */
   readonly draftsInFloat?: boolean;
 }
 
@@ -54,12 +54,12 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
   const shard = shardOf(whole, ranks);
   const drafts = draftsFor(whole, source, options.drafts);
   const config = shardedConfig(whole, shard);
-  const table = weightTable(whole, { names: [...source.headers.keys()], hasDrafts: drafts > 0, shard });
+  const names = [...source.headers.keys()];
+  const table = weightTable(whole, { names, hasDrafts: drafts > 0, shard });
   const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
   const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache, kvCache, state };
   const room = ranks ? await sharedRoom(ranks, { whole, sizes, quantize, rotate }) : roomOn(device);
-  const draftHeadBytes = drafts > 0 ? shard.tokens[1] * config.width : 0;
-  const capacity = fitCapacity(config, loadedBytes(table, quantize, stored) + draftHeadBytes, room, sizes);
+  const capacity = sizeModel({ config: whole, shard, names, stored }, room, { ...sizes, quantize });
 
   const owned: Disposable[] = [];
   function own<T extends Disposable>(it: T): T {
@@ -70,10 +70,14 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     const loaded = own(await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }));
     const { draft, ...weights } = loaded.weights;
     const weight = weights.head ?? weights.embeddings;
-    const head = own(new LinearLayer({ weight }));
-    const rotateGroup = [256, 64, 16].find((it) => config.width % it === 0);
-    const int8Head = (): LinearLayer => own(new LinearLayer({ weight }, { quantize: "int8", rotate: rotateGroup }));
-    const draftHead = draft && { ...draft, head: draftsInFloat ? head : int8Head() };
+    const head = weight instanceof LinearLayer ? weight : own(new LinearLayer({ weight }));
+    function smallerHead(): LinearLayer {
+      if (weight instanceof LinearLayer || draftsInFloat) return head;
+      const format = draftHeadFormat(config, quantize);
+      const group = format === "int8" ? [256, 64, 16].find((it) => config.width % it === 0) : undefined;
+      return own(new LinearLayer({ weight }, { quantize: format, rotate: group }));
+    }
+    const draftHead = draft && { ...draft, head: smallerHead() };
     const angles = config.attention.frequencies;
     const frequencies = own(device.tensor(angles, [angles.length], "float32"));
     // Loading left free blocks in the allocator, of sizes that nothing will ask for again.

@@ -1,4 +1,4 @@
-import type { DeltaNetSizes, WeightQuantization } from "@warpfuse/layers";
+import type { DeclaredFormat, DeltaNetSizes } from "@warpfuse/layers";
 
 export interface AttentionConfig {
   readonly heads: number;
@@ -32,5 +32,5 @@ export interface DecoderConfig {
   /** Whether `mtp.*` tensors would be a draft head of the kind that we run. */
   readonly canDraft: boolean;
   /** The format that a `quantization_config` promises. */
-  readonly storedAs?: WeightQuantization;
+  readonly storedAs?: DeclaredFormat;
 }

@@ -18,6 +18,9 @@ const HARMLESS = /(^|\.)visual\.|^v_head\.|\.(inv_freq|(k|v|kv)_scale)$|(^|\.)sc
 /** Captures where the text model lies. Some versions of transformers repeat `language_model.` as they save. */
 const FIRST_LAYER = /^((?:model\.)?(?:language_model\.)*)layers\.0\./;
 
+/** A float `lm_head` stays a plain tensor, which `quantize` leaves alone and drafts make their copy from. */
+const QUANTIZED_HEAD = /^lm_head\.(?!weight$|bias$)/;
+
 /** The tensors that a checkpoint may hold besides the table's. */
 export function harmlessTensors(hasDrafts: boolean): RegExp {
   return hasDrafts ? HARMLESS : new RegExp(`(^|\\.)mtp\\.|${HARMLESS.source}`);
@@ -72,10 +75,15 @@ export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   // Of two tied tensors, either may be the one that was saved.
   const tied = [`${at}embed_tokens.weight`, "lm_head.weight"].filter((it) => names.includes(it));
   const embeddings = (isTied && tied[0]) || `${at}embed_tokens.weight`;
-  const hasHead = !isTied || tied.length === 2;
+  const ownTokens = rowShare(shard.tokens);
+  function headRule(): ProjectionRule | TensorRule | undefined {
+    if (names.some((it) => QUANTIZED_HEAD.test(it)))
+      return new ProjectionRule("", { lm_head: vocabulary }, width, { shares: { lm_head: ownTokens } });
+    return !isTied || tied.length === 2 ? new TensorRule("lm_head.weight", [vocabulary, width], ownTokens) : undefined;
+  }
   return {
-    embeddings: new TensorRule(embeddings, [vocabulary, width], rowShare(shard.tokens)),
-    head: hasHead ? new TensorRule("lm_head.weight", [vocabulary, width], rowShare(shard.tokens)) : undefined,
+    embeddings: new TensorRule(embeddings, [vocabulary, width], ownTokens),
+    head: headRule(),
     layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config, shard)),
     norm: new TensorRule(`${at}norm.weight`, [width]),
     draft: hasDrafts ? draftTable(config, shard) : undefined,

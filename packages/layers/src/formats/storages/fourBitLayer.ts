@@ -1,0 +1,68 @@
+// What the readers of four-bit layers share.
+import { device } from "@warpfuse/core";
+import { ceilDiv, formatError, listed, show } from "@warpfuse/core/kit";
+import { type CheckpointLayout, columnOrder, type ScaleDType } from "@warpfuse/w4a16-gemm";
+import type { LayerTensors, LinearFormat } from "#checkpoint-kit";
+import { notCovered } from "./declarations.ts";
+import { readIntegers } from "./headers.ts";
+
+/** The kernel shuffles this many columns together. */
+export const CHUNK = 32;
+
+export const INT4_GROUPS = [128, 64, 32] as const;
+
+export interface FourBitSettings {
+  readonly layout: CheckpointLayout;
+  /** The columns that share a scale. Absent where a whole row does. */
+  readonly group: number | undefined;
+  readonly scaleDtype: ScaleDType;
+  readonly hasZeros: boolean;
+  readonly hasGlobalScale: boolean;
+  /** The columns sorted by their groups, where those are scattered over the row. */
+  readonly order?: Int32Array;
+}
+
+/** Its tensors' roles are the names of `packW4`'s inputs. */
+export type FourBitFormat = LinearFormat & FourBitSettings;
+
+export function expectWholeChunks({ prefix }: LayerTensors, inputs: number): void {
+  if (inputs > 0 && inputs % CHUNK === 0) return;
+  throw notCovered(`${show(prefix)} has ${inputs} inputs, but four-bit layers need a multiple of ${CHUNK}`);
+}
+
+export function expectFourBits({ prefix }: LayerTensors, bits: number): void {
+  if (bits !== 4) throw notCovered(`${show(prefix)} holds packed integers of ${bits} bits, and only 4 are supported`);
+}
+
+/** The grouping of an INT4 layer, from its count of scales in a row and its map of columns to groups, if it has one. */
+export async function readGrouping(
+  layer: LayerTensors,
+  inputs: number,
+  { scales, count, index }: { scales: string; count: number; index: string },
+): Promise<Pick<FourBitSettings, "group" | "order" | "scaleDtype">> {
+  expectWholeChunks(layer, inputs);
+  const group = count === 1 ? undefined : INT4_GROUPS.find((it) => ceilDiv(inputs, it) === count);
+  if (count !== 1 && !group) {
+    const sizes = listed([...INT4_GROUPS.map(String), "a whole row"]);
+    throw notCovered(`${show(layer.prefix)} has ${count} scales for ${inputs} inputs, but a group must be ${sizes}`);
+  }
+  const scaleDtype = layer.headerOf(scales).dtype === "float16" ? "float16" : "bfloat16";
+  const order = layer.names.includes(index) ? await readOrder(layer, index, inputs, group ?? inputs) : undefined;
+  return { group, scaleDtype, order };
+}
+
+async function readOrder(
+  layer: LayerTensors,
+  name: string,
+  inputs: number,
+  group: number,
+): Promise<Int32Array | undefined> {
+  const groups = await readIntegers(layer, name, inputs);
+  // compressed-tensors fills an unused map with -1.
+  if (groups.every((it, i) => it === Math.floor(i / group)) || groups.every((it) => it === -1)) return undefined;
+  using index = device("cpu").tensor(groups, [inputs], "int32");
+  using order = await columnOrder(index, group).catch(() => {
+    throw formatError(`${show(layer.nameOf(name))} must give ${group} columns to each group, counting from group 0`);
+  });
+  return await order?.toArray();
+}

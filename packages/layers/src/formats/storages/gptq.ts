@@ -1,0 +1,125 @@
+// Layers with a `qweight`: GPTQ's and AWQ's, and AutoRound's in either layout.
+import { Checkpoint, ceilDiv, FLOATS, formatError, type JsonObject, show } from "@warpfuse/core/kit";
+import {
+  type Allowed,
+  expectAllowed,
+  fieldsOf,
+  type LayerTensors,
+  type Quantization,
+  quantizationOf,
+  refuseOtherTensors,
+} from "#checkpoint-kit";
+import { withAdvice } from "./declarations.ts";
+import { expectFourBits, type FourBitFormat, INT4_GROUPS, readGrouping } from "./fourBitLayer.ts";
+import { expectHeader } from "./headers.ts";
+
+interface Declaration {
+  /** Whether GPTQ's layout stores each zero point less 1. */
+  readonly isOffset: boolean;
+  /** Absent where the config does not say, or says so of only some layers. */
+  readonly isSymmetric: boolean | undefined;
+}
+
+const GROUP_SIZES = [...INT4_GROUPS, -1, undefined];
+const GPTQ_FORMATS = ["gptq", "gptq_v2", undefined];
+const AWQ_FORMATS = ["gemm", "GEMM", undefined];
+
+/** The fields that change what the tensors mean. The many others record how the weights were calibrated. */
+const METHODS = new Map<unknown, Allowed>([
+  ["gptq", { checkpoint_format: GPTQ_FORMATS, format: GPTQ_FORMATS, is_marlin_format: [false, undefined] }],
+  ["awq", { version: AWQ_FORMATS, format: AWQ_FORMATS, checkpoint_format: AWQ_FORMATS }],
+  [
+    "auto-round",
+    { packing_format: ["auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"] },
+  ],
+]);
+
+const SHARED: Allowed = {
+  bits: [4, undefined],
+  w_bit: [4, undefined],
+  group_size: GROUP_SIZES,
+  q_group_size: GROUP_SIZES,
+  data_type: ["int", "int_sym", "int_asym", undefined],
+  pack_dtype: ["int32", undefined],
+  sym: [true, false, undefined],
+};
+
+/** Fields that ask for work on the activations. */
+const ADDITIONS = /rotation|hadamard|spinquant|^adapter$/;
+
+export const isPackedMethod = ({ fields }: Quantization): boolean => METHODS.has(fields.quant_method);
+
+/** The settings of single layers that stay quantised: GPTQ's `dynamic`, and AutoRound's `extra_config`. */
+function overridesOf({ fields, where }: Quantization): Quantization[] {
+  return ["dynamic", "extra_config"]
+    .flatMap((list) => Object.entries(fieldsOf(fields[list])).map(([name, it]) => ({ list, name, own: fieldsOf(it) })))
+    .filter(({ name, own }) => !name.startsWith("-:") && !(Number(own.bits) >= 16))
+    .map(({ list, name, own }) => ({ fields: own, where: `${where}${list}: ${show(name)}: ` }));
+}
+
+function checkConfig(quantization: Quantization): Declaration {
+  const { fields, where } = quantization;
+  expectAllowed(where, fields, { quant_method: [...METHODS.keys()] });
+  expectAllowed(where, fields, METHODS.get(fields.quant_method) as Allowed);
+  const overrides = overridesOf(quantization);
+  for (const it of [quantization, ...overrides]) {
+    expectAllowed(it.where, it.fields, SHARED);
+    const addition = Object.entries(it.fields).find(
+      ([name, value]) => ADDITIONS.test(name) && value && (value === true || Object.keys(value).length > 0),
+    );
+    if (addition) throw formatError(`${it.where}${addition[0]} is set, which is not supported`);
+  }
+  const { sym, checkpoint_format, format, packing_format } = fields;
+  const isOffset = packing_format
+    ? packing_format === "auto_round:auto_gptq"
+    : (checkpoint_format ?? format) !== "gptq_v2";
+  const isUniform = overrides.every((it) => (it.fields.sym ?? sym) === sym);
+  return { isOffset, isSymmetric: isUniform ? ((sym ?? undefined) as boolean | undefined) : undefined };
+}
+
+/** A config may list hundreds of layers, and each of them asks. */
+const checked = new WeakMap<JsonObject, Declaration>();
+
+export function declarationOf(quantization: Quantization): Declaration {
+  const declaration = checked.get(quantization.fields) ?? withAdvice(() => checkConfig(quantization));
+  checked.set(quantization.fields, declaration);
+  return declaration;
+}
+
+/** A symmetric layer's zero is 8. Files store it as 7 or as 8, whichever their config promises. */
+async function storesSymmetricZeros(layer: LayerTensors): Promise<boolean> {
+  const bytes = await layer.bytesOf("qzeros");
+  return [0x77, 0x88].some((pair) => bytes.every((it) => it === pair));
+}
+
+export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
+  const quantization = quantizationOf(Checkpoint.of(layer.file.metadata));
+  if (!quantization) {
+    const lack = "whose meaning needs the quantization_config of a config.json beside it";
+    throw formatError(`${show(layer.nameOf("qweight"))} is a packed GPTQ or AWQ weight, ${lack}`);
+  }
+  const { isOffset, isSymmetric } = declarationOf(quantization);
+  refuseOtherTensors(layer, ["qweight", "qzeros", "scales", "g_idx"]);
+  const [rows, columns] = expectHeader(layer, "qweight", ["int32"], ["rows", "columns"]);
+  const [count, outputs] = expectHeader(layer, "scales", FLOATS, ["groups", "N"]);
+  // GPTQ packs along the inputs, and AWQ along the outputs.
+  const isAwq = columns !== outputs;
+  if (isAwq) expectFourBits(layer, (32 * columns) / outputs);
+  const inputs = isAwq ? rows : 8 * rows;
+  const isAwqWithoutZeros = isAwq && quantization.fields.zero_point === false;
+  if (layer.names.includes("qzeros") || !(isSymmetric || isAwqWithoutZeros)) {
+    const [, words] = expectHeader(layer, "qzeros", ["int32"], [count, "N / 8"]);
+    if (words !== ceilDiv(outputs, 8)) expectFourBits(layer, (32 * words) / outputs);
+  }
+  const hasZeros = layer.names.includes("qzeros") && !(isSymmetric ?? (!isAwq && (await storesSymmetricZeros(layer))));
+  const gptqLayout = isOffset ? "gptq" : "gptq_v2";
+  return {
+    weightFormat: "w4a16",
+    shape: [outputs, inputs],
+    tensors: { codes: "qweight", scales: "scales", ...(hasZeros && { zeros: "qzeros" }) },
+    layout: isAwq ? "awq" : gptqLayout,
+    hasZeros,
+    hasGlobalScale: false,
+    ...(await readGrouping(layer, inputs, { scales: "scales", count, index: "g_idx" })),
+  };
+}

@@ -1,0 +1,95 @@
+import { WarpfuseError } from "@warpfuse/core";
+import { listed, show } from "@warpfuse/core/kit";
+import { loadedBytes, ProjectionRule, type Room, type StoredFormats, type WeightQuantization } from "@warpfuse/layers";
+import type { DecoderConfig } from "../models/DecoderConfig.ts";
+import { type Shard, shardedConfig, shardOf } from "../models/shard.ts";
+import { weightTable } from "../models/weightTable.ts";
+import { type Capacity, type CapacityOptions, fitCapacity } from "./fitCapacity.ts";
+
+/** What is known of a model. Until its checkpoint is at hand, that is only its config. */
+export interface SizedModel {
+  readonly config: DecoderConfig;
+  readonly shard?: Shard;
+  /** The checkpoint's tensors, and what `checkWeights` gave. */
+  readonly names?: readonly string[];
+  readonly stored?: StoredFormats;
+}
+
+export interface SizeOptions extends CapacityOptions {
+  readonly quantize?: WeightQuantization;
+  readonly drafts: number;
+}
+
+type Change = Partial<SizeOptions>;
+
+/** Drafts read a smaller copy of a float `lm_head`. Beside four-bit layers, INT8 would take a card's last room. */
+export function draftHeadFormat({ width, storedAs }: DecoderConfig, quantize?: WeightQuantization): "int4" | "int8" {
+  return (quantize ?? storedAs?.sizedAs) === "int4" && width % 32 === 0 ? "int4" : "int8";
+}
+
+/** One rank's. A quantised checkpoint that is not at hand counts as the least that it may take, so as not to refuse it. */
+export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptions): number {
+  const { config, names, stored, shard = shardOf(config) } = model;
+  const table = weightTable(config, { names, hasDrafts: drafts > 0, shard });
+  const headIn = (format?: WeightQuantization): number =>
+    loadedBytes(new ProjectionRule("", { lm_head: shard.tokens[1] }, config.width), format);
+  if (!stored && config.storedAs) {
+    const { sizedAs } = config.storedAs;
+    return loadedBytes({ ...table, head: undefined }, sizedAs) + (table.head ? headIn(sizedAs) : 0);
+  }
+  const hasCopy = drafts > 0 && !(table.head instanceof ProjectionRule);
+  return loadedBytes(table, quantize, stored) + (hasCopy ? headIn(draftHeadFormat(config, quantize)) : 0);
+}
+
+/** Ways to take less memory, from the mildest. Each of the cache's options adds to those before it. */
+function changesFor({ config, stored }: SizedModel, options: SizeOptions): Change[] {
+  const isFloat = !config.storedAs && !stored?.size;
+  const smaller = options.quantize ? (["int4"] as const) : (["int8", "int4"] as const);
+  const formats = isFloat ? smaller.filter((it) => it !== options.quantize) : [];
+  const savings: Change[] = [
+    ...(options.kvCache === "fp8" ? [] : [{ kvCache: "fp8" } as const]),
+    ...(options.state === "bfloat16" || !config.layers.includes("linear_attention")
+      ? []
+      : [{ state: "bfloat16" } as const]),
+    ...(options.drafts > 0 ? [{ drafts: 0 }] : []),
+  ];
+  const together = savings.map((_, i): Change => Object.assign({}, ...savings.slice(0, i + 1)));
+  return [{}, ...formats.map((quantize) => ({ quantize }))].flatMap((weights) =>
+    [{}, ...savings, ...together].map((saving) => ({ ...weights, ...saving })),
+  );
+}
+
+const isOutOfMemory = (error: unknown): error is WarpfuseError =>
+  error instanceof WarpfuseError && error.code === "ERR_OUT_OF_MEMORY";
+
+const inWords = (change: Change): string =>
+  Object.entries(change)
+    .map(([name, value]) => `${name}: ${show(value)}`)
+    .join(" with ");
+
+/** The engine's sizes for a model. If it does not fit, the error names the options with which it would. */
+export function sizeModel(model: SizedModel, room: Room, options: SizeOptions): Capacity {
+  const config = shardedConfig(model.config, model.shard ?? shardOf(model.config));
+  const fit = (it: SizeOptions): Capacity => fitCapacity(config, weightBytesOf(model, it), room, it);
+  function fits(change: Change): boolean {
+    try {
+      return Boolean(fit({ ...options, ...change }));
+    } catch (error) {
+      if (isOutOfMemory(error)) return false;
+      throw error;
+    }
+  }
+  try {
+    return fit(options);
+  } catch (error) {
+    if (!isOutOfMemory(error)) throw error;
+    const least: Change[] = [];
+    for (const change of changesFor(model, options)) {
+      const addsTo = (other: Change): boolean =>
+        Object.entries(other).every(([k, v]) => change[k as keyof Change] === v);
+      if (!least.some(addsTo) && fits(change)) least.push(change);
+    }
+    if (least.length === 0) throw error;
+    throw new WarpfuseError(error.code, `${error.message}; it would fit with ${listed(least.map(inWords))}`);
+  }
+}

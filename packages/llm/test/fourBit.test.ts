@@ -1,0 +1,158 @@
+import { readdirSync, writeFileSync } from "node:fs";
+import { join, parse } from "node:path";
+import { relativeError } from "@warpfuse/core/kit";
+import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
+import { quantizeCheckpointInt4 } from "@warpfuse/w4a16-gemm";
+import { expect, test } from "vitest";
+import { loadModel } from "../dist/index.js";
+import { CHATS, packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+
+const CASES = readdirSync(new URL("fixtures/packed", import.meta.url)).map((it) => parse(it).name);
+const DOWN = "model.layers.0.mlp.down_proj";
+
+async function logitsOf(folder, ids, options) {
+  using model = await loadModel(folder, { maxContext: 128, ...options });
+  return await model.logits(ids);
+}
+
+/** A case's folder, with other fields in its `quantization_config` and other tensors. `undefined` removes one. */
+async function variant(name, fields = {}, change = (_weights) => ({})) {
+  const { config, weights } = await packedCase(name);
+  const quantization_config = fields && { ...config.quantization_config, ...fields };
+  const tensors = Object.entries({ ...weights, ...change(weights) }).filter(([, it]) => it);
+  return writeFolder({ config: { ...config, quantization_config }, weights: Object.fromEntries(tensors) });
+}
+
+const eachNamed = (ending, make) => (weights) =>
+  Object.fromEntries(Object.entries(weights).flatMap(([name, it]) => (name.endsWith(ending) ? [make(name, it)] : [])));
+const zerosOfEight = eachNamed("qzeros", (name, it) => [name, it.clone().fill(0x88888888 | 0)]);
+
+describeDevices("four-bit checkpoints", (device) => {
+  async function errorOf(name, folder, options = {}) {
+    const { ids, logits } = await packedCase(name);
+    using got = await logitsOf(folder, ids, { device, ...options });
+    return await relativeError(got, logits);
+  }
+
+  test.each(CASES)("%s gives transformers' logits for the weights that it stands for", async (name) => {
+    const folder = await variant(name);
+    const before = device.memory().liveBytes;
+    const reports = [];
+    expect(await errorOf(name, folder, { onProgress: (it) => reports.push(it) })).toBeLessThan(0.03);
+    expect(reports.at(-1).done).toBe(reports[0].total);
+    expect(device.memory().liveBytes).toBeLessThanOrEqual(before);
+  });
+
+  test.each([
+    ["zeros stored as 8", "gptq", {}, zerosOfEight],
+    ["those, and no word of symmetry", "gptq", { sym: undefined }, zerosOfEight],
+    ["no g_idx", "gptq", {}, eachNamed("g_idx", (name) => [name, undefined])],
+    ["empty biases", "gptq", {}, () => ({ [`${DOWN}.bias`]: cpu.zeros([64], "float16") })],
+    ["64-bit indices", "gptq-act-order", {}, eachNamed("g_idx", (name, it) => [name, it.cast("int64")])],
+    ["asymmetry in an override", "gptq-act-order", { sym: true, dynamic: { "+:.*": { sym: false } } }],
+    ["a list that names the wrong layers", "awq", { version: "GEMM", modules_to_not_convert: ["mlp"] }],
+    ["a cache's scale", "modelopt-nvfp4", {}, () => ({ [`${DOWN}.k_scale`]: cpu.zeros([], "float32") })],
+  ])("a checkpoint with %s means the same", async (_, name, fields, change) => {
+    expect(await errorOf(name, await variant(name, fields, change))).toBeLessThan(0.03);
+  });
+
+  test("quantize: int4 gives the bits of the folder that is written, in its groups", async () => {
+    const seeded = await seededCase("qwen3.5");
+    const source = await writeFolder(seeded);
+    const folder = join(temporaryFolder(), "int4");
+    const layers = await quantizeCheckpointInt4(source, folder, { device, shardBytes: 2 ** 18 });
+    // Sixteen even steps cannot hold normal values closer than 10.7%, and a scale for each group gains a little.
+    for (const { group, error } of layers) expect([group, error > 0.08 && error < 0.12]).toEqual([128, true]);
+    const ids = seeded.ids.slice(0, 16);
+    using onLoad = await logitsOf(source, ids, { device, quantize: "int4" });
+    using stored = await logitsOf(folder, ids, { device, quantize: "int4" });
+    expect(await onLoad.toArray()).toEqual(await stored.toArray());
+  });
+
+  test("qwen-chat in INT4 gives its reply, and its drafts save steps", async () => {
+    using model = await loadModel(QWEN_CHAT, { device, quantize: "int4", maxContext: 512 });
+    const [{ ids, greedy }] = CHATS;
+    const reply = await model.generate({ ids, temperature: 0, maxTokens: 90 });
+    expect(reply.ids).toEqual(greedy);
+    expect(reply.usage.steps).toBeLessThan(greedy.length / 2);
+  }, 120_000);
+
+  test("a layer whose width 32 does not divide stays float on load, and is named by the converter", async () => {
+    const seeded = await seededCase("llama-biases");
+    const source = await writeFolder(seeded);
+    const folder = join(temporaryFolder(), "int4");
+    await expectFailure(quantizeCheckpointInt4(source, folder, { device }), "ERR_SHAPE", /down_proj.* 208 columns/);
+    await quantizeCheckpointInt4(source, folder, { device, exclude: /down_proj/ });
+    const ids = seeded.ids.slice(0, 8);
+    using onLoad = await logitsOf(source, ids, { device, quantize: "int4" });
+    using stored = await logitsOf(folder, ids, { device });
+    expect(await onLoad.toArray()).toEqual(await stored.toArray());
+  });
+});
+
+const refusal = (folder, code, message, options = {}) =>
+  expectFailure(loadModel(folder, { device: cpu, onProgress: () => expect.fail("read"), ...options }), code, message);
+
+const groupOf = (weights, more = {}) => ({ config_groups: { own: { targets: ["Linear"], weights, ...more } } });
+const INT4 = { type: "int", num_bits: 4, strategy: "group", group_size: 128 };
+
+test.each([
+  ["gptq", { bits: 3 }, "bits must be 4, but is 3"],
+  ["gptq", { group_size: 96 }, "group_size must be"],
+  ["gptq", { checkpoint_format: "marlin" }, 'but is "marlin"'],
+  ["gptq", { pack_dtype: "int16" }, "pack_dtype"],
+  ["gptq", { dynamic: { "+:.*down": { bits: 8 } } }, 'dynamic: "+:.*down": bits must be 4'],
+  ["gptq", { rotation: "hadamard" }, "rotation is set"],
+  ["awq", { version: "gemv" }, 'but is "gemv"'],
+  ["auto-round", { data_type: "mx_fp" }, "data_type"],
+  ["auto-round", { rotation_config: { block_size: 32 } }, "rotation_config is set"],
+  ["pack-quantized", groupOf(INT4, { format: "marlin-24" }), 'but is "marlin-24"'],
+  ["pack-quantized", groupOf({ ...INT4, group_size: 16 }), "weights.group_size"],
+  ["pack-quantized", groupOf({ ...INT4, num_bits: 3 }), "weights.num_bits"],
+  ["modelopt-nvfp4", { quant_algo: "NVFP4_AWQ" }, 'but is "NVFP4_AWQ"'],
+  ["modelopt-mixed", { quantized_layers: { mlp: { quant_algo: "W4A8_AWQ" } } }, 'but is "W4A8_AWQ"'],
+  ["gptq", { quant_method: "exl3" }, 'but is "exl3"'],
+])("%s with %j is refused by its config, with a checkpoint to try", async (name, fields, message) => {
+  const folder = await variant(
+    name,
+    fields,
+    eachNamed("", (tensor) => [tensor, undefined]),
+  );
+  await refusal(folder, "ERR_FORMAT", message);
+  await refusal(folder, "ERR_FORMAT", /such as Qwen\/Qwen3.5-27B-GPTQ-Int4$/);
+});
+
+test.each([
+  ["gptq", "qzeros", cpu.zeros([2, 16], "int32"), "ERR_FORMAT", "of 8 bits"],
+  ["gptq", "scales", undefined, "ERR_FORMAT", "lacks"],
+  ["gptq", "g_idx", cpu.zeros([128], "int32"), "ERR_FORMAT", "must give 64 columns to each group"],
+  ["gptq", "bias", cpu.zeros([64], "float16").fill(1), "ERR_FORMAT", "has no place"],
+  ["gptq", "qweight", cpu.zeros([12, 64], "int32"), "ERR_SHAPE", ""],
+  ["awq", "qzeros", undefined, "ERR_FORMAT", "lacks"],
+  ["pack-quantized", "weight_packed", cpu.zeros([64, 32], "int32"), "ERR_FORMAT", "of 8 bits"],
+  ["pack-quantized", "weight_zero_point", cpu.zeros([64, 4], "int8"), "ERR_DTYPE", "must be int32"],
+  ["nvfp4", "weight_global_scale", undefined, "ERR_FORMAT", "lacks"],
+  ["nvfp4", "weight_scale", cpu.zeros([64, 4], "float8_e4m3fn"), "ERR_SHAPE", "[64, 8]"],
+  ["modelopt-nvfp4", "pre_quant_scale", cpu.zeros([128], "float32"), "ERR_FORMAT", "a smoothing scale"],
+  ["mxfp8", "weight_scale", cpu.zeros([64, 2], "uint8"), "ERR_SHAPE", "[64, 4]"],
+])("%s with a wrong %s is refused before the load", async (name, role, tensor, code, message) => {
+  const change = () => ({ [`${DOWN}.${role}`]: tensor, ...(role === "qweight" && { [`${DOWN}.g_idx`]: undefined }) });
+  await refusal(await variant(name, {}, change), code, message);
+});
+
+test("GPTQ's tensors are refused without their config, and no checkpoint is quantised twice", async () => {
+  await refusal(await variant("gptq", null), "ERR_FORMAT", "needs the quantization_config");
+  await refusal(await variant("gptq"), "ERR_ARGUMENT", "already W4A16", { quantize: "fp8" });
+  await refusal(await variant("nvfp4"), "ERR_ARGUMENT", "already NVFP4", { quantize: "int4" });
+});
+
+test("ModelOpt's own file stands in for a quantization_config", async () => {
+  const { ids, logits } = await packedCase("modelopt-nvfp4");
+  const folder = await variant("modelopt-nvfp4", null);
+  const describeAs = (quant_algo) =>
+    writeFileSync(join(folder, "hf_quant_config.json"), JSON.stringify({ quantization: { quant_algo } }));
+  describeAs("NVFP4");
+  expect(await relativeError(await logitsOf(folder, ids, { device: cpu }), logits)).toBeLessThan(0.03);
+  describeAs("W4A16_AWQ");
+  await refusal(folder, "ERR_FORMAT", 'but is "W4A16_AWQ"');
+});

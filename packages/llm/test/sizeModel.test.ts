@@ -1,0 +1,38 @@
+import { expectFailure } from "@warpfuse/testing";
+import { expect, test } from "vitest";
+import { sizeModel } from "../dist/engine/sizeModel.js";
+import { readConfig } from "../dist/models/readConfig.js";
+
+const QWEN_27B = {
+  model_type: "qwen3_5_text",
+  vocab_size: 248320,
+  hidden_size: 5120,
+  intermediate_size: 17408,
+  num_hidden_layers: 64,
+  num_attention_heads: 24,
+  linear_num_value_heads: 48,
+  max_position_embeddings: 262144,
+};
+
+const card = (gibibytes) => ({ name: "the card", kind: "cuda", bytes: 0.95 * gibibytes * 2 ** 30 });
+const size = (gibibytes, options, more = {}) =>
+  sizeModel({ config: readConfig({ ...QWEN_27B, ...more }) }, card(gibibytes), { drafts: 3, ...options });
+
+test("the four-bit 27B has room for 32,768 tokens and a reply in 22 GiB, with drafts", () => {
+  expect(size(22, { quantize: "int4" }).maxContext).toBeGreaterThan(32768 + 1024);
+});
+
+test.each([
+  [48, {}, /too large.*; it would fit with quantize: "int8" or quantize: "int4"$/],
+  [24, { quantize: "fp8" }, /; it would fit with quantize: "int4"$/],
+  [22, { quantize: "int4", maxContext: 65536 }, /at most \d+ tokens fit.*; it would fit with kvCache: "fp8"/],
+  [8, {}, /has room for [^;]*$/],
+])("in %i GiB, the refusal of %j names the options that would fit", (gibibytes, options, message) => {
+  expectFailure(() => size(gibibytes, options), "ERR_OUT_OF_MEMORY", message);
+});
+
+test("a quantised checkpoint's config is sized as four bits, and is not told to quantise", () => {
+  const stored = { quantization_config: { quant_method: "modelopt", quant_algo: "NVFP4" } };
+  expect(size(24, {}, stored).maxContext).toBeGreaterThan(32768);
+  expectFailure(() => size(12, {}, stored), "ERR_OUT_OF_MEMORY", /has room for [^;]*$/);
+});
