@@ -1,59 +1,78 @@
-// A published model against transformers on the CPU: logits, a greedy reply, and what INT8 and FP8 cost.
+// A published model against transformers on the CPU: logits, a greedy reply, and what each format costs.
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { loadTensors, type Tensor, type TensorFile } from "../packages/core/dist/index.js";
-import { relativeError } from "../packages/core/dist/kit.js";
+import { oneOf } from "../packages/core/dist/kit.js";
 import { quantizeCheckpointFp8 } from "../packages/float-gemm/dist/index.js";
 import { openModelFolder } from "../packages/hub/dist/index.js";
 import { type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
+import { quantizeCheckpointInt4 } from "../packages/w4a16-gemm/dist/index.js";
 import { saveReport } from "./gpu/saveReport.ts";
 import type { AccuracyRow } from "./report/recordings.ts";
 import { currentCommit, run } from "./shell.ts";
 
 const {
-  values: { python, only },
+  values: flags,
   positionals: [name = "HuggingFaceTB/SmolLM2-135M-Instruct"],
 } = parseArgs({
   allowPositionals: true,
   options: { python: { type: "string", default: "python3" }, only: { type: "string" } },
 });
-assert([undefined, "int8", "fp8"].includes(only), "--only must be int8 or fp8");
+const PART_NAMES = ["int8", "fp8", "int4", "cache"] as const;
+const only = oneOf(undefined, ...PART_NAMES)(flags.only, "--only");
 
-const TEXT = `The lighthouse keeper climbed 112 steps every evening to light the lamp. In winter, when storms came in \
-from the north, ships relied on it to find the harbour. Today the light is automatic, and the house is a museum.
+const startOf = (path: string, length: number): string =>
+  readFileSync(join(import.meta.dirname, "..", path), "utf8").slice(0, length);
 
-def mean(values):
-    return sum(values) / len(values)
+/** The project's own prose and code, which no model has been trained on. */
+const TEXT = `${startOf("docs/architecture.md", 5500)}\n\n${startOf("packages/layers/src/LinearLayer.ts", 3000)}`;
+const QUESTION = "What is the capital of France?";
+const MOST_TOKENS = 12;
 
-Water boils at 100 degrees Celsius at sea level, but at a lower temperature in the mountains, because the air pressure \
-is lower there.`;
-const [QUESTION, MOST_TOKENS] = ["What is the capital of France?", 12];
-/** Rounding stays well below this, and a misread scale far above. */
-const MOST_MILLINATS = 200;
+/** Rounding to 8 bits or to 4 stays below these, and a misread scale is far above. */
+const MOST_MILLINATS = { 8: 200, 4: 600 };
 
-async function logProbabilities(logits: Tensor): Promise<Float64Array[]> {
-  const [values, [rows, width]] = [await (logits as Tensor<"float32">).toArray(), logits.shape];
-  return Array.from({ length: rows }, (_, i) => {
-    const row = Float64Array.from(values.subarray(i * width, (i + 1) * width));
-    const most = row.reduce((a, b) => Math.max(a, b));
-    const total = most + Math.log(row.reduce((sum, it) => sum + Math.exp(it - most), 0));
-    return row.map((it) => it - total);
-  });
+type Figures = Omit<AccuracyRow, "run" | "against">;
+
+/** One position's squared error and size, its KL divergence, and whether the likeliest tokens agree. */
+function compareRow(got: Float32Array, want: Float32Array): number[] {
+  let ourTop = 0;
+  let theirTop = 0;
+  for (let i = 0; i < want.length; i++) {
+    if (got[i] > got[ourTop]) ourTop = i;
+    if (want[i] > want[theirTop]) theirTop = i;
+  }
+  let error = 0;
+  let size = 0;
+  let ourTotal = 0;
+  let theirTotal = 0;
+  let gap = 0;
+  for (let i = 0; i < want.length; i++) {
+    const ours = got[i] - got[ourTop];
+    const theirs = want[i] - want[theirTop];
+    const weight = Math.exp(theirs);
+    error += (got[i] - want[i]) ** 2;
+    size += want[i] ** 2;
+    ourTotal += Math.exp(ours);
+    theirTotal += weight;
+    gap += weight * (theirs - ours);
+  }
+  return [error, size, gap / theirTotal + Math.log(ourTotal / theirTotal), Number(ourTop === theirTop)];
 }
 
-async function compare(got: Tensor, want: Tensor): Promise<Omit<AccuracyRow, "run" | "against">> {
-  const [ours, theirs] = [await logProbabilities(got), await logProbabilities(want)];
-  const topOf = (row: Float64Array): number => row.reduce((best, it, i) => (it > row[best] ? i : best), 0);
-  const total = (of: (p: Float64Array, q: Float64Array) => number): number =>
-    theirs.reduce((sum, p, i) => sum + of(p, ours[i]), 0);
-  return {
-    percent: 100 * (await relativeError(got, want)),
-    millinats: (1000 * total((p, q) => p.reduce((sum, it, i) => sum + Math.exp(it) * (it - q[i]), 0))) / theirs.length,
-    sameTop: total((p, q) => Number(topOf(p) === topOf(q))),
-  };
+async function compare(got: Tensor, want: Tensor): Promise<Figures> {
+  const [positions] = want.shape;
+  let sums = [0, 0, 0, 0];
+  for (let i = 0; i < positions; i++) {
+    using ours = got.select(0, i) as Tensor<"float32">;
+    using theirs = want.select(0, i) as Tensor<"float32">;
+    sums = compareRow(await ours.toArray(), await theirs.toArray()).map((it, n) => it + sums[n]);
+  }
+  const [error, size, nats, sameTop] = sums;
+  return { percent: 100 * Math.sqrt(error / size), millinats: (1000 * nats) / positions, sameTop };
 }
 
 const commit = currentCommit();
@@ -62,17 +81,18 @@ await Promise.all([folder.weights(), folder.tokenizer()]);
 const scratch = mkdtempSync(join(tmpdir(), "warpfuse-"));
 process.on("exit", () => rmSync(scratch, { recursive: true }));
 
-function fromTransformers(path: string): Promise<TensorFile> {
+function fromTransformers(path: string, ...chat: string[]): Promise<TensorFile> {
   const file = join(scratch, "expected.safetensors");
-  run(python, [join(import.meta.dirname, "oracle/real_llm.py"), path, file, TEXT, QUESTION, String(MOST_TOKENS)]);
+  run(flags.python, [join(import.meta.dirname, "oracle/real_llm.py"), path, file, TEXT, ...chat]);
   return loadTensors(file, { device: "cpu" });
 }
 
-const { tensors, metadata } = await fromTransformers(folder.path);
+const { tensors, metadata } = await fromTransformers(folder.path, QUESTION, String(MOST_TOKENS));
 const listOf = async (tensor: Tensor): Promise<number[]> => [...(await (tensor as Tensor<"int32">).toArray())];
 const ids = await listOf(tensors.ids);
 
-const model = await loadModel(folder.path, { maxContext: 512 });
+const SIZES = { maxContext: ids.length + 1, maxRequests: 1 };
+const model = await loadModel(folder.path, SIZES);
 const floats = await model.logits(ids);
 const messages = [{ role: "user" as const, content: QUESTION }];
 const reply = await model.generate({ messages, temperature: 0, maxTokens: MOST_TOKENS });
@@ -80,40 +100,61 @@ model.dispose();
 console.log(`transformers: ${JSON.stringify(metadata.reply)}\nWarpfuse:     ${JSON.stringify(reply.text)}`);
 
 const rows: AccuracyRow[] = [];
-async function addRow(run: string, got: Tensor, against: string, want: Tensor): Promise<void> {
-  rows.push({ run, against, ...(await compare(got, want)) });
+const failures: string[] = [];
+
+async function addRow(run: string, got: Tensor, against: string, want: Tensor, bits: 4 | 8 = 8): Promise<void> {
+  const row = { run, against, ...(await compare(got, want)) };
+  console.log(JSON.stringify(row));
+  rows.push(row);
+  if (!(row.millinats < MOST_MILLINATS[bits])) failures.push(`${run}: the KL divergence is ${row.millinats} millinats`);
 }
 
 async function logitsOf(path: string, options: LoadModelOptions = {}): Promise<Tensor> {
-  const quantized = await loadModel(path, { maxContext: 512, ...options });
+  const quantized = await loadModel(path, { ...SIZES, ...options });
   return quantized.logits(ids).finally(() => quantized.dispose());
 }
 
 const exact = ["transformers in FP32", tensors.logits] as const;
 const own = ["Warpfuse in BF16", floats] as const;
-await addRow("transformers in BF16", tensors.bf16, ...exact);
-await addRow("BF16", floats, ...exact);
-if (only !== "fp8") {
-  await addRow('`quantize: "int8"`', await logitsOf(folder.path, { quantize: "int8" }), ...own);
-  await addRow(
-    "The same with `rotate: false`",
-    await logitsOf(folder.path, { quantize: "int8", rotate: false }),
-    ...own,
-  );
+
+async function addOption(run: string, options: LoadModelOptions): Promise<void> {
+  using logits = await logitsOf(folder.path, options);
+  await addRow(run, logits, ...own, options.quantize === "int4" ? 4 : 8);
 }
-if (only !== "int8") {
-  const written = join(scratch, "fp8");
-  await quantizeCheckpointFp8(folder.path, written);
-  const [stored, dequantized] = [await logitsOf(written), (await fromTransformers(written)).tensors.logits];
-  await addRow('`quantize: "fp8"`', await logitsOf(folder.path, { quantize: "fp8" }), ...own);
-  await addRow("The FP8 folder that `warpfuse quantize` writes", stored, ...own);
+
+async function addFolder(run: string, path: string, bits: 4 | 8): Promise<void> {
+  using stored = await logitsOf(path);
+  using dequantized = (await fromTransformers(path)).tensors.logits;
+  await addRow(run, stored, ...own, bits);
   await addRow("That folder", stored, "transformers on it, dequantised to FP32", dequantized);
-  await addRow("transformers on that folder", dequantized, ...exact);
+  await addRow("transformers on that folder", dequantized, ...exact, bits);
 }
+
+const PARTS: Record<(typeof PART_NAMES)[number], () => Promise<void>> = {
+  async int8() {
+    await addOption('`quantize: "int8"`', { quantize: "int8" });
+    await addOption("The same with `rotate: false`", { quantize: "int8", rotate: false });
+  },
+  async fp8() {
+    await addOption('`quantize: "fp8"`', { quantize: "fp8" });
+    await quantizeCheckpointFp8(folder.path, join(scratch, "fp8"));
+    await addFolder("The FP8 folder that `warpfuse quantize` writes", join(scratch, "fp8"), 8);
+  },
+  async int4() {
+    await addOption('`quantize: "int4"`', { quantize: "int4" });
+    await quantizeCheckpointInt4(folder.path, join(scratch, "int4"), { group: 32 });
+    await addFolder("The INT4 folder that it writes with `--group 32`", join(scratch, "int4"), 4);
+  },
+  cache: () => addOption('`kvCache: "fp8"`', { kvCache: "fp8" }),
+};
+
+await addRow("transformers in BF16", tensors.bf16, ...exact);
+tensors.bf16.dispose();
+await addRow("BF16", floats, ...exact);
+for (const part of only ? [only] : PART_NAMES) await PARTS[part]();
 saveReport("accuracy", floats.device, { commit, weights: name, tokens: ids.length, rows });
 
 const [theirs, ours] = rows;
 assert.deepEqual(reply.ids, await listOf(tensors.greedy), "the greedy replies differ");
 assert(ours.percent < Math.max(3, 1.5 * theirs.percent), "the logits are off by more than BF16 explains");
-for (const row of rows)
-  assert(row.millinats < MOST_MILLINATS, `${row.run}: the KL divergence is ${row.millinats} millinats`);
+assert.deepEqual(failures, []);

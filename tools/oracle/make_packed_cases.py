@@ -114,7 +114,10 @@ def compressed(scheme: QuantizationScheme) -> Packer:
 
 
 def compressed_case(layers: dict[str, QuantizationScheme]) -> tuple[dict[str, Any], dict[str, Packer]]:
-    groups = {f"group_{i}": it.model_copy(update={"targets": [f"re:.*{name}.*"]}) for i, (name, it) in enumerate(layers.items())}
+    groups = {
+        f"group_{i}": it.model_copy(update={"targets": [f"re:.*{name}.*"]})
+        for i, (name, it) in enumerate(layers.items())
+    }
     form = "mixed-precision" if len({it.format for it in layers.values()}) > 1 else groups["group_0"].format
     config = QuantizationConfig(config_groups=groups, format=form, quantization_status="compressed")
     return config.model_dump(mode="json"), {name: compressed(it) for name, it in layers.items()}
@@ -174,12 +177,16 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Packer]]] = {
             "gate_proj": NVFP4,
             "up_proj": scheme_of("W4A16", INT4, strategy="channel", group_size=None),
             "k_proj": scheme_of("MXFP8", "mxfp8-quantized"),
-            "lm_head": scheme_of("W8A16", "float-quantized", type="float", strategy="channel", group_size=None, zp_dtype=None),
+            "lm_head": scheme_of(
+                "W8A16", "float-quantized", type="float", strategy="channel", group_size=None, zp_dtype=None
+            ),
         }
     ),
     "modelopt-nvfp4": (modelopt_config(quant_algo="NVFP4", kv_cache_quant_algo="FP8"), {"": modelopt_nvfp4}),
     "modelopt-mixed": (
-        modelopt_config(quant_algo="MIXED_PRECISION", quantized_layers={k: {"quant_algo": v} for k, v in MIXED.items()}),
+        modelopt_config(
+            quant_algo="MIXED_PRECISION", quantized_layers={k: {"quant_algo": v} for k, v in MIXED.items()}
+        ),
         {"q_proj": modelopt_mxfp8, "o_proj": modelopt_mxfp4, "mlp": modelopt_nvfp4},
     ),
 }
