@@ -21,14 +21,11 @@ const {
   allowPositionals: true,
   options: { python: { type: "string", default: "python3" }, only: { type: "string" } },
 });
-const PART_NAMES = ["int8", "fp8", "int4", "cache"] as const;
+const PART_NAMES = ["int4", "cache", "int8", "fp8"] as const;
 const only = oneOf(undefined, ...PART_NAMES)(flags.only, "--only");
 
-const startOf = (path: string, length: number): string =>
-  readFileSync(join(import.meta.dirname, "..", path), "utf8").slice(0, length);
-
-/** The project's own prose and code, which no model has been trained on. */
-const TEXT = `${startOf("docs/architecture.md", 5500)}\n\n${startOf("packages/layers/src/LinearLayer.ts", 3000)}`;
+/** Some of the project's own prose and code, kept as it is so that runs can be compared. */
+const TEXT = readFileSync(join(import.meta.dirname, "oracle/sample_text.txt"), "utf8");
 const QUESTION = "What is the capital of France?";
 const MOST_TOKENS = 12;
 
@@ -138,12 +135,12 @@ const PARTS: Record<(typeof PART_NAMES)[number], () => Promise<void>> = {
   async fp8() {
     await addOption('`quantize: "fp8"`', { quantize: "fp8" });
     await quantizeCheckpointFp8(folder.path, join(scratch, "fp8"));
-    await addFolder("The FP8 folder that `warpfuse quantize` writes", join(scratch, "fp8"), 8);
+    await addFolder("The FP8 folder that it writes", join(scratch, "fp8"), 8);
   },
   async int4() {
     await addOption('`quantize: "int4"`', { quantize: "int4" });
     await quantizeCheckpointInt4(folder.path, join(scratch, "int4"), { group: 32 });
-    await addFolder("The INT4 folder that it writes with `--group 32`", join(scratch, "int4"), 4);
+    await addFolder("The INT4 folder that `warpfuse quantize` writes with `--group 32`", join(scratch, "int4"), 4);
   },
   cache: () => addOption('`kvCache: "fp8"`', { kvCache: "fp8" }),
 };

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
 import { median, oneOf, targetOf } from "../../packages/core/dist/kit.js";
+import { settings } from "../../packages/core/dist/settings.js";
 import { saveReport } from "./saveReport.ts";
 import { freshPrompt, seeded27b } from "./seeded27b.ts";
 import { callsOfStep, timePromptCalls, timeStepCalls } from "./timeLayerCalls.ts";
@@ -15,9 +16,12 @@ const { values: flags } = parseArgs({
     tiny: { type: "boolean", default: false },
   },
 });
-const quantize = oneOf(undefined, "int8", "fp8")(flags.quantize, "--quantize");
+const quantize = oneOf(undefined, "int8", "fp8", "int4")(flags.quantize, "--quantize");
 const [KEYS, TOKENS, LONG_PROMPT] = flags.tiny ? [16, 8, 64] : [1024, 64, 8192];
 const gpu = device(flags.tiny ? undefined : "cuda");
+
+/** What a token of the whole model may take in INT4 on an H100, on its own programs. */
+const MOST_INT4_MILLISECONDS = 7.6;
 
 /** The launches of the decoding graph by operation: kernels, and fills and copies of scratch. */
 function countLaunches(): Record<string, number> {
@@ -57,10 +61,11 @@ const values = await logits.toArray();
 const logitsRms = Math.sqrt(values.reduce((sum, it) => sum + it * it, 0) / values.length);
 assert(logitsRms > 0.5 && logitsRms < 2, `the logits should be of unit size, but their RMS is ${logitsRms}`);
 
+const tokenMilliseconds = { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each };
 const [format, launches] = [quantize ?? "bf16", countLaunches()];
 saveReport(`llm-${format}`, gpu, {
   ...{ format, layers: Number(flags.layers), maxContext: model.maxContext, loadSeconds, keys: KEYS },
-  tokenMilliseconds: { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each },
+  tokenMilliseconds,
   firstTokenMilliseconds: {
     [KEYS]: median(sampled.map(({ first }) => first)),
     [LONG_PROMPT]: long.first,
@@ -78,3 +83,5 @@ saveReport(`llm-${format}`, gpu, {
   layerCalls: await timeStepCalls(runner, KEYS, 1),
 });
 model.dispose();
+if (quantize === "int4" && flags.layers === "64" && !flags.tiny && !settings.portable)
+  assert(tokenMilliseconds.sampled <= MOST_INT4_MILLISECONDS, `a token takes over ${MOST_INT4_MILLISECONDS} ms`);

@@ -3,10 +3,11 @@ import { run } from "../shell.ts";
 
 /** Each program, with the flags that make it short. */
 const PROGRAMS: Record<string, string[]> = {
+  checkSmallCard: [],
   measureEngine: ["--requests=1"],
   measureImageRequests: [],
   measureImages: ["--alone"],
-  measureLlm: [],
+  measureLlm: ["--quantize=int4"],
   measureSchemas: ["--requests=2"],
   measureServer: ["--requests=1", "--input=8", "--output=8", "--schema"],
 };

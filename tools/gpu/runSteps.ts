@@ -68,6 +68,7 @@ const STEPS: Record<string, Step> = {
   ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
   tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
   full: { command: ["node", "tools/gpu/checkFullCard.ts"], isAlone: true },
+  "small-card": { command: ["node", "tools/gpu/checkSmallCard.ts"], env: { WARPFUSE_PORTABLE: "1" }, isAlone: true },
   tune: { command: ["node", "tools/gpu/tuneTables.ts", out, ...packages], isAlone: true },
   bench: { command: benchmark, isAlone: true },
   "portable-bench": { command: benchmark, env: { WARPFUSE_PORTABLE: "1" }, isAlone: true },

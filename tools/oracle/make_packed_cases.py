@@ -35,17 +35,17 @@ CONFIG |= dict(num_hidden_layers=1, num_attention_heads=2, num_key_value_heads=1
 Packer = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
 
 
-def rounded(weight: Tensor, groups: Tensor, is_symmetric: bool) -> tuple[nn.Linear, Tensor, Tensor]:
-    """A layer of the nearest four-bit weights, with its scales and zeros, each [N, groups]."""
+def rounded(weight: Tensor, groups: Tensor, is_symmetric: bool, bits: int = 4) -> tuple[nn.Linear, Tensor, Tensor]:
+    """A layer of the nearest weights that the codes hold, with its scales and zeros, each [N, groups]."""
     by_group = weight[:, groups.argsort(stable=True)].view(len(weight), int(groups.max()) + 1, -1)
     low, high = by_group.amin(2).clamp(max=0), by_group.amax(2).clamp(min=0)
     if is_symmetric:
-        scales = (torch.where(high > -low, high, low) / -8).half().float()
-        zeros = torch.full_like(scales, 8)
+        scales = (torch.where(high > -low, high, low) / -(2 ** (bits - 1))).half().float()
+        zeros = torch.full_like(scales, 2 ** (bits - 1))
     else:
-        scales = ((high - low) / 15).half().float()
+        scales = ((high - low) / (2**bits - 1)).half().float()
         zeros = (-low / scales).round()
-    codes = (weight / scales[:, groups] + zeros[:, groups]).round().clamp(0, 15)
+    codes = (weight / scales[:, groups] + zeros[:, groups]).round().clamp(0, 2**bits - 1)
     linear = nn.Linear(weight.shape[1], len(weight), bias=False)
     linear.weight.data = (codes - zeros[:, groups]) * scales[:, groups]
     return linear, scales, zeros
@@ -55,7 +55,7 @@ def stored(layer: nn.Module, *names: str) -> dict[str, Tensor]:
     return {name: getattr(layer, name) for name in names}
 
 
-def gptq(group: int, sym: bool, desc_act: bool = False, is_v2: bool = False) -> Packer:
+def gptq(group: int, sym: bool, desc_act: bool = False, is_v2: bool = False, bits: int = 4) -> Packer:
     def pack(weight: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         outputs, inputs = weight.shape
         # Layers that read one input get one order, as they do from its statistics.
@@ -64,11 +64,11 @@ def gptq(group: int, sym: bool, desc_act: bool = False, is_v2: bool = False) -> 
         # A zero point of 0 borrows from its neighbour when the older format subtracts 1.
         weight = weight.clone()
         weight[1::16] = weight[1::16].abs()
-        linear, scales, zeros = rounded(weight, groups, sym)
-        layer = TorchLinear(4, group, sym, desc_act, inputs, outputs, bias=False)
+        linear, scales, zeros = rounded(weight, groups, sym, bits)
+        layer = TorchLinear(bits, group, sym, desc_act, inputs, outputs, bias=False)
         layer.pack_original(linear, scales, zeros, groups.int())
         if not is_v2:
-            convert_gptq_v2_to_v1_format_module(layer, SimpleNamespace(bits=4, pack_dtype=torch.int32))
+            convert_gptq_v2_to_v1_format_module(layer, SimpleNamespace(bits=bits, pack_dtype=torch.int32))
         return stored(layer, "qweight", "qzeros", "scales", "g_idx"), linear.weight.data
 
     return pack
@@ -160,6 +160,12 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Packer]]] = {
         gptq_config(group_size=-1, sym=False, desc_act=False, format="gptq_v2"),
         {"proj": gptq(-1, False, is_v2=True)},
     ),
+    "gptq-dynamic": (
+        gptq_config(
+            group_size=32, sym=True, desc_act=True, dynamic={"+:.*(up|down)_proj": {"bits": 8}, "-:.*attn": {}}
+        ),
+        {"gate_proj": gptq(32, True, desc_act=True), "mlp": gptq(32, True, desc_act=True, bits=8)},
+    ),
     "awq": (dict(quant_method="awq", bits=4, group_size=32, zero_point=True, version="gemm"), {"proj": awq}),
     "auto-round": (
         dict(quant_method="auto-round", packing_format="auto_round:auto_gptq", bits=4, group_size=64, sym=True)
@@ -176,6 +182,8 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Packer]]] = {
         {
             "gate_proj": NVFP4,
             "up_proj": scheme_of("W4A16", INT4, strategy="channel", group_size=None),
+            "v_proj": scheme_of("W8A16", INT4, strategy="channel", group_size=None),
+            "o_proj": scheme_of("W8A16", INT4, strategy="group", group_size=32),
             "k_proj": scheme_of("MXFP8", "mxfp8-quantized"),
             "lm_head": scheme_of(
                 "W8A16", "float-quantized", type="float", strategy="channel", group_size=None, zp_dtype=None

@@ -1,4 +1,6 @@
 // The language model's tables.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { table } from "./markdownTable.ts";
 import { recorded, type Spread } from "./recordings.ts";
 
@@ -59,6 +61,20 @@ function accuracy(): string {
   return `${table(["Run", "Against", "Error", "KL", "Same top token"], cells)}\n\nCommit ${commit}.`;
 }
 
+/** From a program of its own, because it imports the built packages, and this file must load before they are built. */
+function memory(): string {
+  return execFileSync(process.execPath, [join(import.meta.dirname, "printMemoryTable.ts")], {
+    encoding: "utf8",
+  }).trim();
+}
+
 export function modelTables(): Record<string, string> {
-  return { models: models(), layers: layers(), steps: steps(), serving: serving(), accuracy: accuracy() };
+  return {
+    models: models(),
+    layers: layers(),
+    steps: steps(),
+    serving: serving(),
+    accuracy: accuracy(),
+    memory: memory(),
+  };
 }

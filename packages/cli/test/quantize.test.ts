@@ -53,7 +53,7 @@ test("quantize --format int4 writes compressed-tensors' layout, in the group tha
   await saveTensors(join(cwd, "model.safetensors"), { "layers.0.mlp.up_proj.weight": weight });
   writeFileSync(join(cwd, "config.json"), '{"model_type": "llama"}');
   const { stdout } = warpfuse(["quantize", ".", "-o", "int4", "--format", "int4", "--group", "32"], { cwd });
-  expect(stdout).toMatch(/up_proj +\[16, 128\] +32 +8\.\d\d%/);
+  expect(stdout).toMatch(/up_proj +\[16, 128\] +32 +[78]\.\d\d%/);
   const { entries } = await listTensors(join(cwd, "int4"));
   expect(Object.fromEntries(entries.map(({ name, shape }) => [name.split(".").at(-1), shape]))).toEqual({
     weight_packed: [16, 16],

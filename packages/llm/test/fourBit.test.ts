@@ -97,11 +97,12 @@ const groupOf = (weights, more = {}) => ({ config_groups: { own: { targets: ["Li
 const INT4 = { type: "int", num_bits: 4, strategy: "group", group_size: 128 };
 
 test.each([
-  ["gptq", { bits: 3 }, "bits must be 4, but is 3"],
+  ["gptq", { bits: 3 }, "bits must be 4 or 8, but is 3"],
   ["gptq", { group_size: 96 }, "group_size must be"],
   ["gptq", { checkpoint_format: "marlin" }, 'but is "marlin"'],
   ["gptq", { pack_dtype: "int16" }, "pack_dtype"],
-  ["gptq", { dynamic: { "+:.*down": { bits: 8 } } }, 'dynamic: "+:.*down": bits must be 4'],
+  ["gptq", { dynamic: { "+:.*down": { bits: 2 } } }, 'dynamic: "+:.*down": bits must be 4'],
+  ["gptq", { bits: 8, sym: false }, "with 8 bits, sym must be true"],
   ["gptq", { rotation: "hadamard" }, "rotation is set"],
   ["awq", { version: "gemv" }, 'but is "gemv"'],
   ["auto-round", { data_type: "mx_fp" }, "data_type"],
@@ -123,13 +124,13 @@ test.each([
 });
 
 test.each([
-  ["gptq", "qzeros", cpu.zeros([2, 16], "int32"), "ERR_FORMAT", "of 8 bits"],
+  ["gptq", "qzeros", cpu.zeros([2, 4], "int32"), "ERR_FORMAT", "of 2 bits"],
   ["gptq", "scales", undefined, "ERR_FORMAT", "lacks"],
   ["gptq", "g_idx", cpu.zeros([128], "int32"), "ERR_FORMAT", "must give 64 columns to each group"],
   ["gptq", "bias", cpu.zeros([64], "float16").fill(1), "ERR_FORMAT", "has no place"],
   ["gptq", "qweight", cpu.zeros([12, 64], "int32"), "ERR_SHAPE", ""],
   ["awq", "qzeros", undefined, "ERR_FORMAT", "lacks"],
-  ["pack-quantized", "weight_packed", cpu.zeros([64, 32], "int32"), "ERR_FORMAT", "of 8 bits"],
+  ["pack-quantized", "weight_packed", cpu.zeros([64, 32], "int32"), "ERR_FORMAT", "of 8 bits with zero points"],
   ["pack-quantized", "weight_zero_point", cpu.zeros([64, 4], "int8"), "ERR_DTYPE", "must be int32"],
   ["nvfp4", "weight_global_scale", undefined, "ERR_FORMAT", "lacks"],
   ["nvfp4", "weight_scale", cpu.zeros([64, 4], "float8_e4m3fn"), "ERR_SHAPE", "[64, 8]"],

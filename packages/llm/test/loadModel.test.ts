@@ -120,7 +120,7 @@ test.each([
   [{ kvCache: "int8" }, 'kvCache must be "bfloat16" or "fp8"'],
   [{ state: "fp8" }, 'state must be "float32" or "bfloat16"'],
   [{ communicator: {} }, "communicator must be"],
-  [{ quantize: "fp4" }, 'quantize must be "int8" or "fp8"'],
+  [{ quantize: "fp4" }, 'quantize must be "int8", "fp8" or "int4"'],
   [{ quantize: "fp8", rotate: true }, 'rotate needs quantize: "int8"'],
   [{ rotate: false }, "rotate needs quantize"],
   [{ maxContext: 0 }, "maxContext must be"],

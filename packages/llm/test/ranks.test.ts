@@ -57,6 +57,7 @@ test.each([
   [4, "gptq"],
   [2, "gptq-act-order"],
   [2, "gptq-v2-rows"],
+  [2, "gptq-dynamic"],
   [2, "awq"],
   [2, "mixed-precision"],
   [2, "modelopt-nvfp4"],

@@ -36,7 +36,7 @@ export async function seededLayer(n, k, { group, dtype, hasZeros = false }, seed
 /** `[rows, columns]` words, whose nibbles hold `at(row, column, i)` for each i of `order`. A -1 borrows. */
 function words(rows, columns, at, order = IN_ORDER) {
   const all = new Int32Array(rows * columns).map((_, i) =>
-    order.reduce((word, it, nibble) => word + at(Math.floor(i / columns), i % columns, it) * 16 ** nibble, 0),
+    order.reduce((word, it, nibble) => word + (at(Math.floor(i / columns), i % columns, it) || 0) * 16 ** nibble, 0),
   );
   return cpu.tensor(all, [rows, columns], "int32");
 }

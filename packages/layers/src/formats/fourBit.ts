@@ -12,7 +12,7 @@ import type { Storage } from "#checkpoint-kit";
 import type { Range } from "./matrices.ts";
 import { CHUNK, type FourBitSettings, INT4_GROUPS } from "./storages/fourBitLayer.ts";
 import { mxfp4Storage, nvfp4Storage } from "./storages/fp4.ts";
-import { w4a16Storage } from "./storages/int4.ts";
+import { w4a16Storage } from "./storages/packedIntegers.ts";
 import type { Matrix, WeightFormat } from "./WeightFormat.ts";
 
 type Tensors = Matrix["tensors"];

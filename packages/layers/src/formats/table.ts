@@ -7,9 +7,11 @@ import { int4, int8 } from "./integers.ts";
 import { mxfp8 } from "./mxfp8.ts";
 import { schemesOf, withAdvice } from "./storages/declarations.ts";
 import type { Encoding, Matrix, Preferences, WeightFormat } from "./WeightFormat.ts";
+import { w8a16 } from "./w8a16.ts";
 
 /** Every format of weights. The first that claims a layer or a config gets it, so a new one goes at the top. */
 const TABLE = [
+  w8a16,
   w4a16,
   mxfp4,
   nvfp4,

@@ -30,11 +30,20 @@ export function expectWholeChunks({ prefix }: LayerTensors, inputs: number): voi
   throw notCovered(`${show(prefix)} has ${inputs} inputs, but four-bit layers need a multiple of ${CHUNK}`);
 }
 
-export function expectFourBits({ prefix }: LayerTensors, bits: number): void {
-  if (bits !== 4) throw notCovered(`${show(prefix)} holds packed integers of ${bits} bits, and only 4 are supported`);
+/** The size of each of `count` numbers that fill `words` words, the last one perhaps in part. */
+export function bitsOf(words: number, count: number): number {
+  return [4, 8].find((bits) => ceilDiv(count * bits, 32) === words) ?? (32 * words) / count;
 }
 
-/** The grouping of an INT4 layer, from its count of scales in a row and its map of columns to groups, if it has one. */
+/** The tag of the format for a layer of packed integers. */
+export function tagOfIntegers({ prefix }: LayerTensors, bits: number, hasZeros: boolean): "w4a16" | "w8a16" {
+  if (bits === 4) return "w4a16";
+  if (bits === 8 && !hasZeros) return "w8a16";
+  const problem = `holds packed integers of ${bits} bits${hasZeros ? " with zero points" : ""}`;
+  throw notCovered(`${show(prefix)} ${problem}, but only 4 bits, or 8 without zero points, are supported`);
+}
+
+/** The grouping of a layer of integers, from its count of scales in a row and its map of columns to groups, if it has one. */
 export async function readGrouping(
   layer: LayerTensors,
   inputs: number,

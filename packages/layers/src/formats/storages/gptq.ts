@@ -9,8 +9,8 @@ import {
   quantizationOf,
   refuseOtherTensors,
 } from "#checkpoint-kit";
-import { withAdvice } from "./declarations.ts";
-import { expectFourBits, type FourBitFormat, INT4_GROUPS, readGrouping } from "./fourBitLayer.ts";
+import { notCovered, withAdvice } from "./declarations.ts";
+import { bitsOf, type FourBitFormat, INT4_GROUPS, readGrouping, tagOfIntegers } from "./fourBitLayer.ts";
 import { expectHeader } from "./headers.ts";
 
 interface Declaration {
@@ -35,7 +35,7 @@ const METHODS = new Map<unknown, Allowed>([
 ]);
 
 const SHARED: Allowed = {
-  bits: [4, undefined],
+  bits: [4, 8, undefined],
   w_bit: [4, undefined],
   group_size: GROUP_SIZES,
   q_group_size: GROUP_SIZES,
@@ -64,6 +64,10 @@ function checkConfig(quantization: Quantization): Declaration {
   const overrides = overridesOf(quantization);
   for (const it of [quantization, ...overrides]) {
     expectAllowed(it.where, it.fields, SHARED);
+    if ((it.fields.bits ?? fields.bits) === 8) {
+      const sym = it.fields.sym ?? fields.sym ?? !fields.zero_point;
+      expectAllowed(`${it.where}with 8 bits, `, { sym }, { sym: [true] });
+    }
     const addition = Object.entries(it.fields).find(
       ([name, value]) => ADDITIONS.test(name) && value && (value === true || Object.keys(value).length > 0),
     );
@@ -86,10 +90,10 @@ export function declarationOf(quantization: Quantization): Declaration {
   return declaration;
 }
 
-/** A symmetric layer's zero is 8. Files store it as 7 or as 8, whichever their config promises. */
-async function storesSymmetricZeros(layer: LayerTensors): Promise<boolean> {
+/** A symmetric layer's zero is the middle code. Files store it as it is or less 1, whatever their config promises. */
+async function storesSymmetricZeros(layer: LayerTensors, bits: number): Promise<boolean> {
   const bytes = await layer.bytesOf("qzeros");
-  return [0x77, 0x88].some((pair) => bytes.every((it) => it === pair));
+  return (bits === 4 ? [0x77, 0x88] : [0x7f, 0x80]).some((byte) => bytes.every((it) => it === byte));
 }
 
 export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
@@ -104,17 +108,18 @@ export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
   const [count, outputs] = expectHeader(layer, "scales", FLOATS, ["groups", "N"]);
   // GPTQ packs along the inputs, and AWQ along the outputs.
   const isAwq = columns !== outputs;
-  if (isAwq) expectFourBits(layer, (32 * columns) / outputs);
-  const inputs = isAwq ? rows : 8 * rows;
-  const isAwqWithoutZeros = isAwq && quantization.fields.zero_point === false;
-  if (layer.names.includes("qzeros") || !(isSymmetric || isAwqWithoutZeros)) {
-    const [, words] = expectHeader(layer, "qzeros", ["int32"], [count, "N / 8"]);
-    if (words !== ceilDiv(outputs, 8)) expectFourBits(layer, (32 * words) / outputs);
-  }
-  const hasZeros = layer.names.includes("qzeros") && !(isSymmetric ?? (!isAwq && (await storesSymmetricZeros(layer))));
+  const { zero_point, bits: usualBits = 4 } = quantization.fields;
+  const storesZeros = layer.names.includes("qzeros") || !(isSymmetric || (isAwq && zero_point === false));
+  const words = storesZeros && expectHeader(layer, "qzeros", ["int32"], [count, "N / 8"])[1];
+  const bits = isAwq ? bitsOf(columns, outputs) : words ? bitsOf(words, outputs) : Number(usualBits);
+  if (isAwq && bits !== 4) throw notCovered(`${show(layer.prefix)} has ${bits} bits, but AWQ's layout must have 4`);
+  const hasZeros = storesZeros && !(isSymmetric ?? (!isAwq && (await storesSymmetricZeros(layer, bits))));
+  const weightFormat = tagOfIntegers(layer, bits, hasZeros);
+  const inputs = isAwq ? rows : (32 * rows) / bits;
+  if (storesZeros) expectHeader(layer, "qzeros", ["int32"], [count, ceilDiv(outputs * bits, 32)]);
   const gptqLayout = isOffset ? "gptq" : "gptq_v2";
   return {
-    weightFormat: "w4a16",
+    weightFormat,
     shape: [outputs, inputs],
     tensors: { codes: "qweight", scales: "scales", ...(hasZeros && { zeros: "qzeros" }) },
     layout: isAwq ? "awq" : gptqLayout,
