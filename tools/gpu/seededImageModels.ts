@@ -15,7 +15,7 @@ import { tensorsOf, type WeightSource, type WeightTable } from "../../packages/l
 
 export type Configs = Record<"flux" | "longcat" | "vae", JsonObject>;
 
-export type Mode = Pick<LoadNetworksOptions, "quantize" | "attention">;
+export type Mode = Pick<LoadNetworksOptions, "attention"> & { readonly quantize?: "int8" | "fp8" };
 
 export const EIGHT_BITS: Mode = { quantize: "int8", attention: "fp8" };
 

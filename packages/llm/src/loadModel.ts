@@ -15,7 +15,7 @@ import { fileWeights, roomOn } from "@warpfuse/layers";
 import { BatchingEngine } from "./engine/BatchingEngine.ts";
 import type { CapacityOptions } from "./engine/fitCapacity.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
-import { sizeModel } from "./engine/sizeModel.ts";
+import { expectRoomFor } from "./engine/sizeModel.ts";
 import { LanguageModel } from "./LanguageModel.ts";
 import { readConfig } from "./models/readConfig.ts";
 import { type RankGroup, shardOf } from "./models/shard.ts";
@@ -104,7 +104,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
           throw new WarpfuseError("ERR_ARGUMENT", `the checkpoint is already ${storedAs.tag.toUpperCase()}; ${advice}`);
         }
         const shard = shardOf(config, options.communicator);
-        sizeModel({ config, shard }, roomOn(device), { ...options, drafts: 0 });
+        expectRoomFor({ config, shard }, roomOn(device), options);
       },
     });
     const config = readConfig(folder.config);

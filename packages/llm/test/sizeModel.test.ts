@@ -1,6 +1,6 @@
 import { expectFailure } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { sizeModel } from "../dist/engine/sizeModel.js";
+import { expectRoomFor, sizeModel } from "../dist/engine/sizeModel.js";
 import { readConfig } from "../dist/models/readConfig.js";
 
 const QWEN_27B = {
@@ -35,4 +35,15 @@ test("a quantised checkpoint's config is sized as four bits, and is not told to 
   const stored = { quantization_config: { quant_method: "modelopt", quant_algo: "NVFP4" } };
   expect(size(24, {}, stored).maxContext).toBeGreaterThan(32768);
   expectFailure(() => size(12, {}, stored), "ERR_OUT_OF_MEMORY", /has room for [^;]*$/);
+});
+
+test("a context that fits a card fits every larger one", () => {
+  for (let gibibytes = 26; gibibytes < 40; gibibytes += 0.5)
+    expect(size(gibibytes, { quantize: "int4", maxContext: 98304 }).maxContext).toBe(98304);
+});
+
+test("advice before the download allows for the drafts that the checkpoint may bring", () => {
+  const check = (options) => expectRoomFor({ config: readConfig(QWEN_27B) }, card(31), options);
+  expectFailure(() => check({}), "ERR_OUT_OF_MEMORY", 'quantize: "int8" with drafts: 0 or quantize: "int4"');
+  expect(() => check({ quantize: "int8" })).not.toThrow();
 });

@@ -79,12 +79,13 @@ export function fitCapacity(
       `maxContext is ${asked}, but the model has ${config.maxPositions} positions`,
     );
   }
-  const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, room.bytes - weightBytes, drafts);
+  const formats = { kvCache: options.kvCache, state: options.state };
+  const { page, slot: states } = cacheBytes(config, drafts, formats);
+  const unclaimed = room.bytes - weightBytes - ceilDiv(asked ?? 0, PAGE_SIZE) * page;
+  const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, unclaimed, drafts);
   const { rows } = spending;
   const { maxRequests = spending.requests } = options;
   const fixed = weightBytes + workingBytes(config, rows, maxRequests, drafts);
-  const formats = { kvCache: options.kvCache, state: options.state };
-  const { page, slot: states } = cacheBytes(config, drafts, formats);
   // A slot also has a token count and a logit bias for each token.
   const slot = states + 8 * config.vocabulary;
   const place = `${room.name} has room for ${showBytes(room.bytes)}`;

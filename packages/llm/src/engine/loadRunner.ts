@@ -15,7 +15,7 @@ import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
 import type { CapacityOptions } from "./fitCapacity.ts";
 import { Runner } from "./Runner.ts";
-import { draftHeadFormat, sizeModel } from "./sizeModel.ts";
+import { draftHeadFormat, sizeModel, USUAL_DRAFTS } from "./sizeModel.ts";
 
 export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions {
   readonly drafts?: number;
@@ -23,8 +23,6 @@ export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, Ca
   /** Drafts read `lm_head` itself, and not a smaller copy. It shows what the copy costs in acceptance. */
   readonly draftsInFloat?: boolean;
 }
-
-const USUAL_DRAFTS = 3;
 
 function draftsFor({ canDraft }: DecoderConfig, { headers }: WeightSource, asked?: number): number {
   const hasHead = canDraft && [...headers.keys()].some((name) => name.startsWith("mtp."));

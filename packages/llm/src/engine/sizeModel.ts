@@ -20,6 +20,8 @@ export interface SizeOptions extends CapacityOptions {
   readonly drafts: number;
 }
 
+export const USUAL_DRAFTS = 3;
+
 type Change = Partial<SizeOptions>;
 
 /** Drafts read a smaller copy of a float `lm_head`. Beside four-bit layers, INT8 would take a card's last room. */
@@ -91,5 +93,18 @@ export function sizeModel(model: SizedModel, room: Room, options: SizeOptions): 
     }
     if (least.length === 0) throw error;
     throw new WarpfuseError(error.code, `${error.message}; it would fit with ${listed(least.map(inWords))}`);
+  }
+}
+
+/**
+ * Refuses, by its config alone, a model that cannot fit even if its checkpoint has no draft head. The advice allows for
+ * one, so that it still holds after the download.
+ */
+export function expectRoomFor(model: SizedModel, room: Room, options: Partial<SizeOptions>): void {
+  try {
+    sizeModel(model, room, { ...options, drafts: 0 });
+  } catch (error) {
+    if (!isOutOfMemory(error) || !model.config.canDraft) throw error;
+    sizeModel(model, room, { ...options, drafts: options.drafts ?? USUAL_DRAFTS });
   }
 }
