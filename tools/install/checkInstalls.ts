@@ -16,10 +16,12 @@ function output(cwd: string, program: string, ...args: string[]): string {
   return execFileSync(program, args, { cwd, env: userEnvironment(), encoding: "utf8", stdio: "pipe" });
 }
 
+function dependenciesOf(folder: string): Record<string, string> {
+  return readJson<{ dependencies?: Record<string, string> }>(`${folder}/package.json`).dependencies ?? {};
+}
+
 /** The git install has the root's dependencies alone, so they must be those of all the packages. */
 function checkRootDependencies(): void {
-  const dependenciesOf = (folder: string): Record<string, string> =>
-    readJson<{ dependencies?: Record<string, string> }>(`${folder}/package.json`).dependencies ?? {};
   for (const name of packageNames()) {
     for (const [library, range] of Object.entries(dependenciesOf(`packages/${name}`))) {
       const message = `The root package.json must depend on ${library} ${range}, as ${name} does`;
@@ -28,19 +30,26 @@ function checkRootDependencies(): void {
   }
 }
 
-/** A kernel's page installs it with core alone. */
-function checkKernelsStandAlone(): void {
-  const isKernel = (name: string): boolean => existsSync(`packages/${name}/native`) && !["core", "nccl"].includes(name);
-  for (const name of packageNames().filter(isKernel))
-    assert.equal(installOf(`packages/${name}/README.md`), `./warpfuse-core.tgz ./warpfuse-${name}.tgz`);
+function needsRegistry(install: string): boolean {
+  const named = packageNames().filter((name) => install === ALL_TARBALLS || install.includes(`warpfuse-${name}.tgz`));
+  return named.some((name) => Object.keys(dependenciesOf(`packages/${name}`)).length > 0);
 }
 
-/** Only the models have third-party dependencies, so a list of tarballs installs with no network. */
+/** A kernel's page installs it with core alone, and with no network. */
+function checkKernelsStandAlone(): void {
+  const isKernel = (name: string): boolean => existsSync(`packages/${name}/native`) && !["core", "nccl"].includes(name);
+  for (const name of packageNames().filter(isKernel)) {
+    const install = installOf(`packages/${name}/README.md`);
+    assert.equal(install, `./warpfuse-core.tgz ./warpfuse-${name}.tgz`);
+    assert(!needsRegistry(install), `${name} or core has a third-party dependency`);
+  }
+}
+
 function newProject(folder: string, tarballs: readonly string[], manager: string, install: string): string {
   const project = mkdtempSync(join(folder, "project-"));
   writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }));
   for (const tarball of tarballs) copyFileSync(tarball, join(project, basename(tarball)));
-  const flags = `--ignore-scripts ${install === ALL_TARBALLS ? "--prefer-offline" : "--offline"}`;
+  const flags = `--ignore-scripts ${needsRegistry(install) ? "--prefer-offline" : "--offline"}`;
   // The git install takes the last commit, not the working tree.
   output(
     project,
