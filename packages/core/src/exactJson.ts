@@ -34,7 +34,10 @@ const PLAIN: JsonBuilder = {
 };
 
 // A string ends at the first quote after an even run of backslashes. A group for each escape would overflow the stack.
-const STRING_OR_NUMBER = /".*?(?<!\\)(?:\\\\)*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/gs;
+const STRING = /".*?(?<!\\)(?:\\\\)*"/.source;
+const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/.source;
+const STRING_OR_NUMBER = new RegExp(`${STRING}|${NUMBER}`, "gs");
+const STRING_OR_BRACKET = new RegExp(`${STRING}|[[\\]{}]`, "gs");
 
 /** As `JSON.parse`, but by default an integer that no double holds is a bigint. */
 export function parseExactJson(text: string, builder = PLAIN): unknown {
@@ -46,8 +49,6 @@ export function parseExactJson(text: string, builder = PLAIN): unknown {
     return isRecord(value) ? builder.object(Object.entries(value).map(([key, it]) => [key.slice(1), it])) : value;
   });
 }
-
-const STRING_OR_BRACKET = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]/g;
 
 const sources = new WeakMap<object, string>();
 

@@ -25,6 +25,13 @@ test("an object with long integers can go through JSON.stringify, with all their
 
 const KEPT = '{"b": 1.0, "2": 12345678901234567891}';
 
+test.each(["\n", "\\", '"'])("an object keeps its text after millions of %j", (character) => {
+  const text = `{"a":${JSON.stringify(character.repeat(4e6))},"k":${KEPT}}`;
+  const value = JSON.parse(text);
+  keepJsonSources(text, value, ["k"]);
+  expect(stringifyExactJson(value.k)).toBe(KEPT);
+});
+
 test.each([
   [`[0, "]", null, [{}], {"a": "{", "k": ${KEPT}}]`, `[0,"]",null,[{}],{"a":"{","k":${KEPT}}]`],
   [`{"k": {"k": {"c": 1}}, "k": ${KEPT}, "other": {"c": 1.0}}`, `{"k":${KEPT},"other":{"c":1}}`],

@@ -123,6 +123,12 @@ describe("a long text", () => {
     expect(`${ids}`).toBe(`${[END, ...Array(150_000).fill(SPACE_A), SPACE, END]}`);
   });
 
+  test("of combining marks alone is put in their canonical order", async () => {
+    const tokenizer = await tokenizerOf({ ...BYTE_LEVEL, normalizer: { type: "NFC" } });
+    const text = tokenizer.decode(tokenizer.encode(`x${"\u0301\u0316".repeat(35_000)}`));
+    expect(text === `x${"\u0316".repeat(35_000)}${"\u0301".repeat(35_000)}`).toBe(true);
+  });
+
   test("is not cut inside a control token", async () => {
     const ids = (await tokenizerOf(BYTE_LEVEL)).encode(`${"<|im_end|>".repeat(13_110)}a b`);
     expect(`${ids}`).toBe(`${[...Array(13_110).fill(FIRST_ADDED + 1), 97, 32, 98]}`);
