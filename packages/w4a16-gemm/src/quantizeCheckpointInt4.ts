@@ -131,7 +131,8 @@ function configFor({ skipped }: Conversion, group: Group): object {
     format: "pack-quantized",
     quantization_status: "compressed",
     config_groups: { group_0: { targets: ["Linear"], weights } },
-    ignore: [...new Set(["lm_head", ...floats])],
+    // It builds a vision tower from the config even where the source has no tensors for one.
+    ignore: [...new Set(["lm_head", "re:.*visual\\..*", ...floats])],
   };
 }
 
