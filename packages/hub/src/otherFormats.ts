@@ -33,9 +33,17 @@ function otherAdvice(names: readonly string[]): string | undefined {
   return "PyTorch .bin files are never opened, so convert with save_pretrained";
 }
 
+function kindAdvice(names: readonly string[], lacked: string): string | undefined {
+  if (lacked === "config.json" && names.includes("model_index.json")) {
+    return "it is an image pipeline, for loadPipeline or `warpfuse image`";
+  }
+  if (lacked !== "model_index.json" || !names.includes("config.json")) return undefined;
+  return "it is one model, not a pipeline; a language model is for loadModel or `warpfuse generate`";
+}
+
 /** The error for a model without the file `what`. */
 export async function lacking(source: FileSource, what: string, usualAdvice?: string): Promise<WarpfuseError> {
   const names = await source.list();
-  const advice = ggufAdvice(names) ?? otherAdvice(names) ?? usualAdvice;
+  const advice = ggufAdvice(names) ?? kindAdvice(names, what) ?? otherAdvice(names) ?? usualAdvice;
   return new WarpfuseError("ERR_FILE", `the model has no ${what}${advice ? `; ${advice}` : ""}`);
 }

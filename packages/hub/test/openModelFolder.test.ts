@@ -38,6 +38,7 @@ describe("a folder", () => {
   test.each([
     [{ "a.gguf": "GGUF" }, "ERR_FILE", 'no config.json; it holds "a.gguf", but GGUF files are not supported'],
     [{ "adapter_config.json": {}, "adapter_model.safetensors": "" }, "ERR_FILE", "merge it into its base model"],
+    [{ "model_index.json": {} }, "ERR_FILE", "it is an image pipeline"],
     [{ ...SMALL, "pytorch_model.bin": "PK" }, "ERR_FILE", ".bin files are never opened"],
     [{ ...SMALL, "model.safetensors": POINTER }, "ERR_FORMAT", "git lfs pull"],
     [{ ...SINGLE, "tokenizer.json": POINTER }, "ERR_FORMAT", "git lfs pull"],
@@ -57,6 +58,9 @@ describe("a folder", () => {
   ])("is not opened with %j", (options, message) =>
     expectFailure(openModelFolder(folderOf(SMALL), options), "ERR_ARGUMENT", message),
   );
+
+  test("of a language model is not opened as a pipeline", () =>
+    expectFailure(openPipelineFolder(folderOf(SINGLE)), "ERR_FILE", "it is one model, not a pipeline"));
 
   test("that is mistyped is not looked for on the Hub", async () => {
     const hub = await mockHub(SINGLE);
