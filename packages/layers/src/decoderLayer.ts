@@ -1,7 +1,7 @@
 // A transformer layer with an RMS norm before each half, as language models and most text encoders have it.
 import type { FloatDType, Tensor } from "@warpfuse/core";
 import { addRmsNorm, type OffsetNormOptions } from "@warpfuse/ops";
-import type { Range } from "./formats/matrices.ts";
+import type { Range } from "./formats/Range.ts";
 import type { Activations } from "./formats/WeightFormat.ts";
 import type { LinearLayer } from "./LinearLayer.ts";
 import {

@@ -39,7 +39,7 @@ export {
 } from "./deltaNet/loadGatedDeltaNet.ts";
 export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
 export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
-export type { Range } from "./formats/matrices.ts";
+export type { Range } from "./formats/Range.ts";
 export { type DeclaredFormat, declaredFormat, type WeightQuantization } from "./formats/table.ts";
 export type { Activations, Weights } from "./formats/WeightFormat.ts";
 export { type ForwardOptions, LinearLayer, type QuantizeOptions } from "./LinearLayer.ts";

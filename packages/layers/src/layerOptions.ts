@@ -1,7 +1,7 @@
 // What the loaders of single layers have in common.
 import type { FloatDType, Tensor } from "@warpfuse/core";
 import { expectKeys, normEps, oneOf, shapeError, unexpected } from "@warpfuse/core/kit";
-import type { Range } from "./formats/matrices.ts";
+import type { Range } from "./formats/Range.ts";
 import { type QuantizeOptions, quantizationOf } from "./LinearLayer.ts";
 
 /** What a sharded layer needs of `@warpfuse/nccl`'s communicator. */

@@ -1,4 +1,4 @@
-import type { Range } from "../formats/matrices.ts";
+import type { Range } from "../formats/Range.ts";
 import {
   columnShare,
   type Loaded,

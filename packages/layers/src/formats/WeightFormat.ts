@@ -1,7 +1,7 @@
 import type { DType, FloatDType, Tensor } from "@warpfuse/core";
 import type { HalfDType, OutputFormat } from "@warpfuse/ops";
 import type { Storage } from "#checkpoint-kit";
-import type { Range } from "./matrices.ts";
+import type { Range } from "./Range.ts";
 
 type Float = Tensor<FloatDType>;
 

@@ -9,7 +9,7 @@ import {
   w4a16Gemm,
 } from "@warpfuse/w4a16-gemm";
 import type { Storage } from "#checkpoint-kit";
-import type { Range } from "./matrices.ts";
+import type { Range } from "./Range.ts";
 import { CHUNK, type FourBitSettings, INT4_GROUPS } from "./storages/fourBitLayer.ts";
 import { mxfp4Storage, nvfp4Storage } from "./storages/fp4.ts";
 import { w4a16Storage } from "./storages/packedIntegers.ts";

@@ -2,9 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { FloatDType, Tensor } from "@warpfuse/core";
 import { ceilDiv, itemBytes, product, roundUp, shapeError, show, VECTOR_BYTES } from "@warpfuse/core/kit";
+import type { Range } from "./Range.ts";
 import type { Encoding, Matrix, TensorLayout } from "./WeightFormat.ts";
-
-export type Range = readonly [first: number, length: number];
 
 type Shape = Matrix["shape"];
 type Shaped = Encoding & { readonly shape: Shape };

@@ -1,6 +1,6 @@
 import type { Tensor } from "@warpfuse/core";
 import { expectArguments } from "@warpfuse/core/kit";
-import type { Range } from "../formats/matrices.ts";
+import type { Range } from "../formats/Range.ts";
 import type { LinearLayer } from "../LinearLayer.ts";
 
 /** What one rank keeps of a tensor: ranges of its rows, or of its columns, which then lie side by side. */

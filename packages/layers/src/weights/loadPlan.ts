@@ -1,7 +1,8 @@
 // Which matrices a rule becomes, by the headers alone.
 import { roundUp } from "@warpfuse/core/kit";
 import type { LinearFormat } from "#checkpoint-kit";
-import { type Range, stackableRuns } from "../formats/matrices.ts";
+import { stackableRuns } from "../formats/matrices.ts";
+import type { Range } from "../formats/Range.ts";
 import { encodingOfFloats, type FloatHandling, storedEncoding } from "../formats/table.ts";
 import type { Encoding } from "../formats/WeightFormat.ts";
 import type { StoredFormats } from "./storedFormats.ts";

@@ -1,0 +1,1 @@
+export type Range = readonly [first: number, length: number];
