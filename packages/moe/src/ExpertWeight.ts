@@ -10,7 +10,6 @@ import {
   type TensorSpec,
   VECTOR_BYTES,
 } from "@warpfuse/core/kit";
-import type { ExpertsInputs } from "./contract.ts";
 
 /** The weights of one of the two products, for every expert. */
 export interface ExpertWeight<T> {
@@ -19,11 +18,6 @@ export interface ExpertWeight<T> {
   readonly scales: T | undefined;
   readonly zeros: T | undefined;
   readonly rowScales: T | undefined;
-}
-
-export function weightOf<T>(inputs: ExpertsInputs<T>, name: ExpertWeight<T>["name"]): ExpertWeight<T> {
-  const [scales, zeros, rowScales] = (["Scale", "Zeros", "RowScale"] as const).map((it) => inputs[`${name}${it}`]);
-  return { name, codes: inputs[name], scales, zeros, rowScales };
 }
 
 /** The kernels' formats, as in formats.cuh, with the bits of a weight. */

@@ -1,7 +1,7 @@
 import { type Call, type HostTensor, MINIFLOATS } from "@warpfuse/core/kit";
 import type { CodedMatrix, HostGemm } from "#cpu-kit";
-import type { inputs as rules } from "./contract.ts";
-import { depthOf, type ExpertWeight, formatOf, scaleBlockOf, weightOf } from "./ExpertWeight.ts";
+import { type inputs as rules, weightOf } from "./contract.ts";
+import { depthOf, type ExpertWeight, formatOf, scaleBlockOf } from "./ExpertWeight.ts";
 
 const { bfloat16 } = MINIFLOATS;
 

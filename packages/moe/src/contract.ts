@@ -7,7 +7,7 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import { expectDims, FLOATS, type InputRules, type Inputs, shapeError, type TensorSpec } from "@warpfuse/core/kit";
-import { checkWeight, weightOf } from "./ExpertWeight.ts";
+import { checkWeight, type ExpertWeight } from "./ExpertWeight.ts";
 import { expectExpertCount } from "./limits.ts";
 
 /** `uint8` is two four-bit codes, as `quantizeW4` and `packW4` of `@warpfuse/w4a16-gemm` pack them. */
@@ -64,6 +64,11 @@ export const inputs = {
 } as const satisfies InputRules;
 
 export type ExpertsInputs<T> = Inputs<typeof inputs, T>;
+
+export function weightOf<T>(inputs: ExpertsInputs<T>, name: ExpertWeight<T>["name"]): ExpertWeight<T> {
+  const [scales, zeros, rowScales] = (["Scale", "Zeros", "RowScale"] as const).map((it) => inputs[`${name}${it}`]);
+  return { name, codes: inputs[name], scales, zeros, rowScales };
+}
 
 export const knobs = {
   height: {

@@ -10,8 +10,8 @@ import {
   type Program,
   roundUp,
 } from "@warpfuse/core/kit";
-import { idLimitOf, type knobs, type inputs as rules } from "./contract.ts";
-import { BITS, depthOf, type ExpertWeight, formatOf, scaleBlockOf, weightOf } from "./ExpertWeight.ts";
+import { idLimitOf, type knobs, type inputs as rules, weightOf } from "./contract.ts";
+import { BITS, depthOf, type ExpertWeight, formatOf, scaleBlockOf } from "./ExpertWeight.ts";
 import { MOST_EXPERTS } from "./limits.ts";
 
 type Height = (typeof knobs.height.values)[number];
