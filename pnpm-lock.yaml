@@ -335,6 +335,9 @@ importers:
       '@warpfuse/int8-gemm-bias':
         specifier: workspace:^
         version: link:../int8-gemm-bias
+      '@warpfuse/moe':
+        specifier: workspace:^
+        version: link:../moe
       '@warpfuse/ops':
         specifier: workspace:^
         version: link:../ops
@@ -378,6 +381,9 @@ importers:
       '@warpfuse/layers':
         specifier: workspace:^
         version: link:../layers
+      '@warpfuse/moe':
+        specifier: workspace:^
+        version: link:../moe
       '@warpfuse/ops':
         specifier: workspace:^
         version: link:../ops

@@ -31,7 +31,7 @@ def normals(count: int, seed: int) -> Tensor:
 def seeded_weight(name: str, shape: torch.Size, has_plain_norms: bool) -> Tensor:
     noise = normals(shape.numel(), zlib.crc32(name.encode())).view(shape)
     if len(shape) > 1:
-        return (noise * shape[1:].numel() ** -0.5).bfloat16()
+        return (noise * shape[-1] ** -0.5).bfloat16()
     if name.endswith("A_log"):
         return (0.3 * noise + 5 * torch.arange(shape[0]) / shape[0] - 5).bfloat16()
     is_plain_norm = name.endswith("norm.weight" if has_plain_norms else "linear_attn.norm.weight")

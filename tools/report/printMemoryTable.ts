@@ -20,6 +20,19 @@ const CARDS = [16, 24, 32, 80];
 const TAKEN_GIB = 1;
 
 const QWEN_27B = qwen27b(64, false);
+const QWEN_35B = {
+  ...QWEN_27B,
+  model_type: "qwen3_5_moe_text",
+  hidden_size: 2048,
+  num_hidden_layers: 40,
+  num_attention_heads: 16,
+  num_key_value_heads: 2,
+  linear_num_value_heads: 32,
+  num_experts: 256,
+  num_experts_per_tok: 8,
+  moe_intermediate_size: 512,
+  shared_expert_intermediate_size: 512,
+};
 const MODELS = {
   "Qwen3.5-9B": {
     ...QWEN_27B,
@@ -30,6 +43,7 @@ const MODELS = {
     linear_num_value_heads: 32,
   },
   "Qwen3.5-27B": QWEN_27B,
+  "Qwen3.5-35B-A3B": QWEN_35B,
   "Qwen3-32B": {
     model_type: "qwen3",
     vocab_size: 151936,
@@ -42,10 +56,12 @@ const MODELS = {
   },
 };
 
-/** As Qwen's GPTQ releases have it: only the trunk's MLPs are in four bits. */
+/** As Qwen's GPTQ releases have it: only the trunk's MLPs, or its routed experts, are in four bits. */
 function mlpsInFourBits(config: DecoderConfig): StoredFormats {
   const format = { weightFormat: "w4a16", tensors: {}, group: 128, scaleDtype: "float16" };
-  const mlps = tensorsOf(weightTable(config)).filter(({ name }) => name.includes(".mlp."));
+  const mlps = tensorsOf(weightTable(config)).filter(({ name }) =>
+    name.includes(config.experts ? ".experts." : ".mlp."),
+  );
   return new Map(mlps.map(({ name, shape }) => [name, { ...format, shape }]));
 }
 
@@ -75,7 +91,9 @@ const rows = Object.entries(MODELS).flatMap(([name, json]) => {
   return [
     rowOf(name, "BF16", { config }),
     rowOf(name, "FP8", { config }, "fp8"),
-    ...(json === QWEN_27B ? [rowOf(name, "Qwen's GPTQ", { config, stored: mlpsInFourBits(config) }, "int4")] : []),
+    ...(json === QWEN_27B || json === QWEN_35B
+      ? [rowOf(name, "Qwen's GPTQ", { config, stored: mlpsInFourBits(config) }, "int4")]
+      : []),
     rowOf(name, "INT4", { config }, "int4"),
   ];
 });

@@ -6,6 +6,7 @@ import type { Activations } from "./formats/WeightFormat.ts";
 import type { LinearLayer } from "./LinearLayer.ts";
 import {
   columnShare,
+  type MlpRules,
   ProjectionRule,
   rowShare,
   type Share,
@@ -29,7 +30,7 @@ export function normedBranch(
   stream: ResidualStream,
   weight: Tensor<FloatDType>,
   norm: OffsetNormOptions,
-  { format }: LinearLayer,
+  { format }: Pick<LinearLayer, "format">,
   branch: (x: Activations) => Half,
 ): Required<ResidualStream> {
   const normed = addRmsNorm({ ...stream, weight }, { ...norm, ...format });
@@ -76,19 +77,32 @@ export interface MlpSizes {
   readonly hasMlpBias?: boolean;
 }
 
-/** A layer in transformers' naming, around the table of its first half. A rank keeps `kept` of the MLP's columns. */
+/** A SwiGLU MLP in transformers' naming. A rank keeps `kept` of its columns. */
+export function mlpRules(at: string, { width, mlpWidth, hasMlpBias: hasBias }: MlpSizes, kept: Range): MlpRules {
+  const shares = { gate_proj: rowShare(kept), up_proj: rowShare(kept), down_proj: columnShare(kept) };
+  return {
+    gateUp: new ProjectionRule(at, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, { hasBias, shares }),
+    down: new ProjectionRule(at, { down_proj: width }, mlpWidth, { hasBias, shares }),
+  };
+}
+
+type NormRules = Record<"mixerNorm" | "mlpNorm", TensorRule>;
+
+/** The norms before a layer's halves. */
+export function normRules(at: string, width: number): NormRules {
+  return {
+    mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
+    mlpNorm: new TensorRule(`${at}post_attention_layernorm.weight`, [width]),
+  };
+}
+
+/** A dense layer in transformers' naming, around the table of its first half. A rank keeps `kept` of the MLP's columns. */
 export function layerRules<Mixer extends WeightTable>(
   at: string,
   mixer: Mixer,
-  { width, mlpWidth, hasMlpBias: hasBias }: MlpSizes,
-  kept: Range = [0, mlpWidth],
-): { mixer: Mixer } & Record<"mixerNorm" | "mlpNorm", TensorRule> & Record<"gateUp" | "down", ProjectionRule> {
-  const shares = { gate_proj: rowShare(kept), up_proj: rowShare(kept), down_proj: columnShare(kept) };
-  return {
-    mixerNorm: new TensorRule(`${at}input_layernorm.weight`, [width]),
-    mixer,
-    mlpNorm: new TensorRule(`${at}post_attention_layernorm.weight`, [width]),
-    gateUp: new ProjectionRule(`${at}mlp.`, { gate_proj: mlpWidth, up_proj: mlpWidth }, width, { hasBias, shares }),
-    down: new ProjectionRule(`${at}mlp.`, { down_proj: width }, mlpWidth, { hasBias, shares }),
-  };
+  sizes: MlpSizes,
+  kept: Range = [0, sizes.mlpWidth],
+): { mixer: Mixer } & NormRules & MlpRules {
+  const { mixerNorm, mlpNorm } = normRules(at, sizes.width);
+  return { mixerNorm, mixer, mlpNorm, ...mlpRules(`${at}mlp.`, sizes, kept) };
 }

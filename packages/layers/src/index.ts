@@ -10,6 +10,7 @@ export {
   layerRules,
   type MlpSizes,
   normedBranch,
+  normRules,
   type ResidualStream,
   swigluBranch,
 } from "./decoderLayer.ts";
@@ -37,6 +38,8 @@ export {
   type PrefillOptions,
   type VerifyInputs,
 } from "./deltaNet/loadGatedDeltaNet.ts";
+export type { Experts } from "./experts/Experts.ts";
+export { type ExpertsShard, type ExpertsSizes, expertsRule } from "./experts/expertsRule.ts";
 export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
 export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
 export type { Range } from "./formats/Range.ts";
@@ -52,6 +55,7 @@ export type { StoredFormats } from "./weights/storedFormats.ts";
 export { fileWeights, type WeightHeader, type WeightSource } from "./weights/WeightSource.ts";
 export {
   columnShare,
+  type ExpertsRule,
   type Loaded,
   ProjectionRule,
   type ProjectionRuleOptions,

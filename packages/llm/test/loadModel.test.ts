@@ -77,7 +77,7 @@ const noProgress = () => expect.fail("a weight was read");
 
 test.each([
   [{ model_type: "gpt2" }, 'model_type is "gpt2", which is not supported'],
-  [{ model_type: "qwen3_5_moe" }, "mixture-of-experts"],
+  [{ model_type: "mixtral" }, 'model_type is "mixtral"'],
   [{ architectures: ["Qwen3ForSequenceClassification"] }, "the architecture is"],
   [{ hidden_act: "gelu" }, 'hidden_act is "gelu"'],
   [{ use_sliding_window: true }, "use_sliding_window is true"],

@@ -5,7 +5,8 @@ import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
 import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
-import { packedCase, QWEN_CHAT, writeFolder } from "./folders.ts";
+import { chatWithExperts, withExpertsApart } from "./experts.ts";
+import { packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 
 /** Each rank's exit code, or its error's message. */
 function onThreads(size, optionsOf) {
@@ -70,6 +71,17 @@ test.each([
   },
   120_000,
 );
+
+test("every rank holds its columns of every expert, and stored blocks of scales are not cut", async () => {
+  const folder = await chatWithExperts();
+  expect(await onThreads(2, () => ({ folder, which: [1] }))).toEqual([0, 0]);
+  const fp8 = join(temporaryFolder(), "fp8");
+  await quantizeCheckpointFp8(await writeFolder(withExpertsApart(await seededCase("qwen3.5-moe"))), fp8, {
+    device: cpu,
+  });
+  const communicator = { rank: 0, size: 2, device: cpu, allGather: (it) => it.clone() };
+  await expectFailure(loadModel(fp8, { communicator }), "ERR_SHAPE", /experts\.0\.gate_proj.*inside a block/);
+}, 120_000);
 
 test("ranks with different options are all told so", async () => {
   const message = "loadModel: rank 1 has another config or other options than rank 0";

@@ -18,6 +18,12 @@ export function familyLayers(checkpoint: Checkpoint): RegExp {
     throw formatError(`${configPath} has a quantization_config, so the model is already quantised; give the float one`);
   const type = isRecord(config) ? config.model_type : undefined;
   const family = FAMILIES.get(type);
+  const fused =
+    family?.hasExperts && checkpoint.list().entries.find(({ name }) => name.endsWith(".experts.gate_up_proj"));
+  if (fused)
+    throw formatError(
+      `${show(fused.name)} holds all of a layer's experts, which cannot be converted; load the model with quantize`,
+    );
   if (family) return new RegExp(`(^|\\.)layers\\.\\d+\\.(${family.quantizedLayers})$`);
   const known = listed([...FAMILIES.keys()].map(show));
   const advice = "for one file of FP8 in ComfyUI's form, end the output's name in .safetensors";

@@ -111,6 +111,8 @@ export interface WeightFormat<Settings = object, Tensors = Readonly<Record<strin
   fromStored?(stored: Matrix<Settings>): Tensors;
   /** Takes a caller's weights, if they are of this format. */
   fromGiven?(weights: Weights): Pick<Matrix<Settings, Tensors>, "settings" | "shape" | "tensors"> | undefined;
+  /** For a format that `moeExperts` multiplies: what each tensor's name there has after `gateUp` or `down`. */
+  expertRoles?(settings: Settings): Readonly<Record<string, "" | "Scale" | "Zeros" | "RowScale">> | undefined;
   readonly quantizer?: Quantizer<Settings, Tensors, Name>;
   /**
    * Runs once, after all slicing and stacking, so a kernel's own packing belongs here. `keep` gives a handle that lives

@@ -13,6 +13,7 @@ export const float: WeightFormat<Settings, Tensors, never> = {
   storage: floatStorage,
   layouts: ({ dtype }) => ({ weight: { dtype, covers: [1, 1] } }),
   fromGiven: ({ weight, weightScale }) => (weightScale ? undefined : floatMatrix(weight as Tensor<FloatDType>)),
+  expertRoles: () => ({ weight: "" }),
 
   gemm({ tensors, bias }, keep) {
     const weight = keep(tensors.weight as Tensor<HalfDType>);

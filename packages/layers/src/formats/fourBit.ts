@@ -52,6 +52,8 @@ function fourBit(tag: string, storage: Storage): WeightFormat<FourBitSettings, T
 
     inputGroup: ({ order, group = CHUNK }) => order?.length ?? Math.max(group, CHUNK),
     takesWindow: true,
+    expertRoles: ({ order }) =>
+      order ? undefined : { weight: "", scales: "Scale", zeros: "Zeros", rowScale: "RowScale" },
 
     fromStored({ tensors, settings, shape: [outputs] }) {
       const inputs = {

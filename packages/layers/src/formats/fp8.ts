@@ -27,6 +27,8 @@ export const fp8: WeightFormat<Fp8Settings, Tensors, "fp8"> = {
     weightScale: { dtype: "float32", covers: hasBlocks ? [SCALE_BLOCK, SCALE_BLOCK] : [1] },
   }),
 
+  expertRoles: () => ({ weight: "", weightScale: "Scale" }),
+
   // A plain cast has no scale.
   fromStored: ({ tensors: { weight, weightScale }, settings }) =>
     withScales(weight, weightScale ?? weight.device.tensor([1], [1], "float32"), settings),

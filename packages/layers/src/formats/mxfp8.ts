@@ -45,6 +45,7 @@ export const mxfp8: typeof float = {
   tag: "mxfp8",
   storage,
   layouts: float.layouts,
+  expertRoles: float.expertRoles,
   gemm: float.gemm,
 
   fromStored({ tensors, shape }) {

@@ -1,8 +1,9 @@
 import type { Device, Tensor, TensorListing } from "@warpfuse/core";
 import { device as deviceNamed } from "@warpfuse/core";
-import { expectArguments, loadEntries } from "@warpfuse/core/kit";
+import { expectArguments } from "@warpfuse/core/kit";
 import { type LinearFormat, tensorsUnder } from "#checkpoint-kit";
 import { findFormat } from "../formats/table.ts";
+import { batchedReader } from "./batchedReader.ts";
 
 export interface WeightHeader {
   /** A `DType`, or the file's own name for one that no tensor can hold. */
@@ -39,11 +40,8 @@ function namesByPrefix(names: Iterable<string>): Map<string, string[]> {
 export function fileWeights({ entries, unreadable = [], metadata = {} }: TensorListing): WeightSource {
   expectArguments("fileWeights", arguments, 1);
   const headers = new Map([...entries, ...unreadable].map((entry) => [entry.name, entry]));
-  const readable = new Map(entries.map((entry) => [entry.name, [entry]]));
   const contents = namesByPrefix(headers.keys());
-  async function read(name: string, device: Device): Promise<Tensor> {
-    return (await loadEntries(readable.get(name) ?? [], device))[0];
-  }
+  const read = batchedReader(entries);
   return {
     headers,
     read,

@@ -1,5 +1,6 @@
 import type { Tensor } from "@warpfuse/core";
 import { expectArguments } from "@warpfuse/core/kit";
+import type { Experts } from "../experts/Experts.ts";
 import type { Range } from "../formats/Range.ts";
 import type { LinearLayer } from "../LinearLayer.ts";
 
@@ -74,7 +75,37 @@ export class ProjectionRule {
   }
 }
 
-export type WeightRule = TensorRule | ProjectionRule;
+/** A SwiGLU MLP. */
+export type MlpRules = Readonly<Record<"gateUp" | "down", ProjectionRule>>;
+
+/** How tokens choose among `count` routed experts. */
+export interface Routing {
+  readonly count: number;
+  readonly topK: number;
+  readonly normalize: boolean;
+  readonly hasShared: boolean;
+}
+
+export interface ExpertsRuleParts {
+  readonly router: ProjectionRule;
+  readonly routed: readonly MlpRules[];
+  readonly shared?: MlpRules;
+  /** Where the checkpoint holds all of `routed` in these two tensors. */
+  readonly fused?: Readonly<Record<keyof MlpRules, TensorRule>>;
+}
+
+/** The layers that become one `Experts`. */
+export class ExpertsRule {
+  readonly routing: Routing;
+  readonly parts: ExpertsRuleParts;
+
+  constructor(routing: Routing, parts: ExpertsRuleParts) {
+    this.routing = routing;
+    this.parts = parts;
+  }
+}
+
+export type WeightRule = TensorRule | ProjectionRule | ExpertsRule;
 
 /** A model's weights by name and shape: rules, in any nesting of objects and arrays. */
 export type WeightTable = WeightRule | undefined | readonly WeightTable[] | { readonly [key: string]: WeightTable };
@@ -84,11 +115,14 @@ export type Loaded<T> = T extends TensorRule
   ? Tensor<"bfloat16" | "float16" | "float32">
   : T extends ProjectionRule
     ? LinearLayer
-    : { readonly [Key in keyof T]: Loaded<T[Key]> };
+    : T extends ExpertsRule
+      ? Experts
+      : { readonly [Key in keyof T]: Loaded<T[Key]> };
 
 export function mapRules(table: WeightTable, replace: (rule: WeightRule) => unknown): unknown {
   if (table === undefined) return undefined;
-  if (table instanceof TensorRule || table instanceof ProjectionRule) return replace(table);
+  if (table instanceof TensorRule || table instanceof ProjectionRule || table instanceof ExpertsRule)
+    return replace(table);
   if (Array.isArray(table)) return table.map((it) => mapRules(it, replace));
   return Object.fromEntries(Object.entries(table).map(([key, it]) => [key, mapRules(it, replace)]));
 }
@@ -99,14 +133,23 @@ export function rulesOf(table: WeightTable): WeightRule[] {
   return rules;
 }
 
+/** The rules by which the checkpoint holds a table's weights. */
+function storedRulesOf(table: WeightTable): (TensorRule | ProjectionRule)[] {
+  return rulesOf(table).flatMap((rule) => {
+    if (!(rule instanceof ExpertsRule)) return rule;
+    const { router, routed, shared, fused } = rule.parts;
+    return storedRulesOf([router, fused ?? routed, shared]);
+  });
+}
+
 export function linearsOf(table: WeightTable): LinearRule[] {
-  return rulesOf(table).flatMap((rule) => (rule instanceof TensorRule ? [] : rule.layers));
+  return storedRulesOf(table).flatMap((rule) => (rule instanceof TensorRule ? [] : rule.layers));
 }
 
 /** Every tensor that a float checkpoint must hold for the table. */
 export function tensorsOf(table: WeightTable): TensorRule[] {
   expectArguments("tensorsOf", arguments, 1);
-  return rulesOf(table).flatMap((rule) =>
+  return storedRulesOf(table).flatMap((rule) =>
     rule instanceof TensorRule ? rule : rule.layers.flatMap(({ weight, bias }) => (bias ? [weight, bias] : weight)),
   );
 }

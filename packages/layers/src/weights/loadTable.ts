@@ -1,17 +1,15 @@
 // The one loader. Each tensor, or its share, goes straight into its place, so the device holds at most one layer's
 // stored tensors besides the result.
-import { type Device, type DType, type FloatDType, scope, type Tensor } from "@warpfuse/core";
+import { type Device, type DType, scope, type Tensor } from "@warpfuse/core";
 import { itemBytes, product } from "@warpfuse/core/kit";
 import { concat } from "../concat.ts";
-import { floatMatrix } from "../formats/float.ts";
-import { allocate, converted, joined, slice, write } from "../formats/matrices.ts";
-import { storedEncoding } from "../formats/table.ts";
-import type { Matrix } from "../formats/WeightFormat.ts";
-import { LinearLayer } from "../LinearLayer.ts";
-import { type LoadPlan, type PlannedLayer, type Run, runsOf } from "./loadPlan.ts";
+import { loadExperts } from "../experts/loadExperts.ts";
+import { loadLinear, type Read } from "./loadLinear.ts";
+import { type LoadPlan, runsOf } from "./loadPlan.ts";
 import { layerOf } from "./storedFormats.ts";
 import type { WeightSource } from "./WeightSource.ts";
 import {
+  ExpertsRule,
   type Loaded,
   mapRules,
   rulesOf,
@@ -29,11 +27,6 @@ export interface Reading {
 }
 
 export type LoadedTable<Table> = { readonly weights: Loaded<Table> } & Disposable;
-
-type Float = Tensor<FloatDType>;
-
-/** Gives a tensor that the caller disposes. */
-type Read = (name: string) => Promise<Tensor>;
 
 function readerOf(table: WeightTable, source: WeightSource, { stored }: LoadPlan, reading: Reading): Read {
   function bytesOf(name: string): number {
@@ -64,62 +57,6 @@ async function loadTensor({ name, shape, share }: TensorRule, read: Read): Promi
   });
 }
 
-function storedMatrix({ stored, weight }: PlannedLayer, tensors: Matrix["tensors"]): Matrix {
-  if (!stored) return floatMatrix(tensors.weight as Float);
-  const matrix = { ...storedEncoding(stored), shape: weight.shape, tensors };
-  return { ...matrix, tensors: matrix.format.fromStored?.(matrix) ?? tensors };
-}
-
-/** Reads a layer, and lends this rank's share of it to `use`, in a scope. */
-async function withLayer<T>(layer: PlannedLayer, read: Read, use: (matrix: Matrix) => T): Promise<T> {
-  const { name, share } = layer.weight;
-  const tensors: Record<string, Tensor> = {};
-  try {
-    for (const [role, part] of Object.entries(layer.stored?.tensors ?? { weight: "weight" }))
-      tensors[role] = await read(`${layer.name}.${part}`);
-    using bias = layer.bias && ((await read(layer.bias.name)) as Float);
-    return scope(() => {
-      const whole = { ...storedMatrix(layer, tensors), bias, name, window: layer.window };
-      if (!share) return use(whole);
-      const parts = share.stretches.map((range) => slice(whole, share.dim, range));
-      return use(joined(parts, share.dim));
-    });
-  } finally {
-    for (const tensor of Object.values(tensors)) tensor.dispose();
-  }
-}
-
-/** Tensors that are read as the kernel wants them are kept, and not copied. */
-function isOneWholeLayer({ layers: [first, ...others] }: Run): boolean {
-  return others.length === 0 && !first.weight.share;
-}
-
-async function loadLinear(runs: readonly Run[], read: Read, device: Device): Promise<LinearLayer> {
-  if (runs.length === 1 && isOneWholeLayer(runs[0]))
-    return withLayer(runs[0].layers[0], read, (whole) => new LinearLayer([converted(whole, runs[0])]));
-
-  const hasBias = ({ layers }: Run): boolean => layers.some(({ bias }) => bias);
-  const targets = scope(() =>
-    runs.map((run) => {
-      const [{ weight, window }] = run.layers;
-      return { ...allocate(device, run, hasBias(run)), name: weight.name, window };
-    }),
-  );
-  try {
-    for (const [i, { layers }] of runs.entries()) {
-      let first = 0;
-      for (const layer of layers) {
-        const [rows] = layer.weight.keptShape;
-        await withLayer(layer, read, (kept) => write(slice(targets[i], 0, [first, rows]), kept));
-        first += rows;
-      }
-    }
-    return new LinearLayer(targets);
-  } finally {
-    for (const { tensors, bias } of targets) for (const tensor of [...Object.values(tensors), bias]) tensor?.dispose();
-  }
-}
-
 /** Loads a table that matches its source, in the table's order. A failure frees everything. */
 export async function loadTable<Table extends WeightTable>(
   table: Table,
@@ -135,6 +72,7 @@ export async function loadTable<Table extends WeightTable>(
   try {
     for (const rule of rulesOf(table)) {
       if (rule instanceof TensorRule) loaded.set(rule, await loadTensor(rule, read));
+      else if (rule instanceof ExpertsRule) loaded.set(rule, await loadExperts(rule, plan, read, reading.device));
       else loaded.set(rule, await loadLinear(runsOf(rule, plan), read, reading.device));
     }
   } catch (error) {

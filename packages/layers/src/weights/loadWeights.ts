@@ -1,12 +1,13 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { expectArguments, expectKeys, oneOf, product, show } from "@warpfuse/core/kit";
+import { planExperts, runsOfExperts } from "../experts/planExperts.ts";
 import { bytesOf } from "../formats/matrices.ts";
 import { QUANTIZATIONS, storedEncoding, type WeightQuantization } from "../formats/table.ts";
 import { type LoadPlan, runsOf } from "./loadPlan.ts";
 import { type LoadedTable, loadTable, type Reading } from "./loadTable.ts";
 import { type StoredFormats, storedFormats } from "./storedFormats.ts";
 import type { WeightSource } from "./WeightSource.ts";
-import { rulesOf, TensorRule, type WeightTable } from "./WeightTable.ts";
+import { ExpertsRule, rulesOf, TensorRule, type WeightTable } from "./WeightTable.ts";
 
 export interface LoadWeightsOptions extends Reading {
   /** The format of the linear layers. A quantised source loads as it is stored, and this must agree. Default: BF16. */
@@ -33,9 +34,10 @@ export function loadedBytes(table: WeightTable, quantize?: WeightQuantization, s
   expectArguments("loadedBytes", arguments, 3);
   const plan = planFor(stored ?? new Map(), { quantize });
   return rulesOf(table)
-    .flatMap((rule) =>
-      rule instanceof TensorRule ? BFLOAT16_BYTES * product(rule.keptShape) : runsOf(rule, plan).map(bytesOf),
-    )
+    .flatMap((rule) => {
+      if (rule instanceof TensorRule) return BFLOAT16_BYTES * product(rule.keptShape);
+      return (rule instanceof ExpertsRule ? runsOfExperts(planExperts(rule, plan)) : runsOf(rule, plan)).map(bytesOf);
+    })
     .reduce((sum, bytes) => sum + bytes, 0);
 }
 

@@ -49,8 +49,11 @@ const TIGHT = { rows: { shared: 1024, alone: 1024, scored: 128 }, requests: 8, s
 const USUAL_TOKENS = 8192;
 
 /** An upper bound on the activations of one layer. */
-function activationBytes({ width, mlpWidth }: DecoderConfig, rows: number): number {
-  return 2 * rows * (24 * width + 4 * mlpWidth);
+function activationBytes({ width, mlpWidth, experts }: DecoderConfig, rows: number): number {
+  const ofExperts = experts
+    ? (experts.topK + 1) * (width + experts.width) + 4 * experts.sharedWidth + 2 * experts.count
+    : 0;
+  return 2 * rows * (24 * width + 4 * mlpWidth + ofExperts);
 }
 
 function workingBytes(config: DecoderConfig, rows: Capacity["rows"], requests: number, drafts: number): number {

@@ -46,7 +46,7 @@ export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptio
 /** Ways to take less memory, from the mildest. Each of the cache's options adds to those before it. */
 function changesFor({ config, stored }: SizedModel, options: SizeOptions): Change[] {
   const isFloat = !config.storedAs && !stored?.size;
-  const smaller = options.quantize ? (["int4"] as const) : (["int8", "int4"] as const);
+  const smaller = options.quantize ? (["int4"] as const) : ([config.experts ? "fp8" : "int8", "int4"] as const);
   const formats = isFloat ? smaller.filter((it) => it !== options.quantize) : [];
   const savings: Change[] = [
     ...(options.kvCache === "fp8" ? [] : [{ kvCache: "fp8" } as const]),

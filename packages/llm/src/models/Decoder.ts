@@ -86,7 +86,11 @@ export function mix(
 }
 
 export function mlp(model: Decoder, weights: LayerWeights, stream: Required<Stream>): Stream {
-  const { x, residual } = swigluBranch(stream, weights, model.config.norm);
+  const { norm } = model.config;
+  const { x, residual } =
+    "experts" in weights
+      ? normedBranch(stream, weights.mlpNorm, norm, weights.experts, (it) => weights.experts.forward(it))
+      : swigluBranch(stream, weights, norm);
   return { x: summed(model, x), residual };
 }
 

@@ -1,4 +1,4 @@
-import type { DeclaredFormat, DeltaNetSizes } from "@warpfuse/layers";
+import type { DeclaredFormat, DeltaNetSizes, ExpertsSizes } from "@warpfuse/layers";
 
 export interface AttentionConfig {
   readonly heads: number;
@@ -15,11 +15,18 @@ export interface AttentionConfig {
   readonly hasOutputBias: boolean;
 }
 
+export interface ExpertsConfig extends ExpertsSizes {
+  /** For each layer, whether experts take the place of its dense MLP. A draft head's layer always has them. */
+  readonly inLayer: readonly boolean[];
+}
+
 /** What sets one decoder's arithmetic apart from another's. */
 export interface DecoderConfig {
   readonly vocabulary: number;
   readonly width: number;
+  /** Of the dense MLPs, or 0 if there is none. */
   readonly mlpWidth: number;
+  readonly experts?: ExpertsConfig;
   readonly hasMlpBias: boolean;
   readonly maxPositions: number;
   /** Whether the embedding table may stand in for `lm_head`. */

@@ -3,6 +3,7 @@ import { type DeltaNetSizes, declaredFormat } from "@warpfuse/layers";
 import { z } from "zod";
 import { FAMILIES, type Family } from "#checkpoint-kit";
 import type { DecoderConfig } from "./DecoderConfig.ts";
+import { readExperts } from "./readExperts.ts";
 import { readRope } from "./readRope.ts";
 
 /** Fields that ask for other arithmetic than ours, unless they are absent, null or one of these values. */
@@ -13,8 +14,6 @@ const FIXED: Readonly<Record<string, readonly unknown[]>> = {
   is_causal: [true],
   rope_interleaved: [false],
   use_sliding_window: [false],
-  num_experts: [0],
-  num_local_experts: [0],
   attention_chunk_size: [],
   attn_logit_softcapping: [],
   final_logit_softcapping: [],
@@ -30,7 +29,6 @@ const headSize = size.max(256).multipleOf(16).default(128);
 const fields = z.object({
   vocab_size: size,
   hidden_size: size.multipleOf(8),
-  intermediate_size: size.multipleOf(8),
   num_hidden_layers: size.max(1024),
   num_attention_heads: size,
   num_key_value_heads: size.nullish(),
@@ -50,6 +48,7 @@ const fields = z.object({
   mtp_num_hidden_layers: z.int().min(0).nullish(),
   mtp_use_dedicated_embeddings: z.boolean().nullish(),
 });
+const denseFields = z.object({ intermediate_size: size.multipleOf(8) });
 type Fields = z.infer<typeof fields>;
 
 function expectOneOf(name: string, value: unknown, supported: readonly unknown[]): void {
@@ -63,9 +62,10 @@ function expectMultiple(it: Fields, many: keyof Fields, few: keyof Fields): void
   throw formatError(`${many} is ${it[many]}, which is no multiple of the ${it[few]} of ${few}`);
 }
 
-function refuseOtherArithmetic(text: JsonObject, family: string): void {
+function refuseOtherArithmetic(text: JsonObject, { name: family, hasExperts }: Family): void {
   const fixed = {
     ...FIXED,
+    ...(!hasExperts && { num_experts: [0], num_local_experts: [0] }),
     attn_output_gate: [family === "Qwen3_5"],
     // Qwen2 and Qwen3 name a window even where `use_sliding_window` turns it off.
     ...(!["Qwen2", "Qwen3"].includes(family) && { sliding_window: [] }),
@@ -95,9 +95,6 @@ function deltaNetOf(it: Fields): DeltaNetSizes {
 }
 
 function familyOf({ model_type, architectures }: JsonObject): Family {
-  if (typeof model_type === "string" && /moe/i.test(model_type)) {
-    throw formatError(`model_type is ${show(model_type)}, but mixture-of-experts models are not supported`);
-  }
   expectOneOf("model_type", model_type, [...FAMILIES.keys()]);
   const family = FAMILIES.get(model_type) as Family;
   // Trainers save the name of their own wrapper, so as in transformers only `model_type` chooses the arithmetic.
@@ -109,9 +106,10 @@ function familyOf({ model_type, architectures }: JsonObject): Family {
 /** Reads a `config.json`, and refuses one whose model we would not compute as transformers does. */
 export function readConfig(json: JsonObject): DecoderConfig {
   return attempt("config.json", () => {
-    const { name: family, defaults } = familyOf(json);
+    const record = familyOf(json);
+    const { name: family, defaults, hasExperts } = record;
     const text = { ...defaults, ...json, ...(isRecord(json.text_config) && json.text_config) };
-    refuseOtherArithmetic(text, family);
+    refuseOtherArithmetic(text, record);
     const storedAs = declaredFormat(json);
     const tie_word_embeddings = json.tie_word_embeddings ?? text.tie_word_embeddings;
     const it = parseWith(fields, { ...text, tie_word_embeddings }, "", "ERR_FORMAT");
@@ -121,10 +119,13 @@ export function readConfig(json: JsonObject): DecoderConfig {
     expectMultiple(it, "num_attention_heads", "num_key_value_heads");
     const isQwen35 = family === "Qwen3_5";
     const rope = readRope(text, it.head_dim, isQwen35);
+    const experts = hasExperts ? readExperts(text, it.num_hidden_layers, isQwen35) : undefined;
+    const hasDenseMlp = !experts || experts.inLayer.includes(false);
     return {
       vocabulary: it.vocab_size,
       width: it.hidden_size,
-      mlpWidth: it.intermediate_size,
+      mlpWidth: hasDenseMlp ? parseWith(denseFields, text, "", "ERR_FORMAT").intermediate_size : 0,
+      experts,
       hasMlpBias: Boolean(it.mlp_bias),
       maxPositions: Math.max(it.max_position_embeddings, rope.context),
       isTied: Boolean(it.tie_word_embeddings),

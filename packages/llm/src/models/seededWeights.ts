@@ -1,5 +1,4 @@
 import { crc32 } from "node:zlib";
-import { product } from "@warpfuse/core/kit";
 import type { WeightSource } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
@@ -21,7 +20,7 @@ export function seededWeights(
     headers,
     async read(name, device) {
       const [shape, seed] = [headers.get(name)?.shape ?? [], crc32(name)];
-      if (shape.length > 1) return device.randn(shape, "bfloat16", { seed, std: product(shape.slice(1)) ** -0.5 });
+      if (shape.length > 1) return device.randn(shape, "bfloat16", { seed, std: shape[shape.length - 1] ** -0.5 });
       using noise = device.randn(shape, "float32", { seed, std: 0.3 });
       const values = (await noise.toArray()).map((it, i) => it + meanOf(name, i / shape[0]));
       return device.tensor(values, shape, "bfloat16");

@@ -1,5 +1,5 @@
 import { type Device, type DType, type Tensor, WarpfuseError } from "@warpfuse/core";
-import { type DeltaNetShard, type Range, type Ranks, shardedDeltaNet } from "@warpfuse/layers";
+import { type DeltaNetShard, type ExpertsShard, type Range, type Ranks, shardedDeltaNet } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 
 /** What a model needs of `@warpfuse/nccl`'s communicator. */
@@ -16,6 +16,8 @@ export interface Shard extends DeltaNetShard {
   /** The columns of attention's result that go into this rank's output projection. */
   readonly attended: Range;
   readonly mlp: Range;
+  /** Every rank has its columns of every expert. */
+  readonly experts: ExpertsShard;
   readonly tokens: Range;
 }
 
@@ -37,16 +39,21 @@ export function shardOf(config: DecoderConfig, { rank, size }: Pick<Ranks, "rank
     keyHeads: isRecurrent ? heads("linear key heads", deltaNet.keyHeads) : [0, 0],
     valueHeads: isRecurrent ? evenly("linear value heads", deltaNet.heads) : [0, 0],
     mlp: evenly("columns of the MLP", config.mlpWidth, 8),
+    experts: {
+      routed: evenly("columns of an expert", config.experts?.width ?? 0, 8),
+      shared: evenly("columns of the shared expert", config.experts?.sharedWidth ?? 0, 8),
+    },
     tokens: evenly("tokens", config.vocabulary),
   };
 }
 
 /** The sizes that one rank computes with. Every rank sees the whole vocabulary's logits. */
 export function shardedConfig(config: DecoderConfig, shard: Shard): DecoderConfig {
-  const { attention, deltaNet } = config;
+  const { attention, deltaNet, experts } = config;
   return {
     ...config,
     mlpWidth: shard.mlp[1],
+    experts: experts && { ...experts, width: shard.experts.routed[1], sharedWidth: shard.experts.shared[1] },
     attention: { ...attention, heads: shard.queryHeads[1], kvHeads: shard.kvHeads[1] },
     deltaNet: shardedDeltaNet(deltaNet, shard),
   };

@@ -2,8 +2,10 @@ import {
   attentionRules,
   columnShare,
   deltaNetRules,
+  expertsRule,
   type Loaded,
   layerRules,
+  normRules,
   ProjectionRule,
   rangeOfHeads,
   rowShare,
@@ -42,20 +44,29 @@ function attentionTable(at: string, { width, attention }: DecoderConfig, shard: 
   };
 }
 
-function layerTable(at: string, isAttention: boolean, config: DecoderConfig, shard: Shard) {
-  const mixer = isAttention
-    ? attentionTable(`${at}self_attn.`, config, shard)
-    : deltaNetRules(`${at}linear_attn.`, config.width, config.deltaNet, shard);
-  return layerRules(at, mixer, config, shard.mlp);
+/** What all layers' tables go by. */
+interface Layout {
+  readonly config: DecoderConfig;
+  readonly shard: Shard;
+  readonly names: readonly string[];
 }
 
-function draftTable(config: DecoderConfig, shard: Shard) {
-  const { width } = config;
+function layerTable(at: string, isAttention: boolean, hasExperts: boolean, { config, shard, names }: Layout) {
+  const { width, experts } = config;
+  const mixer = isAttention
+    ? attentionTable(`${at}self_attn.`, config, shard)
+    : deltaNetRules(`${at}linear_attn.`, width, config.deltaNet, shard);
+  if (!experts || !hasExperts) return layerRules(at, mixer, config, shard.mlp);
+  return { ...normRules(at, width), mixer, experts: expertsRule(`${at}mlp.`, width, experts, shard.experts, names) };
+}
+
+function draftTable(layout: Layout) {
+  const { width, experts } = layout.config;
   return {
     embeddingNorm: new TensorRule("mtp.pre_fc_norm_embedding.weight", [width]),
     hiddenNorm: new TensorRule("mtp.pre_fc_norm_hidden.weight", [width]),
     join: new ProjectionRule("mtp.", { fc: width }, 2 * width, { floatInFp8: ["fc"] }),
-    layer: layerTable("mtp.layers.0.", true, config, shard),
+    layer: layerTable("mtp.layers.0.", true, experts !== undefined, layout),
     norm: new TensorRule("mtp.norm.weight", [width]),
   };
 }
@@ -71,6 +82,7 @@ export interface TableOptions {
 export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   const { vocabulary, width, isTied, layers } = config;
   const { names = [], hasDrafts, shard = shardOf(config) } = options;
+  const layout = { config, shard, names };
   const at = names.map((name) => FIRST_LAYER.exec(name)?.[1]).find((it) => it !== undefined) ?? "model.";
   // Of two tied tensors, either may be the one that was saved.
   const tied = [`${at}embed_tokens.weight`, "lm_head.weight"].filter((it) => names.includes(it));
@@ -84,9 +96,11 @@ export function weightTable(config: DecoderConfig, options: TableOptions = {}) {
   return {
     embeddings: new TensorRule(embeddings, [vocabulary, width], ownTokens),
     head: headRule(),
-    layers: layers.map((kind, i) => layerTable(`${at}layers.${i}.`, kind === "full_attention", config, shard)),
+    layers: layers.map((kind, i) =>
+      layerTable(`${at}layers.${i}.`, kind === "full_attention", config.experts?.inLayer[i] === true, layout),
+    ),
     norm: new TensorRule(`${at}norm.weight`, [width]),
-    draft: hasDrafts ? draftTable(config, shard) : undefined,
+    draft: hasDrafts ? draftTable(layout) : undefined,
   };
 }
 
