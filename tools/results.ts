@@ -25,12 +25,12 @@ export interface Results {
   readonly rows: readonly ResultRow[];
 }
 
-/** The other side's time over ours. */
+/** The other side's time over ours. It is NaN, which meets no need, if that side was not timed. */
 export function ratioOf({ peers, microseconds }: ResultRow, { against }: TargetGroup): number {
   const rivals = Object.entries(peers).filter(([name]) =>
     against === "fastest" ? name !== "floor" : name === against,
   );
-  return Math.min(...rivals.map(([, time]) => time)) / microseconds;
+  return rivals.length === 0 ? NaN : Math.min(...rivals.map(([, time]) => time)) / microseconds;
 }
 
 export function geometricMean(values: readonly number[]): number {

@@ -17,9 +17,18 @@ function showShape(shape: Problem): string {
     .join(", ");
 }
 
-function showAgainst({ against, without }: TargetGroup): string {
+function showAgainst({ name, against, without }: TargetGroup, rows: readonly ResultRow[]): string {
   if (without) return `our own, ${against}`;
-  return { floor: "the memory floor", fastest: "CUTLASS or Triton", flash: "FlashAttention 2" }[against] ?? against;
+  if (against === "fastest") {
+    const peers = new Set(rows.flatMap((it) => (it.group === name ? Object.keys(it.peers) : [])));
+    return (
+      [...peers]
+        .filter((it) => it !== "floor")
+        .sort()
+        .join(" or ") || "the fastest peer"
+    );
+  }
+  return { floor: "the memory floor", flash: "FlashAttention 2" }[against] ?? against;
 }
 
 function groupSection(title: string, rows: readonly ResultRow[], group?: TargetGroup): string {
@@ -73,7 +82,11 @@ function linesOf(name: string): string[][] {
       .flatMap((group) => withStrongerPeer(group, rowsOn(CARDS[0], name, isPortable)))
       .map((group) => [
         `[${name}](../packages/${name}/bench/README.md)`,
-        ...[group.name, showAgainst(group), group.sustained ? "sustained" : "bursts"],
+        ...[
+          group.name,
+          showAgainst(group, rowsOn(CARDS[0], name, isPortable)),
+          group.sustained ? "sustained" : "bursts",
+        ],
         ...CARDS.map((card) => showRatio(group, rowsOn(card, name, isPortable))),
       ]),
   );
