@@ -171,9 +171,9 @@ describeGpu("gdnChunked", (gpu) => {
     600_000,
   );
 
-  test("sequences that share rows cause no fault", async () => {
+  test("sequences that share rows are reported, and harm no other memory", async () => {
     const inputs = { ...(await prompts([100, 100, 100], SMALL)), cuSeqlens: ints(cpu, [0, 300, 0, 300]) };
-    const { state } = await runGuarded(gpu, gdnChunked, { inputs });
+    const { state } = await runGuarded(gpu, gdnChunked, { inputs, hasBadIndex: true });
     await expectMatch(state.select(0, 1), inputs.state.select(0, 1));
   });
 });

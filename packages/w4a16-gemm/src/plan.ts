@@ -17,7 +17,7 @@ const REORDER_THREADS = 256;
 
 function planHopper(gemm: PackedGemm, asked: W4Config, planner: Planner): Program<typeof knobs> {
   // A band holds weights here, which are a quarter of the tokens' size, so it can be high.
-  const { prefetch = 256, band = 16, tile, schedule, pieces, cluster } = asked;
+  const { prefetch = 256, band = 8, tile, schedule, pieces, cluster } = asked;
   const rowParams = { weight: gemm.weight, prefetchBytes: prefetch };
   const kernels = { kernel: `hopper.${gemm.format}`, tiles: HOPPER_TILES, stepBytes: 32, rowParams } as const;
   const { config, ...program } = planTransposedTiles(gemm, kernels, { tile, schedule, pieces, cluster, band }, planner);

@@ -40,7 +40,9 @@ export function planPortable(gemm: PackedGemm, asked: W4Config, planner: Planner
   const { rows, weightRows, depth, a, weight, epilogue } = gemm;
   const { smCount, sharedMemoryPerBlock } = planner.target;
   const { tokens, stages, residentWarps } = KERNELS.find((it) => rows <= it.tokens) ?? KERNELS[2];
-  const warps = asked.warps === 4 || (asked.warps !== 8 && weightRows <= 4 * WARP_ROWS) ? 4 : 8;
+  // Up to 32 tokens, two small blocks on an SM are a tenth faster than a large one (H200).
+  const isSmall = tokens <= 32 || weightRows <= 4 * WARP_ROWS;
+  const warps = asked.warps === 4 || (asked.warps !== 8 && isSmall) ? 4 : 8;
   const sharedBytes = stages * STEP_DEPTH * (2 * tokens + (warps * WARP_ROWS) / 2);
   const down = ceilDiv(rows, tokens);
   const across = ceilDiv(weightRows, warps * WARP_ROWS);
@@ -51,7 +53,7 @@ export function planPortable(gemm: PackedGemm, asked: W4Config, planner: Planner
     (sharedMemoryPerBlock + RESERVED_BYTES) / (sharedBytes + RESERVED_BYTES),
   );
   const isLong = down * across * steps >= 2 * smCount * LEAST_STEPS_OF_SECOND_BLOCK;
-  const { blocks = fitting >= 2 && isLong ? 2 : 1, prefetch = 512, band = 8 } = asked;
+  const { blocks = fitting >= 2 && isLong ? 2 : 1, prefetch = 256, band = 8 } = asked;
   const schedule = scheduleOf(down, across, steps, blocks * smCount);
   const { workers, wholeTiles, sharedTiles, share } = schedule;
   const isCut = sharedTiles > 0 && share % steps !== 0;
