@@ -27,7 +27,8 @@ inline void encodeTensorMap(CUtensorMap& map, void* address, Napi::Object fields
   const auto box = numbers<cuuint32_t>(fields.Get("box"));
   const auto promotion =
       fields.Get("fetchesWide").ToBoolean() ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
-  const auto swizzle = box[0] * itemBytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+  const auto swizzle = box[0] * itemBytes == 16   ? CU_TENSOR_MAP_SWIZZLE_NONE
+                       : box[0] * itemBytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                        : box[0] * itemBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                   : CU_TENSOR_MAP_SWIZZLE_128B;
   const std::vector<cuuint32_t> steps(sizes.size(), 1);

@@ -1,21 +1,30 @@
 #include <warpfuse/gemm/streamed.cuh>
 #include <warpfuse/gemm/tiles.cuh>
 
+#include "code_store.cuh"
+
 namespace warpfuse::tiles {
 namespace {
 
-template <int Columns, bool HasBlockScales>
-using Fp8Config = Config<TileShape<128, Columns>, PromotionLoop<Columns, HasBlockScales>>;
+template <int Columns>
+using BlocksConfig = Config<TileShape<128, Columns>, PromotionLoop<Columns, true>>;
 
-struct CodesConfig : Fp8Config<256, true> {
-  static constexpr bool kGivesCodes = true;
+template <int Columns>
+using RowsConfig = Config<TileShape<128, Columns>, PromotionLoop<Columns, false>>;
+
+struct CodesConfig : BlocksConfig<256> {
+  template <class Self>
+  using Store = CodeStore<Self>;
 };
 
 WARPFUSE_KERNELS() {
-  add<Fp8Config<128, false>>("hopper.rows");
-  add<Fp8Config<256, false>>("hopper.rows");
-  add<Fp8Config<128, true>>("hopper.blocks");
-  add<Fp8Config<256, true>>("hopper.blocks");
+  add<RowsConfig<128>>("hopper.rows");
+  add<RowsConfig<256>>("hopper.rows");
+  add<BlocksConfig<80>>("hopper.blocks");
+  add<BlocksConfig<128>>("hopper.blocks");
+  add<BlocksConfig<160>>("hopper.blocks");
+  add<BlocksConfig<192>>("hopper.blocks");
+  add<BlocksConfig<256>>("hopper.blocks");
   add<CodesConfig>("hopper.codes");
   streamed::add<e4m3>("streamed.float8_e4m3fn");
 }

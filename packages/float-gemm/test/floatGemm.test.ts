@@ -81,18 +81,22 @@ describeDevices("floatGemm", (device) => {
       }
     });
 
-    test.each([5, 32, 70])("reads the scales of %i rows where they lie, strided or transposed", async (m) => {
-      const call = callOf(form, "plain", [m, 272, 1152], "float32");
-      using memory = new GuardedMemory(device);
-      const placed = mapTensors(call.inputs, (it, name) => {
-        if (!name.endsWith("Scale")) return memory.place(name, it);
-        if (isInBlocks(form)) return memory.place(name, it, "permuted");
-        return memory.allocate(name, [it.shape[0], 3], it.dtype).select(1, 1).copyFrom(it);
-      });
-      const copied = floatGemm.planFor(H100, placed, call.options).copies;
-      expect(copied.map(({ operand }) => operand)).toEqual([]);
-      await expectMatch(floatGemm(placed, call.options), await oracle(call.inputs), toleranceOf(device, call));
-    });
+    test.each([5, 32, 70])(
+      "takes strided or transposed scales for %i rows, and copies them only for TMA",
+      async (m) => {
+        const call = callOf(form, "plain", [m, 272, 1152], "float32");
+        using memory = new GuardedMemory(device);
+        const placed = mapTensors(call.inputs, (it, name) => {
+          if (!name.endsWith("Scale")) return memory.place(name, it);
+          if (isInBlocks(form)) return memory.place(name, it, "permuted");
+          return memory.allocate(name, [it.shape[0], 3], it.dtype).select(1, 1).copyFrom(it);
+        });
+        const { copies, program } = floatGemm.planFor(H100, placed, call.options);
+        const isByTma = program === "hopper" && isInBlocks(form);
+        expect(copies.map(({ operand }) => operand)).toEqual(isByTma ? ["aScale", "weightScale"] : []);
+        await expectMatch(floatGemm(placed, call.options), await oracle(call.inputs), toleranceOf(device, call));
+      },
+    );
 
     test.each([2, 40, 260])("adds to a residual of %i rows in place", async (m) => {
       for (const [columns, outDtype] of [

@@ -14,6 +14,12 @@ export interface GemmWeight {
   readonly bias?: Operand | undefined;
 }
 
+/** `a` is absent where the activations have 16 bits. */
+interface BlockScales {
+  readonly a?: Operand | undefined;
+  readonly weights: Operand;
+}
+
 export interface GemmOperands {
   readonly a: Operand;
   /** One, or two where gate and up are apart. */
@@ -21,7 +27,7 @@ export interface GemmOperands {
   readonly out: Operand;
   readonly activation: (typeof ACTIVATIONS)[number];
   readonly rowScales?: Operand | undefined;
-  readonly blockScales?: { readonly a?: Operand | undefined; readonly weights: Operand } | undefined;
+  readonly blockScales?: BlockScales | undefined;
   readonly gate?: Operand | undefined;
   readonly residual?: Operand | undefined;
 }
@@ -40,8 +46,8 @@ export interface Gemm {
   readonly weights: readonly Operand[];
   /** Fills an `Epilogue`. */
   readonly epilogue: Params;
-  /** Fills a `BlockScales`. */
-  readonly blockScales: Params | null;
+  /** With SwiGLU, `upBlocks` blocks of gate rows precede up's. */
+  readonly blockScales: (BlockScales & { readonly upBlocks: number }) | undefined;
   /** The weights of a tile's two halves. */
   halvesOf(weights: readonly Operand[]): Operand[];
 }
@@ -87,12 +93,17 @@ export function describeGemm(operands: GemmOperands, planner: Planner): Gemm {
   return {
     ...{ rows, isSwiglu, weightRows: isSwiglu ? 2 * columns : columns, depth: a.shape[1] },
     ...{ a, out, weights: weights.map(({ weight }) => weight), epilogue, halvesOf },
-    blockScales: blockScales
-      ? {
-          a: blockScales.a ? planner.require(blockScales.a, "evenly spaced rows", (it) => it.asMatrix()) : null,
-          weights: planner.cast(blockScales.weights, "float32"),
-          upBlocks: isSwiglu ? columns / SCALE_BLOCK : 0,
-        }
-      : null,
+    blockScales: blockScales && { ...blockScales, upBlocks: isSwiglu ? columns / SCALE_BLOCK : 0 },
+  };
+}
+
+/** Fills a `BlockScales`, for the programs that read scales through their strides. */
+export function blockScaleViews({ blockScales }: Gemm, planner: Planner): Params | null {
+  if (!blockScales) return null;
+  const { a, weights, upBlocks } = blockScales;
+  return {
+    a: a ? planner.require(a, "evenly spaced rows", (it) => it.asMatrix()) : null,
+    weights: planner.cast(weights, "float32"),
+    upBlocks,
   };
 }

@@ -10,6 +10,6 @@ export const hopperKnobs = {
   split: { description: "Blocks that share the depth of a streamed tile", values: [1, 2, 4, 8] },
 } as const satisfies Knobs;
 
-export type Tile = "128x256" | "128x128" | "128x64";
+export type Tile = `128x${64 | 80 | 128 | 160 | 192 | 256}`;
 
 export type HopperConfig = Config<typeof hopperKnobs> & { readonly tile?: string | undefined };

@@ -2,7 +2,7 @@
 
 import type { Planner } from "@warpfuse/core/kit";
 import { ceilDiv, itemBytes, TensorMap } from "@warpfuse/core/kit";
-import { type Gemm, wholeVectors } from "./Gemm.ts";
+import { blockScaleViews, type Gemm, wholeVectors } from "./Gemm.ts";
 import { type HopperConfig, hopperKnobs } from "./hopperKnobs.ts";
 import type { HopperProgram } from "./planTiles.ts";
 import { STEP_BYTES } from "./tileSchedule.ts";
@@ -80,7 +80,7 @@ export function planStreamed(
     a: new TensorMap(gemm.a, [tokens]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [height / 2])),
     out: wholeVectors(gemm.out, planner),
-    ...{ epilogue: gemm.epilogue, blockScales: gemm.blockScales, halfRows: height / 2, tiles, steps },
+    ...{ epilogue: gemm.epilogue, blockScales: blockScaleViews(gemm, planner), halfRows: height / 2, tiles, steps },
     ...{ split, splitBits: Math.log2(split) },
     ...{ earlySteps: EARLY_STEPS, stages },
   };

@@ -1,5 +1,5 @@
 // The plan of include/warpfuse/gemm/tiles.cuh.
-import type { Launch, Operand, Planner } from "@warpfuse/core/kit";
+import type { Launch, Operand, Params, Planner } from "@warpfuse/core/kit";
 import { itemBytes, TensorMap } from "@warpfuse/core/kit";
 import { type Gemm, wholeVectors } from "./Gemm.ts";
 import type { HopperConfig, Tile } from "./hopperKnobs.ts";
@@ -24,6 +24,30 @@ export interface TileKernels<Width extends Tile> {
   readonly outScales?: Operand;
   /** Where rows are not a matrix's. */
   readonly maps?: Readonly<Record<"a" | "out", TensorMap>>;
+}
+
+/** Of a row in the boxes through which results leave, as in tile_store.cuh. */
+function boxBytesOf(tileColumns: number): 32 | 64 | 128 {
+  return tileColumns % 64 === 0 ? 128 : tileColumns % 32 === 0 ? 64 : 32;
+}
+
+/**
+ * Wide fetches suit an operand that is read once, from DRAM. For one that several clusters read they add 3 to 5% to the
+ * requests to L2, since fewer are merged (H100 and H200; `lts__t_sectors` in Nsight Compute).
+ */
+function fetchesWide(readers: number): false | undefined {
+  return readers > 1 ? false : undefined;
+}
+
+/** Fills a `ScaleMaps`. */
+function scaleMaps({ blockScales }: Gemm, planner: Planner): Params | null {
+  if (!blockScales?.a) return null;
+  const mapOf = (scales: Operand, rows: number): TensorMap => {
+    const need = "float32 values in evenly spaced, dense rows aligned to 16 bytes";
+    const matrix = planner.require(scales, need, (it) => it.hasAlignedRows() && it.asMatrix(), "float32");
+    return new TensorMap(matrix, [rows], false, 16);
+  };
+  return { a: mapOf(blockScales.a, TILE_ROWS), weights: mapOf(blockScales.weights, 1), upBlocks: blockScales.upBlocks };
 }
 
 /** The weights' rows are aligned. */
@@ -51,11 +75,13 @@ export function planTiles<Width extends Tile>(
     arrivals: isShared ? planner.restoredCounters("arrivals", sharedTiles * cluster * CONSUMER_WARPS) : null,
   };
   const params = {
-    a: maps?.a ?? new TensorMap(gemm.a, [TILE_ROWS]),
-    weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2])),
-    out: maps?.out ?? new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS]),
+    a: maps?.a ?? new TensorMap(gemm.a, [TILE_ROWS], fetchesWide(order.across)),
+    weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [tileColumns / 2], fetchesWide(order.down))),
+    out:
+      maps?.out ??
+      new TensorMap(wholeVectors(gemm.out, planner), [TILE_ROWS / CONSUMER_WARPS], undefined, boxBytesOf(tileColumns)),
     epilogue: gemm.epilogue,
-    blockScales: gemm.blockScales,
+    blockScales: scaleMaps(gemm, planner),
     scheduler,
     clusterSize: cluster,
     outScales: outScales ?? null,

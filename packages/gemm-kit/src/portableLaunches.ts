@@ -2,7 +2,7 @@
 
 import type { Planner } from "@warpfuse/core/kit";
 import { ceilDiv, itemBytes, type Launch } from "@warpfuse/core/kit";
-import { factorRows, type Gemm } from "./Gemm.ts";
+import { blockScaleViews, factorRows, type Gemm } from "./Gemm.ts";
 
 const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
 
@@ -26,7 +26,8 @@ export function portableTilesLaunch(
   { band, width }: { readonly band: number; readonly width: 128 | 256 },
   planner: Planner,
 ): Launch {
-  const { rows, weightRows, depth, a, epilogue, blockScales } = gemm;
+  const { rows, weightRows, depth, a, epilogue } = gemm;
+  const blockScales = blockScaleViews(gemm, planner);
   const tileRows = hasFp8Weights(gemm) ? TILE / 2 : TILE;
   const order = { down: ceilDiv(rows, tileRows), across: ceilDiv(weightRows, width), band };
   const weights = gemm.halvesOf(gemm.weights.map((it) => factorRows(it, planner)));
@@ -52,7 +53,8 @@ export function fewRowsWarps(gemm: Gemm, { target }: Planner): 4 | 8 | 16 {
 
 /** `family` is the name given to `addFewRows`, and `warps` share out a block's depth. */
 export function fewRowsLaunch(family: string, gemm: Gemm, warps: number, planner: Planner): Launch {
-  const { rows, weightRows, a, epilogue, blockScales } = gemm;
+  const { rows, weightRows, a, epilogue } = gemm;
+  const blockScales = blockScaleViews(gemm, planner);
   const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
   const params = {
     ...{ a, epilogue, blockScales, weightBytes: weightBytesOf(gemm) },

@@ -37,13 +37,18 @@ const CYCLES: Cycles = {
   128: { step: 570, sharedStep: 800, epilogue: 800, partial: 4000 },
   64: { step: 420, sharedStep: 600, epilogue: 500, partial: 3000 },
 };
-/** FP8's parts are added up beside the products. */
+/** FP8's partial sums are promoted beside the products. */
 const FP8_CYCLES: Cycles = {
-  256: { step: 1450, sharedStep: 1450, epilogue: 2500, partial: 9000 },
-  128: { step: 920, sharedStep: 1150, epilogue: 1200, partial: 5000 },
+  256: { step: 1130, sharedStep: 1230, epilogue: 2300, partial: 5000 },
+  192: { step: 890, sharedStep: 1000, epilogue: 1400, partial: 4200 },
+  160: { step: 780, sharedStep: 860, epilogue: 1200, partial: 3300 },
+  128: { step: 680, sharedStep: 800, epilogue: 1000, partial: 2500 },
+  80: { step: 580, sharedStep: 700, epilogue: 1000, partial: 2000 },
 };
 
 const FEW_ODD_TILES = [5, 7, 9];
+
+const columnsOf = (tile: Tile): number => Number(tile.split("x")[1]);
 
 function scheduleOf<Width extends Tile>(
   { rows, weightRows, depth }: Sizes,
@@ -51,7 +56,7 @@ function scheduleOf<Width extends Tile>(
   config: Choice<Width>,
 ): TileSchedule<Width> {
   const { cluster = 1, pieces } = config;
-  const tileColumns = Number(config.tile.split("x")[1]);
+  const tileColumns = columnsOf(config.tile);
   const order = { down: ceilDiv(rows, cluster * TILE_ROWS), across: ceilDiv(weightRows, tileColumns) };
   const [tiles, steps, most] = [order.down * order.across, ceilDiv(depth, STEP_BYTES), Math.floor(smCount / cluster)];
   // In one piece, the last whole wave is shared too: no worker is left over, and a tile is cut once at most.
@@ -62,14 +67,16 @@ function scheduleOf<Width extends Tile>(
   return { config, tileColumns, cluster, order, schedule: { workers, steps, wholeTiles, sharedTiles, share } };
 }
 
-function cyclesOf(
-  { tileColumns, schedule: { workers, steps, wholeTiles, sharedTiles, share } }: TileSchedule,
-  isFp8: boolean,
-): number {
+/** From here on a call is long enough to reach the power limit, where the SMs that idle speed up the rest. */
+const MANY_WAVES = 3;
+
+function cyclesOf({ tileColumns, schedule }: TileSchedule, isFp8: boolean): number {
+  const { workers, steps, wholeTiles, sharedTiles, share } = schedule;
   const { step, sharedStep, epilogue, partial } = (isFp8 ? FP8_CYCLES : CYCLES)[tileColumns];
-  const whole = ceilDiv(wholeTiles, workers) * (steps * step + epilogue);
+  const evenWaves = wholeTiles / workers;
+  const waves = evenWaves < MANY_WAVES ? Math.ceil(evenWaves) : (evenWaves + Math.ceil(evenWaves)) / 2;
   const shared = sharedTiles > 0 ? share * sharedStep + epilogue + ceilDiv(steps, share) * partial : 0;
-  return whole + shared;
+  return waves * (steps * step + epilogue) + shared;
 }
 
 /** The cheapest schedule among those that agree with `asked`; if none does, the cheapest of all. */
@@ -95,7 +102,7 @@ export function chooseTileSchedule<Width extends Tile>(
     ...(isUnpairedToo ? [{ schedule: "regular", cluster: 1 } as const] : []),
   ];
   const all = tiles
-    .filter((tile) => !sizes.isSwiglu || tile !== "128x64")
+    .filter((tile) => !sizes.isSwiglu || columnsOf(tile) % 128 === 0)
     .flatMap((tile) => choices.map((it) => scheduleOf(sizes, smCount, { tile, ...it })))
     .sort((a, b) => cyclesOf(a, sizes.isFp8) - cyclesOf(b, sizes.isFp8));
   const agrees = ({ config }: TileSchedule): boolean =>

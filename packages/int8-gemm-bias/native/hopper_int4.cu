@@ -2,6 +2,7 @@
 // this computes the transpose: a tile's 128 rows are weight rows, and its columns are tokens.
 #include <warpfuse/gemm/store_eights.cuh>
 #include <warpfuse/gemm/tiles.cuh>
+#include <warpfuse/ptx/cache.cuh>
 
 #include "int4.cuh"
 
@@ -42,7 +43,7 @@ struct WideningLoop {
   static constexpr bool kHasBlockScales = false;
 
   template <class Feed>
-  static __device__ void run(Sums& sums, Feed& feed, int steps) {
+  static __device__ void start(Sums& sums, Feed& feed, int steps) {
     const bool isSwiglu = feed.rows.epilogue.isSwiglu();
     const int lane = threadIdx.x % 32, upper = feed.warp * (isSwiglu ? 8 : 16) + lane / 4;
     const uint32_t toLower = (isSwiglu ? kRows / 2 : 8) * kPackedBytes;
@@ -74,16 +75,22 @@ struct WideningLoop {
     ptx::pin(sums);
     feed.release();
   }
+
+  template <class Feed>
+  static __device__ void finish(Sums&, Feed&) {}
 };
 
 // A warp has 16 result columns of every token. They pass through its box, 64 tokens at a time, and leave by rows.
-template <int Tokens, int Boxes, class Rows>
+template <class Config>
 class TransposedStore {
-  static_assert(Boxes * kBoxBytes == 64 * 16 * sizeof(float));
+  using Rows = typename Config::Rows;
+  static constexpr int kTokens = Config::Tile::kColumns;
 
  public:
+  static constexpr int kStagingBytes = 64 * 16 * sizeof(float);
+
   // The transpose's factors are the tokens' scales.
-  __device__ TransposedStore(const Epilogue&, const Rows& rows, const CUtensorMap&, const float2* factors, uint8_t* box)
+  __device__ TransposedStore(const Params<StreamKScheduler>&, const Rows& rows, const float2* factors, uint8_t* box)
       : rows_(rows), tokenScales_(factors), box_(reinterpret_cast<float*>(box)) {}
 
   // `origin` is the first token, and the warp's first row of the transpose.
@@ -92,16 +99,16 @@ class TransposedStore {
     for (int half = 0; half < 2; ++half)
       factors_[half] = epilogue.columnFactors(half, rows_.firstColumnOf(origin.y, half, 8) + lane() / 4);
     if (!epilogue.residual.data || origin.y >= epilogue.columns) return;
-    for (int token = origin.x + lane(); token < min(origin.x + Tokens, epilogue.rows); token += 32)
+    for (int token = origin.x + lane(); token < min(origin.x + kTokens, epilogue.rows); token += 32)
       ptx::prefetchLinesToL2<1>(epilogue.residual.at(token, origin.y));
   }
 
-  __device__ void store(const int32_t (&sums)[Tokens / 2], int2 origin, float2) const {
+  __device__ void store(const int32_t (&sums)[kTokens / 2], int2 origin) const {
     const Epilogue& epilogue = rows_.epilogue;
     const int half = lane() % 2;
     const int column = half && epilogue.isSwiglu() ? epilogue.columns : rows_.firstColumnOf(origin.y, half, 8);
 #pragma unroll
-    for (int first = 0; first < Tokens; first += 64) {
+    for (int first = 0; first < kTokens; first += 64) {
       if (origin.x + first >= epilogue.rows) return;
       place(sums, first);
       __syncwarp();
@@ -125,7 +132,7 @@ class TransposedStore {
     return box_ + 16 * eight + 32 * pair + ((token % 2 * 16 + column) ^ (pair % 4 * 8 + pair % 2 * 4));
   }
 
-  __device__ void place(const int32_t (&sums)[Tokens / 2], int first) const {
+  __device__ void place(const int32_t (&sums)[kTokens / 2], int first) const {
     float y[8][4];
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
@@ -155,8 +162,8 @@ struct Int4Params {
 template <int Tokens>
 struct Int4Config : Config<TileShape<kRows, Tokens>, WideningLoop<Tokens>> {
   using Rows = PackedRows;
-  template <int Columns, int Boxes, class AnyRows>
-  using Store = TransposedStore<Columns, Boxes, AnyRows>;
+  template <class Self>
+  using Store = TransposedStore<Self>;
 };
 
 template <int Tokens>

@@ -52,7 +52,7 @@ struct WideningLoop {
   static constexpr bool kHasBlockScales = false;
 
   template <class Feed>
-  static __device__ void run(Sums& sums, Feed& feed, int steps) {
+  static __device__ void start(Sums& sums, Feed& feed, int steps) {
     const WeightRows& all = feed.rows;
     const int lane = threadIdx.x % 32, offset = all.matrixRowOffset(feed.warp, lane);
     const int firstChunk = kStepChunks * feed.firstStep + lane % 4;
@@ -94,13 +94,19 @@ struct WideningLoop {
     ptx::pin(sums);
     feed.release();
   }
+
+  template <class Feed>
+  static __device__ void finish(Sums&, Feed&) {}
 };
 
 // An `origin` is the first token, and the warp's first row of the transpose.
-template <class Format, int Tokens, int Boxes, class Rows>
+template <class Format, int Tokens>
 class TransposedStore {
  public:
-  __device__ TransposedStore(const Epilogue&, const Rows& rows, const CUtensorMap&, const float2*, uint8_t* box)
+  static constexpr int kStagingBytes = 4096;
+
+  __device__ TransposedStore(const tiles::Params<StreamKScheduler>&, const WeightRows& rows, const float2*,
+                             uint8_t* box)
       : rows_(rows), box_(reinterpret_cast<float*>(box)) {}
 
   __device__ void prefetch(int2 origin) {
@@ -112,22 +118,22 @@ class TransposedStore {
       ptx::prefetchLinesToL2<1>(epilogue.residual.at(token, origin.y));
   }
 
-  __device__ void store(float (&sums)[Tokens / 2], int2 origin, float2) const {
+  __device__ void store(float (&sums)[Tokens / 2], int2 origin) const {
     results_.store(rows_.epilogue, rows_.out, sums, origin.x, box_);
   }
 
  private:
-  const Rows& rows_;
+  const WeightRows& rows_;
   float* box_;
-  WarpResults<Format, 1, Boxes * kBoxBytes> results_;
+  WarpResults<Format, 1, kStagingBytes> results_;
 };
 
 template <class WeightFormat, int Tokens>
 struct Hopper : tiles::Config<tiles::TileShape<kRows, Tokens>, WideningLoop<WeightFormat, Tokens>> {
   using Format = WeightFormat;
   using Rows = WeightRows;
-  template <int Columns, int Boxes, class AnyRows>
-  using Store = TransposedStore<Format, Columns, Boxes, AnyRows>;
+  template <class>
+  using Store = TransposedStore<Format, Tokens>;
 };
 
 struct HopperParams {

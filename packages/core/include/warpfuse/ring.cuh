@@ -38,8 +38,10 @@ struct Ring {
   }
 
   // The same at each block of a cluster of one or two: a stage that is multicast must be free in all.
-  __device__ void release(uint32_t position, uint32_t clusterSize) {
-    empty[stageOf(position)].arriveAt(threadIdx.x & (clusterSize - 1), threadIdx.x % 32 < clusterSize);
+  __device__ void release(uint32_t position, uint32_t clusterSize) { releaseStage(stageOf(position), clusterSize); }
+
+  __device__ void releaseStage(uint32_t stage, uint32_t clusterSize) {
+    empty[stage].arriveAt(threadIdx.x & (clusterSize - 1), threadIdx.x % 32 < clusterSize);
   }
 };
 

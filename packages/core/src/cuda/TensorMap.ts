@@ -21,7 +21,7 @@ export class TensorMap {
    * A box holds `box[i]` entries of each leading axis i, and `boxBytes` of the last, which is also the swizzle's width. By
    * default a miss fetches 256 bytes where rows are whole multiples of that.
    */
-  constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean, boxBytes: 32 | 64 | 128 = 128) {
+  constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean, boxBytes: 16 | 32 | 64 | 128 = 128) {
     const { shape, strides, dtype } = operand;
     const item = itemBytes(dtype);
     // An axis of one entry may have any stride, but the encoder checks it all the same.

@@ -60,12 +60,18 @@ export class Planner {
 
   /**
    * The form of `operand` that a kernel needs. Where `adapt` gives nothing, the operand goes through scratch whose
-   * rows are dense and, if `adapt` takes that, 16-byte aligned. `need` tells the user why.
+   * rows are dense and, if `adapt` takes that, 16-byte aligned. `need` tells the user why. So does an input that
+   * is wanted in another `dtype`.
    */
-  require(operand: Operand, need: string, adapt: (operand: Operand) => Operand | undefined | false): Operand {
-    const direct = adapt(operand);
+  require(
+    operand: Operand,
+    need: string,
+    adapt: (operand: Operand) => Operand | undefined | false,
+    dtype: DType = operand.dtype,
+  ): Operand {
+    const direct = dtype === operand.dtype && adapt(operand);
     if (direct) return direct;
-    const { name, dtype, shape } = operand;
+    const { name, shape } = operand;
     const padded = shape.with(-1, roundUp(shape.at(-1) as number, VECTOR_BYTES / itemBytes(dtype)));
     const layouts = [new Layout(dtype, shape, rowMajorStrides(padded)), new Layout(dtype, shape)];
     return adapt(

@@ -33,6 +33,8 @@ class Barrier {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(sharedAddress(&word_)) : "memory");
   }
 
+  __device__ bool hasEnded(uint32_t parity) { return cuda::ptx::mbarrier_test_wait_parity(&word_, parity); }
+
   // Until the phase with this parity has ended.
   __device__ void wait(uint32_t parity) {
 #ifdef WARPFUSE_DEBUG
@@ -77,6 +79,14 @@ __device__ inline void sendTo(uint32_t rank, void* place, uint2 value, Barrier& 
 
 // Makes ordinary writes to shared memory visible to TMA and wgmma.
 __device__ inline void fenceForAsyncReads() { cuda::ptx::fence_proxy_async(cuda::ptx::space_shared); }
+
+// True in one lane, the same each time. Unlike a test of the lane's number, this lets the compiler use uniform
+// registers.
+__device__ inline bool electOne() {
+  uint32_t isElected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(isElected));
+  return isElected;
+}
 
 __device__ inline uint32_t clusterRank() { return cuda::ptx::get_sreg_cluster_ctarank(); }
 

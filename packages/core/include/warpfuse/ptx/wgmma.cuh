@@ -43,11 +43,11 @@ __device__ void waitForProducts() {
 template <class T, int Count>
 __device__ void pin(T (&registers)[Count]) {
 #pragma unroll
-  for (T& it : registers) {
+  for (int i = 0; i < Count; ++i) {
     if constexpr (std::is_same_v<T, float>) {
-      asm volatile("" : "+f"(it)::"memory");
+      asm volatile("" : "+f"(registers[i])::"memory");
     } else {
-      asm volatile("" : "+r"(it)::"memory");
+      asm volatile("" : "+r"(registers[i])::"memory");
     }
   }
 }
@@ -74,6 +74,7 @@ __device__ void growRegistersTo() {
 #define WF_NUMBERS_68 WF_NUMBERS_64 ",%64,%65,%66,%67"
 #define WF_NUMBERS_80 WF_NUMBERS_60 "," WF_TEN(6) "," WF_TEN(7)
 #define WF_NUMBERS_90 WF_NUMBERS_60 "," WF_TEN(6) "," WF_TEN(7) "," WF_TEN(8)
+#define WF_NUMBERS_96 WF_NUMBERS_90 ",%90,%91,%92,%93,%94,%95"
 #define WF_NUMBERS_120 WF_NUMBERS_90 "," WF_TEN(9) "," WF_TEN(10) "," WF_TEN(11)
 #define WF_NUMBERS_128 WF_NUMBERS_120 ",%120,%121,%122,%123,%124,%125,%126,%127"
 #define WF_4(kind, i) kind(d[i]), kind(d[i + 1]), kind(d[i + 2]), kind(d[i + 3])
@@ -84,6 +85,7 @@ __device__ void growRegistersTo() {
 #define WF_64(kind, i) WF_32(kind, i), WF_32(kind, i + 32)
 #define WF_68(kind, i) WF_64(kind, i), WF_4(kind, i + 64)
 #define WF_80(kind, i) WF_64(kind, i), WF_16(kind, i + 64)
+#define WF_96(kind, i) WF_64(kind, i), WF_32(kind, i + 64)
 #define WF_128(kind, i) WF_64(kind, i), WF_64(kind, i + 64)
 
 #define WF_WGMMA(n, count, kind, types, operands, adds, flags, ...)                                     \
@@ -133,6 +135,7 @@ WF_PRODUCTS(80, 40, 41, 42, 43, 44, 45, 46)
 WF_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)
 WF_PRODUCTS(136, 68, 69, 70, 71, 72, 73, 74)
 WF_PRODUCTS(160, 80, 81, 82, 83, 84, 85, 86)
+WF_PRODUCTS(192, 96, 97, 98, 99, 100, 101, 102)
 WF_PRODUCTS(256, 128, 129, 130, 131, 132, 133, 134)
 
 }  // namespace warpfuse::ptx

@@ -24,6 +24,10 @@ struct Epilogue {
 
   __device__ bool isSwiglu() const { return activation == Activation::Swiglu; }
 
+  __device__ bool hasFactors() const {
+    return scales[0].data || scales[1].data || biases[0].data || biases[1].data || gate.data;
+  }
+
   // The result columns of a tile whose halves have `halfRows` weight rows.
   __device__ int tileColumns(int halfRows) const { return isSwiglu() ? halfRows : 2 * halfRows; }
   __device__ int halfStart(int half, int halfRows) const { return isSwiglu() ? 0 : half * halfRows; }

@@ -1,6 +1,8 @@
 // How a warpgroup sums its 64 rows of a tile, one step of 128 bytes' depth at a time. A loop gets its steps from a
-// feed: `acquire` waits for the next, and `release` frees the oldest.
+// feed: `acquire` waits for the next, and `release` frees the oldest. `start` may leave its last products under way,
+// and `finish` waits for them.
 #pragma once
+#include <numeric>
 #include <warpfuse/ptx/barrier.cuh>
 #include <warpfuse/ptx/wgmma.cuh>
 
@@ -17,16 +19,21 @@ struct Operands {
   ptx::SharedMatrix a, weights;
 };
 
-// Starts the products of one step.
-template <class T, class Sums>
-__device__ void multiplyStep(Sums& sums, ptx::SharedMatrix a, ptx::SharedMatrix b, bool adds) {
+// Starts the products of a step's bytes `From` to `To`, as one group.
+template <class T, int From, int To, class Sums>
+__device__ void multiplyPart(Sums& sums, ptx::SharedMatrix a, ptx::SharedMatrix b, bool adds) {
   ptx::beginProducts();
 #pragma unroll
-  for (int k = 0; k < kStepBytes; k += 32) ptx::multiplyAsync<T>(sums, a + k, b + k, adds || k > 0);
+  for (int k = From; k < To; k += 32) ptx::multiplyAsync<T>(sums, a + k, b + k, adds || k > From);
   ptx::commitProducts();
 }
 
-// INT8, BF16 and FP16, whose accumulators lose nothing. One step's products run while the next step's are issued.
+template <class T, class Sums>
+__device__ void multiplyStep(Sums& sums, ptx::SharedMatrix a, ptx::SharedMatrix b, bool adds) {
+  multiplyPart<T, 0, kStepBytes>(sums, a, b, adds);
+}
+
+// INT8, BF16 and FP16, whose accumulators lose nothing.
 template <class T, int Columns>
 struct PlainLoop {
   using Element = T;
@@ -34,22 +41,30 @@ struct PlainLoop {
   static constexpr int kRowBytes = kStepBytes;
   static constexpr bool kHasBlockScales = false;
 
+  // A step is released as soon as the next one's first product keeps the tensor cores busy.
   template <class Feed>
-  static __device__ void run(Sums& sums, Feed& feed, int steps) {
+  static __device__ void start(Sums& sums, Feed& feed, int steps) {
+#pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-      const auto operands = feed.acquire();
-      multiplyStep<T>(sums, operands.a, operands.weights, step > 0);
+      const auto [a, weights] = feed.acquire();
+      multiplyPart<T, 0, 32>(sums, a, weights, step > 0);
       ptx::waitForProducts<1>();
       if (step > 0) feed.release();
+      multiplyPart<T, 32, kStepBytes>(sums, a, weights, true);
     }
+  }
+
+  template <class Feed>
+  static __device__ void finish(Sums& sums, Feed& feed) {
     ptx::waitForProducts<0>();
     ptx::pin(sums);
     feed.release();
   }
 };
 
-// FP8, whose accumulator keeps only about 14 bits, so that a large sum would swallow small terms. It holds a part: one
-// or two steps of 128 columns. Parts are added up in FP32, where block scales also come in.
+// FP8, whose accumulator keeps only about 14 bits, so that a large sum would swallow small terms. It holds partial sums
+// of one or two steps, which are then promoted: added up in FP32, where block scales also come in. One warpgroup
+// promotes while the other multiplies, so whatever lies between a wait and the next product must be short.
 template <int Columns, bool HasBlockScales>
 struct PromotionLoop {
   using Element = e4m3;
@@ -58,73 +73,59 @@ struct PromotionLoop {
   static constexpr bool kHasBlockScales = HasBlockScales;
 
   template <class Feed>
-  static __device__ void run(Sums& sums, Feed& feed, int steps) {
+  static __device__ void start(Sums& sums, Feed& feed, int steps) {
 #pragma unroll
-    for (float& sum : sums) sum = 0;
+    for (int i = 0; i < Columns / 2; ++i) sums[i] = 0;
     int step = 0;
-    if constexpr (Columns == 128) {
+    if constexpr (!HasBlockScales) {
 #pragma unroll 1
-      for (; step + kOverlappedSteps <= steps; step += kOverlappedSteps) addOverlapped(sums, feed, step, steps);
-    } else if constexpr (!HasBlockScales) {
-#pragma unroll 1
-      for (; step + 2 <= steps; step += 2) addSteps<2>(sums, feed, step, steps);
+      for (; step + 2 <= steps; step += 2) addSteps<2>(sums, feed);
     }
 #pragma unroll 1
-    for (; step < steps; ++step) addSteps<1>(sums, feed, step, steps);
+    for (; step < steps; ++step) addSteps<1>(sums, feed);
   }
+
+  template <class Feed>
+  static __device__ void finish(Sums&, Feed&) {}
 
  private:
-  static constexpr int kOverlappedSteps = 8;
-  using Part = float[64];
-  using Scales = float[4];  // For the upper and the lower row in the tile's first half, then in its second.
+  // The widest tile leaves registers for the partial sums of half of it.
+  static constexpr int kPartColumns = Columns > 192 ? Columns / 2 : Columns;
+  // Columns that always lie in one block of weights.
+  static constexpr int kGroupColumns = Columns == 128 ? 64 : std::gcd(Columns, 128);
+  using Part = float[kPartColumns / 2];
+  using Scales = float2[Columns / kGroupColumns];
 
-  static __device__ void add(Sums& sums, Part& part, int first, const Scales& scales) {
+  static __device__ void promote(Sums& sums, Part& part, int first, const Scales& scales) {
     ptx::pin(part);
 #pragma unroll
-    for (int i = 0; i < 64; ++i) {
+    for (int i = 0; i < kPartColumns / 2; ++i) {
       float& sum = sums[first / 2 + i];
-      sum = HasBlockScales ? fmaf(part[i], scales[2 * (first + 2 * i >= Columns / 2) + i % 4 / 2], sum) : sum + part[i];
+      const float2& scale = scales[(first + 2 * i) / kGroupColumns];
+      sum = HasBlockScales ? fmaf(part[i], i % 4 < 2 ? scale.x : scale.y, sum) : sum + part[i];
     }
   }
 
-  // The narrow tile has registers for two parts, so one is added while the next is multiplied. ptxas cannot follow that
-  // around a loop, so it goes for a few steps at a time.
-  template <class Feed>
-  static __device__ void addOverlapped(Sums& sums, Feed& feed, int step, int steps) {
-    Part parts[2];
-    Scales scales[2];
-#pragma unroll
-    for (int i = 0; i <= kOverlappedSteps; ++i) {
-      if (i < kOverlappedSteps) {
-        const auto operands = feed.acquire();
-        multiplyStep<e4m3>(parts[i % 2], operands.a, operands.weights, false);
-        feed.readScales(scales[i % 2], step + i, steps);
-      }
-      if (i == 0) continue;
-      i < kOverlappedSteps ? ptx::waitForProducts<1>() : ptx::waitForProducts<0>();
-      feed.release();
-      add(sums, parts[1 - i % 2], 0, scales[1 - i % 2]);
-    }
-  }
-
-  // With one part, a warpgroup adds while the other multiplies.
   template <int Steps, class Feed>
-  static __device__ void addSteps(Sums& sums, Feed& feed, int step, int steps) {
+  static __device__ void addSteps(Sums& sums, Feed& feed) {
     Operands operands[Steps];
     Scales scales;
 #pragma unroll
-    for (int first = 0; first < Columns; first += 128) {
+    for (int first = 0; first < Columns; first += kPartColumns) {
+      const bool isLast = first + kPartColumns == Columns;
       Part part;
 #pragma unroll
       for (int i = 0; i < Steps; ++i) {
         if (first == 0) operands[i] = feed.acquire();
         multiplyStep<e4m3>(part, operands[i].a, operands[i].weights + first * kStepBytes, i > 0);
       }
-      if (first == 0) feed.readScales(scales, step, steps);
-      if (first + 128 == Columns && Steps == 2) ptx::waitForProducts<1>(), feed.release();
+      if constexpr (HasBlockScales) {
+        if (first == 0) feed.readScales(scales);
+      }
+      if (isLast && Steps == 2) ptx::waitForProducts<1>(), feed.release();
       ptx::waitForProducts<0>();
-      if (first + 128 == Columns) feed.release();
-      add(sums, part, first, scales);
+      if (isLast) feed.release();
+      promote(sums, part, first, scales);
     }
   }
 };

@@ -1,5 +1,5 @@
-// Block scales on their way to the warps that multiply. They travel eight steps at a time: a row's scales for one step
-// would each cost a sector of their own, and that takes longer than the step's products.
+// Block scales on their way to the warps of the streamed GEMM. They travel eight steps at a time: a row's scales for
+// one step would each cost a sector of their own, and that takes longer than the step's products.
 #pragma once
 #include <warpfuse/gemm/epilogue.cuh>
 #include <warpfuse/ring.cuh>

@@ -3,6 +3,7 @@
 // shares.
 #pragma once
 #include <warpfuse/gemm/tile_order.cuh>
+#include <warpfuse/warp.cuh>
 
 namespace warpfuse {
 
@@ -85,19 +86,20 @@ struct StreamKScheduler {
 
     // Floats must be added in the same order whoever comes last, so then even the last warp's sums go through memory.
     const bool isOrdered = std::is_same_v<Sum, float> && others > 1;
-    if (isOrdered || __shfl_sync(~0u, __ldcg(arrived), 0) < others) {
+    int earlier = isOrdered ? 0 : __nv_atomic_load_n(arrived, __NV_ATOMIC_ACQUIRE, __NV_THREAD_SCOPE_DEVICE);
+    if (uniform(earlier < others)) {
+      Four* const mine = partialOf(worker);
 #pragma unroll
-      for (int i = 0; i < Count; i += 4)
-        __stcg(partialOf(worker) + 8 * i, Four{at(i), at(i + 1), at(i + 2), at(i + 3)});
-      __threadfence();
+      for (int i = 0; i < Count; i += 4) __stcg(mine + 8 * i, Four{at(i), at(i + 1), at(i + 2), at(i + 3)});
       __syncwarp();
-      if (__shfl_sync(~0u, lane == 0 ? atomicAdd(arrived, 1) : 0, 0) < others) return false;
+      if (lane == 0) earlier = __nv_atomic_fetch_add(arrived, 1, __NV_ATOMIC_ACQ_REL, __NV_THREAD_SCOPE_DEVICE);
+      if (uniform(earlier) < others) return false;
     }
-    __threadfence();
+    __syncwarp();
     if (lane == 0) *arrived = 0;
     if (isOrdered) {
 #pragma unroll
-      for (Sum& sum : own) sum = 0;
+      for (int i = 0; i < Count; ++i) own[i] = 0;
     }
     int other = firstWorker;
     if constexpr (Batch > 1) {
@@ -113,10 +115,12 @@ struct StreamKScheduler {
         }
       }
     }
+#pragma unroll 1
     for (; other <= lastWorker; ++other) {
       if (other == worker && !isOrdered) continue;
+      const Four* const theirs = partialOf(other);
 #pragma unroll
-      for (int i = 0; i < Count; i += 4) add(i, __ldcg(partialOf(other) + 8 * i));
+      for (int i = 0; i < Count; i += 4) add(i, __ldcg(theirs + 8 * i));
     }
     return true;
   }

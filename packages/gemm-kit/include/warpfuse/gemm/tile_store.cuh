@@ -1,197 +1,177 @@
-// One warp's epilogue: its 16 rows of a tile go from sums to results, 64 columns at a time, and out through TMA. No
-// warp waits for another, and the stores overlap the next tile.
+// One warp's epilogue: its 16 rows of a tile go from sums to results, and out through shared memory and TMA. No warp
+// waits for another, and the stores overlap the next tile. The tensor cores idle meanwhile, so each form of the
+// epilogue is straight code with one proxy fence: a fence, or a jump that misses the instruction cache, costs as much
+// as 64 columns.
 #pragma once
-#include <warpfuse/e4m3.cuh>
-#include <warpfuse/gemm/epilogue.cuh>
+#include <warpfuse/gemm/staging.cuh>
 #include <warpfuse/ptx/cache.cuh>
-#include <warpfuse/ptx/tma.cuh>
-#include <warpfuse/warp.cuh>
+#include <warpfuse/ptx/mma.cuh>
 
-namespace warpfuse {
+namespace warpfuse::tiles {
 
-constexpr int kBoxBytes = 16 * 128;  // One store: a warp's rows, 128 bytes wide.
+// The results of a lane's group of 8 columns, before the activation: two of the upper row, then two of the lower.
+// `factors` has the scale and the bias of each of the tile's weight rows. Integer sums are rounded as `dequantize`
+// does.
+template <bool HasRowScales, class Sum, int Count>
+__device__ float4 scaledGroup(const Sum (&sums)[Count], int group, float2 rowScales, const float2* factors) {
+  const float4 two = reinterpret_cast<const float4*>(factors)[4 * group + threadIdx.x % 4];
+  auto scaled = [&](int i) {
+    const Sum sum = sums[4 * group + i];
+    const float rowScale = i < 2 ? rowScales.x : rowScales.y;
+    const float2 ofColumn = i % 2 ? float2{two.z, two.w} : float2{two.x, two.y};
+    if (std::is_integral_v<Sum>) return dequantize(sum, rowScale, ofColumn);
+    return fmaf(HasRowScales ? __fmul_rn(sum, rowScale) : sum, ofColumn.x, ofColumn.y);
+  };
+  return {scaled(0), scaled(1), scaled(2), scaled(3)};
+}
 
-// `Rows` is as in tiles.cuh.
-template <int Columns, int Boxes, class Rows>
+// A config's `Store` has this constructor, `kStagingBytes` for each warp, `prefetch` and `store`. Their `origin` is the
+// first result column, and the warp's first row.
+template <class Config>
 class TileStore {
- public:
-  // `factors` has the scale and the bias of each of the tile's weight rows.
-  __device__ TileStore(const Epilogue& epilogue, const Rows& rows, const CUtensorMap& out, const float2* factors,
-                       uint8_t* boxes)
-      : epilogue_(epilogue), rows_(rows), out_(out), factors_(factors), boxes_(boxes) {}
+  using Sums = typename Config::Loop::Sums;
+  static constexpr int kColumns = Config::Tile::kColumns;
+  static constexpr bool kIsFloat = std::is_same_v<std::remove_extent_t<Sums>, float>;
+  static constexpr bool kHasRowScales = sizeof(typename Config::Loop::Element) == 1 && !Config::Loop::kHasBlockScales;
+  // As in planTiles.ts.
+  static constexpr int kBoxBytes = kColumns % 64 == 0 ? 128 : kColumns % 32 == 0 ? 64 : 32;
+  static constexpr int kRowBytes = 2 * Config::kStagedColumns;
 
-  // `origin` is the first result column, and the warp's first row.
-  __device__ void prefetch(int2 origin) const {
-    const int row = origin.y + lane(), item = epilogue_.dtype == DType::Float32 ? 4 : 2;
-    const int bytes = min(Columns, epilogue_.columns - origin.x) * item / 16 * 16;
-    if (epilogue_.residual.data && lane() < 16 && row < epilogue_.rows && bytes > 0)
+  enum class Form { Bare, Scaled, Residual, Gelu, Swiglu };
+
+ public:
+  static constexpr int kStagingBytes = 16 * kRowBytes;
+
+  __device__ TileStore(const Params<typename Config::Scheduler>& p, const typename Config::Rows& rows,
+                       const float2* factors, uint8_t* staging)
+      : epilogue_(p.epilogue), factors_(factors), staging_(p, rows, staging) {}
+
+  __device__ void prefetch(int2 origin) {
+    if (kHasRowScales)
+      rowScales_ = {epilogue_.rowScale(origin.y + lane() / 4), epilogue_.rowScale(origin.y + lane() / 4 + 8)};
+    if (!epilogue_.residual.data) return;
+    const int row = origin.y + lane();
+    const int bytes = min(kColumns, epilogue_.columns - origin.x) * (isFloat32() ? 4 : 2) / 16 * 16;
+    if (lane() < 16 && row < epilogue_.rows && bytes > 0)
       ptx::prefetchToL2(epilogue_.residual.at(row, origin.x), bytes);
   }
 
-  template <class Sum>
-  __device__ void store(const Sum (&sums)[Columns / 2], int2 origin, float2 rowScales) {
-    Residual residual;
-    const bool addsHalves = epilogue_.residual.data && epilogue_.dtype != DType::Float32;
-    if (addsHalves) loadResidual(residual, origin);
-#pragma unroll
-    for (int first = 0; first < Columns; first += 64) {
-      // The narrowest tile has too few SwiGLU results to fill a box, and is never planned for them.
-      const bool isGate = first + 64 <= Columns / 2;
-      if (epilogue_.isSwiglu() && !isGate) return;
-      Chunk y;
-#pragma unroll
-      for (int i = 0; i < 8; ++i) y[i] = dequantized(sums, first / 8 + i, rowScales);
-      if (isGate && epilogue_.isSwiglu()) {
-#pragma unroll
-        for (int i = 0; i < 8; ++i)
-          y[i] = swiglu(y[i], dequantized(sums, (first + Columns / 2) % Columns / 8 + i, rowScales));
-      }
-      const int2 corner{origin.x + first, origin.y};
-      if (std::is_same_v<Sum, float> && epilogue_.activation == Activation::Gelu) {
-#pragma unroll
-        for (float4& it : y) it = gelu(it);
-      }
-      if (epilogue_.dtype == DType::Float32) {
-        storeFloats(y, corner);
-        continue;
-      }
-      uint8_t* box = freeBox();
-      if (addsHalves) {
-        placeResidual(residual, box);
-        if (first + 64 < Columns) loadResidual(residual, {corner.x + 64, corner.y});
-      }
-      epilogue_.dtype == DType::Bfloat16 ? placeHalves<bfloat16>(y, box, addsHalves)
-                                         : placeHalves<float16>(y, box, addsHalves);
-      send(box, corner);
-    }
-  }
-
-  // SwiGLU as FP8. The tile's 128 results in a row are the run that shares a scale, and four lanes hold them.
-  __device__ void storeCodes(const float (&sums)[Columns / 2], int2 origin, const View<float, 2>& scales) {
-    static_assert(Columns == 256);
-    float4 y[16];
-    uint32_t upperMost = 0, lowerMost = 0;
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      y[i] = swiglu(dequantized(sums, i, {1, 1}), dequantized(sums, 16 + i, {1, 1}));
-      upperMost = max(upperMost, max(magnitudeBits(y[i].x), magnitudeBits(y[i].y)));
-      lowerMost = max(lowerMost, max(magnitudeBits(y[i].z), magnitudeBits(y[i].w)));
-    }
-    const Fp8Scale upper(warpMax<4>(upperMost)), lower(warpMax<4>(lowerMost));
-    uint8_t* box = freeBox();
-#pragma unroll
-    for (int i = 0; i < 16; i += 2) {
-      auto put = [&](int row, uint32_t codes) {
-        auto* pairs = reinterpret_cast<uint16_t*>(box + swizzled(row, i / 2)) + lane() % 4;
-        pairs[0] = codes, pairs[4] = codes >> 16;
-      };
-      put(lane() / 4, upper.pack({y[i].x, y[i].y, y[i + 1].x, y[i + 1].y}));
-      put(lane() / 4 + 8, lower.pack({y[i].z, y[i].w, y[i + 1].z, y[i + 1].w}));
-    }
-    send(box, origin);
-    const int row = origin.y + lane() / 4 + lane() % 4 * 8;
-    if (lane() % 4 < 2 && row < epilogue_.rows) *scales.at(row, origin.x / 128) = (lane() % 2 ? lower : upper).stored();
+  __device__ void store(const Sums& sums, int2 origin) const {
+    if (epilogue_.dtype == DType::Bfloat16) return storeAs<bfloat16>(sums, origin);
+    isFloat32() ? storeAs<float>(sums, origin) : storeAs<float16>(sums, origin);
   }
 
  private:
-  // Of each 8 columns, the lane has two values of the upper row, then two of the lower.
-  using Chunk = float4[8];
-  using Residual = uint4[4];
-
   static __device__ int lane() { return threadIdx.x % 32; }
 
-  template <class Sum>
-  __device__ float4 dequantized(const Sum (&sums)[Columns / 2], int group, float2 rowScales) const {
-    const float4 two = reinterpret_cast<const float4*>(factors_)[4 * group + lane() % 4];
-    const float2 left{two.x, two.y}, right{two.z, two.w};
-    return {dequantize(sums[4 * group], rowScales.x, left), dequantize(sums[4 * group + 1], rowScales.x, right),
-            dequantize(sums[4 * group + 2], rowScales.y, left), dequantize(sums[4 * group + 3], rowScales.y, right)};
-  }
+  __device__ bool isFloat32() const { return epilogue_.dtype == DType::Float32; }
 
-  // In whole lines, and a chunk ahead. Loads in the accumulator's layout would each touch eight lines for 16 bytes.
-  __device__ void loadResidual(Residual& residual, int2 corner) const {
-    const int column = corner.x + lane() % 8 * 8;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const uint16_t* address = epilogue_.residual.at(min(corner.y + 4 * i + lane() / 8, epilogue_.rows - 1), column);
-      residual[i] = column < epilogue_.columns ? *reinterpret_cast<const uint4*>(address) : uint4{};
-    }
-  }
-
-  static __device__ void placeResidual(const Residual& residual, uint8_t* box) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) *reinterpret_cast<uint4*>(box + swizzled(4 * i + lane() / 8, lane() % 8)) = residual[i];
-    __syncwarp();
-  }
-
-  // If `adds`, the box holds the residual.
   template <class Out>
-  static __device__ void placeHalves(Chunk& y, uint8_t* box, bool adds) {
-    auto rowOf = [&](int i) { return box + swizzled(lane() % 16, i + lane() / 16); };
-    if (adds) {
+  __device__ void storeAs(const Sums& sums, int2 origin) const {
+    if (epilogue_.residual.data) return storeForm<Form::Residual, Out>(sums, origin);
+    // Only these tiles are planned for SwiGLU: each half must fill whole boxes.
+    if constexpr (kColumns % 128 == 0) {
+      if (epilogue_.isSwiglu()) return storeForm<Form::Swiglu, Out>(sums, origin);
+    }
+    if constexpr (kIsFloat) {
+      if (epilogue_.activation == Activation::Gelu) return storeForm<Form::Gelu, Out>(sums, origin);
+    }
+    if constexpr (kIsFloat && !kHasRowScales && sizeof(Out) == 2) {
+      if (!epilogue_.hasFactors()) return storeForm<Form::Bare, Out>(sums, origin);
+    }
+    storeForm<Form::Scaled, Out>(sums, origin);
+  }
+
+  template <Form kForm>
+  __device__ float4 resultsOf(const Sums& sums, int group) const {
+    if constexpr (kForm == Form::Bare) {
+      return {sums[4 * group], sums[4 * group + 1], sums[4 * group + 2], sums[4 * group + 3]};
+    } else {
+      const float4 y = scaledGroup<kHasRowScales>(sums, group, rowScales_, factors_);
+      if constexpr (kForm == Form::Swiglu)
+        return swiglu(y, scaledGroup<kHasRowScales>(sums, kColumns / 16 + group, rowScales_, factors_));
+      return kForm == Form::Gelu ? gelu(y) : y;
+    }
+  }
+
+  // In as many passes as the staging takes. Results are computed a few groups ahead of their place in shared memory,
+  // because the compiler cannot move the factors' loads past a store there.
+  template <Form kForm, class Out>
+  __device__ void storeForm(const Sums& sums, int2 origin) const {
+    constexpr int kItemBytes = sizeof(Out);
+    constexpr int kResultGroups = (kForm == Form::Swiglu ? kColumns / 2 : kColumns) / 8;
+    constexpr int kPassGroups = std::min(kRowBytes / kItemBytes / 8, kResultGroups);
+    constexpr int kUnitGroups = 4 / kItemBytes;  // They fill 32 bytes of a row.
+    constexpr int kAhead = 4;
+    const auto start = kItemBytes == 4 ? staging_.startAt(lane() / 4, lane() % 4 * 8)
+                                       : staging_.startAt(lane() % 16, lane() / 16 * 16);
+    float4 y[kResultGroups];
 #pragma unroll
-      for (int i = 0; i < 8; i += 2) {
-        uint32_t pairs[4];
-        ptx::loadMatrices(pairs, rowOf(i));
-        for (int j = 0; j < 2; ++j) {
-          const float2 upper = unpackPair<Out>(pairs[2 * j]), lower = unpackPair<Out>(pairs[2 * j + 1]);
-          y[i + j] = added(y[i + j], {upper.x, upper.y, lower.x, lower.y});
-        }
+    for (int group = -kAhead; group < kResultGroups; group += kUnitGroups) {
+      const int inPass = (group + kPassGroups) % kPassGroups;
+      const int2 corner{origin.x + max(group, 0) / kPassGroups * kPassGroups * 8, origin.y};
+      if (group == -kAhead || (group > 0 && inPass == 0)) {
+        staging_.waitUntilFree();
+        if (kForm == Form::Residual) fetchResidual<kItemBytes>(corner);
       }
-    }
 #pragma unroll
-    for (int i = 0; i < 8; i += 2) {
-      const uint32_t pairs[] = {packPair<Out>(y[i].x, y[i].y), packPair<Out>(y[i].z, y[i].w),
-                                packPair<Out>(y[i + 1].x, y[i + 1].y), packPair<Out>(y[i + 1].z, y[i + 1].w)};
-      ptx::storeMatrices(rowOf(i), pairs);
-    }
-  }
-
-  // The residual's rows are whole vectors, so a pair never crosses a row's end.
-  __device__ void addFloatResidual(Chunk& y, int2 corner) const {
-    const int row = corner.y + lane() / 4, last = epilogue_.rows - 1, column = corner.x + 2 * (lane() % 4);
-    const auto* upper = reinterpret_cast<const float2*>(epilogue_.residual.at(min(row, last), column));
-    const auto* lower = reinterpret_cast<const float2*>(epilogue_.residual.at(min(row + 8, last), column));
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (column + 8 * i < epilogue_.columns)
-        y[i] = added(y[i], {upper[4 * i].x, upper[4 * i].y, lower[4 * i].x, lower[4 * i].y});
-    }
-  }
-
-  __device__ void storeFloats(Chunk& y, int2 corner) {
-    if (epilogue_.residual.data) addFloatResidual(y, corner);
-#pragma unroll
-    for (int first = 0; first < 8; first += 4) {
-      uint8_t* box = freeBox();
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        uint8_t* upper = box + swizzled(lane() / 4, 2 * i + lane() % 4 / 2) + 8 * (lane() % 2);
-        *reinterpret_cast<float2*>(upper) = {y[first + i].x, y[first + i].y};
-        *reinterpret_cast<float2*>(upper + 8 * 128) = {y[first + i].z, y[first + i].w};
+      for (int i = group + kAhead; i < min(group + kAhead + kUnitGroups, kResultGroups); ++i)
+        y[i] = resultsOf<kForm>(sums, i);
+      if (group < 0) continue;
+      if (kForm == Form::Residual && inPass == 0) ptx::waitForCopies<0>(), __syncwarp();
+      uint8_t* const place = staging_.at(start, inPass * 8 * kItemBytes);
+      if constexpr (kItemBytes == 4) {
+        placeFloats<kForm == Form::Residual>(y[group], place);
+      } else {
+        placeHalves<kForm == Form::Residual, Out>(y[group], y[group + 1], place);
       }
-      send(box, {corner.x + 8 * first, corner.y});
+      if (inPass + kUnitGroups == kPassGroups) staging_.template send<8 * kPassGroups, kItemBytes>(corner);
     }
   }
 
-  __device__ uint8_t* freeBox() {
-    if (lane() == 0) ptx::waitForStoresToRead<Boxes - 1>();
-    __syncwarp();
-    return boxes_ + stores_++ % Boxes * kBoxBytes;
+  // Fills the staging with the residual from `corner` on. Its rows are whole vectors.
+  template <int ItemBytes>
+  __device__ void fetchResidual(int2 corner) const {
+    const int firstByte = lane() % 2 * 16;
+    const int left = (epilogue_.columns - corner.x) * ItemBytes - firstByte;
+    const int row = min(corner.y + lane() / 2, epilogue_.rows - 1);
+    const auto* from = reinterpret_cast<const uint8_t*>(epilogue_.residual.at(row, corner.x)) + firstByte;
+    const auto start = staging_.startAt(lane() / 2, firstByte);
+#pragma unroll
+    for (int bytes = 0; bytes < kRowBytes; bytes += 32)
+      ptx::copyAsyncIf(staging_.at(start, bytes), from + bytes, bytes < left);
+    ptx::commitCopies();
   }
 
-  __device__ void send(const uint8_t* box, int2 corner) const {
-    ptx::fenceForAsyncReads();
-    __syncwarp();
-    if (lane() == 0) rows_.store(out_, corner, box);
+  // If `Adds`, `upper` holds the residual, as does the same place eight rows below.
+  template <bool Adds>
+  static __device__ void placeFloats(float4 y, uint8_t* upper) {
+    auto& ofUpper = *reinterpret_cast<float2*>(upper);
+    auto& ofLower = *reinterpret_cast<float2*>(upper + 8 * kBoxBytes);
+    if (Adds) y = added(y, {ofUpper.x, ofUpper.y, ofLower.x, ofLower.y});
+    ofUpper = {y.x, y.y};
+    ofLower = {y.z, y.w};
+  }
+
+  // `row` is the one that the lane names to `stmatrix`. If `Adds`, the residual lies there.
+  template <bool Adds, class Out>
+  static __device__ void placeHalves(float4 left, float4 right, uint8_t* row) {
+    if constexpr (Adds) {
+      constexpr DType kDtype = std::is_same_v<Out, bfloat16> ? DType::Bfloat16 : DType::Float16;
+      uint32_t pairs[4];
+      ptx::loadMatrices(pairs, row);
+      left = added(left, unpackFour(kDtype, {pairs[0], pairs[1]}));
+      right = added(right, unpackFour(kDtype, {pairs[2], pairs[3]}));
+    }
+    const uint32_t pairs[] = {packPair<Out>(left.x, left.y), packPair<Out>(left.z, left.w),
+                              packPair<Out>(right.x, right.y), packPair<Out>(right.z, right.w)};
+    ptx::storeMatrices(row, pairs);
   }
 
   const Epilogue& epilogue_;
-  const Rows& rows_;
-  const CUtensorMap& out_;
-  const float2* factors_;
-  uint8_t* boxes_;
-  uint32_t stores_ = 0;
+  const float2* const factors_;
+  const Staging<Config, kBoxBytes> staging_;
+  float2 rowScales_{};
 };
 
-}  // namespace warpfuse
+}  // namespace warpfuse::tiles
