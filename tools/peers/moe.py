@@ -18,6 +18,8 @@ def from_vllm(sets: int, tokens: int) -> Timers:
     layer = "vllm.model_executor.layers.fused_moe"
     fused_experts = importlib.import_module(f"{layer}.fused_moe").fused_experts
     quant_config = importlib.import_module(f"{layer}.config").fp8_w8a8_moe_quant_config
+    settings = importlib.import_module("vllm.config")
+    vllm_config = settings.VllmConfig()
     shapes = ((2 * INNER, WIDTH), (WIDTH, INNER))
     gate_up, down = (randn(EXPERTS, n, k).to(torch.float8_e4m3fn) for n, k in shapes)
     scales = [torch.full((EXPERTS, n // BLOCK, k // BLOCK), k**-0.5, device="cuda") for n, k in shapes]
@@ -28,7 +30,8 @@ def from_vllm(sets: int, tokens: int) -> Timers:
         return randn(tokens, WIDTH), logits.softmax(1), ids.int()
 
     def experts(x: Tensor, weights: Tensor, ids: Tensor) -> Tensor:
-        return fused_experts(x, gate_up, down, weights, ids, quant_config=config)
+        with settings.set_current_vllm_config(vllm_config):
+            return fused_experts(x, gate_up, down, weights, ids, quant_config=config)
 
     return {"vLLM": over([routed() for _ in range(sets)], experts)}
 

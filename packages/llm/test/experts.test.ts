@@ -7,11 +7,12 @@ import { cpu, describeDevices, expectFailure, expectMatch, temporaryFolder } fro
 import { quantizeCheckpointInt4 } from "@warpfuse/w4a16-gemm";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
-import { chatWithExperts, withExpertsApart } from "./experts.ts";
-import { CHATS, seededCase, writeFolder } from "./folders.ts";
+import { chatWithExperts, copiedIntoExperts, withExpertsApart } from "./experts.ts";
+import { CHATS, packedCase, seededCase, writeFolder } from "./folders.ts";
 import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const CONVERTERS = { fp8: quantizeCheckpointFp8, int4: quantizeCheckpointInt4 };
+const IDS = CHATS[0].ids.slice(0, 14);
 const MLP = "model.language_model.layers.0.mlp";
 
 async function converted(seeded, format, options = {}) {
@@ -75,6 +76,17 @@ describeDevices("mixtures of experts", (device) => {
     },
   );
 
+  test.each(["gptq", "gptq-v2-rows", "awq", "pack-quantized", "modelopt-nvfp4", "mxfp4", "mxfp8"])(
+    "experts that are copies of an MLP in %s give that MLP's logits",
+    async (name) => {
+      const packed = await packedCase(name);
+      const { dense, mixture } = copiedIntoExperts(packed);
+      using want = await logitsOf(await writeFolder(dense), { ids: IDS });
+      using logits = await logitsOf(await writeFolder(mixture), { ids: IDS });
+      expect(await relativeError(logits, want)).toBeLessThan(0.015);
+    },
+  );
+
   test.each([0, 3])("with %i drafts, experts that add up to qwen-chat's MLPs give its reply", async (drafts) => {
     using model = await loadModel(await chatWithExperts(), { device, drafts, maxContext: 256 });
     const { ids, greedy, steps } = CHATS[1];
@@ -123,6 +135,8 @@ test("experts that would not run as they are stored are refused by name", async 
   await expectRefused(folder, "ERR_FORMAT", /experts\.0\.gate_proj\.weight" is to run in INT8/, { quantize: "int8" });
   const mixed = await converted(seeded, "fp8", { exclude: /experts\.3\.up_proj/ });
   await expectRefused(mixed, "ERR_FORMAT", /experts\.3\.up_proj\.weight" is stored unlike/);
+  const { mixture } = copiedIntoExperts(await packedCase("gptq-act-order"));
+  await expectRefused(await writeFolder(mixture), "ERR_FORMAT", /experts\.0\.gate_proj.*with permuted inputs/);
   const name = `${MLP}.experts.gate_up_proj`;
   const transposed = { ...seeded.weights, [name]: seeded.weights[name].permute(0, 2, 1) };
   await expectRefused(await writeFolder({ ...seeded, weights: transposed }), "ERR_SHAPE", name);

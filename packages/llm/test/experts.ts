@@ -78,3 +78,22 @@ export async function chatWithExperts(): Promise<string> {
   };
   return writeFolder(withExpertsApart({ config, weights }, "mtp."));
 }
+
+/** A Llama of one layer as a Qwen3, and as a Qwen3-MoE whose experts are each a copy of its MLP, in whatever format. */
+export function copiedIntoExperts({ config, weights }: Model): Record<"dense" | "mixture", Model> {
+  const at = "model.layers.0.";
+  const ones = cpu.empty([config.head_dim as number], "bfloat16").fill(1);
+  const dense = { ...weights, [`${at}self_attn.q_norm.weight`]: ones, [`${at}self_attn.k_norm.weight`]: ones };
+  const copies = Object.entries(dense).flatMap(([name, it]) =>
+    Array.from({ length: EXPERTS }, (_, expert) => [name.replace(".mlp.", `.mlp.experts.${expert}.`), it]),
+  );
+  const router = cpu.randn([EXPERTS, config.hidden_size as number], "bfloat16", { seed: 0, std: 0.1 });
+  const sizes = { num_experts: EXPERTS, num_experts_per_tok: 2, moe_intermediate_size: config.intermediate_size };
+  return {
+    dense: { config: { ...config, model_type: "qwen3" }, weights: dense },
+    mixture: {
+      config: { ...config, ...sizes, model_type: "qwen3_moe", norm_topk_prob: true },
+      weights: { ...Object.fromEntries(copies), [`${at}mlp.gate.weight`]: router },
+    },
+  };
+}

@@ -30,15 +30,20 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
   constexpr int kPieces = 4 * kParts;  // Of 16 bytes, in one pair's activations for a chunk.
   constexpr int kPassRows = kTileThreads / kPieces;
   constexpr int kPasses = kTileHeight / kPassRows;
-  __shared__ const char* inputRows[kTileHeight];  // Registers have no room for them.
+  // Registers have no room for the addresses that follow from these, so each turn reads them again.
+  __shared__ const char* inputRows[kTileHeight];
+  __shared__ int strips[kTileThreads / 32];
   extern __shared__ uint4 memory[];
   auto* stages = reinterpret_cast<Stage<Format>*>(memory);
   ptx::enterGrid();
   const Tile tile = p.tiles[blockIdx.x / p.blocksPerTile];
   if (tile.count == 0) return;
   const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int strip = blockIdx.x % p.blocksPerTile * (kTileThreads / 32) + warp;
+  if (lane == 0) strips[warp] = strip;
 
-  Product product(p, tile.expert, blockIdx.x % p.blocksPerTile * (kTileThreads / 32) + threadIdx.x / 32);
+  Product product(p, tile.expert, strip);
   const int piece = threadIdx.x % kPieces;
   const int firstPlace = threadIdx.x / kPieces;
   if (threadIdx.x < kTileHeight) inputRows[threadIdx.x] = p.inputRow(tile, threadIdx.x);
@@ -73,7 +78,7 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
 #pragma unroll 1
   for (int chunk = 0; chunk < chunks; ++chunk) {
     typename Product::Factors factors;
-    product.loadFactors(factors, chunk);
+    Product(p, tile.expert, Format::kHasFactorForEachRow ? strips[warp] : strip).loadFactors(factors, chunk);
     ptx::waitForCopies<kStages - 2>();
     __syncthreads();  // This chunk has landed, and every warp has left the stage of the one before it.
     startChunk(chunk + kStages - 1);

@@ -8,7 +8,7 @@ namespace {
 template <class Format>
 void addProducts(const std::string& format) {
   constexpr int kRingBytes = kRingStages<Format> * sizeof(Stage<Format>);
-  static_assert(kRingBytes + kTileHeight * sizeof(char*) <= 99 * 1024);
+  static_assert(kRingBytes <= 98 * 1024, "one of the 99 KiB is for the static arrays");
   addKernel("product." + format + ".8", fewTokens<Format, 1>, {32 * kMostFewWarps});
   addKernel("product." + format + ".16", fewTokens<Format, 2>, {32 * kMostFewWarps});
   addKernel("product." + format + ".64", manyTokens<Format>, {kTileThreads, kRingBytes});
