@@ -43,8 +43,9 @@ __global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 ? 4 : 3)
     fewTokens(const __grid_constant__ ProductParams<Format> p) {
   using Chunk = LoadedChunk<Format, Groups>;
   __shared__ float4 partials[kMostFewWarps][2 * Groups][32];
+  __shared__ int members[8 * Groups];
   ptx::enterGrid();
-  const Tile tile = p.tiles[blockIdx.x / p.blocksPerTile];
+  const Tile tile = p.tiling.find(blockIdx.x / p.blocksPerTile, members);
   if (tile.count == 0) return;
   const int warps = blockDim.x / 32;
   const int warp = threadIdx.x / 32;
@@ -53,7 +54,7 @@ __global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 ? 4 : 3)
   typename Chunk::Product product(p, tile.expert, blockIdx.x % p.blocksPerTile);
   const char* inputRows[Groups];
 #pragma unroll
-  for (int group = 0; group < Groups; ++group) inputRows[group] = p.inputRow(tile, 8 * group + lane / 4);
+  for (int group = 0; group < Groups; ++group) inputRows[group] = p.inputRow(tile, members, 8 * group + lane / 4);
 
 #pragma unroll 1
   for (int first = warp * kChunksInFlight; first * kChunkBytes < p.rowBytes; first += warps * kChunksInFlight) {
@@ -86,7 +87,7 @@ __global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 ? 4 : 3)
       sums[3] += partial.w;
     }
   }
-  product.store(tile);
+  product.store(tile, members);
 }
 
 }  // namespace warpfuse::moe

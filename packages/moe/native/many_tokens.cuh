@@ -35,8 +35,9 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
   __shared__ int strips[kTileThreads / 32];
   extern __shared__ uint4 memory[];
   auto* stages = reinterpret_cast<Stage<Format>*>(memory);
+  __shared__ int members[kTileHeight];
   ptx::enterGrid();
-  const Tile tile = p.tiles[blockIdx.x / p.blocksPerTile];
+  const Tile tile = p.tiling.find(blockIdx.x / p.blocksPerTile, members);
   if (tile.count == 0) return;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
@@ -46,7 +47,7 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
   Product product(p, tile.expert, strip);
   const int piece = threadIdx.x % kPieces;
   const int firstPlace = threadIdx.x / kPieces;
-  if (threadIdx.x < kTileHeight) inputRows[threadIdx.x] = p.inputRow(tile, threadIdx.x);
+  if (threadIdx.x < kTileHeight) inputRows[threadIdx.x] = p.inputRow(tile, members, threadIdx.x);
   __syncthreads();
 
   // What lies past the rows' end is not read, and becomes zeros.
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
     product.accumulate(codes, factors,
                        [&](int group, int part) { return stage.activations[part][8 * group + lane / 4][lane % 4]; });
   }
-  product.store(tile);
+  product.store(tile, members);
 }
 
 }  // namespace warpfuse::moe

@@ -90,9 +90,8 @@ struct GroupParams {
   IndexView<2> ids;
   int32_t* sortedPairs;
   Tile* tiles;
-  int32_t pairs, topK, experts, idLimit, tileHeight, tileCount;
-  FaultFlag fault;
-  WARPFUSE_FIELDS(ids, sortedPairs, tiles, pairs, topK, experts, idLimit, tileHeight, tileCount, fault)
+  int32_t pairs, topK, experts, tileHeight, tileCount;
+  WARPFUSE_FIELDS(ids, sortedPairs, tiles, pairs, topK, experts, tileHeight, tileCount)
 };
 
 // The sum of the values of the threads before this one, and that of all.
@@ -117,7 +116,6 @@ __global__ void __launch_bounds__(kMostExperts) group(const __grid_constant__ Gr
 
   for (int pair = threadIdx.x; pair < p.pairs; pair += blockDim.x) {
     const int64_t id = p.ids(pair / p.topK, pair % p.topK);
-    p.fault.raiseIf(id >= p.idLimit);
     if (id >= 0 && id < p.experts) atomicAdd(&counts[id], 1);
   }
   __syncthreads();
@@ -144,7 +142,8 @@ struct SumParams {
   View<const bfloat16, 2> results, shared;  // By pair, and by token.
   View<bfloat16, 2> out;
   int32_t topK, experts, width;
-  WARPFUSE_FIELDS(ids, weights, results, shared, out, topK, experts, width)
+  FaultFlag fault;
+  WARPFUSE_FIELDS(ids, weights, results, shared, out, topK, experts, width, fault)
 };
 
 // A thread adds up eight columns of a token, in the order of its choices.
@@ -156,6 +155,7 @@ __global__ void __launch_bounds__(kSumThreads) weightedSum(const __grid_constant
   if (column >= p.width) return;
 
   float2 sums[4] = {};
+  bool isFaulty = false;
   for (int first = 0; first < p.topK; first += kInFlight) {
     int64_t ids[kInFlight];
     float weights[kInFlight];
@@ -168,6 +168,7 @@ __global__ void __launch_bounds__(kSumThreads) weightedSum(const __grid_constant
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const bool isShared = ids[i] == p.experts && p.shared.data;
+      isFaulty |= ids[i] >= p.experts && !isShared;
       const bool counts = first + i < p.topK && (isShared || (ids[i] >= 0 && ids[i] < p.experts));
       const bfloat16* row = isShared ? p.shared.at(token) : p.results.at(token * p.topK + first + i);
       if (counts) rows[i] = *reinterpret_cast<const Words*>(row + column);
@@ -182,6 +183,7 @@ __global__ void __launch_bounds__(kSumThreads) weightedSum(const __grid_constant
       }
     }
   }
+  p.fault.raiseIf(isFaulty);
   Words packed;
 #pragma unroll
   for (int word = 0; word < 4; ++word) packed[word] = packPair<bfloat16>(sums[word].x, sums[word].y);

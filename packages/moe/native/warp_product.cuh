@@ -18,8 +18,7 @@ constexpr int kChunkBytes = 64;
 
 template <class Format>
 struct ProductParams {
-  const Tile* tiles;
-  const int32_t* sortedPairs;
+  Tiling tiling;
   View<const bfloat16, 2> in;  // A row for each token, or for each pair.
   Format weight;
   View<const float, 2> rowScales;  // By expert and weight row. They multiply the sums, and may be null.
@@ -29,12 +28,11 @@ struct ProductParams {
   int32_t rowBytes;                // Of `weight`; a multiple of 16.
   uint32_t blocksPerTile;
   bool isSwiglu;
-  WARPFUSE_FIELDS(tiles, sortedPairs, in, weight, rowScales, out, pairsPerRow, columns, rowBytes, blocksPerTile,
-                  isSwiglu)
+  WARPFUSE_FIELDS(tiling, in, weight, rowScales, out, pairsPerRow, columns, rowBytes, blocksPerTile, isSwiglu)
 
   // Places past the tile's end repeat its last pair; their results are not stored.
-  __device__ const char* inputRow(const Tile& tile, int place) const {
-    return reinterpret_cast<const char*>(in.at(sortedPairs[tile.first + min(place, tile.count - 1)] / pairsPerRow));
+  __device__ const char* inputRow(const Tile& tile, const int* members, int place) const {
+    return reinterpret_cast<const char*>(in.at(members[min(place, tile.count - 1)] / pairsPerRow));
   }
 };
 
@@ -96,7 +94,7 @@ class WarpProduct {
     }
   }
 
-  __device__ void store(const Tile& tile) const {
+  __device__ void store(const Tile& tile, const int* members) const {
     float rowScales[2][Rows];
 #pragma unroll
     for (int i = 0; i < 2 * Rows; ++i)
@@ -106,7 +104,7 @@ class WarpProduct {
     for (int i = 0; i < 2 * Groups; ++i) {
       const int place = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
       if (place >= tile.count) continue;
-      bfloat16* out = p_.out.at(p_.sortedPairs[tile.first + place]);
+      bfloat16* out = p_.out.at(members[place]);
       auto sumOf = [&](int half, int row) {
         return __fmul_rn(sums[half][row / 2][i / 2][row % 2 * 2 + i % 2], rowScales[half][row]);
       };

@@ -1,5 +1,5 @@
-// Four launches, whose sizes depend on no routing: sort the pairs by expert, gate/up with SwiGLU, down, and the weighted
-// sum. A pair is one choice of one token, and a tile is up to `height` pairs that chose one expert.
+// The launches' sizes depend on no routing: sort the pairs by expert, gate/up with SwiGLU, down, and the weighted sum.
+// A pair is one choice of one token, and a tile is up to `height` pairs that chose one expert.
 import {
   ceilDiv,
   type Launch,
@@ -43,8 +43,31 @@ export function mostTiles(pairs: number, experts: number, height: number): numbe
 
 interface Tiling {
   readonly height: Height;
-  readonly tiles: Operand;
-  readonly sortedPairs: Operand;
+  readonly count: number;
+  /** Fills a `Tiling` of tile.cuh. */
+  readonly params: Params;
+  readonly launches: readonly Launch[];
+}
+
+/** A warp can look at this many pairs at once, so the products' blocks find their own tiles. */
+const MOST_UNSORTED_PAIRS = 64;
+
+function planTiling(ids: Operand, experts: number, height: Height, planner: Planner): Tiling {
+  const [tokens, topK] = ids.shape;
+  const pairs = tokens * topK;
+  const routing = { ids, pairs, topK, experts };
+  if (pairs <= MOST_UNSORTED_PAIRS)
+    return { height, count: pairs, params: { ...routing, tiles: null, sortedPairs: null }, launches: [] };
+  const count = mostTiles(pairs, experts, height);
+  const tiles = planner.scratch("tiles", [count, 4], "int32");
+  const params = { ...routing, tiles, sortedPairs: planner.scratch("sorted pairs", [pairs], "int32") };
+  const group: Launch = {
+    kernel: "group",
+    grid: [1],
+    threads: roundUp(Math.max(experts, Math.min(pairs, MOST_EXPERTS)), 32),
+    params: { ...params, tileHeight: height, tileCount: count },
+  };
+  return { height, count, params, launches: [group] };
 }
 
 /** What fills a format of formats.cuh, and the scales that are left to the epilogue. */
@@ -72,18 +95,17 @@ function productLaunch(
   tiling: Tiling,
   planner: Planner,
 ): Launch {
-  const { height, tiles, sortedPairs } = tiling;
+  const { height } = tiling;
   const format = formatOf(weight);
   const rowBytes = (depthOf(weight) * BITS[format]) / 8;
   const isFew = height < GROUPED_HEIGHT;
   const blocksPerTile = ceilDiv(weight.codes.shape[1], isFew ? FEW_BLOCK_ROWS : GROUPED_BLOCK_ROWS);
   return {
     kernel: `product.${format}.${height}`,
-    grid: [tiles.shape[0] * blocksPerTile],
+    grid: [tiling.count * blocksPerTile],
     threads: isFew ? 32 * Math.min(ceilDiv(rowBytes, TURN_BYTES), MOST_FEW_WARPS) : undefined,
     params: {
-      tiles,
-      sortedPairs,
+      tiling: tiling.params,
       in: input,
       ...weightParams(weight, planner),
       out,
@@ -110,14 +132,10 @@ export function planExperts(
   const pairs = tokens * topK;
   const { height = heightFor(tokens, pairs / experts) } = call.config;
 
-  const tileCount = mostTiles(pairs, experts, height);
-  const tiles = planner.scratch("tiles", [tileCount, 4], "int32");
-  const sortedPairs = planner.scratch("sorted pairs", [pairs], "int32");
+  const tiling = planTiling(ids, experts, height, planner);
   const hidden = planner.scratch("hidden", [pairs, rows / 2], "bfloat16");
   const results = planner.scratch("results", [pairs, width], "bfloat16");
-  const tiling = { height, tiles, sortedPairs };
-  const idLimit = idLimitOf(inputs);
-  const fault = planner.faultFlag(`ids must be below ${idLimit}`);
+  const fault = planner.faultFlag(`ids must be below ${idLimitOf(inputs)}`);
   const shared = inputs.shared ? planner.alignedRows(inputs.shared) : null;
   const out = planner.alignedRows(call.results.out);
   const isFew = height < GROUPED_HEIGHT;
@@ -128,18 +146,13 @@ export function planExperts(
       : "each expert has enough tokens for a tiled GEMM",
     config: { height },
     launches: [
-      {
-        kernel: "group",
-        grid: [1],
-        threads: roundUp(Math.max(experts, Math.min(pairs, MOST_EXPERTS)), 32),
-        params: { ids, sortedPairs, tiles, pairs, topK, experts, idLimit, tileHeight: height, tileCount, fault },
-      },
+      ...tiling.launches,
       productLaunch(planner.alignedRows(x), gateUp, hidden, tiling, planner),
       productLaunch(hidden, down, results, tiling, planner),
       {
         kernel: "weighted-sum",
         grid: [tokens, ceilDiv(width, SUM_BLOCK_COLUMNS)],
-        params: { ids, weights, results, shared, out, topK, experts, width },
+        params: { ids, weights, results, shared, out, topK, experts, width, fault },
       },
     ],
   };

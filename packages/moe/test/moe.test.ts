@@ -60,13 +60,13 @@ describeDevices("moeExperts", (device) => {
   }
 
   for (const [form, sizes] of Object.entries(FORMS)) {
-    test.each([1, 21])(`multiplies %i tokens by ${form} experts`, async (tokens) => {
+    test.each([1, 21, 35])(`multiplies %i tokens by ${form} experts`, async (tokens) => {
       await expectRight(operands(form, { ...sizes, tokens, topK: 2, experts: 3 }), { placement: "padded" });
     });
   }
 
-  test("takes all tokens on one expert, and reads no other", async () => {
-    const inputs = operands("bf16", { tokens: 131, topK: 1, experts: 5, width: 40, inner: 24 });
+  test.each([64, 131])("takes all of %i tokens on one expert, and reads no other", async (tokens) => {
+    const inputs = operands("bf16", { tokens, topK: 1, experts: 5, width: 40, inner: 24 });
     inputs.ids.fill(3);
     for (const expert of [0, 1, 2, 4]) for (const it of [inputs.gateUp, inputs.down]) it.select(0, expert).fill(NaN);
     await expectRight(inputs);
@@ -159,7 +159,7 @@ test.each([
   for (const target of [H100, RTX_4090]) {
     const { config, copies, launches } = moeExperts.planFor(target, inputs);
     expect({ config, copies }).toEqual({ config: { height }, copies: [] });
-    for (const { grid } of launches.slice(1, 3)) expect(grid[0]).toBeGreaterThan(target.smCount);
+    for (const { grid } of launches.slice(-3, -1)) expect(grid[0]).toBeGreaterThan(target.smCount);
   }
 });
 
