@@ -37,9 +37,9 @@ struct LoadedChunk {
   }
 };
 
-// Several blocks share an SM, so that all those of one token run at once.
+// Several blocks share an SM, so that all those of one token run at once. Blackwell needs more registers.
 template <class Format, int Groups>
-__global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 ? 4 : 3)
+__global__ void __launch_bounds__(32 * kMostFewWarps, Groups == 1 && !kIsBlackwellBuild ? 4 : 3)
     fewTokens(const __grid_constant__ ProductParams<Format> p) {
   using Chunk = LoadedChunk<Format, Groups>;
   __shared__ float4 partials[kMostFewWarps][2 * Groups][32];

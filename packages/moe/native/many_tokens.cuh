@@ -1,5 +1,5 @@
-// The grouped GEMM: tiles of 64 pairs by 256 weight rows, 64 for each warp. Chunks go through a ring in shared memory,
-// and the pairs' rows are gathered by the copies that fill it.
+// The grouped GEMM: tiles of 64 pairs by 256 weight rows, which the warps share out. Chunks go through a ring in shared
+// memory, and the pairs' rows are gathered by the copies that fill it.
 #pragma once
 #include <warpfuse/ptx/grid.cuh>
 
@@ -9,60 +9,60 @@ namespace warpfuse::moe {
 
 // As in planExperts.ts.
 constexpr int kTileHeight = 64;
-constexpr int kTileThreads = 128;
+constexpr int kTileWeightRows = 256;
 
-// A warp's loads from either member are 512 consecutive bytes, so they meet no bank conflict.
 template <class Format>
-struct Stage {
-  Words codes[2][4][kTileThreads];                        // Each thread copies the codes that it will multiply.
-  Words activations[Format::kParts][kTileHeight + 1][4];  // The spare row puts the parts of one copy in other banks.
+struct Grouped {
+  // A lane's weight rows in each half. Widening takes registers, which leaves room for half as many sums.
+  static constexpr int kRows = Format::kParts == 1 ? 4 : 2;
+  static constexpr int kWarps = kTileWeightRows / (16 * kRows);
+  static constexpr int kThreads = 32 * kWarps;
+  static constexpr int kStages = Format::kParts <= 2 ? 4 : 3;  // Within 99 KiB.
+
+  // A warp's loads from either member are 512 consecutive bytes, so they meet no bank conflict.
+  struct Stage {
+    Words codes[2][kRows][kThreads];                        // Each thread copies the codes that it will multiply.
+    Words activations[Format::kParts][kTileHeight + 1][4];  // The spare row puts the parts of one copy in other banks.
+  };
 };
 
-// As many as fit 99 KiB, up to four.
 template <class Format>
-constexpr int kRingStages = Format::kParts <= 2 ? 4 : 3;
-
-template <class Format>
-__global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_constant__ ProductParams<Format> p) {
-  using Product = WarpProduct<Format, 4, kTileHeight / 8>;
-  constexpr int kStages = kRingStages<Format>;
+__global__ void __launch_bounds__(Grouped<Format>::kThreads, 1)
+    manyTokens(const __grid_constant__ ProductParams<Format> p) {
+  using Config = Grouped<Format>;
+  using Product = WarpProduct<Format, Config::kRows, kTileHeight / 8>;
+  constexpr int kRows = Config::kRows;
+  constexpr int kStages = Config::kStages;
   constexpr int kParts = Format::kParts;
   constexpr int kPieces = 4 * kParts;  // Of 16 bytes, in one pair's activations for a chunk.
-  constexpr int kPassRows = kTileThreads / kPieces;
-  constexpr int kPasses = kTileHeight / kPassRows;
-  // Registers have no room for the addresses that follow from these, so each turn reads them again.
-  __shared__ const char* inputRows[kTileHeight];
-  __shared__ int strips[kTileThreads / 32];
-  extern __shared__ uint4 memory[];
-  auto* stages = reinterpret_cast<Stage<Format>*>(memory);
+  constexpr int kPassRows = Config::kThreads / kPieces;
   __shared__ int members[kTileHeight];
+  __shared__ const char* inputRows[kTileHeight];
+  extern __shared__ uint4 memory[];
+  auto* stages = reinterpret_cast<typename Config::Stage*>(memory);
   ptx::enterGrid();
   const Tile tile = p.tiling.find(blockIdx.x / p.blocksPerTile, members);
   if (tile.count == 0) return;
-  const int lane = threadIdx.x % 32;
-  const int warp = threadIdx.x / 32;
-  const int strip = blockIdx.x % p.blocksPerTile * (kTileThreads / 32) + warp;
-  if (lane == 0) strips[warp] = strip;
-
-  Product product(p, tile.expert, strip);
-  const int piece = threadIdx.x % kPieces;
-  const int firstPlace = threadIdx.x / kPieces;
   if (threadIdx.x < kTileHeight) inputRows[threadIdx.x] = p.inputRow(tile, members, threadIdx.x);
   __syncthreads();
 
+  const int lane = threadIdx.x % 32;
+  const int piece = threadIdx.x % kPieces;
+  Product product(p, tile.expert, blockIdx.x % p.blocksPerTile * Config::kWarps + threadIdx.x / 32);
+
   // What lies past the rows' end is not read, and becomes zeros.
   auto copyChunk = [&](int chunk) {
-    Stage<Format>& stage = stages[chunk % kStages];
+    auto& stage = stages[chunk % kStages];
     const int offset = Product::offsetIn(chunk);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const char* codes = product.weightRow(i / 4, i % 4) + offset;
-      ptx::copyOrClearAsync(&stage.codes[i / 4][i % 4][threadIdx.x], codes, offset < p.rowBytes);
+    for (int i = 0; i < 2 * kRows; ++i) {
+      const char* codes = product.weightRow(i / kRows, i % kRows) + offset;
+      ptx::copyOrClearAsync(&stage.codes[i / kRows][i % kRows][threadIdx.x], codes, offset < p.rowBytes);
     }
     const int inputOffset = 16 * (chunk * kPieces + piece);
 #pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int place = pass * kPassRows + firstPlace;
+    for (int top = 0; top < kTileHeight; top += kPassRows) {
+      const int place = top + threadIdx.x / kPieces;
       ptx::copyOrClearAsync(&stage.activations[piece % kParts][place][piece / kParts], inputRows[place] + inputOffset,
                             inputOffset < p.rowBytes * kParts);
     }
@@ -79,15 +79,15 @@ __global__ void __launch_bounds__(kTileThreads, 2) manyTokens(const __grid_const
 #pragma unroll 1
   for (int chunk = 0; chunk < chunks; ++chunk) {
     typename Product::Factors factors;
-    Product(p, tile.expert, Format::kHasFactorForEachRow ? strips[warp] : strip).loadFactors(factors, chunk);
+    product.loadFactors(factors, chunk);
     ptx::waitForCopies<kStages - 2>();
     __syncthreads();  // This chunk has landed, and every warp has left the stage of the one before it.
     startChunk(chunk + kStages - 1);
 
-    const Stage<Format>& stage = stages[chunk % kStages];
+    const auto& stage = stages[chunk % kStages];
     typename Product::Codes codes;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) codes[i / 4][i % 4] = stage.codes[i / 4][i % 4][threadIdx.x];
+    for (int i = 0; i < 2 * kRows; ++i) codes[i / kRows][i % kRows] = stage.codes[i / kRows][i % kRows][threadIdx.x];
     product.accumulate(codes, factors,
                        [&](int group, int part) { return stage.activations[part][8 * group + lane / 4][lane % 4]; });
   }

@@ -7,11 +7,12 @@ namespace {
 
 template <class Format>
 void addProducts(const std::string& format) {
-  constexpr int kRingBytes = kRingStages<Format> * sizeof(Stage<Format>);
+  using Config = Grouped<Format>;
+  constexpr int kRingBytes = Config::kStages * sizeof(typename Config::Stage);
   static_assert(kRingBytes <= 98 * 1024, "one of the 99 KiB is for the static arrays");
   addKernel("product." + format + ".8", fewTokens<Format, 1>, {32 * kMostFewWarps});
   addKernel("product." + format + ".16", fewTokens<Format, 2>, {32 * kMostFewWarps});
-  addKernel("product." + format + ".64", manyTokens<Format>, {kTileThreads, kRingBytes});
+  addKernel("product." + format + ".64", manyTokens<Format>, {Config::kThreads, kRingBytes});
 }
 
 WARPFUSE_KERNELS() {
