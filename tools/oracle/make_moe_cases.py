@@ -7,6 +7,7 @@ router is near such a tie. In the cases that end in fp8 and int4, the routed exp
 import copy
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -22,7 +23,8 @@ LEAST_MARGIN = 0.15  # Between the logits of the last expert chosen and the next
 
 SMALL = dict(vocab_size=VOCABULARY, hidden_size=128, num_hidden_layers=2, max_position_embeddings=4096)
 SMALL |= dict(num_attention_heads=2, num_key_value_heads=1, num_experts=5, num_experts_per_tok=2)
-QWEN3_5 = dict(SMALL, model_type="qwen3_5_moe_text", head_dim=128, layer_types=["linear_attention", "full_attention"])
+QWEN3_5: dict[str, Any] = dict(SMALL, model_type="qwen3_5_moe_text", head_dim=128)
+QWEN3_5 |= dict(layer_types=["linear_attention", "full_attention"])
 QWEN3_5 |= dict(linear_num_key_heads=2, linear_num_value_heads=4, linear_key_head_dim=64, linear_value_head_dim=64)
 QWEN3_5["rope_parameters"] = dict(rope_type="default", rope_theta=1e7, mrope_section=[6, 5, 5])
 QWEN3 = dict(SMALL, model_type="qwen3_moe", rope_theta=1e3, intermediate_size=64, moe_intermediate_size=48)

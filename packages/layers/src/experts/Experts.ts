@@ -3,12 +3,19 @@ import { type MoeExpertsInputs, moeExperts, moeRoute } from "@warpfuse/moe";
 import type { OutputFormat } from "@warpfuse/ops";
 import type { Activations } from "../formats/WeightFormat.ts";
 import type { LinearLayer } from "../LinearLayer.ts";
-import type { Routing } from "../weights/WeightTable.ts";
 
 type Half = Tensor<"bfloat16">;
 
 /** The weights among `moeExperts`' inputs. */
 export type StackedExperts = Omit<MoeExpertsInputs, "x" | "ids" | "weights" | "shared">;
+
+/** How tokens choose among `count` routed experts. */
+export interface Routing {
+  readonly count: number;
+  readonly topK: number;
+  readonly normalize: boolean;
+  readonly hasShared: boolean;
+}
 
 export interface ExpertsParts {
   /** Its outputs are a logit for each routed expert, then the shared expert's, and perhaps padding. */

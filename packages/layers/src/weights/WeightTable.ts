@@ -1,6 +1,6 @@
 import type { Tensor } from "@warpfuse/core";
 import { expectArguments } from "@warpfuse/core/kit";
-import type { Experts } from "../experts/Experts.ts";
+import type { Experts, Routing } from "../experts/Experts.ts";
 import type { Range } from "../formats/Range.ts";
 import type { LinearLayer } from "../LinearLayer.ts";
 
@@ -77,14 +77,6 @@ export class ProjectionRule {
 
 /** A SwiGLU MLP. */
 export type MlpRules = Readonly<Record<"gateUp" | "down", ProjectionRule>>;
-
-/** How tokens choose among `count` routed experts. */
-export interface Routing {
-  readonly count: number;
-  readonly topK: number;
-  readonly normalize: boolean;
-  readonly hasShared: boolean;
-}
 
 export interface ExpertsRuleParts {
   readonly router: ProjectionRule;
