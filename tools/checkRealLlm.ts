@@ -32,7 +32,7 @@ const MOST_TOKENS = 12;
 /** Rounding to 8 bits or to 4 stays below these, and a misread scale is far above. */
 const MOST_MILLINATS = { 8: 200, 4: 600 };
 
-type Figures = Omit<AccuracyRow, "run" | "against">;
+type Figures = Omit<AccuracyRow, "run" | "against" | "commit">;
 
 /** One position's squared error and size, its KL divergence, and whether the likeliest tokens agree. */
 function compareRow(got: Float32Array, want: Float32Array): number[] {
@@ -69,7 +69,7 @@ async function compare(got: Tensor, want: Tensor): Promise<Figures> {
     sums = compareRow(await ours.toArray(), await theirs.toArray()).map((it, n) => it + sums[n]);
   }
   const [error, size, nats, sameTop] = sums;
-  return { percent: 100 * Math.sqrt(error / size), millinats: (1000 * nats) / positions, sameTop };
+  return { percent: 100 * Math.sqrt(error / size), millinats: (1000 * nats) / positions, sameTop, tokens: positions };
 }
 
 const commit = currentCommit();
@@ -100,7 +100,7 @@ const rows: AccuracyRow[] = [];
 const failures: string[] = [];
 
 async function addRow(run: string, got: Tensor, against: string, want: Tensor, bits: 4 | 8 = 8): Promise<void> {
-  const row = { run, against, ...(await compare(got, want)) };
+  const row = { run, against, ...(await compare(got, want)), commit };
   console.log(JSON.stringify(row));
   rows.push(row);
   if (!(row.millinats < MOST_MILLINATS[bits])) failures.push(`${run}: the KL divergence is ${row.millinats} millinats`);
@@ -149,7 +149,7 @@ await addRow("transformers in BF16", tensors.bf16, ...exact);
 tensors.bf16.dispose();
 await addRow("BF16", floats, ...exact);
 for (const part of only ? [only] : PART_NAMES) await PARTS[part]();
-saveReport("accuracy", floats.device, { commit, weights: name, tokens: ids.length, rows });
+saveReport("accuracy", floats.device, { commit, weights: name, rows });
 
 const [theirs, ours] = rows;
 assert.deepEqual(reply.ids, await listOf(tensors.greedy), "the greedy replies differ");

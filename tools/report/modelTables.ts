@@ -53,12 +53,12 @@ function serving(): string {
 }
 
 function accuracy(): string {
-  const { commit, tokens, rows } = recorded.accuracy();
+  const { rows } = recorded.accuracy();
   const cells = rows.map((it) => [
     ...[it.run, it.against],
-    ...[`${it.percent.toFixed(1)}%`, (it.millinats / 1000).toFixed(4), `${it.sameTop} of ${tokens}`],
+    ...[`${it.percent.toFixed(1)}%`, (it.millinats / 1000).toFixed(4), `${it.sameTop} of ${it.tokens}`, it.commit],
   ]);
-  return `${table(["Run", "Against", "Error", "KL", "Same top token"], cells)}\n\nCommit ${commit}.`;
+  return table(["Run", "Against", "Error", "KL", "Same top token", "Commit"], cells);
 }
 
 /** From a program of its own, because it imports the built packages, and this file must load before they are built. */

@@ -48,7 +48,7 @@ interface ServerResults extends Recording {
     Record<"firstToken" | "betweenTokens", Spread>)[];
 }
 
-export interface AccuracyRow {
+export interface AccuracyRow extends Recording {
   readonly run: string;
   readonly against: string;
   /** The logits' relative error. */
@@ -57,10 +57,10 @@ export interface AccuracyRow {
   readonly millinats: number;
   /** How many positions have the same likeliest token. */
   readonly sameTop: number;
+  readonly tokens: number;
 }
 
-interface AccuracyResults extends Recording {
-  readonly tokens: number;
+interface AccuracyResults {
   readonly rows: readonly AccuracyRow[];
 }
 
