@@ -1,6 +1,4 @@
-// Attention on Hopper: persistent blocks of one producer warpgroup, and a consumer warpgroup for each 64 rows of a
-// tile.
-#include <warpfuse/attention/fp8_pipeline.cuh>
+// Attention on Hopper: persistent blocks of one producer and two consumer warpgroups, each with 64 rows of a tile.
 #include <warpfuse/attention/pipeline.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
@@ -10,12 +8,12 @@
 namespace warpfuse {
 namespace {
 
+constexpr int kThreads = 32 * kConsumerWarps + 128;
+
 template <class Shared>
 class Consumer {
   using T = typename Shared::Element;
-  using Pipeline = std::conditional_t<sizeof(T) == 1, Fp8AttentionPipeline<Shared>, AttentionPipeline<Shared>>;
   static constexpr int kTileKeys = Shared::kTileKeys;
-  static constexpr int kConsumerWarps = Shared::kConsumerWarps;
 
  public:
   __device__ Consumer(const HopperParams& p, Shared& stages, int warp)
@@ -30,7 +28,7 @@ class Consumer {
       Softmax<T> softmax;
       Outputs outputs = {};
       if (uniform(work.firstTile < work.endTile)) {
-        Rows rows{*this, work, maskOf(work)};
+        Rows rows{*this, work, Mask(p_.problem, work, 16 * warp_)};
         pipeline_.attend(rows, uniform(work.firstTile), uniform(work.endTile), scale, softmax, outputs);
       }
       const int warp = ptx::clusterRank() * kConsumerWarps + warp_, warps = p_.clusterSize * kConsumerWarps;
@@ -47,29 +45,20 @@ class Consumer {
   struct Rows {
     Consumer& consumer;
     const Work& work;
-    const Mask held;
+    const Mask visible;
 
-    __device__ void waitForQueries() { consumer.stages_.queryRing.waitUntilFull(work.queryPosition); }
-    __device__ void afterLastScores() { consumer.stages_.queryRing.release(0); }
+    __device__ void waitForQueries() { consumer.stages_.queryRing.waitUntilFull(consumer.queries_); }
+    __device__ void afterLastScores() { consumer.stages_.queryRing.release(consumer.queries_++); }
     __device__ void duringLastValues() {}
 
     __device__ void mask(float (&scores)[kTileKeys / 2], int firstKey) {
-      // Three warpgroups have no registers in which to hold it.
-      const Mask visible = Shared::kGroups == 3 ? consumer.maskOf(work) : held;
       if (uniform(visible.hidesAny(firstKey, kTileKeys))) visible.apply(scores, firstKey);
-    }
-
-    __device__ bool hidesFromGroup(int firstKey) const {
-      const int top = consumer.warp_ / 4 * 64;
-      return uniform(top >= work.liveRows || Mask(consumer.p_.problem, work, top).hidesAll<64>(firstKey, kTileKeys));
     }
 
     __device__ void beforeFirstValues(int firstKey) {
       if constexpr (sizeof(T) == 2) consumer.clearValueTail(work, work.keys.length - firstKey);
     }
   };
-
-  __device__ Mask maskOf(const Work& work) const { return Mask(p_.problem, work, 16 * warp_); }
 
   // TMA clips at the tensor's end, not the sequence's, and a weight of 0 times NaN is NaN. Each warpgroup clears the
   // whole tail, so neither waits for the other.
@@ -86,12 +75,13 @@ class Consumer {
 
   const HopperParams& p_;
   Shared& stages_;
-  Pipeline pipeline_;
+  AttentionPipeline<Shared> pipeline_;
   const int warp_;
+  uint32_t queries_ = 0;
 };
 
 template <class Shared>
-__global__ void __launch_bounds__(Shared::kThreads, 1) hopperAttention(const __grid_constant__ HopperParams p) {
+__global__ void __launch_bounds__(kThreads, 1) hopperAttention(const __grid_constant__ HopperParams p) {
   extern __shared__ __align__(1024) uint8_t memory[];
   auto& stages = *reinterpret_cast<Shared*>(memory);
   const int warp = warpIndex();
@@ -102,11 +92,11 @@ __global__ void __launch_bounds__(Shared::kThreads, 1) hopperAttention(const __g
   ptx::publishBarriers();
   ptx::enterGrid();
 
-  if (warp >= Shared::kConsumerWarps) {
-    ptx::shrinkRegistersTo<Shared::kGroups == 3 ? 32 : 40>();
-    if (threadIdx.x == 32 * Shared::kConsumerWarps) Producer<Shared>(p, stages).run();
+  if (warp >= kConsumerWarps) {
+    ptx::shrinkRegistersTo<40>();
+    if (threadIdx.x == 32 * kConsumerWarps) Producer<Shared>(p, stages).run();
   } else {
-    ptx::growRegistersTo<Shared::kGroups == 3 ? 160 : 232>();
+    ptx::growRegistersTo<232>();
     Consumer<Shared>(p, stages, warp).run();
   }
   // A block must outlive its partner's arrivals at its barriers.
@@ -117,7 +107,7 @@ __global__ void __launch_bounds__(Shared::kThreads, 1) hopperAttention(const __g
 template <class Shared>
 void addForm(const std::string& dtype) {
   addKernel("hopper." + dtype + "." + std::to_string(Shared::kHeadSize), hopperAttention<Shared>,
-            {Shared::kThreads, sizeof(Shared)});
+            {kThreads, sizeof(Shared)});
 }
 
 template <class T>

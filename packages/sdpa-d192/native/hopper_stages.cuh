@@ -8,6 +8,8 @@
 
 namespace warpfuse {
 
+constexpr int kConsumerWarps = 8;
+
 struct HopperParams {
   // [batch, rows, heads, columns]. `kTail` is the key's columns from 128 on, which may be a tensor of one head.
   // FP8 values come as transposed tiles.
@@ -26,18 +28,14 @@ struct Stages {
   static constexpr int kHeadSize = HeadSize, kValueSize = warpfuse::kValueSize;
   // Wide heads have no room for more keys, and FP8's transposed values fill one panel. As in plan.ts.
   static constexpr int kTileKeys = HeadSize == 128 && sizeof(T) == 2 ? 160 : 128;
-  // In 16 bits: one step short of filling the registers.
-  static constexpr int kHeldSteps = HeadSize == 128 ? 4 : 10;
-  // Consumer warpgroups. As in plan.ts.
-  static constexpr int kGroups = sizeof(T) == 1 ? 3 : 2;
-  static constexpr int kConsumerWarps = 4 * kGroups;
-  static constexpr int kThreads = 128 * (kGroups + 1);
-  static constexpr int kRows = 64 * kGroups;
+  // One step short of filling the registers. FP8's second accumulator leaves none.
+  static constexpr int kHeldSteps = sizeof(T) == 1 ? 0 : HeadSize == 128 ? 4 : 10;
+  static constexpr int kGroups = kConsumerWarps / 4;
   static constexpr int kPanelColumns = 128 / sizeof(T), kDepth = sizeof(T) == 1 ? 3 : 2;
   static constexpr int kKeyPanels = (kHeadSize + kPanelColumns - 1) / kPanelColumns, kValuePanels = sizeof(T);
 
   // Rows of 128 bytes. An operand is one to three of them, side by side.
-  using QueryPanel = uint8_t[kRows * 128];
+  using QueryPanel = uint8_t[kTileRows * 128];
   using Panel = uint8_t[kTileKeys * 128];
 
   QueryPanel queries[kKeyPanels];
@@ -56,7 +54,8 @@ struct Stages {
   }
 
   __device__ ptx::SharedMatrix queryOperand(int group, int step) const {
-    return ptx::SharedMatrix(queries[0] + group * 64 * 128) + (step / 4 * sizeof(QueryPanel) + step % 4 * 32);
+    return ptx::SharedMatrix(queries[0] + group * sizeof(QueryPanel) / 2) +
+           (step / 4 * sizeof(QueryPanel) + step % 4 * 32);
   }
 
   __device__ void holdQueries(uint32_t* four, int step) const {
@@ -107,10 +106,9 @@ class Producer {
   // Only a work that sees all keys is ever cut.
   __device__ Work workAt(uint32_t index) const {
     const LastWave::Piece piece = p_.lastWave.pieceAt(index);
-    Work work = p_.problem.workAt<kTileKeys, Shared::kRows>(piece.work, ptx::clusterRank(), p_.clusterSize);
+    Work work = p_.problem.workAt<kTileKeys>(piece.work, ptx::clusterRank(), p_.clusterSize);
     if (piece.count > 1) work.firstTile = piece.firstOf(work.endTile), work.endTile = piece.endOf(work.endTile);
     work.piece = piece;
-    work.queryPosition = queries_;
     return work;
   }
 

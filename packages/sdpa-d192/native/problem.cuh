@@ -22,7 +22,6 @@ struct Work {
   int firstValueTile;      // Of the sequence, among the transposed tiles of FP8 values.
   int diagonal;            // The key that row 0 is aligned with.
   int firstTile, endTile;  // Of keys.
-  uint32_t queryPosition;  // In the Hopper kernel's ring of queries.
   LastWave::Piece piece;
 };
 
@@ -47,19 +46,19 @@ struct Problem {
   }
 
   // The blocks of a cluster take neighbouring row tiles. They have no mask and no lengths, so they see the same keys.
-  template <int TileKeys, int TileRows = kTileRows>
+  template <int TileKeys>
   __device__ Work workAt(uint32_t index, int rank = 0, int clusterSize = 1) const {
     const auto [column, rowTile] = placeOf(order, index);
     Work work;
     work.head = column % heads, work.split = column / heads % splits, work.batch = column / (heads * splits);
     work.keyHead = work.head / headsPerKey;
 
-    const int stretch = queries.stretchOfTile<TileRows>(rowTile);
+    const int stretch = queries.stretchOfTile(rowTile);
     const Span own = queries.spanOf(work.batch, stretch);
-    const int top = (int(rowTile) * clusterSize + rank - queries.firstTileOf<TileRows>(own, stretch)) * TileRows;
+    const int top = (int(rowTile) * clusterSize + rank - queries.firstTileOf(own, stretch)) * kTileRows;
     work.firstRow = own.first + top;
-    work.rows = min((queries.bounds.data ? own.length : queries.rows) - top, TileRows);
-    work.liveRows = queries.isSequence(stretch) ? min(own.length - top, TileRows) : 0;
+    work.rows = min((queries.bounds.data ? own.length : queries.rows) - top, kTileRows);
+    work.liveRows = queries.isSequence(stretch) ? min(own.length - top, kTileRows) : 0;
     work.keys = keys.spanOf(work.batch, stretch);
     work.firstValueTile = keys.firstTileOf(work.keys, stretch);
     work.diagonal = top + (isBottomRight ? work.keys.length - own.length : 0);
@@ -84,11 +83,7 @@ struct Mask {
   __device__ bool hidesAny(int firstKey, int count) const {
     return firstKey < from + 15 || firstKey + count > min(to, length);
   }
-
-  template <int Rows = 16>
-  __device__ bool hidesAll(int firstKey, int count) const {
-    return firstKey + count <= from || firstKey >= to + Rows - 1;
-  }
+  __device__ bool hidesAll(int firstKey, int count) const { return firstKey + count <= from || firstKey >= to + 15; }
 
   // A hidden score is replaced, not added to, so NaN in a key that is out of sight does no harm.
   template <int Count>

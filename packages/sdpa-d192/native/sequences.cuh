@@ -12,7 +12,7 @@ struct Span {
 };
 
 // A packed tensor is cut into stretches: the rows before the first sequence, each sequence, and the rows after the
-// last. The tiles of stretch i are numbered from `first / TileRows + i`, which needs no scan; some numbers stay unused.
+// last. The tiles of stretch i are numbered from `first / 128 + i`, which needs no scan; some numbers stay unused.
 struct Sequences {
   IndexView<1> lengths, bounds;  // Either may be null.
   int32_t rows, count;           // `count` is that of the packed sequences.
@@ -24,12 +24,11 @@ struct Sequences {
     return stretch == 0 ? 0 : stretch > count + 1 ? rows : clamped(bounds(stretch - 1));
   }
 
-  template <int TileRows = kTileRows>
   __device__ int stretchOfTile(int tile) const {
     int low = 0, high = bounds.data ? count + 1 : 0;
     while (low < high) {
       const int middle = (low + high + 1) / 2;
-      if (startOf(middle) / TileRows + middle <= tile) {
+      if (startOf(middle) / kTileRows + middle <= tile) {
         low = middle;
       } else {
         high = middle - 1;
@@ -47,10 +46,7 @@ struct Sequences {
     return {first, max(startOf(stretch + 1) - first, 0)};
   }
 
-  template <int TileRows = kTileRows>
-  static __device__ int firstTileOf(const Span& span, int stretch) {
-    return span.first / TileRows + stretch;
-  }
+  static __device__ int firstTileOf(const Span& span, int stretch) { return span.first / kTileRows + stretch; }
 };
 
 }  // namespace warpfuse

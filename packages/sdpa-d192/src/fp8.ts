@@ -31,8 +31,8 @@ export function widened(codes: Operand, blockScales: Operand | undefined, planne
 }
 
 /** The tiles that `Sequences` numbers: a packed tensor has `count` sequences and two stretches outside them. */
-export function tileCount(rows: number, count: number | undefined, tileRows: number): number {
-  return count === undefined ? ceilDiv(rows, tileRows) : Math.floor(rows / tileRows) + count + 2;
+export function tileCount(rows: number, count: number | undefined): number {
+  return count === undefined ? ceilDiv(rows, TILE) : Math.floor(rows / TILE) + count + 2;
 }
 
 /** `v` as transposed tiles, which TMA addresses as it would `[B, 128 * tiles, Hkv, 128]`. */

@@ -1,8 +1,7 @@
 import { ceilDiv, type Params, type Planner } from "@warpfuse/core/kit";
 
 /** As in last_wave.cuh. */
-const ROWS_PER_WARP = 16;
-const FLOATS_PER_WARP = 17 * 4 * 32;
+const [WARPS, FLOATS_PER_WARP] = [8, 17 * 4 * 32];
 
 /** What starting and joining a piece cost, in tiles of keys. */
 const PIECE_TILES = 2.5;
@@ -21,10 +20,10 @@ export function chooseCut(works: number, workers: number, keyTiles: number): Cut
   return { wholeWorks: works - rest, pieces };
 }
 
-/** Fills a `LastWave`. A work has `workRows` rows over all blocks of a cluster. */
-export function lastWave({ wholeWorks, pieces }: Cut, works: number, workRows: number, planner: Planner): Params {
+/** Fills a `LastWave`. */
+export function lastWave({ wholeWorks, pieces }: Cut, works: number, cluster: number, planner: Planner): Params {
   if (pieces === 1) return { wholeWorks: works, pieces, sums: null, arrivals: null };
-  const slots = ((works - wholeWorks) * workRows) / ROWS_PER_WARP;
+  const slots = (works - wholeWorks) * cluster * WARPS;
   return {
     ...{ wholeWorks, pieces },
     sums: planner.scratch("pieces' sums", [slots * pieces, FLOATS_PER_WARP], "float32"),

@@ -23,8 +23,6 @@ const NO_BOUND = 2 ** 29;
 
 /** As in hopper_stages.cuh: 16-bit heads of 128 leave room for this many keys in a tile. */
 const WIDE_KEY_TILE = 160;
-/** As in hopper_stages.cuh: FP8 has a third consumer warpgroup. */
-const FP8_ROW_TILE = 192;
 
 interface Operands {
   readonly q: Operand;
@@ -44,8 +42,8 @@ function sequencesOf({ inputs }: SdpaCall): Record<"queries" | "keys", Params & 
   };
 }
 
-function tilesOf({ inputs: { cuSeqlensQ } }: SdpaCall, rows: number, tileRows = TILE): number {
-  return tileCount(rows, cuSeqlensQ && cuSeqlensQ.shape[0] - 1, tileRows);
+function tilesOf({ inputs: { cuSeqlensQ } }: SdpaCall, rows: number): number {
+  return tileCount(rows, cuSeqlensQ && cuSeqlensQ.shape[0] - 1);
 }
 
 /** The operands as the attention kernel reads them, with four axes each. */
@@ -130,13 +128,11 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const [[batch, rows, heads, size], { left, right }] = [q.shape, reachOf(options)];
 
   const isUneven = isMasked(options) || Boolean(inputs.seqlensQ ?? inputs.seqlensKv ?? inputs.cuSeqlensQ);
-  const tileRows = isHopper && itemBytes(q.dtype) === 1 ? FP8_ROW_TILE : TILE;
-  const rowTiles = tilesOf(call, rows, tileRows);
-  const sequences = Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1);
-  const likelyTiles = batch * heads * Math.max(ceilDiv(rows, tileRows), sequences);
-  const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + tileRows), target) } = config;
+  const [rowTiles, sequences] = [tilesOf(call, rows), Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1)];
+  const likelyTiles = batch * heads * Math.max(ceilDiv(rows, TILE), sequences);
+  const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + TILE), target) } = config;
   // Sharing K and V saves power, which counts in long calls (H100; `warpfuse bench sdpa`).
-  const isLong = likelyTiles * tileRows > 4 * target.smCount * TILE && rowTiles * tileRows >= 32 * TILE;
+  const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32;
   const cluster = isHopper && !isUneven ? (config.cluster ?? (isLong ? 2 : 1)) : 1;
   const columns = {
     count: batch * splits * heads,
@@ -173,13 +169,13 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
         params: {
           ...{
             ...shared,
-            q: new TensorMap(q, [1, tileRows, 1]),
+            q: new TensorMap(q, [1, TILE, 1]),
             k: mapOf(k),
             kTail: mapOf(kTail),
             v: mapOf(v),
             clusterSize: cluster,
           },
-          lastWave: lastWave(cut, tiles, cluster * tileRows, planner),
+          lastWave: lastWave(cut, tiles, cluster, planner),
           nextTile: isUneven && tiles > workers ? planner.restoredCounters("next tile", 1) : null,
         },
       }

@@ -77,7 +77,7 @@ function planCodes(call: JointCall, planner: Planner): Program<NoKnobs> {
     values: new TensorMap(codes.tiles, [1, VALUE_ROWS], true),
     out: new TensorMap(planner.alignedRows(call.results.out), [1, WARP_ROWS, 1]),
     ...{ codes, heads, queryCount, tileCount, pairs, works, dtype: DTYPES.indexOf(q.dtype) },
-    lastWave: lastWave(chooseCut(works, workers, tileCount), works, CLUSTER * TILE, planner),
+    lastWave: lastWave(chooseCut(works, workers, tileCount), works, CLUSTER, planner),
   };
   const launches: Launch[] = [
     { kernel: `joint.sample.${q.dtype}`, grid: [heads, batch], params: preparing },

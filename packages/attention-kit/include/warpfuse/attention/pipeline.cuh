@@ -1,4 +1,4 @@
-// The consumers' side of 16-bit attention on Hopper. A warpgroup has 64 query rows. Two warpgroups take turns at
+// The consumers' side of attention on Hopper. A warpgroup has 64 query rows. In 16 bits two warpgroups take turns at
 // the tensor cores, so that one's softmax runs under the other's products.
 #pragma once
 #include <array>
@@ -47,6 +47,10 @@ class AttentionPipeline {
       rows.mask(r.scores, tile * Stages::kTileKeys);
       softmax.moveBases(r.scores, scale);
     };
+    auto roundWeights = [&] {
+      Softmax<T>::round(r.weights, r.scores);
+      r.weightsCorrection[0] = softmax.correction[0], r.weightsCorrection[1] = softmax.correction[1];
+    };
 
     rows.waitForQueries();
     if constexpr (kHeldSteps > 0) {
@@ -59,7 +63,7 @@ class AttentionPipeline {
     finishScores<0>(r, position_);
     moveBases();
     softmax.weigh(r.scores, scale);
-    Softmax<T>::round(r.weights, r.scores);
+    roundWeights();
     rows.beforeFirstValues(tile * Stages::kTileKeys);
 
     while (--tile >= firstTile) {
@@ -69,22 +73,31 @@ class AttentionPipeline {
       passTurn();
       finishScores<1>(r, position_ + 1);
       moveBases();
-      softmax.weigh(r.scores, scale);
-      keepSoftmaxEarly(r);
-      finishAccumulating(outputs);
-      softmax.rescale(outputs);
-      Softmax<T>::round(r.weights, r.scores);
+      if constexpr (kIsFp8) {
+        // The values' product is soon over, and then the weights can be rounded among the exponentials.
+        finishAccumulating(r, outputs);
+        softmax.weigh(r.scores, scale);
+      } else {
+        softmax.weigh(r.scores, scale);
+        keepSoftmaxEarly(r);
+        finishAccumulating(r, outputs);
+        softmax.rescale(outputs);
+      }
+      roundWeights();
     }
 
     takeTurn();
     accumulateAsync(r, outputs);
     passTurn();
     rows.duringLastValues();
-    finishAccumulating(outputs);
+    finishAccumulating(r, outputs);
+    addProduct(r, outputs);
   }
 
  private:
-  static constexpr bool kTakesTurns = Stages::kGroups == 2;
+  static constexpr bool kIsFp8 = sizeof(T) == 1;
+  // FP8's products are shorter than its softmax, so turns would only add waits.
+  static constexpr bool kTakesTurns = Stages::kGroups == 2 && !kIsFp8;
   static constexpr int kScoreSteps = Stages::kHeadSize * sizeof(T) / 32, kHeldSteps = Stages::kHeldSteps;
   static constexpr int kValueSteps = Stages::kTileKeys * sizeof(T) / 32;
 
@@ -95,6 +108,9 @@ class AttentionPipeline {
     std::array<uint32_t, 4 * kHeldSteps> queries;
     float scores[Stages::kTileKeys / 2];
     uint32_t weights[4 * kValueSteps];
+    // The FP8 accumulator drops small terms, so each tile's product stands alone and is added in FP32.
+    Outputs product = {};
+    float productCorrection[2] = {}, weightsCorrection[2];
   };
 
   __device__ void scoreAsync(Registers& r, uint32_t position) {
@@ -121,11 +137,17 @@ class AttentionPipeline {
   }
 
   __device__ void accumulateAsync(Registers& r, Outputs& outputs) {
+    addProduct(r, outputs);
     const uint32_t stage = waitForValues();
     ptx::beginProducts();
 #pragma unroll
-    for (int i = 0; i < kValueSteps; ++i)
-      ptx::multiplyAsync<T, true>(outputs, &r.weights[4 * i], stages_.valueOperand(stage, i), true);
+    for (int i = 0; i < kValueSteps; ++i) {
+      if constexpr (kIsFp8) {
+        ptx::multiplyAsync<T>(r.product, &r.weights[4 * i], stages_.valueOperand(stage, i), i > 0);
+      } else {
+        ptx::multiplyAsync<T, true>(outputs, &r.weights[4 * i], stages_.valueOperand(stage, i), true);
+      }
+    }
     ptx::commitProducts();
   }
 
@@ -136,10 +158,22 @@ class AttentionPipeline {
     waitForValues();
   }
 
-  __device__ void finishAccumulating(Outputs& outputs) {
+  __device__ void finishAccumulating(Registers& r, Outputs& outputs) {
     ptx::waitForProducts<0>();
-    ptx::pin(outputs);
+    ptx::pin(kIsFp8 ? r.product : outputs);
     stages_.valueRing.release(position_++, clusterSize_);
+    r.productCorrection[0] = r.weightsCorrection[0], r.productCorrection[1] = r.weightsCorrection[1];
+  }
+
+  // Put off until the next scores are being computed, which hides it.
+  static __device__ void addProduct(Registers& r, Outputs& outputs) {
+    if constexpr (kIsFp8) {
+      ptx::pin(r.product);
+#pragma unroll
+      for (int i = 0; i < Stages::kValueSize / 2; ++i)
+        outputs[i] = fmaf(outputs[i], r.productCorrection[i / 2 % 2], r.product[i]);
+      ptx::pin(outputs);
+    }
   }
 
   __device__ void takeTurn() const {
