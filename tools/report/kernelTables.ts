@@ -21,12 +21,10 @@ function showAgainst({ name, against, without }: TargetGroup, rows: readonly Res
   if (without) return `our own, ${against}`;
   if (against === "fastest") {
     const peers = new Set(rows.flatMap((it) => (it.group === name ? Object.keys(it.peers) : [])));
-    return (
-      [...peers]
-        .filter((it) => it !== "floor")
-        .sort()
-        .join(" or ") || "the fastest peer"
-    );
+    return [...peers]
+      .filter((it) => it !== "floor")
+      .sort()
+      .join(" or ");
   }
   return { floor: "the memory floor", flash: "FlashAttention 2" }[against] ?? against;
 }
@@ -79,6 +77,7 @@ function withStrongerPeer(group: TargetGroup, rows: readonly ResultRow[]): Targe
 function linesOf(name: string): string[][] {
   return [false, true].flatMap((isPortable) =>
     groupsOf(name, isPortable)
+      .filter((group) => rowsOn(CARDS[0], name, isPortable).some((it) => it.group === group.name))
       .flatMap((group) => withStrongerPeer(group, rowsOn(CARDS[0], name, isPortable)))
       .map((group) => [
         `[${name}](../packages/${name}/bench/README.md)`,

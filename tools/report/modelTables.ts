@@ -52,6 +52,22 @@ function serving(): string {
   );
 }
 
+function schemas(): string {
+  const { commit, runs } = recorded.schemas();
+  const cells = [false, true].map((hasSchema) => {
+    const rows = runs.flatMap((it) => (it.schema === hasSchema ? it.rows : []));
+    const mean = (name: keyof (typeof rows)[number]): number =>
+      rows.reduce((sum, it) => sum + it[name], 0) / rows.length;
+    return [
+      hasSchema ? "With" : "Without",
+      mean("stepsPerSecond").toFixed(1),
+      mean("tokensPerStep").toFixed(2),
+      commit,
+    ];
+  });
+  return table(["Schemas", "Steps a second", "Tokens a step", "Commit"], cells);
+}
+
 function accuracy(): string {
   const { rows } = recorded.accuracy();
   const cells = rows.map((it) => [
@@ -74,6 +90,7 @@ export function modelTables(): Record<string, string> {
     layers: layers(),
     steps: steps(),
     serving: serving(),
+    schemas: schemas(),
     accuracy: accuracy(),
     memory: memory(),
   };

@@ -48,6 +48,13 @@ interface ServerResults extends Recording {
     Record<"firstToken" | "betweenTokens", Spread>)[];
 }
 
+interface SchemaResults extends Recording {
+  readonly runs: readonly {
+    readonly schema: boolean;
+    readonly rows: readonly Record<"stepsPerSecond" | "tokensPerStep", number>[];
+  }[];
+}
+
 export interface AccuracyRow extends Recording {
   readonly run: string;
   readonly against: string;
@@ -79,6 +86,7 @@ export const recorded = {
   model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
   server: (): ServerResults => readJson("packages/llm/bench/server.json"),
+  schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
