@@ -77,6 +77,17 @@ __device__ inline void sendTo(uint32_t rank, void* place, uint2 value, Barrier& 
       : "memory");
 }
 
+// The same for sixteen bytes.
+__device__ inline void sendTo(uint32_t rank, void* place, float4 value, Barrier& landed) {
+  asm volatile(
+      "{ .reg .b32 place, landed; mapa.shared::cluster.u32 place, %0, %2; mapa.shared::cluster.u32 landed, %1, %2;"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [place], {%3, %4, %5, %6}, [landed]; }"
+      :
+      : "r"(sharedAddress(place)), "r"(sharedAddress(landed.word())), "r"(rank), "f"(value.x), "f"(value.y),
+        "f"(value.z), "f"(value.w)
+      : "memory");
+}
+
 // Makes ordinary writes to shared memory visible to TMA and wgmma.
 __device__ inline void fenceForAsyncReads() { cuda::ptx::fence_proxy_async(cuda::ptx::space_shared); }
 

@@ -28,6 +28,13 @@ __device__ void multiply(float* d, const uint32_t* a, uint32_t b0, uint32_t b1) 
   }
 }
 
+// The same for E4M3 codes, from sm_89 on. Its accumulator may keep fewer bits than FP32, so sums must be short.
+__device__ inline void multiplyE4m3(float* d, const uint32_t* a, uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 // Two products side by side: 16 columns, with `b` as ldmatrix gives it.
 template <class T>
 __device__ void multiplyTwo(float* d, const uint32_t* a, const uint32_t (&b)[4]) {

@@ -66,6 +66,7 @@ __device__ void growRegistersTo() {
 // An accumulator's operands: their numbers in the instruction, and their constraints.
 #define WF_TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define WF_NUMBERS_8 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define WF_NUMBERS_16 WF_TEN() ",%10,%11,%12,%13,%14,%15"
 #define WF_NUMBERS_30 WF_TEN() "," WF_TEN(1) "," WF_TEN(2)
 #define WF_NUMBERS_32 WF_NUMBERS_30 ",%30,%31"
 #define WF_NUMBERS_40 WF_NUMBERS_30 "," WF_TEN(3)
@@ -130,6 +131,7 @@ __device__ void growRegistersTo() {
   }
 
 WF_PRODUCTS(16, 8, 9, 10, 11, 12, 13, 14)
+WF_PRODUCTS(32, 16, 17, 18, 19, 20, 21, 22)
 WF_PRODUCTS(64, 32, 33, 34, 35, 36, 37, 38)
 WF_PRODUCTS(80, 40, 41, 42, 43, 44, 45, 46)
 WF_PRODUCTS(128, 64, 65, 66, 67, 68, 69, 70)
