@@ -52,7 +52,8 @@ async function timeDenoising({ family, grid, text, steps }: Work, mode: Mode, pe
   using pooledEmbeds = family === "flux" ? gpu.randn([1, 768], "bfloat16", { seed: 2 }) : undefined;
   using reference =
     family === "flux" ? undefined : gpu.randn([1, grid.rows * grid.columns, 64], "float32", { seed: 3 });
-  const job = { promptEmbeds, pooledEmbeds, reference, grid, steps, guidance: 3.5, seed: 4 };
+  const references = reference ? [{ latents: reference, grid }] : [];
+  const job = { promptEmbeds, pooledEmbeds, references, grid, steps, guidance: 3.5, seed: 4 };
   const times = await beside(peer, 1, async () => (await denoiser.denoise(job)).latents);
   for (const it of networks.owned) it[Symbol.dispose]();
   return { model: family, steps, mode: showMode(mode, gpu), ...times };

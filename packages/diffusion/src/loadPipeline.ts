@@ -7,7 +7,7 @@ import type { PromptEncoder } from "./encoders/PromptEncoder.ts";
 import { familyOf } from "./families/familyOf.ts";
 import { loadNetworks } from "./models/loadNetworks.ts";
 import { namesOf } from "./namesOf.ts";
-import { checkRequest, type ImageRequest, readSource } from "./pipeline/ImageRequest.ts";
+import { checkRequest, type ImageRequest, readSources } from "./pipeline/ImageRequest.ts";
 import { Pipeline } from "./pipeline/Pipeline.ts";
 
 export interface PipelineProgress {
@@ -68,7 +68,7 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     });
     if (firstRequest !== undefined) {
       checkRequest(firstRequest, described.rules);
-      await readSource(firstRequest);
+      await readSources(firstRequest, described.rules);
     }
     const source = singleFile ?? fileWeights(await folder.weights("transformer"));
     const onLoad = (done: number, total: number): void => onProgress?.({ phase: "load", done, total });

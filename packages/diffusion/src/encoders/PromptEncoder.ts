@@ -17,14 +17,22 @@ export interface PromptJob extends Occasion {
   readonly prompts: readonly string[];
   /** What each is cut or padded to. */
   readonly tokens: number;
-  /** The picture to edit, at the result's size. */
-  readonly image: Pixels | undefined;
+  /** The pictures to edit, at the sizes at which the transformer sees them. */
+  readonly images: readonly Pixels[];
   /** Takes a tensor over, and frees it when the request ends. */
   own(tensor: Half): Half;
 }
 
-/** For each prompt `[1, T, width]`; and for Flux, the first one's `[1, width]`. */
-export type PromptEncoder = (job: PromptJob) => Promise<{ readonly texts: Half[]; readonly pooled?: Half }>;
+export interface EncodedPrompts {
+  /** For each prompt, `[1, T, width]`. */
+  readonly texts: Half[];
+  /** For Flux, the first prompt's `[1, width]`. */
+  readonly pooled?: Half;
+  /** For Qwen-Image, how many rows of each text come before each picture. */
+  readonly places?: readonly number[];
+}
+
+export type PromptEncoder = (job: PromptJob) => Promise<EncodedPrompts>;
 
 /** ComfyUI's mark of an FP8 file, and its copy of the tokenizer. */
 const COMFY_EXTRAS = /^(scaled_fp8|spiece_model)$/;

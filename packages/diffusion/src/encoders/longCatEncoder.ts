@@ -85,7 +85,8 @@ export async function longCatEncoder(
   }
 
   return async (job) => {
-    const { memory, prompts, tokens, image, own } = job;
+    const { memory, prompts, tokens, own } = job;
+    const image = job.images.at(0);
     const half = image && (await resized(image, { width: image.width / 2, height: image.height / 2 }, "lanczos3"));
     const patches = half && visionConfig && processor && (await patchesOf(half, visionConfig, processor));
     using rows =

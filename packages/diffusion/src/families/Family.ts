@@ -1,6 +1,6 @@
 import type { PipelineFolder } from "@warpfuse/hub";
 import type { EncoderFiles, PromptEncoder } from "../encoders/PromptEncoder.ts";
-import type { Autoencoder, Blueprint, Transformer } from "../models/networks.ts";
+import type { Autoencoder, Blueprint, Reference, Transformer } from "../models/networks.ts";
 import type { Grid } from "../pipeline/Grid.ts";
 import type { RequestRules } from "../pipeline/ImageRequest.ts";
 import type { Schedule } from "../pipeline/schedule.ts";
@@ -22,8 +22,8 @@ export interface ImageModel {
   readonly vae: Blueprint<Autoencoder>;
   /** Called for the first prompt, so that a folder without encoders still serves embeddings. */
   openEncoder(files: EncoderFiles): Promise<PromptEncoder>;
-  /** RoPE's coordinates for each token: the text's, the noisy picture's, and in an edit the reference's. */
-  positions(textTokens: number, grid: Grid): number[][];
+  /** RoPE's coordinates for the tokens of the text, the noisy picture and the references, in the transformer's order. */
+  positions(textTokens: number, grid: Grid, references: readonly Reference[]): number[][];
 }
 
 export interface Family {

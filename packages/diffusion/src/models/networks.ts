@@ -9,10 +9,24 @@ export type Half = Tensor<"bfloat16">;
 /** Packed, with a row for each token. */
 export type Latents = Tensor<"float32">;
 
+/** A picture that an edit starts from. */
+export interface Reference {
+  /** `[1, tokens, latentWidth]` */
+  readonly latents: Latents;
+  readonly grid: Grid;
+  /** How many of the text's tokens come before it, in a model that puts pictures within the text. */
+  readonly place?: number | undefined;
+}
+
+/** What goes with a prompt's embeddings. The angles are those of all tokens. */
+export interface PromptContext extends RopeTable {
+  readonly references: readonly Reference[];
+}
+
 export interface StepInputs extends RopeTable {
-  /** `[T, width]`, from `embedText`. */
+  /** From `embedText`. */
   readonly text: Half;
-  /** `[S, latentWidth]`: the noisy tokens, then any of a reference. */
+  /** `[S, latentWidth]`: the noisy tokens, then those of any references that `text` does not hold. */
   readonly image: Half;
   /** One row of `modulations`. */
   readonly modulation: Half;
@@ -21,18 +35,23 @@ export interface StepInputs extends RopeTable {
 export interface Transformer {
   /** How a head's width is shared among a position's coordinates. */
   readonly ropeAxes: readonly number[];
-  /** From the encoder's `[T, textWidth]` to `[T, width]`. */
-  embedText(embeddings: Half): Half;
+  /**
+   * Whether `embedText` gives every block's keys and values for the text and the references. Such steps run without a
+   * graph, which would copy all that in each time, and would serve only prompts of one length.
+   */
+  readonly cachesPrompt?: boolean;
+  /** From the encoder's `[T, textWidth]` to what all steps read of the prompt: `[T, width]`, unless it is cached. */
+  embedText(embeddings: Half, context: PromptContext): Half;
   /** `[steps, chunks, width]`: every block's shifts, scales and gates for all steps, so that their weights are read once. */
   modulations(device: Device, sigmas: readonly number[], guidance: number, pooled?: Half): Half;
-  /** The velocity of the image's first `noisy` tokens, `[noisy, latentWidth]`. It is captured in a graph. */
+  /** The velocity of the image's first `noisy` tokens, `[noisy, latentWidth]`. It may be captured in a graph. */
   velocity(inputs: StepInputs, noisy: number): Latents;
-  /** About the memory of a step's activations. */
-  stepBytes(imageTokens: number): number;
+  /** About the memory of a step's activations, and of what is cached for that many prompts. */
+  stepBytes(noisyTokens: number, referenceTokens: number, prompts: number): number;
 }
 
 export interface Autoencoder {
-  /** From a picture's bytes, `[H, W, 3]`, to the mode of their latents, `[1, tokens, latentWidth]`. */
+  /** From a picture's bytes, `[H, W, channels]`, to the mode of their latents, `[1, tokens, latentWidth]`. */
   encode(bytes: Tensor<"uint8">): Latents;
   /** From latents to a picture's bytes, row by row. */
   decode(latents: Latents, grid: Grid): Tensor<"uint8">;

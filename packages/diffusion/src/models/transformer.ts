@@ -92,7 +92,7 @@ export function fluxTransformer(config: TransformerConfig, stored: readonly stri
         modulations: (...args) => modulations(model, ...args),
         velocity: (inputs, noisy) => velocity(model, inputs, noisy),
         // A joint block holds the most: 14 rows of the width for each token, with a text of the longest kind.
-        stepBytes: (imageTokens) => 2 * 14 * width * (imageTokens + 1024),
+        stepBytes: (noisy, references) => 2 * 14 * width * (noisy + references + 1024),
       };
     },
   };

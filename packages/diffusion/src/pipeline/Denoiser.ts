@@ -10,19 +10,20 @@ import {
   WarpfuseError,
 } from "@warpfuse/core";
 import { disposeAll, retain } from "@warpfuse/core/kit";
+import { concat } from "@warpfuse/layers";
 import { eulerStep, type RopeTable, ropeTable } from "@warpfuse/ops";
 import type { ImageModel } from "../families/Family.ts";
-import type { Half, Latents, StepInputs, Transformer } from "../models/networks.ts";
+import type { Half, Latents, Reference, StepInputs, Transformer } from "../models/networks.ts";
 import type { Grid } from "./Grid.ts";
 import type { ImageRequest } from "./ImageRequest.ts";
 
-/** A checked request, with the packed latents of any image to edit. */
+/** A checked request, with any pictures to edit. */
 interface Job extends ImageRequest {
   readonly promptEmbeds: NonNullable<ImageRequest["promptEmbeds"]>;
   readonly grid: Grid;
   readonly steps: number;
   readonly guidance: number;
-  readonly reference: Latents | undefined;
+  readonly references: readonly Reference[];
 }
 
 export interface Denoised {
@@ -67,10 +68,10 @@ export class Denoiser implements Disposable {
   }
 
   /** The RoPE table of a geometry, as new handles that the caller disposes. */
-  #anglesFor(textTokens: number, grid: Grid): RopeTable {
-    const key = [textTokens, grid.rows, grid.columns].join();
+  #anglesFor(textTokens: number, { grid, references }: Job): RopeTable {
+    const key = JSON.stringify([textTokens, grid, references.map((it) => [it.grid, it.place])]);
     if (this.#angles?.key !== key) {
-      const positions = this.#model.positions(textTokens, grid);
+      const positions = this.#model.positions(textTokens, grid, references);
       const { cos, sin } = ropeTable(this.#device, positions, { axes: this.#transformer.ropeAxes });
       for (const it of [this.#angles?.cos, this.#angles?.sin]) it?.dispose();
       this.#angles = { key, cos: retain(cos), sin: retain(sin) };
@@ -79,6 +80,7 @@ export class Denoiser implements Disposable {
   }
 
   async #velocity(inputs: StepInputs, noisy: number): Promise<Latents> {
+    if (this.#transformer.cachesPrompt) return this.#transformer.velocity(inputs, noisy);
     if (this.#step.audit().entries.length >= MOST_GRAPHS) {
       this.#step.dispose();
       this.#step = this.#newStep();
@@ -118,7 +120,7 @@ export class Denoiser implements Disposable {
   }
 
   async denoise(job: Job): Promise<Denoised> {
-    const { grid, steps, guidance, promptEmbeds, pooledEmbeds, negativeEmbeds, reference, noise, seed } = job;
+    const { grid, steps, guidance, promptEmbeds, pooledEmbeds, negativeEmbeds, references, noise, seed } = job;
     const { latentWidth, boundsGuidance = false } = this.#model.rules;
     const device = this.#device;
     const transformer = this.#transformer;
@@ -127,18 +129,18 @@ export class Denoiser implements Disposable {
     const sigmas = this.#model.schedule(steps, noisy);
     const { prompts, ...own } = scope(() => {
       const half = (it: Tensor): Half => it.to(device).cast("bfloat16").select(0, 0);
-      const image = device.empty([reference ? 2 * noisy : noisy, latentWidth], "bfloat16");
-      if (reference) image.narrow(0, noisy, noisy).copyFrom(half(reference));
+      const following = transformer.cachesPrompt ? [] : references.map((it) => half(it.latents));
+      const image = concat([device.empty([noisy, latentWidth], "bfloat16"), ...following], 0);
       const shape = [noisy, latentWidth];
       return {
         image,
         noisyRows: image.narrow(0, 0, noisy),
         x: noise ? noise.to(device).cast("float32").clone().reshape(shape) : device.randn(shape, "float32", { seed }),
         modulations: transformer.modulations(device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
-        prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => ({
-          text: transformer.embedText(half(it)),
-          ...this.#anglesFor(it.shape[1], grid),
-        })),
+        prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => {
+          const angles = this.#anglesFor(it.shape[1], job);
+          return { text: transformer.embedText(half(it), { ...angles, references }), ...angles };
+        }),
       };
     });
     const { image, noisyRows, x, modulations } = own;

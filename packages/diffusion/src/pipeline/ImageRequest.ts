@@ -7,6 +7,7 @@ import {
   expectSignal,
   expectTensor,
   listed,
+  roundEven,
   STORED_FLOATS,
   unexpected,
 } from "@warpfuse/core/kit";
@@ -18,9 +19,9 @@ type Floats = Tensor<FloatDType | "float64">;
 /** Tensors may be on any device. */
 export interface ImageRequest {
   readonly prompt?: string;
-  /** For LongCat with a guidance above 1. Default: the empty text. */
+  /** For LongCat and Qwen-Image with a guidance above 1. Default: the empty text. */
   readonly negativePrompt?: string;
-  /** What a prompt is cut or padded to, up to 512. Default: 512, and 256 for FLUX.1-schnell. */
+  /** What a prompt is cut or padded to, up to 512. Default: 512, and 256 for FLUX.1-schnell. Qwen-Image cuts at 4096. */
   readonly maxTextTokens?: number;
   /** `[1, T, width]`, in place of `prompt`. */
   readonly promptEmbeds?: Floats;
@@ -28,14 +29,14 @@ export interface ImageRequest {
   readonly pooledEmbeds?: Floats;
   /** `[1, T, width]`, in place of `negativePrompt`. */
   readonly negativeEmbeds?: Floats;
-  /** The picture to edit: a path, or a file's bytes. */
-  readonly image?: string | Uint8Array;
-  /** In pixels, multiples of 16. Default: 1024; for an edit, about as many pixels in the image's proportions. */
+  /** The picture to edit: a path, or a file's bytes. Qwen-Image also takes a list. */
+  readonly image?: string | Uint8Array | readonly (string | Uint8Array)[];
+  /** In pixels, multiples of 16, or of 32 for Qwen-Image. Default: 1024; for an edit, about as many pixels in the image's proportions. */
   readonly width?: number;
   readonly height?: number;
-  /** Default: 28 for FLUX.1-dev, 4 for schnell, 50 for LongCat, and 8 for its Turbo. */
+  /** Default: 28 for FLUX.1-dev, 4 for schnell, 50 for LongCat, 8 for its Turbo, and 40 for Qwen-Image. */
   readonly steps?: number;
-  /** Default: 3.5 for FLUX.1-dev, 4.5 for LongCat, and 1 for its Turbo. Schnell has none. */
+  /** Default: 3.5 for FLUX.1-dev, 4.5 for LongCat, and 1 for its Turbo and Qwen-Image. Schnell has none. */
   readonly guidance?: number;
   /** Default: a random one. */
   readonly seed?: number;
@@ -48,6 +49,7 @@ export interface ImageRequest {
 
 const TENSORS = ["promptEmbeds", "pooledEmbeds", "negativeEmbeds", "noise"] as const;
 const TOKEN_PIXELS = 16;
+const SIDE = 1024;
 const MOST_PIXELS = 4096;
 const MOST_STEPS = 1000;
 const MOST_TEXT_TOKENS = 512;
@@ -58,10 +60,10 @@ export const MOST_TOKENS = (MOST_PIXELS / TOKEN_PIXELS) ** 2;
 
 const refusal = (message: string): WarpfuseError => new WarpfuseError("ERR_ARGUMENT", message);
 
-function tokensAcross(name: string, pixels: number): number {
-  if (expectInteger(name, pixels, TOKEN_PIXELS, MOST_PIXELS) % TOKEN_PIXELS === 0) return pixels / TOKEN_PIXELS;
-  const below = pixels - (pixels % TOKEN_PIXELS);
-  throw unexpected(name, `a multiple of ${TOKEN_PIXELS}, such as ${below} or ${below + TOKEN_PIXELS}`, pixels);
+function tokensAcross(name: string, pixels: number, step = TOKEN_PIXELS): number {
+  if (expectInteger(name, pixels, step, MOST_PIXELS) % step === 0) return pixels / TOKEN_PIXELS;
+  const below = pixels - (pixels % step);
+  throw unexpected(name, `a multiple of ${step}, such as ${below} or ${below + step}`, pixels);
 }
 
 /** What a request leaves to the model. */
@@ -80,8 +82,16 @@ export interface RequestRules {
   readonly guidance: "none" | "embedded" | "classifier-free";
   /** Whether each token's guided velocity is shrunk to at most the norm of its unguided one. */
   readonly boundsGuidance?: boolean;
-  /** Whether it needs an `image`, whose tokens follow the noisy ones. */
+  /** Whether the transformer reads an `image`'s tokens beside the noisy ones. */
   readonly edits: boolean;
+  /** An edit model with this takes up to as many images, or none, each in its own proportions. Others need one. */
+  readonly mostImages?: number;
+  /** Of its pictures. Default: 3. */
+  readonly channels?: 3 | 4;
+  /** What a picture's sides are multiples of. Default: 16. */
+  readonly sideStep?: number;
+  /** Whether its noise levels are listed, so that it takes no other `steps`. */
+  readonly hasFixedSteps?: boolean;
   /** The last axes of `promptEmbeds`, `pooledEmbeds` and `noise`. */
   readonly textWidth: number;
   readonly pooledWidth?: number | undefined;
@@ -89,6 +99,8 @@ export interface RequestRules {
 }
 
 export interface Settings extends Defaults {
+  /** Whether a negative prompt runs. */
+  readonly isGuided: boolean;
   /** The texts that are still to be encoded. */
   readonly texts: Readonly<Partial<Record<"promptEmbeds" | "negativeEmbeds", string>>>;
 }
@@ -124,15 +136,29 @@ function checkGuidance(guidance: number, { negativePrompt }: ImageRequest, rules
   throw refusal(isClassifierFree ? "negativePrompt needs a guidance above 1" : `${rules.name} takes no negativePrompt`);
 }
 
+const imagesOf = ({ image }: ImageRequest): (string | Uint8Array)[] => (image === undefined ? [] : [image].flat());
+
+function checkImages(request: ImageRequest, { name, edits, mostImages }: RequestRules): void {
+  const { length } = imagesOf(request);
+  if (length > 0 && !edits) throw refusal(`${name} takes no image`);
+  if (length === 0 && edits && !mostImages) throw refusal(`${name} edits, so it needs an image`);
+  if (length > (mostImages ?? 1))
+    throw refusal(`${name} takes ${mostImages ? `at most ${mostImages} images` : "one image"}, but got ${length}`);
+  if (length > 0 && mostImages && (request.promptEmbeds ?? request.negativeEmbeds))
+    throw refusal(`${name} encodes a prompt together with its images, so give texts in place of embeddings`);
+}
+
 export function checkRequest(request: ImageRequest, rules: RequestRules): Settings {
   const others = "prompt negativePrompt maxTextTokens image width height steps guidance seed onStep signal".split(" ");
   expectKeys("request", request as unknown, [...TENSORS, ...others]);
   const { defaults } = rules;
   const { steps = defaults.steps, guidance = defaults.guidance, maxTextTokens = defaults.maxTextTokens } = request;
   const { seed, noise, onStep, signal } = request;
-  if ((request.image !== undefined) !== rules.edits)
-    throw refusal(`${rules.name} ${rules.edits ? "edits, so it needs an image" : "takes no image"}`);
-  for (const name of ["width", "height"] as const) if (request[name] !== undefined) tokensAcross(name, request[name]);
+  checkImages(request, rules);
+  if (rules.hasFixedSteps && steps !== defaults.steps)
+    throw unexpected("steps", `${defaults.steps}, the number of sample_sigmas in model_index.json`, steps);
+  for (const name of ["width", "height"] as const)
+    if (request[name] !== undefined) tokensAcross(name, request[name], rules.sideStep);
   const isGuided = checkGuidance(guidance, request, rules);
   if (seed !== undefined && noise !== undefined) throw refusal("give either seed or noise");
   if (seed !== undefined) expectInteger("seed", seed, 0, Number.MAX_SAFE_INTEGER);
@@ -161,7 +187,8 @@ export function checkRequest(request: ImageRequest, rules: RequestRules): Settin
   return {
     steps: expectInteger("steps", steps, 1, MOST_STEPS),
     guidance,
-    maxTextTokens: expectInteger("maxTextTokens", maxTextTokens, 1, MOST_TEXT_TOKENS),
+    maxTextTokens: expectInteger("maxTextTokens", maxTextTokens, 1, Math.max(MOST_TEXT_TOKENS, defaults.maxTextTokens)),
+    isGuided,
     texts,
   };
 }
@@ -169,19 +196,50 @@ export function checkRequest(request: ImageRequest, rules: RequestRules): Settin
 /** A side that the request leaves out follows from the image's proportions. */
 export function sizeForEditing({ width, height }: ImageRequest, own: Size): Size {
   const ratio = own.width / own.height;
-  const exact = width ?? (height ? height * ratio : 1024 * Math.sqrt(ratio));
+  const exact = width ?? (height ? height * ratio : SIDE * Math.sqrt(ratio));
   const whole = (pixels: number): number => TOKEN_PIXELS * Math.ceil(pixels / TOKEN_PIXELS - 1e-9);
   const size = { width: whole(exact), height: height ?? whole(exact / ratio) };
   if (Math.max(size.width, size.height) <= MOST_PIXELS) return size;
   throw refusal(`the image's proportions would make it ${size.width} x ${size.height}; give width and height`);
 }
 
-/** Any picture to edit, at the result's size. */
-export async function readSource(request: ImageRequest): Promise<Pixels | undefined> {
-  return request.image === undefined ? undefined : readPicture(request.image, (own) => sizeForEditing(request, own));
+/** About `area` pixels in the proportions of `own`, with each side at the nearest multiple of `step`. */
+function sizeOfArea(area: number, own: Size, step: number): Size {
+  const ratio = own.width / own.height;
+  const exact = Math.sqrt(area * ratio);
+  const [width, height] = [exact, exact / ratio].map((it) => step * roundEven(it / step));
+  if (Math.min(width, height) > 0 && Math.max(width, height) <= MOST_PIXELS) return { width, height };
+  const advice = "crop it, or give another width and height";
+  throw refusal(`an image of ${own.width} x ${own.height} would become ${width} x ${height}; ${advice}`);
 }
 
-export function gridOf({ width, height }: Size, { noise }: ImageRequest): Grid {
+/** The area of a result in the proportions of `own`, whichever sides the request gives. */
+function areaFor({ width, height }: ImageRequest, own: Size): number {
+  const ratio = own.width / own.height;
+  if (width && height) return width * height;
+  return width ? width ** 2 / ratio : height ? height ** 2 * ratio : SIDE ** 2;
+}
+
+/** The result's size, and any pictures to edit. */
+export interface Sources extends Size {
+  readonly images: readonly Pixels[];
+}
+
+/** A sole image comes at the result's size. Each of a list has the result's area, and the last gives its proportions. */
+export async function readSources(request: ImageRequest, rules: RequestRules): Promise<Sources> {
+  const { mostImages, channels, sideStep = TOKEN_PIXELS } = rules;
+  const images: Pixels[] = [];
+  let area: number | undefined;
+  const sizeFor = (own: Size): Size => {
+    area ??= areaFor(request, own);
+    return mostImages ? sizeOfArea(area, own, sideStep) : sizeForEditing(request, own);
+  };
+  for (const source of imagesOf(request).reverse()) images.unshift(await readPicture(source, sizeFor, channels));
+  const last = images.at(-1);
+  return { width: request.width ?? last?.width ?? SIDE, height: request.height ?? last?.height ?? SIDE, images };
+}
+
+export function gridOf({ width, height }: Size, { noise }: ImageRequest = {}): Grid {
   const grid = { rows: tokensAcross("height", height), columns: tokensAcross("width", width) };
   expectDims("noise", noise, [1, grid.rows * grid.columns, "width"]);
   return grid;

@@ -10,8 +10,10 @@ export interface Size {
 }
 
 export interface Pixels extends Size {
-  /** RGB, row by row. */
+  /** RGB or RGBA, row by row. */
   readonly pixels: Uint8Array;
+  /** Default: 3. */
+  readonly channels?: 3 | 4 | undefined;
 }
 
 const FORMATS = { ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp" } as const;
@@ -23,11 +25,12 @@ export function formatOf(path: string): "png" | "jpeg" | "webp" {
   throw unexpected("save: path", `one that ends in ${listed(Object.keys(FORMATS))}`, path);
 }
 
-const opened = ({ width, height, pixels }: Pixels): Sharp => sharp(pixels, { raw: { width, height, channels: 3 } });
+const opened = ({ width, height, channels = 3, pixels }: Pixels): Sharp =>
+  sharp(pixels, { raw: { width, height, channels } });
 
 async function pixelsOf(picture: Sharp): Promise<Pixels> {
   const { data, info } = await picture.raw().toBuffer({ resolveWithObject: true });
-  return { width: info.width, height: info.height, pixels: data };
+  return { width: info.width, height: info.height, channels: info.channels as Pixels["channels"], pixels: data };
 }
 
 /** As Pillow resizes. sharp's own enlargement would move the picture by half a pixel, which a vision tower notices. */
@@ -48,7 +51,9 @@ export async function resized(picture: Pixels, { width, height }: Size, kernel: 
 export class Picture implements Size {
   readonly width: number;
   readonly height: number;
-  /** RGB, row by row. */
+  /** 3 for RGB, and 4 for Qwen-Image's RGBA. */
+  readonly channels: 3 | 4;
+  /** Row by row. */
   readonly pixels: Uint8Array;
   /** The last packed latents. */
   readonly latents: Float32Array;
@@ -58,13 +63,14 @@ export class Picture implements Size {
 
   /** @internal */
   constructor(
-    { width, height, pixels }: Pixels,
+    { width, height, channels, pixels }: Pixels,
     latents: Float32Array,
     seed: number | undefined,
     stepMilliseconds?: number,
   ) {
     this.width = width;
     this.height = height;
+    this.channels = channels === 4 ? 4 : 3;
     this.pixels = pixels;
     this.latents = latents;
     this.seed = seed;
@@ -82,6 +88,7 @@ export class Picture implements Size {
     const format = formatOf(path);
     // PNG's usual level takes as long as a step, for a file that is an eighth smaller.
     const bytes = await opened(this)
+      .flatten(format === "jpeg" && { background: "white" })
       .toFormat(format, format === "png" ? { compressionLevel: 1 } : {})
       .toBuffer();
     await writeAtomically(path, (file) => file.writeFile(bytes));
@@ -105,8 +112,12 @@ function whyUnreadable(bytes: Uint8Array | undefined, error: Error): string {
   return `it is ${format ? `a ${format} file` : "in no known format"}; convert it to JPEG, PNG, WebP, AVIF, GIF or TIFF`;
 }
 
-/** A picture's RGB bytes at the size that `sizeFor` gives for its own: upright, and on white where it is transparent. */
-export async function readPicture(source: string | Uint8Array, sizeFor: (own: Size) => Size): Promise<Pixels> {
+/** A picture's bytes at the size that `sizeFor` gives for its own: upright, and in RGB on white where it is transparent. */
+export async function readPicture(
+  source: string | Uint8Array,
+  sizeFor: (own: Size) => Size,
+  channels: 3 | 4 = 3,
+): Promise<Pixels> {
   if (typeof source !== "string" && !(source instanceof Uint8Array))
     throw unexpected("image", "a path or bytes", source);
   let bytes: Uint8Array | undefined;
@@ -115,7 +126,8 @@ export async function readPicture(source: string | Uint8Array, sizeFor: (own: Si
     // Phones write JPEGs that draw harmless warnings. Errors and missing pixels are still refused.
     const picture = sharp(bytes, { autoOrient: true, failOn: "error" });
     const size = sizeFor((await picture.metadata()).autoOrient);
-    const upright = await pixelsOf(picture.flatten({ background: "white" }).toColourspace("srgb"));
+    const inChannels = channels === 4 ? picture.ensureAlpha() : picture.flatten({ background: "white" });
+    const upright = await pixelsOf(inChannels.toColourspace("srgb"));
     return await resized(upright, size, "lanczos3");
   } catch (error) {
     if (error instanceof WarpfuseError) throw error;
