@@ -5,6 +5,7 @@ import {
   expectDims,
   expectKeys,
   expectMethodArguments,
+  expectSameDType,
   expectTensor,
   FLOATS,
   oneOf,
@@ -15,10 +16,11 @@ import {
   unexpected,
 } from "@warpfuse/core/kit";
 import { geluCat } from "@warpfuse/gelu-cat";
-import { gelu, type HalfDType, type OutputFormat, swiglu } from "@warpfuse/ops";
+import { gelu, type HalfDType, type OutputFormat, scaledAdd, swiglu } from "@warpfuse/ops";
 import { split } from "./concat.ts";
 import { float } from "./formats/float.ts";
 import { givenMatrix } from "./formats/givenMatrix.ts";
+import { withLowRank } from "./formats/lowRank.ts";
 import { converted, joined, stackableRuns } from "./formats/matrices.ts";
 import {
   encodingOfFloats,
@@ -27,7 +29,7 @@ import {
   QUANTIZATIONS,
   type WeightQuantization,
 } from "./formats/table.ts";
-import type { Activations, Epilogue, Gemm, Matrix, Weights } from "./formats/WeightFormat.ts";
+import type { Activations, Epilogue, Gemm, LowRank, Matrix, Weights } from "./formats/WeightFormat.ts";
 
 export interface QuantizeOptions {
   /**
@@ -88,6 +90,25 @@ function resultFor({ data, scale, float }: Activations, columns: number, outDtyp
   return data.device.empty(data.shape.with(-1, roundUp(columns, 8)), dtype).narrow(-1, 0, columns);
 }
 
+function sumOf(x: Tensor<FloatDType> | undefined, y: Tensor<FloatDType> | undefined): Tensor<FloatDType> | undefined {
+  if (!x || !y) return x ?? y;
+  const row = (it: Tensor<FloatDType>): Tensor<"float32"> => it.cast("float32").reshape([1, 1, -1]);
+  return scaledAdd({ x: row(x), y: row(y), scale: x.device.empty(x.shape, "float32").fill(1) }).reshape(x.shape);
+}
+
+/** What `updated` gives the constructor. */
+class Update {
+  readonly base: LinearLayer;
+  readonly change: LowRank;
+  readonly merges: boolean;
+
+  constructor(base: LinearLayer, change: LowRank, merges: boolean) {
+    this.base = base;
+    this.change = change;
+    this.merges = merges;
+  }
+}
+
 /**
  * A linear layer that picks its kernel by the weights' format. Of several that read the same input, the results come
  * side by side, and neighbours of one format run as one GEMM. It holds its own handles to the weights.
@@ -104,15 +125,15 @@ export class LinearLayer implements Disposable {
 
   constructor(weights: Weights | readonly Weights[], options?: QuantizeOptions);
   /** @internal */
-  constructor(matrices: readonly Matrix[]);
-  constructor(weights: Weights | readonly (Weights | Matrix)[], options: QuantizeOptions = {}) {
+  constructor(matrices: readonly Matrix[] | Update);
+  constructor(weights: Weights | readonly (Weights | Matrix)[] | Update, options: QuantizeOptions = {}) {
     expectKeys("options", options as unknown, ["quantize", "rotate"]);
     const quantization = quantizationOf(options);
-    const given = [weights].flat();
-    if (given.length === 0) throw unexpected("the weights", "those of at least one layer", weights);
     try {
       this.inputs = scope(() => {
-        const parts = given.map(matrixOf);
+        if (weights instanceof Update) return this.#addUpdated(weights);
+        const parts = [weights].flat().map(matrixOf);
+        if (parts.length === 0) throw unexpected("the weights", "those of at least one layer", weights);
         const widths = parts.map(({ shape, window }) => window?.[1] ?? shape[1]);
         if (widths.some((it) => it !== widths[0]))
           throw shapeError(`layers that read one input must be equally wide, but are ${widths.join(", ")}`);
@@ -137,6 +158,46 @@ export class LinearLayer implements Disposable {
     const bias = matrix.bias && this.#keep(matrix.bias.cast("float32"));
     this.#gemms.push(matrix.format.gemm({ ...matrix, bias }, (it) => this.#keep(it)));
     this.#widths.push(matrix.shape[0]);
+  }
+
+  /** Gives the number of inputs. */
+  #addUpdated({ base, change, merges }: Update): number {
+    const ups = split(change.up, 0, base.#widths);
+    const biases = change.bias ? split(change.bias.cast("float32"), 0, base.#widths) : [];
+    for (const [i, gemm] of base.#gemms.entries()) {
+      const merged = merges && gemm.merged?.({ up: ups[i], down: change.down });
+      if (merged) {
+        this.#add({ ...merged, bias: sumOf(merged.bias, biases[i]) });
+        continue;
+      }
+      const own = { up: this.#keep(ups[i]), down: this.#keep(change.down), bias: biases[i] && this.#keep(biases[i]) };
+      this.#gemms.push(withLowRank(gemm, own));
+      this.#widths.push(base.#widths[i]);
+    }
+    return base.inputs;
+  }
+
+  /**
+   * A new layer with a LoRA's update. This one stays as it is, and must outlive the new one. With `merge`, float weights
+   * and 8-bit ones with row scales are copied with the update in them, which then costs no time. Otherwise the update
+   * takes two more products in each call.
+   */
+  updated(update: LowRank, options: { readonly merge?: boolean } = {}): LinearLayer {
+    expectMethodArguments("updated", arguments, 2);
+    return attempt("updated", () => {
+      expectKeys("update", update as unknown, ["up", "down", "bias"]);
+      expectKeys("options", options as unknown, ["merge"]);
+      const { up, down, bias } = update;
+      for (const [name, it] of Object.entries({ up, down, ...(bias !== undefined && { bias }) }))
+        expectTensor(name, it);
+      expectDims("down", down, ["rank", this.inputs]);
+      expectDims("up", up, [this.outputs, down.shape[0]]);
+      expectDims("bias", bias, [this.outputs]);
+      expectSameDType({ up, down });
+      if (this.inputs % 4 !== 0 || this.#widths.some((it) => it % 4 !== 0))
+        throw shapeError(`a layer's sides must be multiples of 4, but it is ${this.outputs} x ${this.inputs}`);
+      return new LinearLayer(new Update(this, update, oneOf(false, true)(options.merge, "merge")));
+    });
   }
 
   #activationsOf(input: Tensor | Activations): Activations {

@@ -44,7 +44,7 @@ export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singl
 export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";
 export type { Range } from "./formats/Range.ts";
 export { type DeclaredFormat, declaredFormat, type WeightQuantization } from "./formats/table.ts";
-export type { Activations, Weights } from "./formats/WeightFormat.ts";
+export type { Activations, LowRank, Weights } from "./formats/WeightFormat.ts";
 export { type ForwardOptions, LinearLayer, type QuantizeOptions } from "./LinearLayer.ts";
 export type { Layer, LayerOptions, Ranks, ShardedOptions } from "./layerOptions.ts";
 export { loadMla, type Mla, type MlaCache, type MlaInputs, type MlaOptions } from "./mla.ts";
@@ -61,6 +61,7 @@ export {
   type ProjectionRuleOptions,
   rangeOfHeads,
   rowShare,
+  rulesOf,
   type Share,
   TensorRule,
   tensorsOf,

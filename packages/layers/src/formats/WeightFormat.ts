@@ -35,6 +35,15 @@ export interface Epilogue {
   readonly residual?: Float;
 }
 
+/** What a LoRA adds to a layer: `up @ down` to its weight, and `bias` to its bias. */
+export interface LowRank {
+  /** `[N, rank]`, in the activations' dtype. */
+  readonly up: Tensor<HalfDType>;
+  /** `[rank, K]`, likewise. */
+  readonly down: Tensor<HalfDType>;
+  readonly bias?: Float | undefined;
+}
+
 /** One matrix, bound to the kernel for its format. Call its methods in a scope. */
 export interface Gemm {
   /** The activations that it wants. It takes floats too, and then spends a launch on quantising them. */
@@ -45,6 +54,8 @@ export interface Gemm {
   multiply(x: Activations, out: Float, epilogue: Epilogue): void;
   /** Present where the epilogue can also quantise the SwiGLU to FP8 in blocks. */
   swigluFp8?(x: Activations): Activations;
+  /** A copy of the matrix with `up @ down` in its weight. Present where the format is fine enough to hold that. */
+  merged?(update: LowRank): Matrix;
 }
 
 /** How one tensor covers a matrix `[N, K]`. Sizes, slices and stacks all follow from this. */

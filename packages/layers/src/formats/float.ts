@@ -2,6 +2,7 @@ import type { FloatDType, Tensor } from "@warpfuse/core";
 import { floatGemm } from "@warpfuse/float-gemm";
 import type { HalfDType } from "@warpfuse/ops";
 import { floatStorage } from "#checkpoint-kit";
+import { mergedFloats } from "./lowRank.ts";
 import type { Matrix, WeightFormat } from "./WeightFormat.ts";
 
 type Settings = { readonly dtype: FloatDType };
@@ -25,6 +26,7 @@ export const float: WeightFormat<Settings, Tensors, never> = {
         const a = x.float ?? (x.data as Tensor<HalfDType>);
         floatGemm({ a, weight, bias, gate, residual }, { out, outDtype: out.dtype, activation });
       },
+      merged: (update) => ({ ...floatMatrix(mergedFloats(weight, update)), bias }),
     };
   },
 };

@@ -2,8 +2,9 @@ import type { FloatDType, Tensor } from "@warpfuse/core";
 import { ceilDiv, SCALE_BLOCK, sameShape } from "@warpfuse/core/kit";
 import { floatGemm, quantizeFp8, quantizeFp8Weight, type SwigluFp8Inputs, swigluFp8 } from "@warpfuse/float-gemm";
 import { type Fp8Settings, fp8Storage } from "#checkpoint-kit";
+import { mergedCodes } from "./lowRank.ts";
 import { rowScales } from "./rowScales.ts";
-import type { Activations, WeightFormat } from "./WeightFormat.ts";
+import type { Activations, LowRank, Matrix, WeightFormat } from "./WeightFormat.ts";
 
 type Codes = Tensor<"float8_e4m3fn">;
 type Tensors = { readonly weight: Codes; readonly weightScale: Tensor<"float32"> };
@@ -56,7 +57,9 @@ export const fp8: WeightFormat<Fp8Settings, Tensors, "fp8"> = {
     },
   },
 
-  gemm({ tensors, settings, shape: [outputs], bias }, keep) {
+  gemm(matrix, keep) {
+    const { tensors, settings, bias } = matrix;
+    const [outputs] = matrix.shape;
     const { hasBlocks, weightOnly } = settings;
     const block = blockOf(settings);
     const weight = keep(tensors.weight);
@@ -69,6 +72,10 @@ export const fp8: WeightFormat<Fp8Settings, Tensors, "fp8"> = {
       const { data, scale } = operandOf(x);
       return { a: data as Codes, aScale: scale as Tensor<"float32">, weight, weightScale, bias };
     }
+    const merged = (update: LowRank): Matrix => ({
+      ...matrix,
+      tensors: { ...mergedCodes({ weight, weightScale }, update, quantizeFp8, 448) },
+    });
     const hasSwiglu = outputs % (2 * (block ?? 1)) === 0;
     return {
       inputFormat: weightOnly ? {} : { quantize: "fp8", block },
@@ -78,6 +85,7 @@ export const fp8: WeightFormat<Fp8Settings, Tensors, "fp8"> = {
         floatGemm({ ...inputsFor(x), gate, residual }, { out, outDtype: out.dtype, activation });
       },
       swigluFp8: hasSwiglu && hasBlocks && !weightOnly ? (x) => swigluFp8(inputsFor(x)) : undefined,
+      merged: hasBlocks ? undefined : merged,
     };
   },
 };

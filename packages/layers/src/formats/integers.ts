@@ -3,8 +3,9 @@ import { type FloatDType, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { rotateRule, shapeError, show } from "@warpfuse/core/kit";
 import { int8Gemm, quantizeInt8 } from "@warpfuse/int8-gemm-bias";
 import { type IntegerSettings, int4Storage, int8Storage, type Storage } from "#checkpoint-kit";
+import { mergedCodes, rotated } from "./lowRank.ts";
 import { rowScales } from "./rowScales.ts";
-import type { WeightFormat } from "./WeightFormat.ts";
+import type { LowRank, Matrix, WeightFormat } from "./WeightFormat.ts";
 
 type Tensors = { readonly weight: Tensor<"int8">; readonly weightScale: Tensor<"float32"> };
 
@@ -36,13 +37,20 @@ function integers(tag: "int8" | "int4", storage: Storage): WeightFormat<IntegerS
       return { settings, shape: [rows, bytes * codesPerByte], tensors: withScales(weight, weightScale) };
     },
 
-    gemm({ tensors, settings: { rotate }, shape: [, inputs], bias, name }, keep) {
+    gemm(matrix, keep) {
+      const { tensors, bias, name } = matrix;
+      const { rotate } = matrix.settings;
+      const [, inputs] = matrix.shape;
       if (rotate && inputs % rotate !== 0) {
         const subject = name === undefined ? "weight" : show(name);
         throw shapeError(`${subject} has ${inputs} columns, which its rotation of ${rotate} does not divide`);
       }
       const weight = keep(tensors.weight);
       const weightScale = keep(tensors.weightScale);
+      const merged = ({ up, down }: LowRank): Matrix => ({
+        ...matrix,
+        tensors: { ...mergedCodes({ weight, weightScale }, { up, down: rotated(down, rotate) }, quantizeInt8, 127) },
+      });
       return {
         inputFormat: { quantize: "int8", rotate },
         hasSwiglu: true,
@@ -62,6 +70,7 @@ function integers(tag: "int8" | "int4", storage: Storage): WeightFormat<IntegerS
             { out, outDtype: out.dtype, activation: activation as "swiglu" | undefined, weightFormat: tag },
           );
         },
+        merged: tag === "int8" ? merged : undefined,
       };
     },
   };
