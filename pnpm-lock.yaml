@@ -225,6 +225,9 @@ importers:
       '@warpfuse/sdpa-d192':
         specifier: workspace:^
         version: link:../sdpa-d192
+      '@warpfuse/vision':
+        specifier: workspace:^
+        version: link:../vision
 
   packages/float-gemm:
     devDependencies:
@@ -390,6 +393,9 @@ importers:
       '@warpfuse/paged-attention':
         specifier: workspace:^
         version: link:../paged-attention
+      '@warpfuse/vision':
+        specifier: workspace:^
+        version: link:../vision
       '@warpfuse/w4a16-gemm':
         specifier: workspace:^
         version: link:../w4a16-gemm
@@ -487,6 +493,28 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+
+  packages/vision:
+    dependencies:
+      sharp:
+        specifier: ^0.35.6
+        version: 0.35.6(@types/node@20.19.43)
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+    devDependencies:
+      '@warpfuse/core':
+        specifier: workspace:^
+        version: link:../core
+      '@warpfuse/float-gemm':
+        specifier: workspace:^
+        version: link:../float-gemm
+      '@warpfuse/layers':
+        specifier: workspace:^
+        version: link:../layers
+      '@warpfuse/ops':
+        specifier: workspace:^
+        version: link:../ops
 
   packages/w4a16-gemm:
     devDependencies:

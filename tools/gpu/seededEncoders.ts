@@ -4,11 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { clipTable, readClipConfig } from "../../packages/diffusion/dist/encoders/clip.js";
 import type { EncoderFiles } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
-import { readQwenTextConfig, readQwenVisionConfig } from "../../packages/diffusion/dist/encoders/qwenConfig.js";
+import { readQwenTextConfig } from "../../packages/diffusion/dist/encoders/qwenConfig.js";
 import { qwenTextTable } from "../../packages/diffusion/dist/encoders/qwenText.js";
-import { qwenVisionTable } from "../../packages/diffusion/dist/encoders/qwenVision.js";
 import { readT5Config, t5Table } from "../../packages/diffusion/dist/encoders/t5.js";
 import { openPipelineFolder, type Tokenizer } from "../../packages/hub/dist/index.js";
+import { qwen25TowerTable, readQwen25TowerConfig } from "../../packages/vision/dist/index.js";
 import { seededSource } from "./seededImageModels.ts";
 
 /** One token for each ASCII character, so a template has four times its real length. */
@@ -74,7 +74,10 @@ export function seededEncoderFiles(family: "flux" | "longcat", isTiny: boolean):
   const tables = {
     flux: { text_encoder: clipTable(readClipConfig(clip), []), text_encoder_2: t5Table(readT5Config(t5), []) },
     longcat: {
-      text_encoder: [qwenTextTable(readQwenTextConfig(qwen), []), qwenVisionTable(readQwenVisionConfig(qwen), [])],
+      text_encoder: [
+        qwenTextTable(readQwenTextConfig(qwen), []),
+        qwen25TowerTable(readQwen25TowerConfig(qwen.vision_config, "config.json"), []),
+      ],
     },
   };
   return {

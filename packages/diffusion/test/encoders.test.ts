@@ -4,7 +4,6 @@ import { saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, freeDropped, temporaryFolder } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
-import { gridFor } from "../dist/encoders/patches.js";
 import { piecesOf } from "../dist/encoders/prompts.js";
 import { readQwenTextConfig } from "../dist/encoders/qwenConfig.js";
 import { bucketOf } from "../dist/encoders/t5.js";
@@ -185,13 +184,4 @@ test("T5's buckets change where transformers' do", () => {
   const starts = Array.from({ length: 511 }, (_, i) => i + 1).filter((it) => bucket(-it) !== bucket(1 - it));
   expect(starts).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]);
   expect([0, 1, -1, 511].map(bucket)).toEqual([0, 17, 1, 31]);
-});
-
-test.each([
-  [632, 424, 3136, 1e6, 23, 15],
-  [70, 98, 1, 1e6, 2, 4],
-  [32, 24, 7000, 1e6, 4, 3],
-  [2048, 1024, 3136, 1e6, 50, 25],
-])("a picture of %i x %i within %i to %i pixels has %i x %i tokens", (width, height, least, most, columns, rows) => {
-  expect(gridFor({ width, height }, 28, { least, most })).toEqual({ rows, columns });
 });

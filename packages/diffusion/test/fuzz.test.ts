@@ -1,12 +1,12 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cpu } from "@warpfuse/testing";
+import { readProcessor, readQwen25TowerConfig } from "@warpfuse/vision";
 import { expect, test, vi } from "vitest";
 import { everyMutation, someMutations, unclearFailures } from "../../core/test/mutations.ts";
 import { readClipConfig } from "../dist/encoders/clip.js";
 import { EncoderMemory } from "../dist/encoders/EncoderMemory.js";
-import { readProcessor } from "../dist/encoders/patches.js";
-import { readQwenTextConfig, readQwenVisionConfig } from "../dist/encoders/qwenConfig.js";
+import { readQwenTextConfig } from "../dist/encoders/qwenConfig.js";
 import { bucketOf, readT5Config } from "../dist/encoders/t5.js";
 import { loadPipeline } from "../dist/index.js";
 import { readTransformerConfig } from "../dist/models/transformerConfig.js";
@@ -27,11 +27,16 @@ const READERS: [name: string, file: string, read: (json) => number[]][] = [
   [FLUX, "vae/config.json", (json) => [readVaeConfig(json)].flatMap((it) => [it.scale, 1 / it.scale, it.shift])],
   [FLUX, "text_encoder/config.json", (json) => [readClipConfig(json).eps]],
   [FLUX, "text_encoder_2/config.json", (json) => [0, 8, 511].map((it) => bucketOf(it, readT5Config(json)))],
-  [EDIT, "text_encoder/config.json", (json) => [1 / readQwenTextConfig(json).theta, readQwenVisionConfig(json).window]],
+  [
+    EDIT,
+    "text_encoder/config.json",
+    (json) => [1 / readQwenTextConfig(json).theta, readQwen25TowerConfig(json.vision_config, "it").window],
+  ],
   [
     EDIT,
     "text_processor/preprocessor_config.json",
-    (json) => readProcessor(json, { patch: 14, frames: 2, merge: 2 }).levels.flatMap((it) => [...it]),
+    (json) =>
+      [readProcessor(json, { patch: 14, frames: 2, merge: 2 }, "it")].flatMap((it) => [...it.factors, ...it.offsets]),
   ],
 ];
 

@@ -2,6 +2,7 @@ export type { FloatDType } from "@warpfuse/core";
 // The table that Flux's block and MLA take.
 export { type RopeScaling, type RopeTable, type RopeTableOptions, ropeTable } from "@warpfuse/ops";
 export type { LinearFormat } from "#checkpoint-kit";
+export { type AttendExtras, attend, checkedHeads, type Heads } from "./attend.ts";
 export { concat, split } from "./concat.ts";
 export {
   type AttentionSizes,

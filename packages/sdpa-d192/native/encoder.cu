@@ -1,4 +1,4 @@
-// Attention for text and vision encoders, on every GPU: a block for 64 queries of one head, with 16 in each warp's
+// Attention for text and vision encoders, on every GPU. A block takes queries of one head, which stay in its warps'
 // registers. Tiles of 64 keys arrive through cp.async while the one before is multiplied.
 #include <warpfuse/attention/portable.cuh>
 #include <warpfuse/block.cuh>
@@ -26,30 +26,69 @@ struct Params {
   }
 };
 
+// A head of 72 is multiplied as one of 80 whose last columns are zeros.
+template <int Size>
+constexpr int kPadded = (Size + 15) / 16 * 16;
+
 template <int Size>
 struct Stage {
-  // The padding keeps the eight rows that ldmatrix reads in different banks.
-  uint16_t keys[kTile][Size + 8], values[kTile][Size + 8];
+  // Eight more columns keep the eight rows that ldmatrix reads in different banks.
+  uint16_t keys[kTile][kPadded<Size> + 8], values[kTile][kPadded<Size> + 8];
   bool isKept[kTile];
 
+  // Two threads for each key.
   __device__ void loadAsync(const Params& p, int tile) {
-    const int head = blockIdx.y / p.headsPerKey;
-    for (int i = threadIdx.x; i < kTile * Size / 8; i += kThreads) {
-      const int row = i / (Size / 8), column = i % (Size / 8) * 8, key = min(tile * kTile + row, p.tokens - 1);
-      const bool keeps = tile * kTile + row < p.tokens && (!p.keyMask.data || *p.keyMask.at(key));
-      ptx::copyAsync(&keys[row][column], p.k.at(key, head) + column, keeps ? 16 : 0);
-      ptx::copyAsync(&values[row][column], p.v.at(key, head) + column, keeps ? 16 : 0);
-      if (column == 0) isKept[row] = keeps;
+    const int head = blockIdx.y / p.headsPerKey, row = threadIdx.x / 2, key = min(tile * kTile + row, p.tokens - 1);
+    const bool keeps = tile * kTile + row < p.tokens && (!p.keyMask.data || *p.keyMask.at(key));
+    const uint16_t *k = p.k.at(key, head), *v = p.v.at(key, head);
+#pragma unroll
+    for (int step = 0; step < kPadded<Size>; step += 16) {
+      const int column = step + threadIdx.x % 2 * 8;
+      ptx::copyOrClearAsync(&keys[row][column], k + column, keeps && column < Size);
+      ptx::copyOrClearAsync(&values[row][column], v + column, keeps && column < Size);
     }
+    if (threadIdx.x % 2 == 0) isKept[row] = keeps;
     ptx::commitCopies();
   }
 };
 
+// A warp's 16 queries, of which a thread has `top` and the one 8 below.
 template <int Size>
-__global__ void __launch_bounds__(kThreads) encoderAttention(const __grid_constant__ Params p) {
+struct Rows {
+  uint32_t queries[kPadded<Size> / 16][4] = {};
+  Softmax<bfloat16> softmax;
+  float outputs[kPadded<Size> / 2] = {};
+
+  __device__ void load(const Params& p, int top) {
+#pragma unroll
+    for (int i = 0; i < Size / 4; ++i) {
+      const auto* pairs = reinterpret_cast<const uint32_t*>(p.q.at(min(top + i % 2 * 8, p.tokens - 1), blockIdx.y));
+      queries[i / 4][i % 4] = pairs[i / 2 * 4 + threadIdx.x % 4];
+    }
+  }
+
+  __device__ void store(const Params& p, int top) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float sum = warpSum<4>(softmax.sum[half]), factor = sum == 0 ? 0 : 1 / sum;
+      if (top + 8 * half >= p.tokens) continue;
+      auto* pairs = reinterpret_cast<uint32_t*>(p.out.at(top + 8 * half, blockIdx.y)) + threadIdx.x % 4;
+#pragma unroll
+      for (int i = 0; i < Size / 8; ++i)
+        pairs[4 * i] = packPair<bfloat16>(outputs[4 * i + 2 * half] * factor, outputs[4 * i + 2 * half + 1] * factor);
+    }
+  }
+};
+
+// The key, within its tile, of a thread's score `i`.
+__device__ int keyOf(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+
+// With a bias or masks: 16 queries for each warp.
+template <int Size>
+__global__ void __launch_bounds__(kThreads) maskedAttention(const __grid_constant__ Params p) {
   extern __shared__ uint4 memory[];
   auto* stages = reinterpret_cast<Stage<Size>*>(memory);
-  const int lane = threadIdx.x % 32, head = blockIdx.y, top = blockIdx.x * kTile + threadIdx.x / 32 * 16 + lane / 4;
+  const int head = blockIdx.y, top = blockIdx.x * kTile + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
   const int rows[] = {min(top, p.tokens - 1), min(top + 8, p.tokens - 1)};
   ptx::enterGrid();
 
@@ -58,13 +97,9 @@ __global__ void __launch_bounds__(kThreads) encoderAttention(const __grid_consta
   __syncthreads();
   const int firstTile = (p.tokens - blockMax(p.tokens - min(ranges[0].x, ranges[1].x))) / kTile;
   if (firstTile < endTile) stages[firstTile % 2].loadAsync(p, firstTile);
-  uint32_t queries[Size / 16][4];
-#pragma unroll
-  for (int i = 0; i < Size / 4; ++i)
-    queries[i / 4][i % 4] = reinterpret_cast<const uint32_t*>(p.q.at(rows[i % 2], head))[i / 2 * 4 + lane % 4];
+  Rows<Size> own;
+  own.load(p, top);
 
-  Softmax<bfloat16> softmax;
-  float outputs[Size / 2] = {};
   for (int tile = firstTile; tile < endTile; ++tile) {
     const Stage<Size>& stage = stages[tile % 2];
     ptx::waitForCopies<0>();
@@ -73,36 +108,90 @@ __global__ void __launch_bounds__(kThreads) encoderAttention(const __grid_consta
 
     float scores[kTile / 2] = {};
 #pragma unroll
-    for (int step = 0; step < Size / 16; ++step)
-      addScores<bfloat16>(scores, queries[step], 2 * step,
+    for (int step = 0; step < kPadded<Size> / 16; ++step)
+      addScores<bfloat16>(scores, own.queries[step], 2 * step,
                           [&](int key, int piece) { return &stage.keys[key][8 * piece]; });
 #pragma unroll
     for (int i = 0; i < kTile / 2; ++i) {
-      const int own = i / 4 * 8 + lane % 4 * 2 + i % 2, key = tile * kTile + own, half = i / 2 % 2;
-      const bool isSeen = stage.isKept[own] && key >= ranges[half].x && key < ranges[half].y;
+      const int key = tile * kTile + keyOf(i), half = i / 2 % 2;
+      const bool isSeen = stage.isKept[keyOf(i)] && key >= ranges[half].x && key < ranges[half].y;
       const float bias = isSeen && p.bias.data ? p.bias.at(head)[key - rows[half] + p.tokens - 1] : 0;
       scores[i] = isSeen ? fmaf(scores[i], p.scale, bias) : -INFINITY;
     }
-    addValues(outputs, scores, softmax, kLog2E, [&](int key, int piece) { return &stage.values[key][8 * piece]; });
+    addValues(own.outputs, scores, own.softmax, kLog2E,
+              [&](int key, int piece) { return &stage.values[key][8 * piece]; });
   }
+  own.store(p, top);
+}
 
+// Every query sees every key, with a positive scale. A warp has two groups of 16 queries, which share each read of
+// shared memory: with one, those reads take longer than the products.
+template <int Size>
+__global__ void __launch_bounds__(kThreads, 2) wholeAttention(const __grid_constant__ Params p) {
+  constexpr int kGroups = 2;
+  extern __shared__ uint4 memory[];
+  auto* stages = reinterpret_cast<Stage<Size>*>(memory);
+  const int top = (blockIdx.x * kTile + threadIdx.x / 32 * 16) * kGroups + threadIdx.x % 32 / 4;
+  const int tiles = (p.tokens + kTile - 1) / kTile;
+  const float scale = p.scale * kLog2E;
+  ptx::enterGrid();
+
+  stages[0].loadAsync(p, 0);
+  Rows<Size> own[kGroups];
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const float sum = warpSum<4>(softmax.sum[half]), factor = sum == 0 ? 0 : 1 / sum;
-    if (top + 8 * half >= p.tokens) continue;
-    auto* pairs = reinterpret_cast<uint32_t*>(p.out.at(rows[half], head)) + lane % 4;
+  for (int g = 0; g < kGroups; ++g) own[g].load(p, top + 16 * g);
+
+  for (int tile = 0; tile < tiles; ++tile) {
+    const Stage<Size>& stage = stages[tile % 2];
+    ptx::waitForCopies<0>();
+    __syncthreads();
+    if (tile + 1 < tiles) stages[1 - tile % 2].loadAsync(p, tile + 1);
+
+    float scores[kGroups][kTile / 2] = {};
 #pragma unroll
-    for (int i = 0; i < Size / 8; ++i)
-      pairs[4 * i] = packPair<bfloat16>(outputs[4 * i + 2 * half] * factor, outputs[4 * i + 2 * half + 1] * factor);
+    for (int step = 0; step < kPadded<Size> / 16; ++step) {
+      forEachKeyOperand<kTile>(
+          2 * step, [&](int key, int piece) { return &stage.keys[key][8 * piece]; },
+          [&](int key, const auto& k) {
+            for (int g = 0; g < kGroups; ++g) ptx::multiplyTwo<bfloat16>(scores[g] + key / 2, own[g].queries[step], k);
+          });
+    }
+    if (const int keys = p.tokens - tile * kTile; keys < kTile) {
+#pragma unroll
+      for (int i = 0; i < kGroups * kTile / 2; ++i)
+        if (keyOf(i / kGroups) >= keys) scores[i % kGroups][i / kGroups] = -INFINITY;
+    }
+    // The softmax's branches come first, so that its exponentials can be scheduled among the products.
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      own[g].softmax.moveBases(scores[g], scale);
+      own[g].softmax.rescale(own[g].outputs);
+    }
+    uint32_t weights[kGroups][kTile / 4];
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      own[g].softmax.weigh(scores[g], scale);
+      Softmax<bfloat16>::round(weights[g], scores[g]);
+    }
+    forEachValueOperand<kTile, kPadded<Size>>([&](int key, int piece) { return &stage.values[key][8 * piece]; },
+                                              [&](int key, int column, const auto& v) {
+                                                for (int g = 0; g < kGroups; ++g)
+                                                  ptx::multiplyTwo<bfloat16>(own[g].outputs + column / 2,
+                                                                             weights[g] + key / 4, v);
+                                              });
   }
+#pragma unroll
+  for (int g = 0; g < kGroups; ++g) own[g].store(p, top + 16 * g);
 }
 
 template <int Size>
 void addSize() {
-  addKernel("encoder." + std::to_string(Size), encoderAttention<Size>, {kThreads, 2 * sizeof(Stage<Size>)});
+  const std::string name = "encoder." + std::to_string(Size);
+  addKernel(name, maskedAttention<Size>, {kThreads, 2 * sizeof(Stage<Size>)});
+  if constexpr (Size <= 80) addKernel(name + ".whole", wholeAttention<Size>, {kThreads, 2 * sizeof(Stage<Size>)});
 }
 
-WARPFUSE_KERNELS() { addSize<64>(), addSize<80>(), addSize<128>(); }
+WARPFUSE_KERNELS() { addSize<64>(), addSize<72>(), addSize<80>(), addSize<128>(); }
 
 }  // namespace
 }  // namespace warpfuse

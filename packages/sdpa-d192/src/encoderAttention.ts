@@ -6,7 +6,7 @@ import { dot, logSumExp } from "./reference.ts";
 type Half = Tensor<"bfloat16">;
 
 export interface EncoderAttentionInputs {
-  /** `[T, Hq, D]`, where D is 64, 80 or 128. */
+  /** `[T, Hq, D]`, where D is 64, 72, 80 or 128. */
   readonly q: Half;
   /** `[T, Hkv, D]` */
   readonly k: Half;
@@ -28,7 +28,9 @@ export interface EncoderAttention extends OpMembers<EncoderAttentionInputs, Enco
   (inputs: EncoderAttentionInputs, options?: EncoderAttentionOptions): Half;
 }
 
-const [SIZES, TILE, MOST_HEADS, MOST_TOKENS] = [[64, 80, 128], 64, 2 ** 15, 2 ** 24];
+const [SIZES, TILE, MOST_HEADS, MOST_TOKENS] = [[64, 72, 80, 128], 64, 2 ** 15, 2 ** 24];
+/** A warp's registers hold 32 queries of this size. */
+const WIDEST_WHOLE = 80;
 const HALF = { dtypes: ["bfloat16"] } as const;
 const rules = {
   ...{ q: HALF, k: HALF, v: HALF },
@@ -97,8 +99,12 @@ export const encoderAttention: EncoderAttention = defineOp({
       ...{ q, k, v, out, bias: bias ? planner.alignedRows(bias, 4) : null, keyRanges, keyMask },
       ...{ tokens, headsPerKey: heads / k.shape[1], scale: options.scale ?? size ** -0.5 },
     };
+    if (!bias && !keyRanges && !keyMask && params.scale > 0 && size <= WIDEST_WHOLE && tokens > 2 * TILE) {
+      const launches = [{ kernel: `encoder.${size}.whole`, grid: [ceilDiv(tokens, 2 * TILE), heads] as const, params }];
+      return { name: "portable", reason: "every query sees every key, so a warp takes 32", config: {}, launches };
+    }
     const launches = [{ kernel: `encoder.${size}`, grid: [ceilDiv(tokens, TILE), heads] as const, params }];
-    return { name: "portable", reason: "it is the only program", config: {}, launches };
+    return { name: "portable", reason: "a warp takes 16 queries, with their bias and masks", config: {}, launches };
   },
 
   reference,

@@ -13,12 +13,23 @@ describeDevices("encoderAttention", (device) => {
     const { out } = await runGuarded(device, encoderAttention, { inputs });
     await expectMatch(out.select(2, 79), cpu.tensor([7, 0, 4.5], [3, 1], "bfloat16"), { absError: 0.04 });
   });
+
+  test.each([
+    [72, 261],
+    [64, 192],
+    [80, 129],
+  ])("heads of %i attend to all of %i keys, in a fused projection", async (size, tokens) => {
+    const all = cpu.randn([tokens, 3, 2, size], "bfloat16", { std: 1.5 });
+    const inputs = { q: all.select(1, 0), k: all.select(1, 1), v: all.select(1, 2) };
+    const { out } = await runGuarded(device, encoderAttention, { inputs });
+    await expectMatch(out, encoderAttention(inputs), { rowError: 8e-3 });
+  });
 });
 
 testRandomCalls(
   encoderAttention,
   ({ integer, oneOf }) => {
-    const [tokens, keyHeads, size] = [oneOf(1, 64, 77, 200), integer(1, 2), oneOf(64, 80, 128)];
+    const [tokens, keyHeads, size] = [oneOf(1, 64, 77, 200), integer(1, 2), oneOf(64, 72, 80, 128)];
     const heads = keyHeads * integer(1, 3);
     const [q, k, v] = [heads, keyHeads, keyHeads].map((it, seed) =>
       cpu.randn([tokens, it, size], "bfloat16", { seed }),
@@ -45,5 +56,5 @@ testRandomCalls(
 
 test("encoderAttention refuses a head of another size", () => {
   const q = cpu.zeros([2, 1, 96], "bfloat16");
-  expectFailure(() => encoderAttention({ q, k: q, v: q }), "ERR_SHAPE", "64, 80 or 128");
+  expectFailure(() => encoderAttention({ q, k: q, v: q }), "ERR_SHAPE", "64, 72, 80 or 128");
 });

@@ -1,7 +1,6 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
 import {
-  type Loaded,
   type LoadWeightsOptions,
   loadWeights,
   type ResidualStream,
@@ -9,15 +8,9 @@ import {
   type WeightTable,
 } from "@warpfuse/layers";
 import type { RopeTable } from "@warpfuse/ops";
+import type { StagedPass, Stages } from "@warpfuse/vision";
 import type { Half } from "../models/networks.ts";
 import { storedBytes } from "../models/weightSources.ts";
-
-/** An encoder's weights, in the stages that load one at a time. */
-export type Stages = {
-  readonly first: WeightTable;
-  readonly layers: readonly WeightTable[];
-  readonly last: WeightTable;
-};
 
 /** What all layers of a pass may share. */
 export interface Shared extends RopeTable {
@@ -32,17 +25,8 @@ export interface Part<Table> {
   readonly table: Table;
 }
 
-/** An encoder's forward pass. Each step runs in a scope, and all share what the first gives beside `x`. */
-export interface PassOf<Table extends Stages, Keys extends keyof Shared> {
-  first(weights: Loaded<Table["first"]>, device: Device): Pick<Shared, Keys> & { readonly x: Half };
-  layer(
-    weights: Loaded<Table["layers"][number]>,
-    stream: ResidualStream,
-    shared: Pick<Shared, Keys>,
-    index: number,
-  ): ResidualStream;
-  last(weights: Loaded<Table["last"]>, stream: ResidualStream): Half;
-}
+/** A text encoder's forward pass, whose layers share those tensors. */
+export type PassOf<Table extends Stages, Keys extends keyof Shared> = StagedPass<Table, Pick<Shared, Keys>>;
 
 export interface Occasion {
   /** What the rest of the request needs on the device. */
@@ -96,9 +80,9 @@ export class EncoderMemory implements Disposable {
     this.#kept.clear();
   }
 
-  async run<Table extends Stages, Keys extends keyof Shared>(
+  async run<Table extends Stages, Tensors>(
     { source, table: { first, layers, last } }: Part<Table>,
-    pass: PassOf<Table, Keys>,
+    pass: StagedPass<Table, Tensors>,
     { reserve, expectRunning, onLoad }: Occasion,
   ): Promise<Half> {
     const device = this.#device;
@@ -132,7 +116,7 @@ export class EncoderMemory implements Disposable {
         stream = await withStage(layer, (weights) => pass.layer(weights, before, shared, i));
         disposeAll(before);
       }
-      return await withStage(last, (weights) => pass.last(weights, stream));
+      return await withStage(last, (weights) => pass.last(weights, stream, shared));
     } finally {
       for (const it of [stream, shared]) disposeAll({ ...it });
     }

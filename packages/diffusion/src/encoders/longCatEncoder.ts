@@ -1,17 +1,22 @@
 import { scope } from "@warpfuse/core";
 import { formatError } from "@warpfuse/core/kit";
 import type { Tokenizer } from "@warpfuse/hub";
+import {
+  fitted,
+  qwen25TowerPass,
+  qwen25TowerTable,
+  readProcessor,
+  readQwen25TowerConfig,
+  resized,
+} from "@warpfuse/vision";
 import type { Half } from "../models/networks.ts";
 import type { TransformerConfig } from "../models/transformerConfig.ts";
 import { type Grid, gridPositions } from "../pipeline/Grid.ts";
-import { resized } from "../pipeline/pictures.ts";
 import { type EncoderFiles, expectWidth, openPart, type PromptEncoder } from "./PromptEncoder.ts";
 import { numbered } from "./parts.ts";
-import { patchesOf, readProcessor } from "./patches.ts";
 import { framed, piecesOf } from "./prompts.ts";
-import { readQwenTextConfig, readQwenVisionConfig } from "./qwenConfig.ts";
+import { readQwenTextConfig } from "./qwenConfig.ts";
 import { type QwenPrompt, qwenTextPass, qwenTextTable } from "./qwenText.ts";
-import { qwenVisionPass, qwenVisionTable } from "./qwenVision.ts";
 
 /** The system messages that LongCat was trained with. What its templates put after the prompt is never read. */
 const FOR_MAKING =
@@ -51,10 +56,16 @@ export async function longCatEncoder(
 ): Promise<PromptEncoder> {
   const json = await files.config("text_encoder");
   const config = readQwenTextConfig(json);
-  const visionConfig = edits ? readQwenVisionConfig(json) : undefined;
+  const visionConfig = edits ? readQwen25TowerConfig(json.vision_config, "text_encoder/config.json") : undefined;
   expectWidth("text_encoder", config.width, textWidth);
   if (visionConfig) expectWidth("its vision tower", visionConfig.outWidth, textWidth);
-  const processor = visionConfig && readProcessor(await files.imageProcessor("text_processor"), visionConfig);
+  const processor =
+    visionConfig &&
+    readProcessor(
+      await files.imageProcessor("text_processor"),
+      visionConfig,
+      "text_processor/preprocessor_config.json",
+    );
   const tokenizer = await files.tokenizer("tokenizer");
   const [turn, turnEnd, imageStart, imagePad, imageEnd] = CONTROLS.map((it) => controlToken(tokenizer, it));
   const text = (it: string): number[] => tokenizer.encodeText(it);
@@ -71,7 +82,7 @@ export async function longCatEncoder(
     "text_encoder",
     (stored) => ({
       decoder: qwenTextTable(config, stored),
-      tower: visionConfig && qwenVisionTable(visionConfig, stored),
+      tower: visionConfig && qwen25TowerTable(visionConfig, stored),
     }),
     edits ? /^lm_head\./ : /^lm_head\.|^(model\.)?visual\./,
   );
@@ -88,18 +99,19 @@ export async function longCatEncoder(
     const { memory, prompts, tokens, own } = job;
     const image = job.images.at(0);
     const half = image && (await resized(image, { width: image.width / 2, height: image.height / 2 }, "lanczos3"));
-    const patches = half && visionConfig && processor && (await patchesOf(half, visionConfig, processor));
+    const picture = half && processor && (await fitted(half, processor));
     using rows =
-      patches &&
+      picture &&
+      processor &&
       visionConfig &&
       table.tower &&
-      (await memory.run({ source, table: table.tower }, qwenVisionPass(visionConfig, patches), job));
+      (await memory.run({ source, table: table.tower }, qwen25TowerPass(visionConfig, processor, picture), job));
     const texts: Half[] = [];
     for (const prompt of prompts) {
       const ids = framed(tokenizer, piecesOf(prompt).flatMap(text), { reader: "the text encoder", length: tokens });
       using all = await memory.run(
         { source, table: table.decoder },
-        qwenTextPass(config, promptOf(ids, patches?.grid, rows)),
+        qwenTextPass(config, promptOf(ids, picture?.grid, rows)),
         job,
       );
       texts.push(

@@ -36,25 +36,6 @@ const TEXT = z.object({
   rope_parameters: ROPE,
 });
 
-const VISION = z.object({
-  depth: depth.default(32),
-  hidden_size: width,
-  intermediate_size: size.default(3420),
-  num_heads: size.default(16),
-  in_channels: z.literal(3).optional(),
-  in_chans: z.literal(3).optional(),
-  hidden_act: silu,
-  out_hidden_size: width.default(3584),
-  patch_size: size.max(64).default(14),
-  temporal_patch_size: size.max(8).default(2),
-  spatial_merge_size: size.max(8).default(2),
-  window_size: size.default(112),
-  fullatt_block_indexes: z.array(depth).default([7, 15, 23, 31]),
-  rope_parameters: z
-    .strictObject({ rope_type: z.enum(["default", "axial"]).optional(), rope_theta: theta.optional() })
-    .nullish(),
-});
-
 export function readQwenTextConfig(json: JsonObject) {
   const it = readPart(TEXT, { ...json, ...(isRecord(json.text_config) && json.text_config) }, FILE);
   const { rope_theta: base = it.rope_theta, mrope_section: sections = [16, 24, 24] } =
@@ -80,27 +61,4 @@ export function readQwenTextConfig(json: JsonObject) {
   };
 }
 
-export function readQwenVisionConfig({ vision_config: json }: JsonObject) {
-  const it = readPart(VISION, json, `${FILE}'s vision_config`);
-  const window = Math.floor(it.window_size / it.spatial_merge_size / it.patch_size);
-  if (window === 0) throw formatError(`${FILE}: a window_size of ${it.window_size} holds no token`);
-  return {
-    ...checkedHeads(FILE, it.num_heads, it.hidden_size / it.num_heads),
-    width: it.hidden_size,
-    mlpWidth: it.intermediate_size,
-    hasMlpBias: true,
-    outWidth: it.out_hidden_size,
-    layers: it.depth,
-    patch: it.patch_size,
-    frames: it.temporal_patch_size,
-    merge: it.spatial_merge_size,
-    /** A window's side, in merged tokens. */
-    window,
-    /** The layers that have no window. */
-    fullLayers: it.fullatt_block_indexes,
-    theta: it.rope_parameters?.rope_theta,
-  };
-}
-
 export type QwenTextConfig = ReturnType<typeof readQwenTextConfig>;
-export type QwenVisionConfig = ReturnType<typeof readQwenVisionConfig>;

@@ -1,8 +1,6 @@
-/** A picture's size in tokens. */
-export interface Grid {
-  readonly rows: number;
-  readonly columns: number;
-}
+import type { Grid } from "@warpfuse/vision";
+
+export type { Grid };
 
 /** `[plane, row, column]` for each token, row by row. Rows and columns count from `first`. */
 export function gridPositions({ rows, columns }: Grid, plane: number, first: number): number[][] {

@@ -2,19 +2,10 @@ import { readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { WarpfuseError } from "@warpfuse/core";
 import { expectMethodArguments, formatError, listed, show, unexpected, writeAtomically } from "@warpfuse/core/kit";
+import { type Pixels, resized, type Size, whyUnreadable } from "@warpfuse/vision";
 import sharp, { type Sharp } from "sharp";
 
-export interface Size {
-  readonly width: number;
-  readonly height: number;
-}
-
-export interface Pixels extends Size {
-  /** RGB or RGBA, row by row. */
-  readonly pixels: Uint8Array;
-  /** Default: 3. */
-  readonly channels?: 3 | 4 | undefined;
-}
+export { type Pixels, resized, type Size };
 
 const FORMATS = { ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp" } as const;
 
@@ -31,20 +22,6 @@ const opened = ({ width, height, channels = 3, pixels }: Pixels): Sharp =>
 async function pixelsOf(picture: Sharp): Promise<Pixels> {
   const { data, info } = await picture.raw().toBuffer({ resolveWithObject: true });
   return { width: info.width, height: info.height, channels: info.channels as Pixels["channels"], pixels: data };
-}
-
-/** As Pillow resizes. sharp's own enlargement would move the picture by half a pixel, which a vision tower notices. */
-export async function resized(picture: Pixels, { width, height }: Size, kernel: "cubic" | "lanczos3"): Promise<Pixels> {
-  const least = { width: Math.min(width, picture.width), height: Math.min(height, picture.height) };
-  const reduced = opened(picture).resize({ ...least, fit: "fill", kernel });
-  if (least.width === width && least.height === height) return pixelsOf(reduced);
-  const margin = 2;
-  const framed = await pixelsOf(
-    reduced.extend({ top: margin, bottom: margin, left: margin, right: margin, extendWith: "copy" }),
-  );
-  const centres = { idx: 0.5 - margin, idy: 0.5 - margin, odx: -0.5, ody: -0.5, interpolator: "bicubic" } as const;
-  const enlarged = await pixelsOf(opened(framed).affine([width / least.width, 0, 0, height / least.height], centres));
-  return pixelsOf(opened(enlarged).extract({ left: 0, top: 0, width, height }));
 }
 
 /** What a pipeline made. */
@@ -93,23 +70,6 @@ export class Picture implements Size {
       .toBuffer();
     await writeAtomically(path, (file) => file.writeFile(bytes));
   }
-}
-
-/** Pictures that people have and sharp cannot decode, by how they begin. */
-const UNREADABLE: readonly [start: RegExp, format: string][] = [
-  [/^.{4}ftyp(?!.*avi[fs])(he[iv][cxms]|m[is]f1)/s, "HEIC"],
-  [/^BM/, "BMP"],
-  [/^(\xff\n|.{4}JXL )/s, "JPEG XL"],
-  [/^.{4}jP {2}/s, "JPEG 2000"],
-  [/^8BPS/, "Photoshop"],
-  [/^%PDF/, "PDF"],
-];
-
-function whyUnreadable(bytes: Uint8Array | undefined, error: Error): string {
-  const start = Buffer.from(bytes?.subarray(0, 32) ?? []).toString("latin1");
-  const format = UNREADABLE.find(([pattern]) => pattern.test(start))?.[1];
-  if (!format && !/unsupported image format/.test(error.message)) return error.message;
-  return `it is ${format ? `a ${format} file` : "in no known format"}; convert it to JPEG, PNG, WebP, AVIF, GIF or TIFF`;
 }
 
 /** A picture's bytes at the size that `sizeFor` gives for its own: upright, and in RGB on white where it is transparent. */
