@@ -19,6 +19,8 @@ export class Exchange {
   readonly ended: Promise<number>;
   /** What went wrong, if the server is at fault. */
   cause: unknown;
+  /** What the model does for it, with its counts for the log. */
+  work: { readonly figures: string | undefined } | undefined;
   readonly #stopping = new AbortController();
   readonly #arrival = performance.now();
   #failure: ApiError | undefined;

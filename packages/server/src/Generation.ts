@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { Delta, GenerateRequest, LanguageModel, Reply, ReplyStream, Usage } from "@warpfuse/llm";
 import type { Exchange } from "./Exchange.ts";
-import type { Metrics } from "./Metrics.ts";
 import { nextTurn } from "./nextTurn.ts";
 import type { TotalUsage } from "./protocol/Protocol.ts";
+import type { TextMetrics } from "./textMetrics.ts";
 
 /** What a reply keeps on the heap until its end, for a token with its text and for a log probability. */
 const TOKEN_BYTES = 48;
@@ -21,15 +21,16 @@ export interface Listener {
 /** The replies of one HTTP request, which stand or fall together. */
 export class Generation {
   /** From the request's arrival. */
-  firstTokenSeconds: number | undefined;
+  #firstTokenSeconds: number | undefined;
   readonly #exchange: Exchange;
   readonly #stopping = new AbortController();
-  readonly #metrics: Metrics;
+  readonly #metrics: TextMetrics;
   readonly #streams: ReplyStream[] = [];
   #n = 1;
   #prompts = 0;
 
-  constructor(exchange: Exchange, metrics: Metrics) {
+  constructor(exchange: Exchange, metrics: TextMetrics) {
+    exchange.work = this;
     this.#exchange = exchange;
     this.#metrics = metrics;
     setMaxListeners(0, this.#stopping.signal);
@@ -47,6 +48,13 @@ export class Generation {
       completionTokens: sum("completionTokens", 1),
       reasoningTokens: sum("reasoningTokens", 1),
     };
+  }
+
+  get figures(): string | undefined {
+    const first = this.#firstTokenSeconds;
+    if (first === undefined) return undefined;
+    const { promptTokens, cachedTokens, completionTokens } = this.usage;
+    return `prompt=${promptTokens} cached=${cachedTokens} generated=${completionTokens} first=${first.toFixed(3)}s`;
   }
 
   /** Whether the model has checked and taken every prompt. */
@@ -98,7 +106,7 @@ export class Generation {
         const now = this.#exchange.seconds;
         if (before === undefined) metrics.firstToken.observe(now);
         else metrics.betweenTokens.observe((now - before) / delta.ids.length);
-        this.firstTokenSeconds ??= now;
+        this.#firstTokenSeconds ??= now;
         before = now;
         this.#exchange.account.add(bytesKeptFor(delta));
         listener?.delta(delta, index);

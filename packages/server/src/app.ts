@@ -1,33 +1,19 @@
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { show } from "@warpfuse/core/kit";
-import type { LanguageModel } from "@warpfuse/llm";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import type { Admission } from "./Admission.ts";
-import { ApiError, refusal } from "./ApiError.ts";
-import { answer, sendWhole } from "./answer.ts";
+import { ApiError } from "./ApiError.ts";
 import type { ByteBudget } from "./ByteBudget.ts";
 import { bookkeeping, type Env, POLLED_PATHS } from "./bookkeeping.ts";
 import type { Connections } from "./Connections.ts";
-import { cacheScopeOf } from "./cacheScopeOf.ts";
 import { allowedOrigins, knownHosts, knownKeys } from "./guards.ts";
 import { Metrics } from "./Metrics.ts";
 import type { Settings } from "./options.ts";
-import { CHAT, readChatCall } from "./protocol/chat.ts";
-import { inChoices } from "./protocol/choices.ts";
-import { COMPLETIONS, readCompletionCall } from "./protocol/completions.ts";
 import { errorBodyFor } from "./protocol/messages/anthropicError.ts";
-import { COUNT_TOKENS_PATH, MESSAGES, readCountBody } from "./protocol/messages/messages.ts";
-import type { Protocol } from "./protocol/Protocol.ts";
-import { ResponseStore } from "./protocol/responses/ResponseStore.ts";
-import { deleteResponse, RESPONSES, retrieveResponse } from "./protocol/responses/responses.ts";
-import { bodyCounter, readBody } from "./readBody.ts";
-
-const PROTOCOLS = [inChoices(CHAT, readChatCall), inChoices(COMPLETIONS, readCompletionCall), RESPONSES, MESSAGES];
-const KNOWN_PATHS = [...PROTOCOLS.map((it) => it.path), COUNT_TOKENS_PATH, "/v1/models", ...POLLED_PATHS];
+import type { Service } from "./Service.ts";
 
 interface Parts {
-  readonly model: LanguageModel;
+  readonly service: Service;
   readonly settings: Settings;
   readonly admission: Admission;
   readonly budget: ByteBudget;
@@ -36,9 +22,8 @@ interface Parts {
   readonly isLocal: boolean;
 }
 
-function refuse(error: unknown, c: Context<Env>): Response {
-  const protocol = PROTOCOLS.find(({ path }) => c.req.path.startsWith(path));
-  const failure = c.var.exchange.fail(error, protocol?.fieldNames);
+function refuse(error: unknown, c: Context<Env>, service: Service): Response {
+  const failure = c.var.exchange.fail(error, service.fieldNamesOf?.(c.req.path));
   return c.json(
     errorBodyFor(c.env.incoming, failure),
     failure.status,
@@ -46,16 +31,19 @@ function refuse(error: unknown, c: Context<Env>): Response {
   );
 }
 
-export function createApp({ model, settings, admission, budget, connections, isLocal }: Parts): Hono<Env> {
-  const { name, host, apiKeys, allowOrigins, maxBodyBytes, maxStoredBytes, log } = settings;
+/** What every server has: its guards, its books, and the routes that describe it. */
+export function createApp({ service, settings, admission, budget, connections, isLocal }: Parts): Hono<Env> {
+  const { name, host, apiKeys, allowOrigins, log } = settings;
+  const paths = [...service.paths, "/v1/models", ...POLLED_PATHS];
   const app = new Hono<Env>();
-  const metrics = new Metrics(model, budget);
-  app.onError(refuse);
+  const metrics = new Metrics();
+  metrics.watch("held_bytes", "Memory for connections, bodies, replies and unread answers", () => budget.held);
+  app.onError((error, c) => refuse(error, c, service));
   app.notFound((c) => {
-    if (KNOWN_PATHS.includes(c.req.path)) throw new ApiError(405, `${c.req.path} does not take ${c.req.method}`);
-    throw new ApiError(404, `there is no ${show(c.req.path)}; the paths are ${KNOWN_PATHS.join(", ")}`);
+    if (paths.includes(c.req.path)) throw new ApiError(405, `${c.req.path} does not take ${c.req.method}`);
+    throw new ApiError(404, `there is no ${show(c.req.path)}; the paths are ${paths.join(", ")}`);
   });
-  app.use(bookkeeping({ budget, connections, metrics, paths: KNOWN_PATHS, log }), allowedOrigins(allowOrigins));
+  app.use(bookkeeping({ budget, connections, metrics, paths, log }), allowedOrigins(allowOrigins));
   if (allowOrigins.length > 0) app.use(cors({ origin: [...allowOrigins] }));
   app.get("/health", (c) => {
     admission.expectOpen();
@@ -72,7 +60,7 @@ export function createApp({ model, settings, admission, budget, connections, isL
     object: "model",
     created: Math.floor(Date.now() / 1000),
     owned_by: "warpfuse",
-    max_model_len: model.maxContext,
+    ...service.card,
   };
   function expectOurs(asked = name): void {
     if (asked === name) return;
@@ -87,52 +75,6 @@ export function createApp({ model, settings, admission, budget, connections, isL
     return c.json(card);
   });
 
-  const stores = new Map<string, ResponseStore>();
-  function storeOf({ var: { client } }: Context<Env>): ResponseStore {
-    const store = stores.get(client) ?? new ResponseStore(maxStoredBytes / (apiKeys.length || 1));
-    stores.set(client, store);
-    return store;
-  }
-  app.get(`${RESPONSES.path}/:id`, (c) => {
-    if (c.req.query("stream") === "true") throw refusal("stream", "cannot be true: a stored response is given whole");
-    sendWhole(retrieveResponse(storeOf(c), c.req.param("id")), c.var.exchange, Object.fromEntries(c.res.headers));
-    return RESPONSE_ALREADY_SENT;
-  });
-  app.delete(`${RESPONSES.path}/:id`, (c) => c.json(deleteResponse(storeOf(c), c.req.param("id"))));
-
-  app.post(COUNT_TOKENS_PATH, async (c) => {
-    const { exchange, client } = c.var;
-    admission.expectRoom(client, 1);
-    const { requests, model: asked } = readCountBody(await readBody(exchange, maxBodyBytes));
-    expectOurs(asked);
-    const leave = admission.enter(client, 1);
-    return c.json({
-      input_tokens: await model.countTokens({ ...requests[0], signal: exchange.signal }).finally(leave),
-    });
-  });
-
-  /** The one path of every protocol. */
-  async function generate(protocol: Protocol, c: Context<Env>): Promise<Response> {
-    const { exchange, generation, client } = c.var;
-    // Before the body is read; but an upload takes no place, so one that stalls holds up nobody.
-    admission.expectRoom(client, 1);
-    const body = await readBody(exchange, maxBodyBytes);
-    const countAsBody = bodyCounter(exchange, body, maxBodyBytes);
-    const translation = protocol.translate(body, { model, name, store: storeOf(c), countAsBody });
-    expectOurs(translation.model);
-    const cacheScope = cacheScopeOf(client, translation.labels);
-    // Labels are the client's own to choose, so they must not multiply its turns.
-    const asker = client || exchange.incoming.socket.remoteAddress;
-    const requests = translation.requests.map((it) => ({ ...it, cacheScope, client: asker }));
-    const leave = admission.enter(client, requests.length * translation.n);
-    await answer(translation, {
-      exchange,
-      generation,
-      headers: Object.fromEntries(c.res.headers),
-      run: (listener) => generation.run(model, requests, translation.n, listener),
-    }).finally(leave);
-    return RESPONSE_ALREADY_SENT;
-  }
-  for (const protocol of PROTOCOLS) app.post(protocol.path, (c) => generate(protocol, c));
+  service.addRoutes(app, { settings, admission, metrics, expectOurs });
   return app;
 }

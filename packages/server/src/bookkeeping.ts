@@ -1,16 +1,14 @@
 import type { HttpBindings } from "@hono/node-server";
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import type { ByteBudget } from "./ByteBudget.ts";
 import type { Connections } from "./Connections.ts";
 import { Exchange } from "./Exchange.ts";
-import { Generation } from "./Generation.ts";
 import type { Metrics } from "./Metrics.ts";
 
 export interface Env {
   Bindings: HttpBindings;
   Variables: {
     exchange: Exchange;
-    generation: Generation;
     /** Stands for the request's API key. It is empty on a server without keys. */
     client: string;
   };
@@ -27,11 +25,14 @@ interface Books {
   log(line: string): void;
 }
 
-function figuresOf({ exchange, generation }: Env["Variables"], status: number): string {
-  const { promptTokens, cachedTokens, completionTokens } = generation.usage;
-  const first = generation.firstTokenSeconds;
+/** Who takes turns with the others: a key, or else an address. Labels are the client's own to choose, and do not count. */
+export function askerOf({ var: { client, exchange } }: Context<Env>): string | undefined {
+  return client || exchange.incoming.socket.remoteAddress;
+}
+
+function figuresOf(exchange: Exchange, status: number): string {
   const figures = [
-    first && `prompt=${promptTokens} cached=${cachedTokens} generated=${completionTokens} first=${first.toFixed(3)}s`,
+    exchange.work?.figures,
     `total=${exchange.seconds.toFixed(3)}s`,
     status === 500 && `cause=${JSON.stringify(String(exchange.cause))}`,
   ];
@@ -43,13 +44,12 @@ export function bookkeeping({ budget, connections, metrics, paths, log }: Books)
   return (c, next) => {
     const exchange = new Exchange(c.env, budget, connections);
     c.set("exchange", exchange);
-    c.set("generation", new Generation(exchange, metrics));
     c.set("client", "");
     void exchange.ended.then((status) => {
       const route = paths.find((it) => it === c.req.path) ?? "other";
       metrics.responses.inc({ route, status });
       if (POLLED_PATHS.includes(route) && status === 200) return;
-      log(`${new Date().toISOString()} ${c.req.method} ${route} ${status} ${figuresOf(c.var, status)}`);
+      log(`${new Date().toISOString()} ${c.req.method} ${route} ${status} ${figuresOf(exchange, status)}`);
     });
     return next();
   };

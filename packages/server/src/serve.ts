@@ -14,6 +14,8 @@ import { Connections } from "./Connections.ts";
 import { isLoopback } from "./guards.ts";
 import { type ServeOptions, type Settings, settingsOf } from "./options.ts";
 import { errorBodyFor } from "./protocol/messages/anthropicError.ts";
+import type { Service } from "./Service.ts";
+import { textService } from "./textService.ts";
 
 export interface Server extends AsyncDisposable {
   /** Without `/v1`. */
@@ -61,24 +63,23 @@ export async function serve(
   server.on("error", (error) => settings.log(`${new Date().toISOString()} ${error.message}`));
   try {
     const model = expectModel(typeof source === "function" ? await source() : source);
-    // Starts the tokenizer's thread, which would otherwise delay the first long prompt.
-    await model.tokenizer.encodeAside("");
-    return begin(server.off("request", refuseWhileLoading), model, settings);
+    const service = await textService(model);
+    return begin(server.off("request", refuseWhileLoading), service, settings);
   } catch (error) {
     server.close().closeAllConnections();
     throw error;
   }
 }
 
-function begin(server: HttpServer, model: LanguageModel, settings: Settings): Server {
+function begin(server: HttpServer, service: Service, settings: Settings): Server {
   const { address, family, port } = server.address() as AddressInfo;
   const url = `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
   const isLocal = isLoopback(address);
   if (!isLocal && settings.apiKeys.length === 0) warn(`${url} has no API key, so anyone who can reach it can use it.`);
-  const admission = new Admission(model.maxRequests + settings.maxWaiting, settings.apiKeys.length || 1);
+  const admission = new Admission(service.maxRequests + settings.maxWaiting, settings.apiKeys.length || 1);
   const budget = new ByteBudget(settings.maxHeldBytes);
   const connections = new Connections(budget);
-  const app = createApp({ model, settings, admission, budget, connections, isLocal });
+  const app = createApp({ service, settings, admission, budget, connections, isLocal });
   server.on("connection", (socket) => connections.watch(socket));
   server.on(
     "request",
@@ -102,7 +103,7 @@ function begin(server: HttpServer, model: LanguageModel, settings: Settings): Se
     .then(() => (failure ? Promise.reject(failure.error) : undefined));
   // Its owner need not look at it.
   closed.catch(() => {});
-  void model.failure.then((error) => {
+  void service.failure.then((error) => {
     failure = { error };
     stop?.("the model has failed, and the server is stopping");
   });
