@@ -38,7 +38,7 @@ async function seededPipeline(
     made.encoders = performance.now() - start;
     return embeddings;
   };
-  const parts = { device: gpu, model, networks, openEncoder: async () => timed };
+  const parts = { device: gpu, model, networks, metadata: { model: family }, openEncoder: async () => timed };
   const made = { pipeline: Reflect.construct(Pipeline, [parts]) as Pipeline, encoders: 0 };
   return made;
 }

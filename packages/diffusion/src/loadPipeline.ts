@@ -5,9 +5,11 @@ import { openPipelineFolder } from "@warpfuse/hub";
 import { fileWeights } from "@warpfuse/layers";
 import type { PromptEncoder } from "./encoders/PromptEncoder.ts";
 import { familyOf } from "./families/familyOf.ts";
+import { loraTargets } from "./lora/loraTargets.ts";
 import { loadNetworks } from "./models/loadNetworks.ts";
 import { namesOf } from "./namesOf.ts";
-import { checkRequest, type ImageRequest, readSources } from "./pipeline/ImageRequest.ts";
+import type { ImageRequest } from "./pipeline/ImageRequest.ts";
+import { openRequest } from "./pipeline/openRequest.ts";
 import { Pipeline } from "./pipeline/Pipeline.ts";
 
 export interface PipelineProgress {
@@ -26,6 +28,11 @@ export interface LoadPipelineOptions {
   readonly attention?: "fp8";
   /** A single file in Black Forest Labs' or ComfyUI's naming, in place of the folder's weights. */
   readonly transformer?: string;
+  /**
+   * Whether a request's LoRAs are merged into a copy of the blocks' weights, which costs memory and no time in a step.
+   * Otherwise they run beside the layers. Default: true on a GPU that is large enough for the copy.
+   */
+  readonly mergeLoras?: boolean;
   /** Only checked: what the model could not take is then refused before any weights are fetched. */
   readonly firstRequest?: ImageRequest;
   /** Told of downloads and loads, also of those that the first prompt brings. */
@@ -42,12 +49,14 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       "quantize",
       "attention",
       "transformer",
+      "mergeLoras",
       "firstRequest",
       "onProgress",
       "signal",
     ]);
     const { transformer, firstRequest, onProgress, signal } = options;
     const quantize = oneOf(undefined, "int8", "fp8")(options.quantize, "quantize");
+    const mergeLoras = oneOf(undefined, true, false)(options.mergeLoras, "mergeLoras");
     const device = options.device instanceof Device ? options.device : deviceNamed(options.device);
     const attention = oneOf(undefined, "fp8")(options.attention, "attention");
     if (attention && !isHopper(targetOf(device)))
@@ -66,10 +75,8 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       names: [model, transformer ?? []].flat().flatMap(namesOf),
       singleFile: singleFile && [...singleFile.headers.keys()],
     });
-    if (firstRequest !== undefined) {
-      checkRequest(firstRequest, described.rules);
-      await readSources(firstRequest, described.rules);
-    }
+    if (firstRequest !== undefined)
+      await openRequest(firstRequest, described.rules, () => loraTargets(described.transformer([])));
     const source = singleFile ?? fileWeights(await folder.weights("transformer"));
     const onLoad = (done: number, total: number): void => onProgress?.({ phase: "load", done, total });
     const networks = await loadNetworks(
@@ -82,7 +89,13 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
       const own = await openPipelineFolder(place, { onProgress, signal: ofRequest });
       return described.openEncoder({ ...own, source: async (part) => fileWeights(await own.weights(part)) });
     }
-    return new Pipeline({ device, model: described, networks, openEncoder, onLoad });
+    const metadata = {
+      model: existsSync(model) ? namesOf(model)[0] : model,
+      transformer: transformer && namesOf(transformer)[0],
+      quantize,
+      attention,
+    };
+    return new Pipeline({ device, model: described, networks, metadata, mergeLoras, openEncoder, onLoad });
   } catch (error) {
     throw attributed("loadPipeline", error);
   }

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { expectFailure, temporaryFolder } from "@warpfuse/testing";
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { Picture, readPicture } from "../dist/pipeline/pictures.js";
+import { Picture } from "../dist/pipeline/Picture.js";
+import { readPicture } from "../dist/pipeline/pictures.js";
 
 /** A bright square in the middle of a dark picture. */
 function centredSquare(width, height) {
@@ -78,7 +79,7 @@ test.each([
 test("a picture is not saved over a read-only file", async () => {
   const path = join(temporaryFolder(), "kept.png");
   writeFileSync(path, "old", { mode: 0o444 });
-  const picture = new Picture({ width: 1, height: 1, pixels: new Uint8Array(3) });
+  const picture = new Picture({ width: 1, height: 1, pixels: new Uint8Array(3) }, new Float32Array(), {});
   await expectFailure(picture.save(path), "ERR_FILE", "is read-only");
   expect(readFileSync(path, "utf8")).toBe("old");
 });

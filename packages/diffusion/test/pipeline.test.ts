@@ -173,14 +173,13 @@ test("a request that the model cannot take is refused before a step", async () =
     [{ pooledEmbeds: undefined }, "ERR_ARGUMENT", "pooledEmbeds"],
     [{ negativeEmbeds: request.promptEmbeds }, "ERR_ARGUMENT", "negativeEmbeds has no place"],
     [{ noise: request.noise.cast("int32") }, "ERR_DTYPE", "noise must be"],
-    [{ image: "dog.jpg" }, "ERR_ARGUMENT", "takes no image"],
     [{ prompt: "A cat" }, "ERR_ARGUMENT", "either prompt or promptEmbeds"],
     [{ prompt: "A cat", promptEmbeds: undefined }, "ERR_ARGUMENT", "pooledEmbeds has no place"],
     [{ prompt: "a".repeat(20_001) }, "ERR_ARGUMENT", "20001 characters"],
     [{ negativePrompt: "A dog" }, "ERR_ARGUMENT", "FLUX.1-schnell takes no negativePrompt"],
     [{ maxTextTokens: 9 }, "ERR_ARGUMENT", "maxTextTokens needs a prompt"],
     [{ prompt: "A cat", promptEmbeds: undefined, pooledEmbeds: undefined }, "ERR_FILE", "text_encoder/config.json"],
-    [{ strength: 1 }, "ERR_ARGUMENT", '"strength" is unknown'],
+    [{ sampler: "euler" }, "ERR_ARGUMENT", '"sampler" is unknown'],
   ]) {
     await expectFailure(pipeline.generate({ ...request, ...change, onStep: () => expect.fail("ran") }), code, message);
   }

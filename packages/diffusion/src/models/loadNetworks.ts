@@ -14,8 +14,19 @@ import {
 import type { Autoencoder, Blueprint, NetworkOptions, Transformer, WeightGroup } from "./networks.ts";
 import { changed, storedBytes, withCastsUndone, withFloatInputs } from "./weightSources.ts";
 
+/** What the transformer was assembled from, so that it can be assembled again with LoRAs. */
+export interface TransformerOrigin {
+  readonly blueprint: Blueprint<Transformer>;
+  readonly loaded: <Table extends WeightTable>(table: Table) => Loaded<Table>;
+  readonly options: NetworkOptions & Pick<LoadWeightsOptions, "device">;
+  /** Of both networks' weights, and of the transformer's blocks alone. */
+  readonly bytes: number;
+  readonly blockBytes: number;
+}
+
 export interface Networks {
   readonly transformer: Transformer;
+  readonly origin: TransformerOrigin;
   readonly vae: Autoencoder;
   readonly owned: readonly Disposable[];
 }
@@ -50,8 +61,12 @@ async function checkedGroups({ blueprint, source: stored }: StoredNetwork<unknow
 
 const sum = (values: readonly number[]): number => values.reduce((total, it) => total + it, 0);
 
+function bytesOf(groups: readonly CheckedGroup[], quantize: LoadNetworksOptions["quantize"]): number {
+  return sum(groups.map((it) => loadedBytes(it.table, it.isQuantizable ? quantize : undefined, it.formats)));
+}
+
 function expectRoom(groups: readonly CheckedGroup[], { device, quantize }: LoadNetworksOptions): void {
-  const bytes = sum(groups.map((it) => loadedBytes(it.table, it.isQuantizable ? quantize : undefined, it.formats)));
+  const bytes = bytesOf(groups, quantize);
   const room = roomOn(device);
   if (bytes <= room.bytes) return;
   const advice = quantize || groups.some((it) => it.formats.size > 0) ? "" : '; try quantize: "int8"';
@@ -86,6 +101,16 @@ export async function loadNetworks(
       loaded.get(table)?.weights as Loaded<Table>;
     return {
       transformer: transformer.blueprint.assemble(weightsOf, { attention }),
+      origin: {
+        blueprint: transformer.blueprint,
+        loaded: weightsOf,
+        options: { device, attention },
+        bytes: bytesOf(groups, quantize),
+        blockBytes: bytesOf(
+          groups.filter((it) => it.isQuantizable),
+          quantize,
+        ),
+      },
       vae: vae.blueprint.assemble(weightsOf, { attention }),
       owned: [...loaded.values()],
     };

@@ -55,6 +55,8 @@ export interface Autoencoder {
   encode(bytes: Tensor<"uint8">): Latents;
   /** From latents to a picture's bytes, row by row. */
   decode(latents: Latents, grid: Grid): Tensor<"uint8">;
+  /** For masks: in the place of each packed latent, what `valueAt` gives for the first of the pixels that it covers. */
+  packPixels?(grid: Grid, valueAt: (x: number, y: number) => number): Float32Array;
   /** About the memory of `decode`'s activations. */
   decodingBytes(pixels: number): number;
 }
@@ -75,8 +77,13 @@ export interface NetworkOptions {
 /** A network before it is loaded. */
 export interface Blueprint<Network> {
   readonly groups: readonly WeightGroup[];
+  /**
+   * The groups' tables in each naming that LoRAs use, with the same rules and rows in the same order. By default a LoRA
+   * names layers as the checkpoint does.
+   */
+  readonly namings?: readonly WeightTable[];
   /** Tensors that a checkpoint may hold besides. */
   readonly unread?: RegExp;
-  /** `loaded` gives the weights of a group's table. */
+  /** `loaded` gives the weights of a group's table. It runs again for each set of LoRAs, so it must make no tensors. */
   assemble(loaded: <Table extends WeightTable>(table: Table) => Loaded<Table>, options: NetworkOptions): Network;
 }

@@ -4,7 +4,7 @@ import { jointBlock, type LinearLayer, singleBlock, split } from "@warpfuse/laye
 import { adaLayerNorm, scaledAdd, silu } from "@warpfuse/ops";
 import type { Blueprint, Half, Latents, StepInputs, Transformer } from "./networks.ts";
 import { HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
-import { type TransformerWeights, transformerTable } from "./transformerTable.ts";
+import { type TransformerWeights, transformerNamings, transformerTable } from "./transformerTable.ts";
 
 interface Model extends TransformerWeights {
   readonly width: number;
@@ -62,7 +62,7 @@ function velocity(model: Model, { text, image, modulation, cos, sin }: StepInput
       const wanted = block === model.single.at(-1) ? ([textTokens, noisy] as const) : undefined;
       scope(() => singleBlock(block, x, next(3), context, wanted));
     }
-    const [shift, scale] = model.isShiftFirst ? next(2) : next(2).reverse();
+    const [scale, shift] = next(2);
     const normed = adaLayerNorm({ x: ofImage.narrow(0, 0, noisy), shift, scale });
     return model.output.forward(normed, { outDtype: "float32" });
   });
@@ -74,15 +74,15 @@ const withWideNorms = (it: Tensor): Tensor | false => it.shape.join() === `${HEA
 /** In the naming that the `stored` tensors show. Only the blocks are quantised: the rest would double the error. */
 export function fluxTransformer(config: TransformerConfig, stored: readonly string[]): Blueprint<Transformer> {
   const { width, ropeAxes } = config;
-  const { blocks, floats, isShiftFirst } = transformerTable(config, stored);
+  const { blocks, floats } = transformerTable(config, stored);
   return {
     groups: [{ table: blocks, isQuantizable: true, prepare: withWideNorms }, { table: floats }],
+    namings: transformerNamings(config),
     unread: UNREAD,
     assemble(loaded, { attention }) {
       const model: Model = {
         ...loaded(blocks),
         ...loaded(floats),
-        isShiftFirst,
         width,
         precision: attention ?? "float",
       };

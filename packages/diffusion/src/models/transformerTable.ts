@@ -1,4 +1,4 @@
-import { type Loaded, ProjectionRule, type Range, TensorRule } from "@warpfuse/layers";
+import { type Loaded, ProjectionRule, type Range, rowShare, TensorRule, type WeightTable } from "@warpfuse/layers";
 import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
 
 function diffusersNames({ embedders }: TransformerConfig) {
@@ -136,6 +136,11 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
       output: linear(at, names.ofSingle.output, 5 * width, width),
     })),
   };
+  /** Scale, then shift, in whichever order they are stored. */
+  const finalModulation = new ProjectionRule(root, { [names.finalModulation]: 2 * width }, width, {
+    hasBias: true,
+    shares: names.isShiftFirst ? { [names.finalModulation]: rowShare([width, width], [0, width]) } : {},
+  });
   const floats = {
     image: linear("", names.image, CHANNELS, width),
     text: linear("", names.text, textWidth, width),
@@ -146,12 +151,17 @@ export function transformerTable(config: TransformerConfig, stored: readonly str
     modulations: [
       ...joint.flatMap((at) => streams.map((it) => linear(at, it.modulation, width, 6 * width))),
       ...single.map((at) => linear(at, names.ofSingle.modulation, width, 3 * width)),
-      linear("", names.finalModulation, width, 2 * width),
+      finalModulation,
     ],
     output: linear("", names.output, width, CHANNELS),
   };
-  return { blocks, floats, isShiftFirst: names.isShiftFirst };
+  return { blocks, floats };
+}
+
+/** The tables in diffusers' naming, and in that of single files. */
+export function transformerNamings(config: TransformerConfig): WeightTable[] {
+  return [[], ["img_in.weight"]].map((stored) => Object.values(transformerTable(config, stored)));
 }
 
 type Table = ReturnType<typeof transformerTable>;
-export type TransformerWeights = Loaded<Table["blocks"]> & Loaded<Table["floats"]> & Pick<Table, "isShiftFirst">;
+export type TransformerWeights = Loaded<Table["blocks"]> & Loaded<Table["floats"]>;

@@ -3,6 +3,7 @@ import { scope, type Tensor } from "@warpfuse/core";
 import { roundUp } from "@warpfuse/core/kit";
 import { type Conv3x3Options, conv3x3, floatGemm } from "@warpfuse/float-gemm";
 import { groupNorm, scaledAdd, softmax } from "@warpfuse/ops";
+import type { Grid } from "../pipeline/Grid.ts";
 import type { Autoencoder, Blueprint, Half, Latents } from "./networks.ts";
 import { LATENT_CHANNELS, type VaeConfig } from "./vaeConfig.ts";
 import { type VaeHalf, vaeTable } from "./vaeTable.ts";
@@ -120,6 +121,15 @@ function encode({ encoder, config }: Vae, bytes: Tensor<"uint8">): Latents {
   });
 }
 
+/** A token is 2 x 2 latent pixels, each of 8 x 8 pixels, and its values go by channel first. */
+function packPixels({ rows, columns }: Grid, valueAt: (x: number, y: number) => number): Float32Array {
+  const width = 4 * LATENT_CHANNELS;
+  return new Float32Array(rows * columns * width).map((_, i) => {
+    const token = Math.floor(i / width);
+    return valueAt(16 * (token % columns) + 8 * (i & 1), 16 * Math.floor(token / columns) + 8 * ((i >> 1) & 1));
+  });
+}
+
 /** Filters come in BF16 with their channels last, padded to whole vectors. */
 function withChannelsLast(filters: Tensor): Tensor | false {
   if (filters.shape.length !== 4) return false;
@@ -139,6 +149,7 @@ export function fluxVae(config: VaeConfig): Blueprint<Autoencoder> {
       return {
         encode: (bytes) => encode(vae, bytes),
         decode: (latents, { rows }) => scope(() => bytesOf(decode(vae, latents, rows))),
+        packPixels,
         // The last level's first resnet holds the most: its input, that normed, and a result.
         decodingBytes: (pixels) => 2 * pixels * (2 * channels[1] + channels[0]),
       };

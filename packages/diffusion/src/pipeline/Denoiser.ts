@@ -1,14 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import {
-  type Arena,
-  type Device,
-  type Graphed,
-  graphed,
-  type StreamEvent,
-  scope,
-  type Tensor,
-  WarpfuseError,
-} from "@warpfuse/core";
+import { type Device, type StreamEvent, scope, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { disposeAll, retain } from "@warpfuse/core/kit";
 import { concat } from "@warpfuse/layers";
 import { eulerStep, type RopeTable, ropeTable } from "@warpfuse/ops";
@@ -16,14 +7,17 @@ import type { ImageModel } from "../families/Family.ts";
 import type { Half, Latents, Reference, StepInputs, Transformer } from "../models/networks.ts";
 import type { Grid } from "./Grid.ts";
 import type { ImageRequest } from "./ImageRequest.ts";
+import { firstStep, noised, restoreKept, type Start } from "./repainting.ts";
+import { StepGraphs } from "./StepGraphs.ts";
 
 /** A checked request, with any pictures to edit. */
-interface Job extends ImageRequest {
+export interface Job extends ImageRequest {
   readonly promptEmbeds: NonNullable<ImageRequest["promptEmbeds"]>;
   readonly grid: Grid;
   readonly steps: number;
   readonly guidance: number;
   readonly references: readonly Reference[];
+  readonly start?: Start | undefined;
 }
 
 export interface Denoised {
@@ -33,16 +27,12 @@ export interface Denoised {
   readonly stepMilliseconds: number | undefined;
 }
 
-/** With graphs for this many geometries, all are dropped. They share one arena, so each costs little. */
-const MOST_GRAPHS = 32;
-
 /** Turns noise into an image's packed latents. */
 export class Denoiser implements Disposable {
   readonly #device: Device;
   readonly #model: ImageModel;
   readonly #transformer: Transformer;
-  readonly #arena: Arena;
-  #step: Graphed<StepInputs, Latents, [noisy: number]>;
+  readonly #graphs: StepGraphs;
   /** The latest geometry's. */
   #angles: (RopeTable & { readonly key: string }) | undefined;
   #isDisposed = false;
@@ -51,20 +41,17 @@ export class Denoiser implements Disposable {
     this.#device = device;
     this.#model = model;
     this.#transformer = transformer;
-    this.#arena = device.arena();
-    this.#step = this.#newStep();
+    this.#graphs = new StepGraphs(device);
   }
 
   [Symbol.dispose](): void {
     this.#isDisposed = true;
-    for (const it of [this.#step, this.#arena, this.#angles?.cos, this.#angles?.sin]) it?.[Symbol.dispose]();
+    for (const it of [this.#graphs, this.#angles?.cos, this.#angles?.sin]) it?.[Symbol.dispose]();
   }
 
-  #newStep(): Graphed<StepInputs, Latents, [noisy: number]> {
-    return graphed((inputs: StepInputs, noisy: number) => this.#transformer.velocity(inputs, noisy), {
-      arena: this.#arena,
-      maxEntries: MOST_GRAPHS + 1,
-    });
+  /** Drops the graphs of a transformer whose weights are about to be freed. */
+  forget(transformer: Transformer): void {
+    this.#graphs.forget(transformer);
   }
 
   /** The RoPE table of a geometry, as new handles that the caller disposes. */
@@ -77,16 +64,6 @@ export class Denoiser implements Disposable {
       this.#angles = { key, cos: retain(cos), sin: retain(sin) };
     }
     return { cos: this.#angles.cos.contiguous(), sin: this.#angles.sin.contiguous() };
-  }
-
-  async #velocity(inputs: StepInputs, noisy: number): Promise<Latents> {
-    if (this.#transformer.cachesPrompt) return this.#transformer.velocity(inputs, noisy);
-    if (this.#step.audit().entries.length >= MOST_GRAPHS) {
-      this.#step.dispose();
-      this.#step = this.#newStep();
-    }
-    await this.#step.warmUp(inputs, noisy);
-    return this.#step(inputs, noisy);
   }
 
   expectRunning(signal: AbortSignal | undefined): void {
@@ -119,23 +96,27 @@ export class Denoiser implements Disposable {
     return steps > 1 ? (await ends[steps - 1].elapsedSince(ends[0])) / (steps - 1) : undefined;
   }
 
-  async denoise(job: Job): Promise<Denoised> {
-    const { grid, steps, guidance, promptEmbeds, pooledEmbeds, negativeEmbeds, references, noise, seed } = job;
+  /** `transformer` may be one with LoRAs, in place of the model's own. */
+  async denoise(job: Job, transformer = this.#transformer): Promise<Denoised> {
+    const { grid, steps, guidance, promptEmbeds, pooledEmbeds, negativeEmbeds, references, start, seed } = job;
     const { latentWidth, boundsGuidance = false } = this.#model.rules;
     const device = this.#device;
-    const transformer = this.#transformer;
     this.expectRunning(job.signal);
     const noisy = grid.rows * grid.columns;
-    const sigmas = this.#model.schedule(steps, noisy);
+    const sigmas = this.#model.schedule(steps, noisy).slice(start ? firstStep(steps, start.strength) : 0);
     const { prompts, ...own } = scope(() => {
       const half = (it: Tensor): Half => it.to(device).cast("bfloat16").select(0, 0);
       const following = transformer.cachesPrompt ? [] : references.map((it) => half(it.latents));
       const image = concat([device.empty([noisy, latentWidth], "bfloat16"), ...following], 0);
       const shape = [noisy, latentWidth];
+      const noise = job.noise
+        ? job.noise.to(device).cast("float32").clone().reshape(shape)
+        : device.randn(shape, "float32", { seed });
       return {
         image,
+        noise,
         noisyRows: image.narrow(0, 0, noisy),
-        x: noise ? noise.to(device).cast("float32").clone().reshape(shape) : device.randn(shape, "float32", { seed }),
+        x: start ? noised(start, noise, sigmas[0]) : noise.clone(),
         modulations: transformer.modulations(device, sigmas.slice(0, -1), guidance, pooledEmbeds && half(pooledEmbeds)),
         prompts: [promptEmbeds, ...(negativeEmbeds ? [negativeEmbeds] : [])].map((it) => {
           const angles = this.#anglesFor(it.shape[1], job);
@@ -143,15 +124,20 @@ export class Denoiser implements Disposable {
         }),
       };
     });
-    const { image, noisyRows, x, modulations } = own;
+    const { image, noisyRows, noise, x, modulations } = own;
+    const velocityOf = async (inputs: StepInputs): Promise<Latents> =>
+      transformer.cachesPrompt
+        ? transformer.velocity(inputs, noisy)
+        : this.#graphs.velocity(transformer, inputs, noisy);
     const guiding = negativeEmbeds && { guidance, isBounded: boundsGuidance };
     try {
-      const stepMilliseconds = await this.#runSteps(job, async (step) => {
+      const stepMilliseconds = await this.#runSteps({ ...job, steps: sigmas.length - 1 }, async (step) => {
         scope(() => void noisyRows.copyFrom(x.cast("bfloat16")));
         using modulation = modulations.select(0, step);
-        using velocity = await this.#velocity({ ...prompts[0], image, modulation }, noisy);
-        using negative = guiding && (await this.#velocity({ ...prompts[1], image, modulation }, noisy));
+        using velocity = await velocityOf({ ...prompts[0], image, modulation });
+        using negative = guiding && (await velocityOf({ ...prompts[1], image, modulation }));
         eulerStep({ x, velocity, negative }, { size: sigmas[step + 1] - sigmas[step], ...guiding, out: x }).dispose();
+        if (start) restoreKept(x, start, noise, sigmas[step + 1]);
       });
       return { latents: x.reshape([1, noisy, latentWidth]), stepMilliseconds };
     } finally {

@@ -7,12 +7,14 @@ import {
   expectSignal,
   expectTensor,
   listed,
+  oneOf,
   roundEven,
   STORED_FLOATS,
   unexpected,
 } from "@warpfuse/core/kit";
+import type { LoraChoice } from "../lora/readLora.ts";
 import type { Grid } from "./Grid.ts";
-import { type Pixels, readPicture, type Size } from "./pictures.ts";
+import { MOST_READ_PIXELS, type Pixels, readPicture, type Size } from "./pictures.ts";
 
 type Floats = Tensor<FloatDType | "float64">;
 
@@ -29,9 +31,19 @@ export interface ImageRequest {
   readonly pooledEmbeds?: Floats;
   /** `[1, T, width]`, in place of `negativePrompt`. */
   readonly negativeEmbeds?: Floats;
-  /** The picture to edit: a path, or a file's bytes. Qwen-Image also takes a list. */
+  /** The picture to edit, or to start from: a path, or a file's bytes. Qwen-Image also takes a list. */
   readonly image?: string | Uint8Array | readonly (string | Uint8Array)[];
-  /** In pixels, multiples of 16, or of 32 for Qwen-Image. Default: 1024; for an edit, about as many pixels in the image's proportions. */
+  /** For a model that does not edit: the share of the steps that run on `image`, above 0 and up to 1. Default: 0.6. */
+  readonly strength?: number;
+  /** For a model that does not edit: where `image` is repainted. A path, or a file's bytes. */
+  readonly mask?: string | Uint8Array;
+  /** Which of the mask's pixels are repainted. Default: `"white"`. */
+  readonly repaint?: "white" | "transparent";
+  /** An image or a mask with more pixels is refused before it is decoded. Default, and the most: 2^28. */
+  readonly maxImagePixels?: number;
+  /** For this request alone. Their updates add up. */
+  readonly loras?: readonly LoraChoice[];
+  /** In pixels, multiples of 16, or of 32 for Qwen-Image. Default: 1024; with an image, about as many pixels in its proportions. */
   readonly width?: number;
   readonly height?: number;
   /** Default: 28 for FLUX.1-dev, 4 for schnell, 50 for LongCat, 8 for its Turbo, and 40 for Qwen-Image. */
@@ -54,6 +66,8 @@ const MOST_PIXELS = 4096;
 const MOST_STEPS = 1000;
 const MOST_TEXT_TOKENS = 512;
 const MOST_CHARACTERS = 20_000;
+/** As in diffusers, with a mask too. */
+const STRENGTH = 0.6;
 
 /** Of the largest picture. */
 export const MOST_TOKENS = (MOST_PIXELS / TOKEN_PIXELS) ** 2;
@@ -101,6 +115,8 @@ export interface RequestRules {
 export interface Settings extends Defaults {
   /** Whether a negative prompt runs. */
   readonly isGuided: boolean;
+  /** Present where the steps start from an image. */
+  readonly strength: number | undefined;
   /** The texts that are still to be encoded. */
   readonly texts: Readonly<Partial<Record<"promptEmbeds" | "negativeEmbeds", string>>>;
 }
@@ -140,7 +156,6 @@ const imagesOf = ({ image }: ImageRequest): (string | Uint8Array)[] => (image ==
 
 function checkImages(request: ImageRequest, { name, edits, mostImages }: RequestRules): void {
   const { length } = imagesOf(request);
-  if (length > 0 && !edits) throw refusal(`${name} takes no image`);
   if (length === 0 && edits && !mostImages) throw refusal(`${name} edits, so it needs an image`);
   if (length > (mostImages ?? 1))
     throw refusal(`${name} takes ${mostImages ? `at most ${mostImages} images` : "one image"}, but got ${length}`);
@@ -148,13 +163,35 @@ function checkImages(request: ImageRequest, { name, edits, mostImages }: Request
     throw refusal(`${name} encodes a prompt together with its images, so give texts in place of embeddings`);
 }
 
+/** Gives the strength, where the steps start from an image. */
+function checkRepainting(request: ImageRequest, rules: RequestRules): number | undefined {
+  const { strength = STRENGTH, mask, repaint, maxImagePixels } = request;
+  const hasImage = imagesOf(request).length > 0;
+  for (const name of ["strength", "mask"] as const) {
+    if (request[name] === undefined) continue;
+    if (rules.edits) throw refusal(`${rules.name} edits as its prompt says, and takes no ${name}`);
+    if (!hasImage) throw refusal(`${name} needs an image`);
+  }
+  if (typeof strength !== "number" || !(strength > 0 && strength <= 1))
+    throw unexpected("strength", "a number above 0, and at most 1", strength);
+  if (oneOf(undefined, "white", "transparent")(repaint, "repaint") && mask === undefined)
+    throw refusal("repaint needs a mask");
+  if (maxImagePixels !== undefined) expectInteger("maxImagePixels", maxImagePixels, 1, MOST_READ_PIXELS);
+  return hasImage && !rules.edits ? strength : undefined;
+}
+
+const OTHER_KEYS = [
+  ...["prompt", "negativePrompt", "maxTextTokens", "image", "strength", "mask", "repaint", "maxImagePixels", "loras"],
+  ...["width", "height", "steps", "guidance", "seed", "onStep", "signal"],
+];
+
 export function checkRequest(request: ImageRequest, rules: RequestRules): Settings {
-  const others = "prompt negativePrompt maxTextTokens image width height steps guidance seed onStep signal".split(" ");
-  expectKeys("request", request as unknown, [...TENSORS, ...others]);
+  expectKeys("request", request as unknown, [...TENSORS, ...OTHER_KEYS]);
   const { defaults } = rules;
   const { steps = defaults.steps, guidance = defaults.guidance, maxTextTokens = defaults.maxTextTokens } = request;
   const { seed, noise, onStep, signal } = request;
   checkImages(request, rules);
+  const strength = checkRepainting(request, rules);
   if (rules.hasFixedSteps && steps !== defaults.steps)
     throw unexpected("steps", `${defaults.steps}, the number of sample_sigmas in model_index.json`, steps);
   for (const name of ["width", "height"] as const)
@@ -189,6 +226,7 @@ export function checkRequest(request: ImageRequest, rules: RequestRules): Settin
     guidance,
     maxTextTokens: expectInteger("maxTextTokens", maxTextTokens, 1, Math.max(MOST_TEXT_TOKENS, defaults.maxTextTokens)),
     isGuided,
+    strength,
     texts,
   };
 }
@@ -220,7 +258,7 @@ function areaFor({ width, height }: ImageRequest, own: Size): number {
   return width ? width ** 2 / ratio : height ? height ** 2 * ratio : SIDE ** 2;
 }
 
-/** The result's size, and any pictures to edit. */
+/** The result's size, and any pictures to edit or to start from. */
 export interface Sources extends Size {
   readonly images: readonly Pixels[];
 }
@@ -234,7 +272,8 @@ export async function readSources(request: ImageRequest, rules: RequestRules): P
     area ??= areaFor(request, own);
     return mostImages ? sizeOfArea(area, own, sideStep) : sizeForEditing(request, own);
   };
-  for (const source of imagesOf(request).reverse()) images.unshift(await readPicture(source, sizeFor, channels));
+  for (const source of imagesOf(request).reverse())
+    images.unshift(await readPicture(source, sizeFor, { channels, maxPixels: request.maxImagePixels }));
   const last = images.at(-1);
   return { width: request.width ?? last?.width ?? SIDE, height: request.height ?? last?.height ?? SIDE, images };
 }

@@ -1,0 +1,34 @@
+import type { Targets } from "../lora/loraTargets.ts";
+import { type Lora, readLoras } from "../lora/readLora.ts";
+import type { Grid } from "./Grid.ts";
+import {
+  checkRequest,
+  gridOf,
+  type ImageRequest,
+  type RequestRules,
+  readSources,
+  type Settings,
+  type Sources,
+} from "./ImageRequest.ts";
+import { type Mask, readMask } from "./repainting.ts";
+
+/** A checked request, with what its files hold. */
+export interface OpenedRequest extends Sources {
+  readonly settings: Settings;
+  readonly grid: Grid;
+  readonly mask: Mask | undefined;
+  readonly loras: readonly Lora[];
+}
+
+/** Refuses all that can be refused without the weights. */
+export async function openRequest(
+  request: ImageRequest,
+  rules: RequestRules,
+  targets: () => Targets,
+): Promise<OpenedRequest> {
+  const settings = checkRequest(request, rules);
+  const loras = await readLoras(request.loras, targets);
+  const sources = await readSources(request, rules);
+  const size = { width: sources.width, height: sources.height };
+  return { ...sources, settings, grid: gridOf(size, request), mask: await readMask(request, size), loras };
+}
