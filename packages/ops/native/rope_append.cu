@@ -25,10 +25,13 @@ struct Params {
   bool hasAlignedCaches;
   float eps, weightOffset, gain;
   FaultFlag pastEnd;
-  View<uint8_t, 4> codes[2];  // With FP8, in place of `caches`.
-  View<float, 3> scales[2];   // [pages, pageSize, heads]
+  View<uint8_t, 4> codes[2];       // With FP8, in place of `caches`.
+  View<float, 3> scales[2];        // [pages, pageSize, heads]
+  View<const int32_t, 2> offsets;  // [tokens, 2]; may be null.
+  int32_t sectionEnds[2];  // Below these, the pairs 3 i + 1 add the first offset, and the pairs 3 i + 2 the second.
   WARPFUSE_FIELDS(sources, norms, caches, out, frequencies, positions, cacheRows, teams, pageSize, cacheSize, tokens,
-                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain, pastEnd, codes, scales)
+                  queryHeads, keyHeads, size, pairs, hasAlignedCaches, eps, weightOffset, gain, pastEnd, codes, scales,
+                  offsets, sectionEnds)
 };
 
 // The same angle within half a turn of zero, where the hardware's sine and cosine are good to 2^-21. With 2 pi in two
@@ -97,8 +100,19 @@ __global__ void __launch_bounds__(kThreads) ropeAppend(const __grid_constant__ P
     frequencies = {loadVector(first), loadVector(first + 4)};
   }
 
-  const Eight angles =
-      each([&](float it) { return reduced(__fmul_rn(position, it)); }, frequencies.widen(DType::Float32));
+  Eight places;
+  for (float& it : places.x) it = position;
+  if (p.offsets.data && heads > 0) {
+    const int down = *p.offsets.at(token, 0), across = *p.offsets.at(token, 1);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int pair = column - isSecond * p.pairs + i;
+      if (pair % 3 == 1 && pair < p.sectionEnds[0]) places.x[i] = position + down;
+      if (pair % 3 == 2 && pair < p.sectionEnds[1]) places.x[i] = position + across;
+    }
+  }
+  const Eight angles = each([](float place, float it) { return reduced(__fmul_rn(place, it)); }, places,
+                            frequencies.widen(DType::Float32));
   auto gained = [&](float it) { return kHasGain ? it * p.gain : it; };
   const Eight cos = each([&](float it) { return gained(__cosf(it)); }, angles);
   const Eight sin = each([&](float it) { return gained(__sinf(isSecond ? it : -it)); }, angles);

@@ -3,12 +3,14 @@ import {
   ceilDiv,
   divisor,
   expectDims,
+  expectInteger,
   expectKvCaches,
   expectSameDType,
   finiteNumber,
   type HostTensor,
   itemBytes,
   shapeError,
+  unexpected,
   writeFp8Rows,
 } from "@warpfuse/core/kit";
 import { FLOAT, HALF, type HalfDType } from "./floats.ts";
@@ -29,8 +31,10 @@ export interface RopeAppendInputs<D extends HalfDType = HalfDType> {
   readonly kNorm?: Tensor<FloatDType> | undefined;
   /** `[R / 2]`, for the first R columns of a head. R is a multiple of 16. */
   readonly frequencies: Tensor<"float32">;
-  /** `[T]` */
+  /** `[T]`. They need not be the tokens' places in the cache. */
   readonly positions: Tensor<"int32">;
+  /** `[T, 2]`, for mRoPE: a token's row and column in its picture, and zeros for text. It needs `sections`. */
+  readonly offsets?: Tensor<"int32"> | undefined;
   /** `[T]`: `page * pageSize + offset`. A row outside the cache is not written. */
   readonly cacheRows: Tensor<"int32">;
   /** `[pages, pageSize, Hkv, D]`, updated in place. */
@@ -46,6 +50,8 @@ export interface RopeAppendInputs<D extends HalfDType = HalfDType> {
 export interface RopeAppendOptions extends OffsetNormOptions {
   /** Multiplies the columns that turn, as YaRN does. Default: 1. */
   readonly gain?: number;
+  /** A config's interleaved `mrope_section`. Pair `3 i + 1` adds the row while `i < sections[1]`, and `3 i + 2` the column. */
+  readonly sections?: readonly number[] | undefined;
 }
 
 export interface RopeAppend extends OpMembers<RopeAppendInputs, CommonOptions<Tensor<HalfDType>> & RopeAppendOptions> {
@@ -56,6 +62,12 @@ const [HEAD_SIZES, THREADS, THREADS_PER_SM] = [[64, 128, 256], 128, 1024];
 const NORM = { ...FLOAT, optional: true } as const;
 const CACHE = { dtypes: [...HALF.dtypes, "float8_e4m3fn"], mutable: true } as const;
 const SCALE = { dtypes: ["float32"], mutable: true, optional: true } as const;
+
+function sectionsRule(value: unknown, name: string): readonly number[] | undefined {
+  if (value === undefined) return undefined;
+  if (!Array.isArray(value) || value.length !== 3) throw unexpected(name, "three numbers of pairs", value);
+  return value.map((it) => expectInteger(`each of ${name}`, it, 0, 128));
+}
 
 /** Turns column i of each head with column i + R / 2, in place. */
 function turn(heads: Float64Array, size: number, angles: Float64Array, gain: number): Float64Array {
@@ -76,12 +88,16 @@ export const ropeAppend: RopeAppend = defineOp({
   inputs: {
     ...{ q: HALF, k: HALF, v: HALF, qNorm: NORM, kNorm: NORM, frequencies: { dtypes: ["float32"] } },
     ...{ positions: INDEX, cacheRows: INDEX, kCache: CACHE, vCache: CACHE, kScale: SCALE, vScale: SCALE },
+    offsets: { ...INDEX, optional: true },
   },
-  options: { ...offsetNormRules, gain: finiteNumber<number>(1) },
+  options: { ...offsetNormRules, gain: finiteNumber<number>(1), sections: sectionsRule },
   knobs: {},
   kernels,
 
-  check({ q, k, v, qNorm, kNorm, frequencies, positions, cacheRows, kCache, vCache, kScale, vScale }) {
+  check(
+    { q, k, v, qNorm, kNorm, frequencies, positions, offsets, cacheRows, kCache, vCache, kScale, vScale },
+    { sections },
+  ) {
     expectSameDType({ q, k, v });
     expectDims("q", q, ["T", "Hq", "D"]);
     const [tokens, heads, size] = q.shape;
@@ -91,6 +107,8 @@ export const ropeAppend: RopeAppend = defineOp({
     expectDims("v", v, k.shape);
     for (const [name, it] of Object.entries({ qNorm, kNorm })) expectDims(name, it, [size]);
     for (const [name, it] of Object.entries({ positions, cacheRows })) expectDims(name, it, [tokens]);
+    expectDims("offsets", offsets, [tokens, 2]);
+    if (offsets && !sections) throw unexpected("with offsets, sections", "three numbers of pairs", sections);
     expectDims("kCache", kCache, ["pages", "pageSize", k.shape[1], size]);
     expectKvCaches({ q, kCache, vCache, kScale, vScale });
     expectDims("frequencies", frequencies, ["R / 2"]);
@@ -108,8 +126,8 @@ export const ropeAppend: RopeAppend = defineOp({
 
   findFault: ({ cacheRows, kCache: { shape } }) => expectBelow("cacheRows", cacheRows.read(), shape[0] * shape[1]),
 
-  plan({ inputs, results, options }, planner) {
-    const { positions, cacheRows, kCache, vCache, kScale, vScale } = inputs;
+  plan({ inputs, results, options: { sections = [0, 0, 0], ...options } }, planner) {
+    const { positions, offsets = null, cacheRows, kCache, vCache, kScale, vScale } = inputs;
     const [[tokens, queryHeads, size], [pages, pageSize, keyHeads]] = [inputs.q.shape, kCache.shape];
     const [q, k, v, qNorm, kNorm, frequencies, out] = [
       ...[inputs.q, inputs.k, inputs.v, inputs.qNorm, inputs.kNorm, inputs.frequencies, results.out],
@@ -128,6 +146,8 @@ export const ropeAppend: RopeAppend = defineOp({
       ...{ frequencies, positions, cacheRows, teams: divisor(teams), pageSize: divisor(pageSize) },
       ...{ cacheSize: pages * pageSize, tokens, queryHeads, keyHeads, size, pairs: inputs.frequencies.shape[0] },
       hasAlignedCaches,
+      offsets,
+      sectionEnds: [3 * sections[1], 3 * sections[2]],
       ...options,
       pastEnd: planner.faultFlag("cacheRows must be below the number of the caches' rows"),
     };
@@ -147,8 +167,14 @@ export const ropeAppend: RopeAppend = defineOp({
   }) {
     const [pages, pageSize, , size] = kCache.shape;
     const [frequencies, positions] = [inputs.frequencies.read(), inputs.positions.read()];
+    const offsets = inputs.offsets?.read();
+    const { sections = [0, 0, 0] } = options;
+    const offsetOf = (token: number, pair: number): number =>
+      offsets && pair % 3 > 0 && pair < 3 * sections[pair % 3] ? offsets[2 * token + (pair % 3) - 1] : 0;
     for (const [token, row] of inputs.cacheRows.read().entries()) {
-      const angles = frequencies.map((it) => Math.fround(Math.fround(positions[token]) * it));
+      const angles = frequencies.map((it, pair) =>
+        Math.fround(Math.fround(positions[token] + offsetOf(token, pair)) * it),
+      );
       const turned = (source: HostTensor, norm: HostTensor | undefined): Float64Array => {
         const heads = source.select(0, token).read();
         return turn(

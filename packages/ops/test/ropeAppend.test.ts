@@ -5,8 +5,20 @@ import { ropeAppend } from "../dist/index.js";
 const numbers = async (tensor) => Array.from(await tensor.toArray());
 const ints = (values) => cpu.tensor(values, [values.length], "int32");
 
+const SECTIONS = [20, 7, 5];
+/** Each pair's coordinate with those sections. Later pairs take the position alone. */
+const AXES = [..."012012012012012010010"].map(Number);
+
 /** The second and third tokens have rows outside the cache. */
-function makeInputs({ tokens = 5, heads = [3, 2], size = 64, turned = size, dtype = "bfloat16", norms = true }) {
+function makeInputs({
+  tokens = 5,
+  heads = [3, 2],
+  size = 64,
+  turned = size,
+  dtype = "bfloat16",
+  norms = true,
+  inPicture = false,
+}) {
   const random = (seed, ...shape) => cpu.randn(shape, dtype, { seed });
   const [pages, perToken] = [Math.ceil(tokens / 8), (at) => ints(Array.from({ length: tokens }, (_, t) => at(t)))];
   const frequencies = Array.from({ length: turned / 2 }, (_, i) => 1e7 ** ((-2 * i) / turned));
@@ -19,6 +31,13 @@ function makeInputs({ tokens = 5, heads = [3, 2], size = 64, turned = size, dtyp
     ...(norms && { qNorm: random(4, size), kNorm: cpu.randn([size], "float32", { seed: 5 }) }),
     frequencies: cpu.tensor(frequencies, [turned / 2], "float32"),
     positions: perToken((t) => (t % 2 ? t : 262143 - 77 * t)),
+    ...(inPicture && {
+      offsets: cpu.tensor(
+        Array.from({ length: 2 * tokens }, (_, i) => (1001 * i) % 4093),
+        [tokens, 2],
+        "int32",
+      ),
+    }),
     cacheRows: perToken((t) => ({ 1: -1, 2: 16 * pages })[t] ?? 16 * pages - 1 - 2 * t),
     ...{ kCache: random(6, pages, 16, heads[1], size), vCache: random(7, pages, 16, heads[1], size) },
   };
@@ -29,13 +48,15 @@ async function turnedByFormula(source, norm, inputs, gain) {
   const [values, weight, [, heads, size]] = [await numbers(source), norm && (await numbers(norm)), source.shape];
   const [frequencies, positions] = [await numbers(inputs.frequencies), await numbers(inputs.positions)];
   const half = frequencies.length;
+  const offsets = inputs.offsets ? await numbers(inputs.offsets) : [];
+  const positionOf = (token, pair) => positions[token] + (AXES[pair] ? (offsets[2 * token + AXES[pair] - 1] ?? 0) : 0);
   return Array.from({ length: values.length / size }).flatMap((_, head) => {
     const raw = values.slice(head * size, (head + 1) * size);
     const rms = Math.sqrt(Math.hypot(...raw) ** 2 / size + 1e-6);
     const x = weight ? raw.map((it, i) => (it / rms) * (1 + weight[i])) : raw;
     const rotated = [...x.slice(half, 2 * half).map((it) => -it), ...x.slice(0, half)];
     return x.map((it, i) => {
-      const angle = Math.fround(positions[Math.floor(head / heads)] * frequencies[i % half]);
+      const angle = Math.fround(positionOf(Math.floor(head / heads), i % half) * frequencies[i % half]);
       return i < 2 * half ? gain * (it * Math.cos(angle) + rotated[i] * Math.sin(angle)) : it;
     });
   });
@@ -56,7 +77,7 @@ async function expectFormula(device, { gain = 1, ...problem }, placement?) {
   const { out, kCache, vCache } = await runGuarded(
     device,
     ropeAppend,
-    { inputs, options: { weightOffset: 1, gain }, hasBadIndex: true },
+    { inputs, options: { weightOffset: 1, gain, sections: SECTIONS }, hasBadIndex: true },
     placement,
   );
   const tolerance = { rowError: q.dtype === "float16" ? 6e-4 : 5e-3 };
@@ -124,6 +145,11 @@ describeDevices("ropeAppend to FP8 caches", (device) => {
 
 describeDevices("ropeAppend", (device) => {
   test("a gain multiplies only the columns that turn", () => expectFormula(device, { turned: 32, gain: 1.25 }));
+
+  test.each([{ size: 256, turned: 64, gain: 1.25 }, { size: 64 }])(
+    "a picture's rows and columns turn their own pairs, for %o",
+    (problem) => expectFormula(device, { ...problem, inPicture: true }, "padded"),
+  );
 
   test.each([
     [{ norms: false }, "contiguous"],
