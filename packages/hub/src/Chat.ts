@@ -5,10 +5,14 @@ export interface ChatToolCall {
   readonly function: { readonly name: string; readonly arguments: object | string };
 }
 
+/** A template writes its own placeholder for a picture. */
+export type ChatPart = { readonly type: "text"; readonly text: string } | { readonly type: "image" };
+
 /** A message as chat templates read it. */
 export interface ChatMessage {
   readonly role: string;
-  readonly content: string;
+  /** Parts suit only the template of a model that sees pictures. */
+  readonly content: string | readonly ChatPart[];
   readonly name?: string;
   readonly reasoning_content?: string;
   readonly tool_calls?: readonly ChatToolCall[];

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError } from "@warpfuse/core/kit";
 import type { Chat, ChatMessage, ChatToolCall } from "./Chat.ts";
+import { concatContent } from "./template/concatContent.ts";
 import { messageFitter } from "./template/fitMessages.ts";
 import { compileTemplate, type Render } from "./template/PythonInterpreter.ts";
 import { loads, strip } from "./template/pythonValues.ts";
@@ -42,10 +43,13 @@ function expectPlaces(source: string, { messages, tools, thinking }: Chat): void
 function renderIntoLast(messages: readonly ChatMessage[], render: (all: readonly ChatMessage[]) => string): string {
   const mark = randomUUID();
   const last = messages[messages.length - 1];
-  const [text, rest] = render(messages.with(-1, { ...last, content: `${last.content}${mark} ` })).split(mark);
+  const [text, rest] = render(messages.with(-1, { ...last, content: concatContent(last.content, `${mark} `) })).split(
+    mark,
+  );
   if (rest === undefined) throw refusal("does not print the last message, so that cannot be continued");
   // A template that trims its messages has shown the model none that ends in white space.
-  return rest.startsWith(" ") || last.content.trim() === "" ? text : strip(text, "rstrip");
+  const isBlank = typeof last.content === "string" && last.content.trim() === "";
+  return rest.startsWith(" ") || isBlank ? text : strip(text, "rstrip");
 }
 
 /** A model's Jinja template, or its list of `{ name, template }`. */

@@ -46,7 +46,8 @@ export class ControlTokens {
 
   #hideInMessage(message: ChatMessage): ChatMessage {
     const hidden = this.#hideInJson(message);
-    if (message.role !== "assistant" || message.reasoning_content !== undefined) return hidden;
+    if (message.role !== "assistant" || message.reasoning_content !== undefined || typeof message.content !== "string")
+      return hidden;
     // A turn that is sent back as the model wrote it keeps the tags at which templates cut off its reasoning.
     const [, opening = "", reasoning, answer] = /^(\s*<think>)?(.*?)<\/think>(.*)$/s.exec(message.content) ?? [];
     if (reasoning === undefined) return hidden;

@@ -1,4 +1,4 @@
-export type { Chat, ChatMessage, ChatToolCall } from "./Chat.ts";
+export type { Chat, ChatMessage, ChatPart, ChatToolCall } from "./Chat.ts";
 export type { DownloadOptions, DownloadProgress } from "./FileSource.ts";
 export { type FolderOptions, type ModelFolder, openModelFolder } from "./openModelFolder.ts";
 export { openPipelineFolder, type PipelineFolder } from "./openPipelineFolder.ts";

@@ -45,6 +45,14 @@ export async function requiredObject(source: FileSource, name: string): Promise<
   throw await lacking(source, name);
 }
 
+/** An image processor's settings, which newer versions of transformers keep inside the whole processor's. */
+export async function imageProcessorOf(source: FileSource, prefix = ""): Promise<JsonObject | undefined> {
+  const [whole, own] = ["processor_config.json", "preprocessor_config.json"].map((it) => prefix + it);
+  await source.fetch([whole, own], "optional");
+  const nested = (await readObject(source.path, whole))?.image_processor;
+  return isRecord(nested) ? nested : readObject(source.path, own);
+}
+
 /** The tensors of `STEM.safetensors`, or of the shards that its index names; failing both, those of a variant. */
 export async function listWeights(source: FileSource, stem: string): Promise<TensorListing> {
   const [single, index] = [`${stem}.safetensors`, `${stem}.safetensors.index.json`];

@@ -3,7 +3,7 @@ import { expectArguments, expectKeys, isRecord, type JsonObject } from "@warpfus
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
 import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
-import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
+import { imageProcessorOf, listWeights, openFiles, requiredObject } from "./openFiles.ts";
 import { ggufAdvice } from "./otherFormats.ts";
 import type { Tokenizer } from "./Tokenizer.ts";
 
@@ -22,6 +22,8 @@ export interface ModelFolder {
   /** Lists the tensors. A Hub model's safetensors files are downloaded now. */
   weights(): Promise<TensorListing>;
   tokenizer(): Promise<Tokenizer>;
+  /** The settings of its image processor, if it has one. */
+  imageProcessor(): Promise<JsonObject | undefined>;
 }
 
 /** Older versions of ModelOpt describe their quantisation only in a file of its own. */
@@ -58,6 +60,10 @@ export async function openModelFolder(model: string | URL, options: FolderOption
     async tokenizer() {
       expectArguments("tokenizer", arguments, 0);
       return named(() => loadTokenizer(source));
+    },
+    async imageProcessor() {
+      expectArguments("imageProcessor", arguments, 0);
+      return named(() => imageProcessorOf(source));
     },
   };
 }

@@ -1,11 +1,10 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
-import { expectArguments, expectKeys, isRecord, type JsonObject, unexpected } from "@warpfuse/core/kit";
+import { expectArguments, expectKeys, type JsonObject, unexpected } from "@warpfuse/core/kit";
 import type { DownloadOptions, FileSource } from "./FileSource.ts";
-import { readObject } from "./folderFiles.ts";
 import { loadTokenizer } from "./loadTokenizer.ts";
-import { listWeights, openFiles, requiredObject } from "./openFiles.ts";
+import { imageProcessorOf, listWeights, openFiles, requiredObject } from "./openFiles.ts";
 import type { Tokenizer } from "./Tokenizer.ts";
 
 /** A pipeline in diffusers' layout, with a folder for each part. */
@@ -62,11 +61,10 @@ export async function openPipelineFolder(model: string | URL, options: DownloadO
       ),
     tokenizer: (part) => named(async () => loadTokenizer(partOf(source, part))),
     imageProcessor: (part) =>
-      named(async () => {
-        const name = `${prefixOf(part)}processor_config.json`;
-        await source.fetch([name], "optional");
-        const nested = (await readObject(source.path, name))?.image_processor;
-        return isRecord(nested) ? nested : requiredObject(source, `${part}/preprocessor_config.json`);
-      }),
+      named(
+        async () =>
+          (await imageProcessorOf(source, prefixOf(part))) ??
+          requiredObject(source, `${part}/preprocessor_config.json`),
+      ),
   };
 }

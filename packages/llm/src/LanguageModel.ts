@@ -3,6 +3,8 @@ import { expectInteger, expectMethodArguments } from "@warpfuse/core/kit";
 import type { CallFormat } from "@warpfuse/grammar";
 import type { ModelFolder, Tokenizer } from "@warpfuse/hub";
 import type { Engine, Load } from "./engine/Engine.ts";
+import { DecodedPictures } from "./pictures/DecodedPictures.ts";
+import { type FileLimits, type PictureLimits, readVisionOptions } from "./pictures/VisionOptions.ts";
 import { countTokens } from "./text/countTokens.ts";
 import type { GenerateRequest } from "./text/GenerateRequest.ts";
 import { Grammars } from "./text/Grammars.ts";
@@ -21,6 +23,9 @@ interface Parts {
   readonly tokenizer: Tokenizer;
   readonly folder: Pick<ModelFolder, "config" | "generationConfig">;
   readonly template?: TemplateOptions;
+  readonly fileLimits?: FileLimits;
+  /** Why the engine has no tower. */
+  readonly blindness?: string | undefined;
 }
 
 /** A loaded model, from `loadModel`. Calls may overlap. */
@@ -33,14 +38,29 @@ export class LanguageModel implements Disposable {
   readonly maxRequests: number;
   /** Draft tokens a step. */
   readonly drafts: number;
+  /** What it takes of pictures. Undefined if it takes only text. */
+  readonly pictures: PictureLimits | undefined;
   /** Resolves with the error once the GPU has faulted or a rank is lost. Every request fails from then on. */
   readonly failure: Promise<unknown>;
   readonly tokenizer: Tokenizer;
   readonly #engine: Engine;
   readonly #context: RequestContext;
+  readonly #decoded = new DecodedPictures();
   #isDisposed = false;
 
-  constructor({ engine, tokenizer, folder, template = {} }: Parts) {
+  constructor({
+    engine,
+    tokenizer,
+    folder,
+    template = {},
+    fileLimits = readVisionOptions(),
+    blindness = "it has no vision tower",
+  }: Parts) {
+    const { vision } = engine;
+    this.pictures = vision && {
+      ...fileLimits,
+      maxTokens: Math.floor(vision.processor.most / vision.processor.side ** 2),
+    };
     this.maxContext = engine.maxContext;
     this.vocabulary = engine.vocabulary;
     this.maxRequests = engine.maxRequests;
@@ -56,6 +76,7 @@ export class LanguageModel implements Disposable {
       defaults,
       grammars: new Grammars(tokenizer, engine.vocabulary, defaults.endTokens),
       limits: engine,
+      sight: vision ? { ...vision, ...fileLimits } : { blindness },
       callFormat: () => (callFormat ??= callFormatOf(tokenizer, template.chatTemplate)),
     };
     warnOfIgnored(folder.generationConfig, engine.maxContext);
@@ -139,7 +160,9 @@ export class LanguageModel implements Disposable {
       const builder = new ReplyBuilder(prepared, this.tokenizer);
       outlet.counter = builder;
       let last: Delta | undefined;
-      await this.#engine.run({ ...prepared.job, signal: stopping.signal }, (progress) => {
+      using held = prepared.files.length > 0 ? await this.#decoded.hold(prepared.files, stopping.signal) : undefined;
+      this.#expectAlive();
+      await this.#engine.run({ ...prepared.job, pictures: held?.pictures, signal: stopping.signal }, (progress) => {
         const delta = builder.push(progress);
         if (builder.isFinished) last = delta;
         else outlet.send(delta);

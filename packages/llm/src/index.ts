@@ -3,6 +3,7 @@ export type { CapacityOptions } from "./engine/fitCapacity.ts";
 export { LanguageModel } from "./LanguageModel.ts";
 export { type LoadModelOptions, type LoadProgress, loadModel } from "./loadModel.ts";
 export type { RankGroup } from "./models/shard.ts";
+export type { PictureLimits, VisionOptions } from "./pictures/VisionOptions.ts";
 export type { ChatOptions, GenerateOptions, GenerateRequest, Prompt, StandardSchema } from "./text/GenerateRequest.ts";
 export type {
   AssistantMessage,
@@ -11,6 +12,7 @@ export type {
   JsonSchema,
   Message,
   MessageToolCall,
+  PictureSource,
   Tool,
   ToolChoice,
 } from "./text/Message.ts";

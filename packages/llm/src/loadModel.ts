@@ -113,7 +113,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     const tokenizer = await folder.tokenizer();
     // So is a template that does not work.
     if (template.chatTemplate)
-      tokenizer.encodeChat(readChat({ messages: [{ role: "user", content: "?" }] }, [], template));
+      tokenizer.encodeChat(readChat({ messages: [{ role: "user", content: "?" }] }, [], template).chat);
     const runner = await loadRunner(config, fileWeights(await folder.weights()), {
       ...options,
       device,

@@ -43,7 +43,8 @@ async function withFile<T>(bytes: Uint8Array, use: (picture: Sharp) => Promise<T
   const sharp = await loadSharp();
   try {
     // Phones write JPEGs that draw harmless warnings. Errors and missing pixels are still refused.
-    return await use(sharp(bytes, { autoOrient: true, failOn: "error", limitInputPixels: false }));
+    // Pillow, through which the models saw their pictures, applies no colour profile.
+    return await use(sharp(bytes, { autoOrient: true, failOn: "error", ignoreIcc: true, limitInputPixels: false }));
   } catch (error) {
     throw formatError(`the picture cannot be read: ${whyUnreadable(bytes, error as Error).trim()}`);
   }
@@ -60,8 +61,10 @@ export async function inspectPicture(bytes: Uint8Array, { maxPixels }: PictureLi
   throw new WarpfuseError("ERR_ARGUMENT", `the picture has ${width} x ${height} pixels; the limit is ${maxPixels}`);
 }
 
-/** A picture's RGB bytes: upright, and on white where it is transparent. Of an animation, the first frame. */
-export async function decodePicture(bytes: Uint8Array, limits: PictureLimits): Promise<Pixels> {
-  await inspectPicture(bytes, limits);
+/**
+ * The RGB bytes of a picture that `inspectPicture` has passed: upright, and on white where it is transparent. Of an
+ * animation, the first frame.
+ */
+export function decodePicture(bytes: Uint8Array): Promise<Pixels> {
   return withFile(bytes, (it) => pixelsOf(it.flatten({ background: "white" }).toColourspace("srgb")));
 }

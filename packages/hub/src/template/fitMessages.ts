@@ -1,8 +1,10 @@
 // OpenAI's protocol allows conversations that some templates refuse, or print only in part. Each kind is rewritten
 // into the nearest that such a template takes. A template that takes it gets it unchanged.
 import type { ChatMessage } from "../Chat.ts";
+import { concatContent } from "./concatContent.ts";
 
 type Messages = readonly ChatMessage[];
+type Content = ChatMessage["content"];
 
 interface Repair {
   /** A conversation of this kind, which is tried on the template. All its `MARK`s must be printed. */
@@ -16,7 +18,7 @@ const said = (role: string): ChatMessage => ({ role, content: MARK });
 const CALL = { id: "123456789", type: "function", function: { name: "f", arguments: {} } };
 const RESULT = { ...said("tool"), tool_call_id: CALL.id };
 
-const joined = (a = "", b = ""): string => (a && b ? `${a}\n\n${b}` : a + b);
+const joined = (a: Content = "", b: Content = ""): Content => concatContent(a, a && b ? "\n\n" : "", b);
 
 function mergeNeighbours(messages: Messages, role: string): Messages {
   const merged: ChatMessage[] = [];

@@ -1,4 +1,5 @@
 import type { Tensor } from "@warpfuse/core";
+import type { PromptPicture, Vision } from "../models/Vision.ts";
 
 /** How a request's tokens are chosen, with every default filled in. */
 export interface Sampling {
@@ -32,9 +33,11 @@ export interface Grammar {
   matcher(): Matcher;
 }
 
-/** A request as the engine sees it: tokens alone. The prompt and `maxTokens` together fit the context. */
+/** A request as the engine sees it: tokens and pixels. The prompt and `maxTokens` together fit the context. */
 export interface Job {
   readonly prompt: readonly number[];
+  /** In the order of their tokens in the prompt. */
+  readonly pictures?: readonly PromptPicture[] | undefined;
   /** With 0, the prompt is only scored. */
   readonly maxTokens: number;
   /** No end token is sampled before the reply has this many tokens, unless the grammar allows nothing else. */
@@ -105,6 +108,8 @@ export interface Engine {
   readonly maxContext: number;
   readonly maxRequests: number;
   readonly drafts: number;
+  /** If its tower is loaded. */
+  readonly vision?: Vision | undefined;
   readonly load: Load;
   /** Resolves once the GPU has faulted or a rank is lost, after which every job fails. */
   readonly failure: Promise<unknown>;

@@ -16,11 +16,19 @@ export type MessageToolCall =
       readonly custom: { readonly name: string; readonly input: string };
     };
 
-/** A part that is not text is refused when the request is made. */
+export interface PictureSource {
+  /** A `data:` URL in base64, or a file's bytes: JPEG, PNG, WebP, AVIF, GIF or TIFF. Nothing is fetched. */
+  readonly url: string | Uint8Array;
+  /** `"low"` reduces it to the area of 512 x 512 pixels. */
+  readonly detail?: "auto" | "low" | "high" | "original" | null;
+}
+
+/** Audio and files are refused when the request is made. */
 export type ContentPart =
   | { readonly type: "text"; readonly text: string }
   | { readonly type: "refusal"; readonly refusal: string }
-  | { readonly type: "image_url" | "input_audio" | "file" };
+  | { readonly type: "image_url"; readonly image_url: PictureSource }
+  | { readonly type: "input_audio" | "file" };
 
 export interface Message {
   /** `developer` is read as `system`, and `function` as `tool`. */

@@ -4,6 +4,7 @@ import type { CallFormat } from "@warpfuse/grammar";
 import type { Chat, Tokenizer } from "@warpfuse/hub";
 import { samplingSettings } from "@warpfuse/ops";
 import type { Engine, Job, Sampling } from "../engine/Engine.ts";
+import { expectSight, type PictureFile, placePictures, type Sight } from "../pictures/placePictures.ts";
 import type { Grammars } from "./Grammars.ts";
 import { replyStart } from "./markup/replyStart.ts";
 import { TAGS } from "./markup/tags.ts";
@@ -14,7 +15,9 @@ import { type ReplyForm, replyForm } from "./replyForm.ts";
 import { type RequestFields, readFields } from "./requestFields.ts";
 
 export interface PreparedRequest extends ReplyForm {
+  /** Without its pictures, which are yet to be decoded from `files`. */
   readonly job: Job;
+  readonly files: readonly PictureFile[];
   readonly stop: readonly string[];
   /** The tokens with which the model ends its turn. */
   readonly turnEndTokens: ReadonlySet<number>;
@@ -30,6 +33,7 @@ export interface RequestContext {
   readonly defaults: Defaults;
   readonly template: TemplateOptions;
   readonly limits: Limits;
+  readonly sight: Sight;
   readonly grammars: Grammars;
   callFormat(): CallFormat;
 }
@@ -42,34 +46,41 @@ const [MOST_NESTING, MOST_VALUES] = [64, 100_000];
 /** More take longer than a decoding step to tokenise, and would hold up the replies that are under way. */
 const MOST_CHARACTERS_IN_LINE = 4096;
 
-/** Gives the number of its characters. */
-function expectSmall(prompt: unknown, { maxContext }: Limits): number {
+const mayBePicture = (value: unknown): boolean =>
+  value instanceof Uint8Array || (typeof value === "string" && /^data:/i.test(value));
+
+/** Gives the number of its characters. Pictures have limits of their own, so `unread` messages count without them. */
+function expectSmall(prompt: unknown, { maxContext }: Limits, isUnread = false): number {
   const most = maxContext * MOST_CHARACTERS_PER_TOKEN + SPARE_CHARACTERS;
   let [characters, values] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
-    characters += typeof value === "string" ? value.length : 1;
+    const isSkipped = isUnread && mayBePicture(value);
+    characters += typeof value === "string" && !isSkipped ? value.length : 1;
     if (characters > most)
       throw refusal(`the prompt has over ${most} characters, past the context of ${maxContext} tokens`);
     if (++values > MOST_VALUES) throw refusal(`the messages and tools have over ${MOST_VALUES} keys and values`);
     if (depth > MOST_NESTING) throw refusal(`the request is nested over ${MOST_NESTING} deep`);
-    if (typeof value !== "object" || value === null) return;
+    if (typeof value !== "object" || value === null || isSkipped) return;
     for (const part of Array.isArray(value) ? value : Object.entries(value).flat()) visit(part, depth + 1);
   };
   visit(prompt, 0);
   return characters;
 }
 
+function expectLength(tokens: number, { maxContext }: Limits, spare: number): void {
+  if (tokens + spare <= maxContext) return;
+  const room = spare > 0 ? ", and a reply needs at least one" : "";
+  throw refusal(`the prompt has ${tokens} tokens, but the context (maxContext) holds ${maxContext}${room}`);
+}
+
 /** A copy of `ids`, which must fit the context with `spare` tokens left. */
-export function expectIds(ids: unknown, { maxContext, vocabulary }: Limits, spare: number): number[] {
+export function expectIds(ids: unknown, limits: Limits, spare: number): number[] {
   if (!Array.isArray(ids) && !(ids instanceof Int32Array) && !(ids instanceof Uint32Array)) {
     throw unexpected("ids", "an array of token ids", ids);
   }
   if (ids.length === 0) throw refusal("the prompt is empty");
-  if (ids.length + spare > maxContext) {
-    const room = spare > 0 ? ", and a reply needs at least one" : "";
-    throw refusal(`the prompt has ${ids.length} tokens, but the context (maxContext) holds ${maxContext}${room}`);
-  }
-  return Array.from(ids, (id, index) => expectInteger(`ids[${index}]`, id, 0, vocabulary - 1));
+  expectLength(ids.length, limits, spare);
+  return Array.from(ids, (id, index) => expectInteger(`ids[${index}]`, id, 0, limits.vocabulary - 1));
 }
 
 /** Tokenising stops soon after the context is passed: late enough to tell a near miss its length. */
@@ -90,8 +101,8 @@ function turnEnds(prompt: readonly number[], endTokens: ReadonlySet<number>): nu
 }
 
 /** Counts it again with its tools and calls as JSON, and the values inside those calls. */
-function expectSmallChat({ messages, tools }: Chat, limits: Limits): number {
-  const characters = expectSmall({ messages, tools }, limits);
+function expectSmallChat({ messages, tools, variables }: Chat, limits: Limits): number {
+  const characters = expectSmall({ messages, tools, variables }, limits);
   const calls = messages.flatMap((it) => it.tool_calls ?? []);
   const values = calls.map((it) => JSON.parse(it.function.arguments as string));
   expectSmall(values, limits);
@@ -111,18 +122,29 @@ function samplingOf(fields: RequestFields, defaults: Defaults): Sampling {
 
 /** Checks a request, fills in its defaults and tokenises its prompt. */
 export async function prepareRequest(request: unknown, context: RequestContext): Promise<PreparedRequest> {
-  const { tokenizer, defaults, limits } = context;
+  const { tokenizer, defaults, limits, sight } = context;
   const fields = readFields(request, limits.vocabulary);
   const { messages, prompt: text, ids, signal, logitBias, maxTokens = defaults.maxTokens } = fields;
   const written = text ?? { messages, tools: fields.tools, variables: fields.templateVariables };
-  const characters = expectSmall(written, limits);
+  const characters = expectSmall(written, limits, text === undefined);
   const tools = readTools(fields);
-  const chat = messages === undefined ? undefined : readChat(fields, tools, context.template);
+  const { chat, pictures = [] } = messages === undefined ? {} : readChat(fields, tools, context.template);
+  if (pictures.length > 0) expectSight(pictures.length, sight);
   const isLong = Math.max(characters, chat ? expectSmallChat(chat, limits) : 0) > MOST_CHARACTERS_IN_LINE;
   const input = chat ?? text;
   const inLine = (): unknown => (chat ? tokenizer.encodeChat(chat) : text ? tokenizer.encode(text) : ids);
   const encoded = input && isLong ? await encodeLong(tokenizer, input, limits, signal) : inLine();
-  const prompt = expectIds(encoded, limits, Math.min(maxTokens, 1));
+  const spare = Math.min(maxTokens, 1);
+  const templated = expectIds(encoded, limits, spare);
+  const { ids: prompt, files } =
+    pictures.length === 0
+      ? { ids: templated, files: [] }
+      : await placePictures(templated, pictures, {
+          sight,
+          signal,
+          scope: fields.cacheScope ?? "",
+          expectLength: (tokens) => expectLength(tokens, limits, spare),
+        });
   const form = replyForm(fields, {
     tools,
     start: replyStart(prompt, chat, tokenizer),
@@ -151,6 +173,7 @@ export async function prepareRequest(request: unknown, context: RequestContext):
   return {
     ...form,
     job,
+    files,
     stop: fields.stop ?? defaults.stop,
     turnEndTokens: defaults.endTokens,
     continuesText: !chat || chat.ending === "insideLast",

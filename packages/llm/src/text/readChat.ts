@@ -1,6 +1,7 @@
 import { isRecord, parseWith, show, stringifyExactJson } from "@warpfuse/core/kit";
 import type { Chat } from "@warpfuse/hub";
 import { z } from "zod";
+import type { GivenPicture } from "../pictures/placePictures.ts";
 import type { Tool } from "./Message.ts";
 import { readMessages } from "./readMessages.ts";
 import { refusal } from "./refusal.ts";
@@ -78,18 +79,22 @@ function endingOf({ continueFinalMessage, addGenerationPrompt }: ChatFields): Ch
   return addGenerationPrompt === false ? "afterLast" : "newTurn";
 }
 
-export function readChat(fields: ChatFields, tools: readonly Tool[], defaults: TemplateOptions): Chat {
+export function readChat(
+  fields: ChatFields,
+  tools: readonly Tool[],
+  defaults: TemplateOptions,
+): { chat: Chat; pictures: GivenPicture[] } {
   const { reasoningEffort, templateVariables: own } = fields;
   const thinking = fields.thinking ?? (own?.enable_thinking as boolean | undefined);
   if (reasoningEffort === "none" && thinking) {
     throw refusal(`request.reasoningEffort is ${show(reasoningEffort)}, but thinking is turned on`);
   }
-  const messages = readMessages(fields.messages);
+  const { messages, pictures } = readMessages(fields.messages);
   if (fields.continueFinalMessage && messages.at(-1)?.tool_calls) {
     throw refusal("request.continueFinalMessage needs a last message without tool calls");
   }
   const hinted = reasoningEffort && { enable_thinking: reasoningEffort !== "none", reasoning_effort: undefined };
-  return {
+  const chat = {
     messages,
     tools: tools.length > 0 ? tools.map(toolJson) : undefined,
     thinking,
@@ -98,4 +103,5 @@ export function readChat(fields: ChatFields, tools: readonly Tool[], defaults: T
     ending: endingOf(fields),
     template: defaults.chatTemplate,
   };
+  return { chat, pictures };
 }

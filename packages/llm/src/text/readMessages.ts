@@ -1,6 +1,7 @@
 import { isRecord, parseWith, stringifyExactJson } from "@warpfuse/core/kit";
-import type { ChatMessage, ChatToolCall } from "@warpfuse/hub";
+import type { ChatMessage, ChatPart, ChatToolCall } from "@warpfuse/hub";
 import { z } from "zod";
+import type { GivenPicture } from "../pictures/placePictures.ts";
 
 /** What clients and other servers attach to a message, and no template reads. */
 const ANNOTATIONS = [
@@ -34,16 +35,35 @@ const ANSWER_PARTS: Readonly<Record<string, string>> = {
 };
 const REASONING_PARTS: Readonly<Record<string, string>> = { thinking: "thinking", reasoning: "text" };
 const PARTS = new Map(Object.entries({ ...ANSWER_PARTS, ...REASONING_PARTS }));
+const PICTURE = "image_url";
+
+function whyNotPart(type: unknown): string {
+  if (/video/.test(String(type))) return "video is not supported; send its frames as pictures";
+  return /image/.test(String(type))
+    ? 'a picture is { type: "image_url", image_url: { url } }'
+    : "only text and pictures are supported, not audio or files";
+}
+
+const pictureSource = z.preprocess(
+  (it) => (isRecord(it) && !(it instanceof Uint8Array) ? it : { url: it }),
+  z.object({
+    url: z.union([z.string(), z.instanceof(Uint8Array)], "expected a data: URL, or a file's bytes"),
+    detail: z.enum(["auto", "low", "high", "original"]).nullish(),
+  }),
+);
 
 // A part's or a call's other keys can only be annotations.
 const part = z
   .looseObject({
-    type: z.string().refine((it) => PARTS.has(it), "only text is supported, not images, audio, video or files"),
+    type: z.string().refine((it) => PARTS.has(it) || it === PICTURE, { error: ({ input }) => whyNotPart(input) }),
+    image_url: pictureSource.nullish(),
   })
   .superRefine((it, context) => {
     const key = PARTS.get(it.type);
-    if (!key || typeof it[key] === "string") return;
-    context.addIssue({ code: "custom", path: [key], input: it[key], message: "expected a string" });
+    if (key && typeof it[key] !== "string")
+      context.addIssue({ code: "custom", path: [key], input: it[key], message: "expected a string" });
+    if (it.type === PICTURE && !it.image_url)
+      context.addIssue({ code: "custom", path: [PICTURE], input: it.image_url, message: "expected { url }" });
   });
 
 const functionCall = z.object({
@@ -75,7 +95,7 @@ const fields = z.strictObject({
   role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
   content: z.preprocess(
     (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content),
-    z.array(part, "expected a string, or an array of text parts").optional(),
+    z.array(part, "expected a string, or an array of parts").optional(),
   ),
   name: z.string().optional(),
   refusal: z.string().optional(),
@@ -86,13 +106,32 @@ const fields = z.strictObject({
   tool_calls: z.array(toolCall).optional(),
   function_call: functionCall.optional(),
   tool_call_id: z.string().optional(),
-  audio: z.never("only text is supported").optional(),
+  audio: z.never("only text and pictures are supported").optional(),
 });
 
 type Fields = z.output<typeof fields>;
 
-function textOf({ content = [] }: Fields, kinds: Readonly<Record<string, string>>): string {
+function textOf({ content = [] }: Pick<Fields, "content">, kinds: Readonly<Record<string, string>>): string {
   return content.map((it) => (it.type in kinds ? it[kinds[it.type]] : "")).join("");
+}
+
+function picturesOf({ content = [] }: Fields): GivenPicture[] {
+  return content.flatMap(({ type, image_url: it }) =>
+    type === PICTURE && it ? { url: it.url, isLowDetail: it.detail === "low" } : [],
+  );
+}
+
+/** A string, unless it holds pictures. The texts between those are joined, so that no control token hides in a seam. */
+function contentOf(message: Fields): ChatMessage["content"] {
+  const texts = [""];
+  for (const it of message.content ?? []) {
+    if (it.type === PICTURE) texts.push("");
+    else texts[texts.length - 1] += textOf({ content: [it] }, ANSWER_PARTS);
+  }
+  texts[texts.length - 1] += message.refusal ?? "";
+  if (texts.length === 1) return texts[0];
+  const parts = texts.flatMap((text): ChatPart[] => [{ type: "image" }, { type: "text", text }]);
+  return parts.slice(1).filter((it) => it.type === "image" || it.text !== "");
 }
 
 function reasoningOf(message: Fields): string | undefined {
@@ -141,7 +180,7 @@ function callsOf({ tool_calls = [], function_call }: Fields): ChatToolCall[] | u
 const ROLES: Readonly<Record<string, string>> = { developer: "system", function: "tool" };
 
 /** Most templates print no ids, so the model pairs results with calls by their order. Clients send them as they finish. */
-function withResultsInOrder(messages: readonly ChatMessage[]): ChatMessage[] {
+function withResultsInOrder<T extends ChatMessage>(messages: readonly T[]): T[] {
   const ordered = [...messages];
   for (const [turn, { tool_calls: calls }] of messages.entries()) {
     if (!calls) continue;
@@ -159,14 +198,16 @@ function withResultsInOrder(messages: readonly ChatMessage[]): ChatMessage[] {
 }
 
 /** Checks messages in OpenAI's form, and gives them the shape that chat templates expect. */
-export function readMessages(messages: unknown): ChatMessage[] {
+export function readMessages(messages: unknown): { messages: ChatMessage[]; pictures: GivenPicture[] } {
   const read = parseWith(z.array(message).min(1), messages, "request.messages").map((it) => ({
     role: ROLES[it.role] ?? it.role,
-    content: textOf(it, ANSWER_PARTS) + (it.refusal ?? ""),
+    content: contentOf(it),
+    pictures: picturesOf(it),
     name: it.name,
     reasoning_content: reasoningOf(it),
     tool_call_id: it.tool_call_id,
     tool_calls: callsOf(it),
   }));
-  return withResultsInOrder(read);
+  const ordered = withResultsInOrder(read);
+  return { messages: ordered.map(({ pictures: _, ...it }) => it), pictures: ordered.flatMap((it) => it.pictures) };
 }

@@ -12,7 +12,7 @@ export const NORM = { eps: 1e-6 };
 
 /** The start of the tower's names, in the naming that the `stored` tensors show. */
 export const rootOf = (stored: readonly string[]): string =>
-  stored.some((it) => it.startsWith("model.visual.")) ? "model.visual." : "visual.";
+  stored.map((it) => /^(.*\bvisual\.)patch_embed\./.exec(it)?.[1]).find(Boolean) ?? "visual.";
 
 export const blocksOf = (root: string, { layers }: TowerConfig): string[] =>
   Array.from({ length: layers }, (_, i) => `${root}blocks.${i}.`);
