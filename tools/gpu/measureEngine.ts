@@ -49,7 +49,8 @@ const counts = flags.requests.split(",").map(Number);
 const [steps, calls]: Record<number, object>[] = [{}, {}];
 for (const requests of counts) steps[requests] = await timeSteps(requests);
 const [, first] = [await timeFirstToken(), await timeFirstToken()];
-for (const requests of draftsInFloat ? [] : counts) calls[requests] = await timeStepCalls(runner, KEYS, requests);
+for (const requests of draftsInFloat ? [] : counts)
+  calls[requests] = await timeStepCalls(runner, KEYS, { size: requests, depth: DRAFTS });
 model.dispose();
 saveReport(draftsInFloat ? "engine-float-drafts" : "engine", gpu, {
   ...{ drafts: DRAFTS, keys: KEYS, capacity: runner.capacity },

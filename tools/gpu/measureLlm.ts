@@ -80,7 +80,7 @@ saveReport(`llm-${format}`, gpu, {
   },
   logitsRms,
   promptCalls: flags.prompt && (await timePromptCalls(runner, Number(flags.prompt))),
-  layerCalls: await timeStepCalls(runner, KEYS, 1),
+  layerCalls: await timeStepCalls(runner, KEYS, { size: 1, depth: 0 }),
 });
 model.dispose();
 if (quantize === "int4" && flags.layers === "64" && !flags.tiny && !settings.portable)

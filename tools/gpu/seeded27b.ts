@@ -47,12 +47,8 @@ interface Seeded {
   readonly runner: Runner;
 }
 
-export async function seeded27b(
-  layers: number,
-  isTiny: boolean,
-  options: RunnerOptions & { drafts: number },
-): Promise<Seeded> {
-  const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts > 0];
+export async function seeded27b(layers: number, isTiny: boolean, options: RunnerOptions): Promise<Seeded> {
+  const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts !== 0];
   const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
   const folder = await openModelFolder(TOY);

@@ -1,14 +1,16 @@
 // What each call adds to a layer of a decoding step. Graphs hold the first 1, 2, 3... calls of every layer of one kind,
 // so weights are cold and launches overlap as in the model. A call's time is the difference between two of them.
-import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
+import { type Device, scope, Tensor } from "../../packages/core/dist/index.js";
 import { ceilDiv, timeCalls } from "../../packages/core/dist/kit.js";
 import type { ObservedCall } from "../../packages/core/dist/op/callObservers.js";
+import { cursorsUpTo } from "../../packages/llm/dist/engine/Machine.js";
 import type { Runner } from "../../packages/llm/dist/engine/Runner.js";
 import { step } from "../../packages/llm/dist/engine/step.js";
+import type { StepShape } from "../../packages/llm/dist/engine/stepShapes.js";
 import { type Chunk, packBatch } from "../../packages/llm/dist/models/Batch.js";
 import { PAGE_SIZE } from "../../packages/llm/dist/models/Cache.js";
 import { mix, mlp } from "../../packages/llm/dist/models/Decoder.js";
-import { CallLog, GREEDY } from "../../packages/llm/test/passes.ts";
+import { asDecoding, CallLog, GREEDY } from "../../packages/llm/test/passes.ts";
 
 interface TimedCall {
   readonly call: string;
@@ -72,10 +74,9 @@ async function timeLayers(
   most: number,
 ): Promise<Times> {
   const { config } = model;
-  const batch = scope(() => ({
-    ...packBatch(device, chunks),
-    accepted: accepted > 0 ? device.empty([chunks.length], "int32").fill(accepted) : undefined,
-  }));
+  const batch = scope(() =>
+    accepted > 0 ? asDecoding(packBatch(device, chunks), accepted) : packBatch(device, chunks),
+  );
   const random = (seed: number): Tensor<"bfloat16"> =>
     device.randn([batch.ids.shape[0], config.width], "bfloat16", { seed });
   const stream = { x: random(1), residual: random(2) };
@@ -86,7 +87,7 @@ async function timeLayers(
       .filter((_, i) => config.layers[i] === kind);
     times[kind] = await timePrefixes(device, runs.slice(0, most), most, "the whole layer");
   }
-  for (const it of Object.values({ ...stream, ...batch })) it?.dispose();
+  for (const it of Object.values({ ...stream, ...batch, ...batch.ranges[0] })) if (it instanceof Tensor) it.dispose();
   return times;
 }
 
@@ -100,8 +101,9 @@ export function timePromptCalls(runner: Runner, rows: number): Promise<Times> {
 }
 
 /** The layers of a step for sequences of `keys` tokens; and as `rest`, all its other calls, drafting included. */
-export async function timeStepCalls(runner: Runner, keys: number, requests: number): Promise<Times> {
-  const [{ machine, device }, { drafts }] = [runner, runner.capacity];
+export async function timeStepCalls(runner: Runner, keys: number, shape: StepShape): Promise<Times> {
+  const { machine, device } = runner;
+  const { size: requests, depth: drafts } = shape;
   const chunks = Array.from({ length: requests }, (_, slot) => chunkOf(slot, keys, drafts + 1));
   const sampling = { ...GREEDY, temperature: 0.6, topK: 20, topP: 0.95 };
   machine.table.write(
@@ -109,14 +111,14 @@ export async function timeStepCalls(runner: Runner, keys: number, requests: numb
     requests,
   );
   const cursors = chunks.flatMap(() => [keys, 1, ...Array(drafts + 1).fill(1)]);
-  scope(() => void machine.cursors.narrow(0, 0, requests).write(cursors));
+  scope(() => void cursorsUpTo(machine, drafts).narrow(0, 0, requests).write(cursors));
   const bare = { ...machine, model: { ...machine.model, layers: [] } };
   // The last call would move the cursors.
-  const count = prefixOf(() => step(bare, requests), Infinity).calls.length - 1;
-  const rest = await timePrefixes(device, [() => step(bare, requests)], 2, "all of these", count);
+  const count = prefixOf(() => step(bare, shape), Infinity).calls.length - 1;
+  const rest = await timePrefixes(device, [() => step(bare, shape)], 2, "all of these", count);
   return { ...(await timeLayers(runner, chunks, Math.max(drafts, 1), LEAST_LAYERS)), rest };
 }
 
 export function callsOfStep({ machine }: Runner): CallLog {
-  return prefixOf(() => step(machine, 1), Infinity);
+  return prefixOf(() => step(machine, { size: 1, depth: 0 }), Infinity);
 }

@@ -77,7 +77,7 @@ function contextOn(gibibytes: number, model: SizedModel, options: SizeOptions): 
 }
 
 function rowOf(name: string, weights: string, model: SizedModel, quantize?: SizeOptions["quantize"]): string[] {
-  const options = { quantize, drafts: model.config.canDraft ? 3 : 0 };
+  const options = { quantize };
   const cells = CARDS.map((card) => {
     const usual = contextOn(card, model, options);
     const halved = contextOn(card, model, { ...options, kvCache: "fp8" });

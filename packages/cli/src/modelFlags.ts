@@ -43,7 +43,7 @@ export function withLoadFlags(command: Command): Command {
     .option("--quantize <format>", "quantise the weights on load: int8, fp8 or int4")
     .addOption(new Option("--kv-cache <format>", "fp8 halves the keys and values").choices(["bfloat16", "fp8"]))
     .addOption(new Option("--state <format>", "bfloat16 halves the recurrent states").choices(["float32", "bfloat16"]))
-    .option("--drafts <n>", "draft tokens a step; 3 where the model has a draft head", integerFrom(0))
+    .option("--drafts <n>", "fixes the draft tokens a step, which are otherwise chosen as it runs", integerFrom(0))
     .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1))
     .option("--chat-template <file>", "a Jinja file, in place of the model's own chat template")
     .option("--chat-template-kwargs <json>", 'defaults for its switches, such as {"enable_thinking": false}');

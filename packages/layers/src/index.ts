@@ -3,6 +3,7 @@ export type { FloatDType } from "@warpfuse/core";
 export { type RopeScaling, type RopeTable, type RopeTableOptions, ropeTable } from "@warpfuse/ops";
 export type { LinearFormat } from "#checkpoint-kit";
 export { type AttendExtras, attend, checkedHeads, type Heads } from "./attend.ts";
+export { byRowRanges } from "./byRowRanges.ts";
 export { concat, split } from "./concat.ts";
 export {
   type AttentionSizes,

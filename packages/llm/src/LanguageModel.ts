@@ -36,7 +36,7 @@ export class LanguageModel implements Disposable {
   readonly vocabulary: number;
   /** The most requests that run at once. */
   readonly maxRequests: number;
-  /** Draft tokens a step. */
+  /** The most draft tokens that a step verifies for one request. */
   readonly drafts: number;
   /** What it takes of pictures. Undefined if it takes only text. */
   readonly pictures: PictureLimits | undefined;

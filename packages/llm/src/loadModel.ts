@@ -17,6 +17,7 @@ import type { CapacityOptions } from "./engine/fitCapacity.ts";
 import { loadRunner } from "./engine/loadRunner.ts";
 import { expectRoomFor } from "./engine/sizeModel.ts";
 import { LanguageModel } from "./LanguageModel.ts";
+import { MOST_DRAFTS } from "./models/Drafting.ts";
 import { readConfig } from "./models/readConfig.ts";
 import { type RankGroup, shardOf } from "./models/shard.ts";
 import { readChat, TEMPLATE_OPTIONS } from "./text/readChat.ts";
@@ -40,7 +41,10 @@ export interface LoadModelOptions extends CapacityOptions {
   readonly quantize?: "int8" | "fp8" | "int4";
   /** With INT8: whether ConvRot spreads outliers before rounding. Default: true. */
   readonly rotate?: boolean;
-  /** Draft tokens a step, from 0 to 7. Default: 3 where the checkpoint has an MTP head. */
+  /**
+   * Fixes the draft tokens a step, from 0 to 7. They come from the checkpoint's MTP head, and without one from repeats
+   * in the request's own text. Default: the engine chooses for each step.
+   */
   readonly drafts?: number;
   /** Shares the model among its ranks. Rank 0 takes the requests, and the others call `follow`. */
   readonly communicator?: RankGroup;
@@ -52,7 +56,7 @@ export interface LoadModelOptions extends CapacityOptions {
   readonly signal?: AbortSignal;
 }
 
-const [MOST_DRAFTS, MOST_REQUESTS] = [7, 256];
+const MOST_REQUESTS = 256;
 
 function checkOptions(options: LoadModelOptions): void {
   const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache", "kvCache", "state"];

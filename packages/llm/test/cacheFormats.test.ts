@@ -68,9 +68,10 @@ describeDevices("smaller caches", (device) => {
 
 test.each([{}, { kvCache: "fp8" }, { state: "bfloat16" }])("the sizing counts what %j allocates", async (formats) => {
   const config = readConfig((await seededCase("qwen3.5")).config);
-  const { page, slot } = cacheBytes(config, 3, formats);
+  const drafting = { drafts: 3, hasDraftHead: true };
+  const { page, slot } = cacheBytes(config, drafting, formats);
   const before = cpu.memory().liveBytes;
-  using _cache = new Cache(cpu, config, { pages: 8, slots: 4, drafts: 3, ...formats });
+  using _cache = new Cache(cpu, config, { pages: 8, slots: 4, ...drafting, ...formats });
   expect(cpu.memory().liveBytes - before).toBe(8 * page + 4 * slot);
 });
 

@@ -39,7 +39,7 @@ async function expectGreedy(engine, prompt, reply, scoreOf) {
 
 describeDevices("constrained decoding", (device) => {
   async function open(options = {}, rows = {}) {
-    const runner = await openRunner(QWEN_CHAT, { device, maxContext: 256, maxRequests: 8, ...options });
+    const runner = await openRunner(QWEN_CHAT, { device, maxContext: 256, maxRequests: 8, drafts: 3, ...options });
     runner.capacity = { ...runner.capacity, rows: { ...runner.capacity.rows, ...rows } };
     // Two passes are queued on the CPU too, as on a GPU.
     const engine = new BatchingEngine(runner, 2);
@@ -115,7 +115,7 @@ describeDevices("constrained decoding", (device) => {
     await run(engine, { maxTokens: 3 });
     expect(events, "a job without a grammar takes whole steps").toEqual([]);
     await run(engine, { maxTokens: 3, grammar: grammarOf((_, token) => token === 9) }, () => events.push("token"));
-    expect(events.join(" ")).toBe("forward token masks forward token masks token");
+    expect(events.join(" ")).toBe("forward masks token forward masks forward token masks token");
   });
 
   test.each([0, 1, 5])("a grammar that throws after %i tokens fails its job, and no other", async (length) => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { loadTensors } from "@warpfuse/core";
 import { cpu, describeDevices } from "@warpfuse/testing";
 import { expect, onTestFinished, test } from "vitest";
-import { loadModel } from "../dist/index.js";
+import { loadModel, type Reply } from "../dist/index.js";
 import { CHATS, QWEN_CHAT, writeFolder } from "./folders.ts";
 
 const [COUNT, REPEAT] = CHATS;
@@ -45,7 +45,7 @@ describeDevices("drafts", (device) => {
   test(
     "a sampled reply is that of its seed, with drafts or without, and so has the model's distribution",
     async () => {
-      const [plain, drafting] = [await open({ drafts: 0 }), await open()];
+      const [plain, drafting] = [await open({ drafts: 0 }), await open({ drafts: 3 })];
       const prompt = [...REPEAT.ids, ...REPEAT.greedy.slice(0, 6)].slice(-9);
       const sampling = { ids: prompt, temperature: 4, topK: 3, topP: 1, maxTokens: 3, ignoreEos: true };
       const draw = (model, count, more) =>
@@ -91,6 +91,19 @@ describeDevices("drafts", (device) => {
     },
   );
 
+  test.each([0, 2, undefined])("a prompt that joins a reply's passes changes neither (drafts: %s)", async (drafts) => {
+    const model = await open({ drafts });
+    const stream = model.stream(requestOf(COUNT, { maxTokens: 24, logprobs: 1 }));
+    let later: Promise<Reply[]> | undefined;
+    for await (const _ of stream) {
+      const requests = [requestOf(REPEAT, { logprobs: 0 }), requestOf(CHATS[2], { minTokens: 2 })];
+      later ??= Promise.all(requests.map((it) => model.generate(it)));
+    }
+    const replies = [await stream.reply, ...(await later)];
+    expect(replies.map(({ ids }) => ids)).toEqual([COUNT.greedy.slice(0, 24), REPEAT.greedy, CHATS[2].greedy]);
+    for (const { ids, logprobs } of replies.slice(0, 2)) expect(logprobs.map(({ id }) => id)).toEqual(ids);
+  });
+
   test("a step that holds reasoning and its end loses nothing", async () => {
     const [model, chat] = [await open({ drafts: 7 }), CHATS[11]];
     const [stream, deltas] = [model.stream(requestOf(chat)), []];
@@ -128,7 +141,7 @@ describeDevices("drafts", (device) => {
   test(
     "prompts A, B, A give the same A twice, in as many steps",
     async () => {
-      const [model, replies] = [await open({ maxRequests: 1 }), []];
+      const [model, replies] = [await open({ maxRequests: 1, drafts: 3 }), []];
       for (const chat of [CHATS[4], CHATS[3], CHATS[4]]) replies.push(await model.generate(requestOf(chat)));
       expect(replies[0]).toMatchObject({ ids: CHATS[4].greedy, usage: { cachedTokens: 0 } });
       expect(replies[2]).toEqual({ ...replies[0], usage: { ...replies[0].usage, cachedTokens: 64 } });
@@ -153,12 +166,12 @@ describeDevices("drafts", (device) => {
   test(
     "the next turn hits the cache, though its prompt drops this turn's reasoning",
     async () => {
-      const model = await open();
+      const model = await open({ drafts: 3 });
       const messages = [...CHATS[4].messages.slice(0, 2), { role: "user", content: "Remember star." }];
       const { text, reasoning, usage } = await model.generate({ messages, temperature: 0 });
       messages.push({ role: "assistant", content: text, reasoning_content: reasoning }, CHATS[10].messages[4]);
       const got = await model.generate({ messages, temperature: 0 });
-      const want = await (await open({ prefixCache: false })).generate({ messages, temperature: 0 });
+      const want = await (await open({ prefixCache: false, drafts: 3 })).generate({ messages, temperature: 0 });
       expect([reasoning, usage.promptTokens > 64]).toEqual(["Keep it.", true]);
       expect(got).toEqual({ ...want, usage: { ...want.usage, cachedTokens: 64 } });
     },

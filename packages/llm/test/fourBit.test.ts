@@ -70,7 +70,7 @@ describeDevices("four-bit checkpoints", (device) => {
   });
 
   test("qwen-chat in INT4 gives its reply, and its drafts save steps", async () => {
-    using model = await loadModel(QWEN_CHAT, { device, quantize: "int4", maxContext: 512 });
+    using model = await loadModel(QWEN_CHAT, { device, quantize: "int4", maxContext: 512, drafts: 3 });
     const [{ ids, greedy }] = CHATS;
     const reply = await model.generate({ ids, temperature: 0, maxTokens: 90 });
     expect(reply.ids).toEqual(greedy);

@@ -7,6 +7,7 @@ import { cpu, describeDevices, expectFailure, expectMatch, freeDropped } from "@
 import { expect, test } from "vitest";
 import { fitCapacity } from "../dist/engine/fitCapacity.js";
 import { loadModel } from "../dist/index.js";
+import { draftingOf } from "../dist/models/Drafting.js";
 import { readConfig } from "../dist/models/readConfig.js";
 import { weightTable } from "../dist/models/weightTable.js";
 import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
@@ -139,9 +140,8 @@ test.each([
   await expectFailure(loadModel(folder, { device: cpu, onProgress: noProgress }), "ERR_FORMAT", message);
 });
 
-test("drafts need a draft head, and a budget must hold one request", async () => {
+test("a budget must hold one request", async () => {
   const folder = await writeFolder(await seededCase("qwen3"));
-  await expectFailure(loadModel(folder, { device: cpu, drafts: 3 }), "ERR_ARGUMENT", "has no MTP head");
   await expectFailure(loadModel(folder, { device: cpu, cacheBytes: 100 }), "ERR_OUT_OF_MEMORY", "cacheBytes is 100");
   using model = await loadModel(folder, { device: cpu, cacheBytes: 2 ** 19 });
   const ids = Array(model.maxContext).fill(1);
@@ -169,7 +169,7 @@ test("the context is cut to the card, and a model that cannot fit is refused", (
     memory: () => ({ liveBytes: 0, reservedBytes: 0, freeBytes: gibibytes * 2 ** 30 }),
   });
   const fitContext = (card, maxContext) =>
-    fitCapacity(config, bytes, roomOn(card), { drafts: 0, maxContext }).maxContext;
+    fitCapacity(config, bytes, roomOn(card), draftingOf(config, [], 0), { maxContext }).maxContext;
   expect(fitContext(card(80))).toBe(131072);
   const cut = fitContext(card(24));
   expect(cut).toBeGreaterThan(32768);

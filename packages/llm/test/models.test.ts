@@ -4,7 +4,7 @@ import { tensorsOf } from "@warpfuse/layers";
 import { cpu, describeDevices, expectMatch } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadRunner } from "../dist/engine/loadRunner.js";
-import { packBatch } from "../dist/models/Batch.js";
+import { joinBatches, packBatch } from "../dist/models/Batch.js";
 import { Cache } from "../dist/models/Cache.js";
 import { hiddenStates, logitsOf } from "../dist/models/Decoder.js";
 import { readConfig } from "../dist/models/readConfig.js";
@@ -12,7 +12,7 @@ import { seededWeights } from "../dist/models/seededWeights.js";
 import { weightTable } from "../dist/models/weightTable.js";
 import { QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 import { compareFp8 } from "./fp8.ts";
-import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
+import { asDecoding, CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const CASES = [
   "qwen3.5",
@@ -36,7 +36,7 @@ function expectNoCopies(log) {
   expect(copies.filter((it) => it !== "floatGemm: out, ragged")).toEqual([]);
 }
 
-const forward = (model, batch, cache) => logitsOf(model, model.head, hiddenStates(model, batch, cache));
+const forward = (model, batch, cache) => logitsOf(model, hiddenStates(model, batch, cache));
 
 describeDevices("seeded models", (device) => {
   test.each(CASES)("%s gives transformers' logits, whole and in chunks and steps", async (name) => {
@@ -78,7 +78,7 @@ describeDevices("seeded models", (device) => {
     expect(await compareFp8(folder, device, seeded.ids)).toMatchObject({ faults: [], quantizedCalls: 24 });
   });
 
-  test("sequences of different lengths share a pass, on scattered pages and slots", async () => {
+  test("prompts of different lengths and replies share a pass, on scattered pages and slots", async () => {
     const seeded = await seededCase("qwen3.5");
     using runner = await openRunner(await writeFolder(seeded), { device });
     using cache = new Cache(device, runner.machine.model.config, { pages: 6, slots: 4, drafts: 0 });
@@ -93,17 +93,20 @@ describeDevices("seeded models", (device) => {
     const passes = [
       { firsts: [0, 0, 0], ends: [50, 1, 9] },
       { firsts: [50, 1, 9], ends: [70, 30, 10] },
-      { firsts: [70, 30, 10], ends: [71, 31, 11], isDecoding: true },
+      { firsts: [70, 30, 10], ends: [71, 31, 25], decoding: 2 },
+      { firsts: [71, 31, 25], ends: [72, 32, 26], decoding: 3 },
     ];
-    for (const { firsts, ends, isDecoding } of passes) {
+    for (const { firsts, ends, decoding = 0 } of passes) {
       const chunks = sequences.map((it, n) => ({
         ...it,
         ids: it.all.slice(firsts[n], ends[n]),
         first: firsts[n],
       }));
       using logits = scope(() => {
-        const accepted = isDecoding && device.tensor([1, 1, 1], [3], "int32");
-        return forward(runner.machine.model, { ...packBatch(device, chunks), accepted }, cache);
+        const prompts = chunks.slice(decoding);
+        const parts = prompts.length > 0 ? [packBatch(device, prompts)] : [];
+        if (decoding > 0) parts.unshift(asDecoding(packBatch(device, chunks.slice(0, decoding)), 1));
+        return forward(runner.machine.model, parts.reduce(joinBatches), cache);
       });
       let row = 0;
       for (const [n, { want }] of sequences.entries()) {

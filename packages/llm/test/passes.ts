@@ -7,6 +7,7 @@ import { type PlannedWork, planCall } from "../../core/dist/op/planCall.js";
 import type { DeviceInfo } from "../../core/dist/runtime/Backend.js";
 import { loadRunner } from "../dist/engine/loadRunner.js";
 import type { Runner } from "../dist/engine/Runner.js";
+import type { Batch } from "../dist/models/Batch.js";
 import { PAGE_SIZE } from "../dist/models/Cache.js";
 import { readConfig } from "../dist/models/readConfig.js";
 
@@ -34,16 +35,24 @@ export function stepwiseLogits(runner: Runner, ids: readonly number[], chunks: r
   for (const length of chunks) {
     const chunk = { ...memory, ids: ids.slice(at, at + length), first: at, wantsLogits: true };
     const starts = at === 0 ? [memory] : [];
-    runner.run({ kind: "prefill", starts, chunks: [chunk] }, { takeLogits: (_chunk, _first, logits) => keep(logits) });
+    const pass = { kind: "prefill", rows: [], depth: 0, starts, chunks: [chunk] } as const;
+    runner.run(pass, (_chunk, _first, logits) => keep(logits));
   }
   // Steps keep all their tokens, then one fewer, and so on, so that every rollback is met.
   for (let [accepted, next] = [1, width]; at < ids.length; [accepted, next] = [next, next - 1 || width]) {
     const tokens = Array.from({ length: width }, (_, t) => (t < next ? (ids[at + t] ?? 0) : 0));
     scope(() => void runner.machine.cursors.select(0, 0).write([at + 1, accepted, ...tokens]));
     const row = { ...memory, limit: ids.length + width, endTokens: [], sampling: GREEDY };
-    keep(runner.run({ kind: "step", rows: [row] }).logits as Tensor, Math.min(next, ids.length - at));
+    runner.run({ kind: "step", rows: [row], depth: width - 1 });
+    keep(runner.machine.logits, Math.min(next, ids.length - at));
   }
   return all;
+}
+
+/** Prompts' rows as those of a step, after one that kept `accepted` tokens. Use it in a scope. */
+export function asDecoding({ ranges: [range], ...batch }: Batch, accepted: number): Batch {
+  const { device, shape } = range.slots;
+  return { ...batch, ranges: [{ ...range, accepted: device.empty(shape, "int32").fill(accepted) }] };
 }
 
 /** Every call of an operation from now on, until disposal. */

@@ -90,7 +90,7 @@ describeDevices("quantised checkpoints", (device) => {
     await quantizeCheckpointFp8(QWEN_CHAT, folder, { device, exclude: /^mtp\./ });
     const { entries } = await listTensors(folder);
     expect(entries.filter(({ name, dtype }) => name.startsWith("mtp.") && dtype === "bfloat16")).toHaveLength(15);
-    using model = await loadModel(folder, { device, maxContext: 512 });
+    using model = await loadModel(folder, { device, maxContext: 512, drafts: 3 });
     const reply = await model.generate({ ids, temperature: 0 });
     expect([reply.ids, Math.abs(reply.usage.steps - steps) <= 2]).toEqual([greedy, true]);
   }, 120_000);

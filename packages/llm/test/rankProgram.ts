@@ -25,7 +25,13 @@ export async function chatOnRanks(
     ...options
   }: LoadModelOptions & { which?: number[]; folder?: string; meanwhile?: () => void } = {},
 ): Promise<void> {
-  const model = await loadModel(folder, { communicator, maxContext: 256, maxRequests: which.length, ...options });
+  const model = await loadModel(folder, {
+    communicator,
+    maxContext: 256,
+    maxRequests: which.length,
+    drafts: 3,
+    ...options,
+  });
   try {
     meanwhile?.();
     if (communicator.rank > 0) {
@@ -85,15 +91,17 @@ export async function constrainOnRanks(communicator: RankGroup): Promise<void> {
     const grammar = grammarOf((reply, token) => (forced[reply.length] ?? token) === token);
     const open = runner.open.bind(runner);
     runner.open = (pass) => {
-      // The first step waits for its masks for longer than a heartbeat.
+      // The first pass waits for its masks for longer than a heartbeat.
       runner.open = open;
       const step = open(pass);
       return { ...step, drafts: setTimeout(1200).then(() => step.drafts) };
     };
-    const replies = await Promise.all([
-      replyTo(ids.slice(0, 3), { grammar, maxTokens: forced.length + 12 }),
-      replyTo(CHATS[0].ids, { promptLogprobs: 1, logitBias: new Map([[400, -1]]) }),
-    ]);
+    // The second prompt comes into a masked pass of the first reply.
+    let second: Promise<number[]> | undefined;
+    const first = await replyTo(ids.slice(0, 3), { grammar, maxTokens: forced.length + 12 }, () => {
+      second ??= replyTo(CHATS[0].ids, { promptLogprobs: 1, logitBias: new Map([[400, -1]]) });
+    });
+    const replies = [first, await second];
     assert.deepEqual(replies, [[...forced, ...greedy.slice(0, 12)], CHATS[0].greedy.slice(0, 12)]);
     // This disposal comes between the halves of a step.
     await assert.rejects(

@@ -14,8 +14,10 @@ const capacities = fc
     pages: fc.oneof(between(8, 11), between(8, 40)),
     slots: between(1, 8),
     drafts: between(0, 7),
+    choosesDepth: fc.boolean(),
+    hasDraftHead: fc.constantFrom(true, true, false),
     requests: between(1, 8),
-    isRecurrent: fc.boolean(),
+    isRecurrent: fc.constantFrom(true, true, false),
     hasPrefixCache: fc.constantFrom(true, true, false),
     rows: fc.record({ shared: between(20, 150), alone: between(150, 600) }),
   })
@@ -24,7 +26,7 @@ const capacities = fc
 const GROUPS = [{}, {}];
 
 const arrivals = fc.record({
-  wait: fc.oneof(between(0, 2), between(0, 30)),
+  wait: fc.oneof(between(0, 2), between(0, 50)),
   seed: between(1, 3),
   length: nearPageEnd,
   maxTokens: fc.oneof({ arbitrary: nearPageEnd, weight: 9 }, { arbitrary: fc.constant(0), weight: 1 }),
@@ -44,7 +46,19 @@ const arrivals = fc.record({
 });
 
 test("under random arrivals, aborts and scarce memory, replies are right and all memory comes back", () => {
-  const met = { hits: 0, tails: 0, resumptions: 0, aborts: 0, maskedResumptions: 0, scoresInChunks: 0, scoresAlone: 0 };
+  const met = {
+    hits: 0,
+    tails: 0,
+    resumptions: 0,
+    aborts: 0,
+    maskedResumptions: 0,
+    scoresInChunks: 0,
+    scoresAlone: 0,
+    mixed: 0,
+    maskedMixed: 0,
+    depthChanges: 0,
+    repeats: 0,
+  };
   const property = fc.property(
     capacities,
     between(1, 3),
@@ -80,6 +94,11 @@ test("under random arrivals, aborts and scarce memory, replies are right and all
       }
       const prefills = passes.filter(({ kind }) => kind === "prefill");
       const starts = prefills.flatMap((it) => it.starts);
+      const mixed = prefills.filter(({ rows }) => rows.length > 0);
+      met.mixed += mixed.length;
+      met.maskedMixed += mixed.filter(({ isMasked }) => isMasked).length;
+      met.depthChanges += passes.filter(({ depth }, i) => capacity.hasDraftHead && depth > passes[i - 1]?.depth).length;
+      met.repeats += passes.filter(({ drafts }) => drafts?.length > 0).length;
       met.hits += calls.filter(({ sequence }) => sequence.cachedTokens > 0).length;
       met.tails += starts.filter(({ copy }) => copy).length;
       met.resumptions += starts.length - calls.filter(({ sequence }) => sequence.cachedTokens >= 0).length;
@@ -109,14 +128,15 @@ test("a grammar that allows nothing but the end overrules minTokens", () => {
   expect(reply).toEqual([5, 5, 7]);
 });
 
-test("a long prompt goes in chunks, with a step for the others after each", () => {
+test("a long prompt goes in chunks, and the replies go on in each of its passes", () => {
   const { add, tick, finish, passes } = simulation(ROOMY, 1);
   add(jobOf(text(1, 10), { maxTokens: 100 }));
   tick();
   add(jobOf(text(2, 400)));
   finish();
-  const sizes = passes.slice(1, 9).map(({ chunks }) => chunks?.[0].ids.length ?? "step");
-  expect(sizes).toEqual(["step", 128, "step", 128, "step", 128, "step", 16]);
+  const sizes = passes.slice(1, 6).map(({ rows, chunks }) => `${rows.length} + ${chunks?.[0].ids.length ?? 0}`);
+  // A reply's four rows count towards the 128.
+  expect(sizes).toEqual(["1 + 124", "1 + 124", "1 + 124", "1 + 28", "2 + 0"]);
 });
 
 test.each([true, false])(

@@ -1,5 +1,6 @@
 // Runs the scheduler's passes on a model of hashes, and asserts that every read finds what its sequence wrote.
 import assert from "node:assert/strict";
+import { sampledRowsUpTo } from "../dist/engine/stepShapes.js";
 import { PAGE_SIZE } from "../dist/models/Cache.js";
 
 const hashOn = (hash, token) => (Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + token + 1) >>> 0;
@@ -32,9 +33,10 @@ export function plainPromptLogprobs(prompt) {
   });
 }
 
-export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }) {
+export function simulatedDevice(capacity) {
+  const { pages, slots: slotCount, isRecurrent, hasDraftHead } = capacity;
   const rows = Array(pages * PAGE_SIZE);
-  const slots = Array.from({ length: slotCount }, () => ({}));
+  const slots = Array.from({ length: slotCount }, () => ({ drafts: Array(7).fill(0) }));
   const stateOf = ({ state, log }, accepted) => log[accepted - 1] ?? state;
 
   function rowOf(table, at) {
@@ -59,7 +61,7 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
     });
   }
 
-  function advance({ slot, pages: table, limit, endTokens }, length, hashes, ids, masks) {
+  function advance({ slot, pages: table, limit, endTokens }, length, hashes, ids, masks, depth) {
     const kept = [];
     for (let isLive = true; isLive; ) {
       const mask = masks[kept.length];
@@ -71,57 +73,68 @@ export function simulatedDevice({ pages, slots: slotCount, drafts, isRecurrent }
       isLive = !hasEnded && token === ids[kept.length];
     }
     // Three drafts in four are right. The draft head writes a row for each but the last.
-    const own = Object.assign(slots[slot], { drafts: [] });
-    for (let [k, hash] = [0, hashOn(hashes[kept.length - 1], own.token)]; k < drafts && own.length > 0; k++) {
-      own.drafts.push(choiceAfter(hash) + Number(hash % 4 === 0));
+    const own = slots[slot];
+    for (
+      let [k, hash] = [0, hashOn(hashes[kept.length - 1], own.token)];
+      k < depth && hasDraftHead && own.length > 0;
+      k++
+    ) {
+      own.drafts[k] = choiceAfter(hash) + Number(hash % 4 === 0);
       hash = hashOn(hash, own.drafts[k]);
       if (k > 0) rows[rowOf(table, own.length - 2 + k)] = { hash: NaN };
     }
     return kept;
   }
 
-  function stepRow(row, masks) {
+  /** Behind the drafts that were made for a sequence lie whatever others its slot has held. */
+  const draftsAt = (slot, depth) => slots[slot].drafts.slice(0, depth);
+
+  function stepRow(row, masks, depth) {
     const own = slots[row.slot];
     if (own.length === 0) return [];
-    const ids = [own.token, ...own.drafts];
+    const ids = [own.token, ...draftsAt(row.slot, depth)];
     own.state = stateOf(own, own.accepted);
     own.log = attend(row.pages, own.length - 1, ids, own.state);
-    return advance(row, own.length, own.log, ids, masks);
+    return advance(row, own.length, own.log, ids, masks, depth);
   }
 
   function prefillChunk({ ids, first, pages: table, slot, keep, next }) {
     const hashes = attend(table, first, ids, slots[slot].state);
     rows[rowOf(table, first + ids.length - 1)].next = next;
     slots[slot].state = hashes.at(-1);
-    if (keep) slots[keep.slot] = { state: hashes[keep.length - first - 1], log: [] };
+    if (keep) Object.assign(slots[keep.slot], { state: hashes[keep.length - first - 1], log: [] });
     return hashes;
   }
 
-  function run(pass, writeMasks) {
+  function run(pass, masksOf) {
+    const { rows: replies, depth, starts = [], chunks = [] } = pass;
+    const width = depth + 1;
+    for (const [i, draft] of pass.drafts?.entries() ?? [])
+      slots[replies[Math.floor(i / depth)].slot].drafts[i % depth] = draft;
     const masks = [];
     // Like a staging buffer, a mask starts out with whatever was there.
-    if (pass.isMasked) writeMasks((row) => (masks[row] = Int32Array.of(0x12345678, 0x12345678)));
-    const written = [...(pass.rows ?? pass.chunks)].flatMap(({ slot, keep }) => (keep ? [slot, keep.slot] : [slot]));
+    if (pass.isMasked)
+      masksOf((slot) => draftsAt(slot, depth))((row) => (masks[row] = Int32Array.of(0x12345678, 0x12345678)));
+    const written = [...replies, ...chunks].flatMap(({ slot, keep }) => (keep ? [slot, keep.slot] : [slot]));
     assert.equal(new Set(written).size, written.length, "two sequences of a pass share a slot");
-    if (pass.kind === "step") {
-      const width = drafts + 1;
-      const kept = pass.rows.map((row, n) => stepRow(row, masks.slice(n * width)));
-      return { tokens: kept.flatMap((it) => Array.from({ length: width }, (_, t) => it[t] ?? -1)) };
-    }
-    for (const { slot, from, copy } of pass.starts) {
-      slots[slot] = { state: from ? stateOf(slots[from.slot], from.accepted) : 0, log: [] };
+    for (const { slot, from, copy } of starts) {
+      Object.assign(slots[slot], { state: from ? stateOf(slots[from.slot], from.accepted) : 0, log: [] });
       for (let i = 0; copy && i < PAGE_SIZE; i++) rows[copy[1] * PAGE_SIZE + i] = { ...rows[copy[0] * PAGE_SIZE + i] };
     }
-    const tokens = [];
-    const promptLogprobs = pass.chunks.map((chunk) => {
+    const kept = replies.map((row, n) => stepRow(row, masks.slice(n * width), depth));
+    const tokens = kept.flatMap((it) => Array.from({ length: width }, (_, t) => it[t] ?? -1));
+    const promptLogprobs = chunks.map((chunk) => {
       const { ids, first, next, firstRow } = chunk;
       const hashes = prefillChunk(chunk);
-      if (firstRow) tokens.push(...advance(firstRow, first + ids.length, hashes.slice(-1), [], [masks[tokens.length]]));
+      if (firstRow)
+        tokens.push(...advance(firstRow, first + ids.length, hashes.slice(-1), [], [masks[tokens.length]], depth));
       const following = chunk.promptLogprobs === undefined ? [] : [...ids.slice(1), next ?? []].flat();
       return following.map((id, t) => ({ id, logprob: hashes[t] }));
     });
-    return { tokens, promptLogprobs };
+    assert(tokens.length <= sampledRowsUpTo(capacity), "the machine has no room for the pass's logits");
+    // Times that leap about keep the depth changing.
+    return { tokens, promptLogprobs, milliseconds: 1 + ((tokens[0] ?? 0) & 7) };
   }
 
-  return { run, draftsAt: (slot) => slots[slot].drafts };
+  return { run };
 }

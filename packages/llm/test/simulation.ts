@@ -26,7 +26,10 @@ export const jobOf = (prompt, more = {}) => ({
 });
 
 /** Drives a scheduler as the engine does, with passes queued ahead of their results. */
-export function simulation(capacity, mostQueued = 2) {
+export function simulation(sizes, mostQueued = 2) {
+  const { choosesDepth = false, hasDraftHead = true } = sizes;
+  const drafts = choosesDepth ? 7 : sizes.drafts;
+  const capacity = { ...sizes, drafts, choosesDepth, hasDraftHead: hasDraftHead && drafts > 0 };
   const scheduler = new Scheduler(capacity);
   const device = simulatedDevice(capacity);
   const queued = [];
@@ -51,8 +54,8 @@ export function simulation(capacity, mostQueued = 2) {
     return call;
   }
 
-  function queue(planned, draftsAt?) {
-    queued.push([planned, device.run(planned.pass, scheduler.masksOf(planned, draftsAt))]);
+  function queue(planned) {
+    queued.push([planned, device.run(planned.pass, (draftsAt) => scheduler.masksOf(planned, draftsAt))]);
   }
 
   function tick() {
@@ -61,7 +64,7 @@ export function simulation(capacity, mostQueued = 2) {
       if (!planned) break;
       passes.push(planned.pass);
       for (const run of planned.runs) open.get(run.sequence).runs.add(run);
-      if (planned.pass.kind === "step" && planned.pass.isMasked) awaitsMasks = planned;
+      if (planned.pass.isMasked) awaitsMasks = planned;
       else queue(planned);
     }
     if (open.size > 0 && queued.length === 0 && !awaitsMasks) expect.fail("sequences wait, and nothing runs");
@@ -73,7 +76,7 @@ export function simulation(capacity, mostQueued = 2) {
       }
     }
     if (!awaitsMasks || queued.length > 0) return;
-    queue(awaitsMasks, device.draftsAt);
+    queue(awaitsMasks);
     awaitsMasks = undefined;
   }
 

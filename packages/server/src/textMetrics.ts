@@ -25,12 +25,12 @@ export function textMetrics(metrics: Metrics, model: LanguageModel): TextMetrics
     firstToken: metrics.seconds("time_to_first_token", "From a request's arrival to a reply's first token", 0.01),
     betweenTokens: metrics.seconds("time_between_tokens", "The time between two steps, over their tokens", 0.001),
     duration: metrics.seconds("reply_duration", "From a request's arrival to a reply's last token", 0.1),
-    count({ promptTokens, cachedTokens, completionTokens, steps }) {
+    count({ promptTokens, cachedTokens, completionTokens, steps, drafts }) {
       if (completionTokens === 0) return;
       prompt.inc(promptTokens);
       cached.inc(cachedTokens);
       generated.inc(completionTokens);
-      proposed.inc(steps * model.drafts);
+      proposed.inc(drafts);
       accepted.inc(completionTokens - 1 - steps);
     },
   };

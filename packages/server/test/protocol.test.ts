@@ -4,7 +4,7 @@ import OpenAI from "openai";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { CHATS, open, QWEN_CHAT, user } from "./servers.ts";
 
-const model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512 });
+const model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512, drafts: 3 });
 afterAll(() => model.dispose());
 vi.setConfig({ testTimeout: 60_000 });
 

@@ -90,7 +90,7 @@ function build(
     expectDims("x", x, ["T", width]);
     expectDims("slots", batch.slots, "accepted" in batch && batch.accepted && !pool.log ? ["B", pool.width] : ["B"]);
     return scope(() => {
-      const out = deltaNet(weights, sizes, x, batch, pool, { eps, chunked });
+      const out = deltaNet(weights, sizes, x, [{ ...batch, rows: x.shape[0] }], pool, { eps, chunked });
       return communicator?.allReduce(out) ?? out;
     });
   }

@@ -17,8 +17,10 @@ export interface Run {
   filled: number;
   /** The lengths at which to keep the recurrent state, rising. */
   snapshotPoints: number[];
-  /** How many of the passes under way give it tokens. */
-  inFlight: number;
+  /** For each pass under way that gives it tokens, the oldest first: the drafts that the host gave it. */
+  readonly underWay: (readonly number[])[];
+  /** The depth of the last of its passes, which is how many drafts the draft head has made for it. */
+  drafted: number;
 }
 
 /** The sequence whose turn it is, while there are too few pages for it. */
@@ -179,7 +181,8 @@ export class Admission {
       length: tokens.length,
       filled: hit.length,
       snapshotPoints: this.#snapshotPoints(sequence, hit),
-      inFlight: 0,
+      underWay: [],
+      drafted: 0,
     };
     sequence.cachedTokens ??= hit.length;
     this.#queue.admit(sequence);

@@ -4,9 +4,10 @@ import type { Engine, Job, Load, Sampling, TakeTokens } from "./Engine.ts";
 import type { PassOutput, WriteMasks } from "./Pass.ts";
 import { PassChannel } from "./PassChannel.ts";
 import type { TakeLogits } from "./prefill.ts";
-import type { OpenStep, Runner } from "./Runner.ts";
+import type { OpenPass, Runner } from "./Runner.ts";
 import { type Planned, Scheduler } from "./Scheduler.ts";
 import { Sequence } from "./Sequence.ts";
+import { STEP_COSTS } from "./StepTimes.ts";
 
 interface Caller {
   resolve(): void;
@@ -23,7 +24,7 @@ interface Queued {
 /**
  * Serves overlapping jobs in shared passes. The next pass is queued while the device runs this one.
  *
- * A step's token masks depend on the tokens and the drafts of the pass before it. So a masked step is queued in two
+ * A pass's token masks depend on the tokens and the drafts of the pass before it. So a masked pass is queued in two
  * halves: its forward pass at the usual time, and its sampling once the host has built the masks, which it does while
  * that forward pass runs.
  */
@@ -41,8 +42,8 @@ export class BatchingEngine implements Engine {
   #scheduler: Scheduler;
   /** The passes under way, the oldest first. */
   #queued: Queued[] = [];
-  /** A masked step behind those, which waits for its masks. */
-  #open: { readonly planned: Planned; readonly step: OpenStep } | undefined;
+  /** A masked pass behind those, which waits for its masks. */
+  #open: { readonly planned: Planned; readonly half: OpenPass } | undefined;
   #isServing = false;
   /** Why it takes no more jobs. */
   #closed: { readonly error: unknown } | undefined;
@@ -59,7 +60,7 @@ export class BatchingEngine implements Engine {
     });
     this.#runner = runner;
     this.#mostQueued = mostQueued;
-    this.#scheduler = new Scheduler(runner.capacity);
+    this.#scheduler = this.#newScheduler();
     this.#channel = ranks && new PassChannel(ranks, (error) => this.#fail(error));
   }
 
@@ -90,14 +91,18 @@ export class BatchingEngine implements Engine {
 
   dispose(): void {
     try {
-      // The other ranks have queued the whole of an open step, and hear nothing until it is done.
-      if (this.#channel) this.#finishStep();
+      // The other ranks have queued the whole of an open pass, and hear nothing until it is done.
+      if (this.#channel) this.#finishPass();
       if (!this.#closed) this.#channel?.close();
     } finally {
       this.#closed = { error: new WarpfuseError("ERR_DISPOSED", "the model is disposed") };
       this.#fail(this.#closed.error);
       this.#runner[Symbol.dispose]();
     }
+  }
+
+  #newScheduler(): Scheduler {
+    return new Scheduler(this.#runner.capacity, STEP_COSTS[this.#runner.device.kind]);
   }
 
   #expectOpen(): void {
@@ -133,7 +138,7 @@ export class BatchingEngine implements Engine {
   /** A pass that failed may have left anything in the cache, so that starts anew. Ranks and GPUs cannot recover. */
   #fail(error: unknown): void {
     for (const sequence of this.#callers.keys()) this.#reject(sequence, error);
-    this.#scheduler = new Scheduler(this.#runner.capacity);
+    this.#scheduler = this.#newScheduler();
     this.#queued = [];
     this.#open = undefined;
     this.#channel?.stopHeartbeat();
@@ -165,38 +170,35 @@ export class BatchingEngine implements Engine {
   #queue(planned: Planned): void {
     const { pass, runs } = planned;
     this.#channel?.send(pass);
-    if (pass.kind === "step" && pass.isMasked) {
-      this.#open = { planned, step: this.#runner.open(pass) };
-      this.#channel?.pauseHeartbeat();
-      return;
-    }
     const takeLogits: TakeLogits = (n, first, logits) => {
       const all = this.#callers.get(runs[n].sequence)?.logits;
       if (pass.kind === "prefill") all?.narrow(0, pass.chunks[n].first + first, logits.shape[0]).copyFrom(logits);
     };
-    const { output } = this.#runner.run(pass, { takeLogits, writeMasks: this.#scheduler.masksOf(planned) });
-    this.#queued.push({ planned, output });
+    if (pass.isMasked) {
+      this.#open = { planned, half: this.#runner.open(pass, takeLogits) };
+      this.#channel?.pauseHeartbeat();
+    } else this.#queued.push({ planned, output: this.#runner.run(pass, takeLogits) });
   }
 
-  /** Waits for the oldest pass and settles it. Finishes the open step, if that is next. */
+  /** Waits for the oldest pass and settles it. Finishes the open pass, if that is next. */
   async #advance(): Promise<void> {
     const oldest = this.#queued.shift();
     const open = this.#queued.length === 0 ? this.#open : undefined;
     // One wait for both lets the masks be built before the callers, who are about to get tokens, have the thread.
-    const [output, draftsAt] = await Promise.all([oldest?.output, open?.step.drafts]);
+    const [output, draftsAt] = await Promise.all([oldest?.output, open?.half.drafts]);
     for (const sequence of oldest && output ? this.#scheduler.settle(oldest.planned, output) : []) {
       if (sequence.failure) this.#reject(sequence, sequence.failure.error);
       this.#callers.get(sequence)?.resolve();
       this.#callers.delete(sequence);
     }
-    if (open) this.#finishStep(this.#scheduler.masksOf(open.planned, draftsAt));
+    if (open && draftsAt) this.#finishPass(this.#scheduler.masksOf(open.planned, draftsAt));
   }
 
-  #finishStep(writeMasks?: WriteMasks): void {
+  #finishPass(writeMasks?: WriteMasks): void {
     if (!this.#open) return;
-    const { planned, step } = this.#open;
+    const { planned, half } = this.#open;
     this.#open = undefined;
-    this.#queued.push({ planned, output: step.finish(writeMasks).output });
+    this.#queued.push({ planned, output: half.finish(writeMasks) });
     this.#channel?.resumeHeartbeat();
   }
 }

@@ -86,6 +86,8 @@ export interface Progress {
   readonly logprobs?: readonly TokenLogprob[] | undefined;
   /** In a job's first progress, if it asked: for each token of the prompt but the first. */
   readonly promptLogprobs?: readonly TokenLogprob[] | undefined;
+  /** How many drafts the pass verified for the job. */
+  readonly drafts?: number;
   /** How many of the prompt's tokens the prefix cache had. */
   readonly cachedTokens: number;
 }
@@ -107,6 +109,7 @@ export interface Engine {
   readonly vocabulary: number;
   readonly maxContext: number;
   readonly maxRequests: number;
+  /** The most drafts that a step verifies for one job. */
   readonly drafts: number;
   /** If its tower is loaded. */
   readonly vision?: Vision | undefined;

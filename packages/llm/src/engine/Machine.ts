@@ -1,11 +1,12 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { ceilDiv, disposeAll } from "@warpfuse/core/kit";
+import { ceilDiv, disposeAll, roundUp } from "@warpfuse/core/kit";
 import { type Cache, PAGE_SIZE } from "../models/Cache.ts";
 import type { Decoder, Half } from "../models/Decoder.ts";
 import type { DraftHead } from "../models/draftHead.ts";
 import type { Capacity } from "./fitCapacity.ts";
 import { MaskTable } from "./MaskTable.ts";
 import { RequestTable } from "./RequestTable.ts";
+import { sampledRowsUpTo } from "./stepShapes.ts";
 
 export type Indices = Tensor<"int32">;
 
@@ -39,29 +40,37 @@ export interface Machine extends ModelParts {
   readonly biases: Tensor<"float32">;
   /** The hidden states that the first half of a masked step leaves for the second. */
   readonly hidden: Half;
-  /** `cuSeqlens` for sequences of one row each, and for sequences of a step's rows each. */
-  readonly singleBounds: Indices;
-  readonly stepBounds: Indices;
+  /** The last pass's logits, and for each of their rows the token that was kept, or -1. */
+  readonly logits: Tensor<"float32">;
+  readonly tokens: Indices;
+  /** By depth: `cuSeqlens` for sequences of a token and that many drafts each. */
+  readonly bounds: Indices;
 }
 
-export function createMachine(parts: ModelParts, { slots, requests, drafts, maxContext }: Capacity): Machine {
+/** The cursors with their first `depth` drafts. Those behind them stay as they are: a stale draft is only rejected. */
+export function cursorsUpTo({ cursors }: Machine, depth: number): Indices {
+  return cursors.narrow(1, 0, CURSOR.drafts + depth);
+}
+
+export function createMachine(parts: ModelParts, capacity: Capacity): Machine {
+  const { slots, requests, drafts, maxContext } = capacity;
   const { vocabulary, width } = parts.model.config;
   const device = parts.model.embeddings.device as Device;
-  const stepRows = requests * (drafts + 1);
-  const boundsOf = (rows: number): Indices => {
-    const bounds = Array.from({ length: requests + 1 }, (_, n) => n * rows);
-    return device.tensor(bounds, [requests + 1], "int32");
-  };
+  const rows = sampledRowsUpTo(capacity);
+  const bounds = Array.from({ length: drafts + 1 }, (_, depth) =>
+    Array.from({ length: requests + 1 }, (_, n) => n * (depth + 1)),
+  );
   const tensors = scope(() => ({
     cursors: device.zeros([slots, CURSOR.drafts + drafts], "int32"),
     counts: device.zeros([slots, vocabulary], "int32"),
     biases: device.empty([slots, vocabulary], "float32"),
-    hidden: device.zeros([stepRows, width], "bfloat16"),
-    singleBounds: boundsOf(1),
-    stepBounds: boundsOf(drafts + 1),
+    hidden: device.zeros([rows, width], "bfloat16"),
+    logits: device.empty([rows, roundUp(vocabulary, 8)], "float32").narrow(1, 0, vocabulary),
+    tokens: device.empty([rows], "int32"),
+    bounds: device.tensor(bounds.flat(), [drafts + 1, requests + 1], "int32"),
   }));
   const table = new RequestTable(device, requests, ceilDiv(maxContext + drafts, PAGE_SIZE));
-  return { ...parts, ...tensors, table, masks: new MaskTable(device, stepRows, vocabulary) };
+  return { ...parts, ...tensors, table, masks: new MaskTable(device, rows, vocabulary) };
 }
 
 /** Frees what `createMachine` allocated. */

@@ -23,12 +23,12 @@ export class MaskTable implements Disposable {
     this.#buffer = device.empty([rows + rows * this.#maskWords], "int32").fill(-1);
   }
 
-  /** Views for the first `count` rows of logits. Use it in a scope. */
-  first(count: number): Masks {
+  /** Views for `count` rows of logits. Use it in a scope. */
+  rows(first: number, count: number): Masks {
     const rows = this.#rows;
     return {
       masks: this.#buffer.narrow(0, rows, rows * this.#maskWords).reshape([rows, this.#maskWords]),
-      maskRows: this.#buffer.narrow(0, 0, count),
+      maskRows: this.#buffer.narrow(0, first, count),
     };
   }
 

@@ -46,24 +46,38 @@ export interface PromptChunk extends Chunk {
   readonly wantsLogits?: boolean;
 }
 
-export interface Prefill {
-  readonly kind: "prefill";
+/** Verifies each sequence's drafts, and makes its next ones. */
+interface Decoding {
+  readonly rows: readonly Row[];
+  /** The drafts that each row verifies, and that the draft head makes for the next pass. */
+  readonly depth: number;
+  /** Without a draft head: `depth` drafts for each row. */
+  readonly drafts?: readonly number[] | undefined;
+  /** Whether token masks constrain any of its tokens. */
+  readonly isMasked?: boolean;
+}
+
+export interface Step extends Decoding {
+  readonly kind: "step";
+}
+
+export interface PromptWork {
   /** In order: a later one may write over what an earlier one read. */
   readonly starts: readonly Start[];
   readonly chunks: readonly PromptChunk[];
-  /** Whether token masks constrain any of its first tokens. */
-  readonly isMasked?: boolean;
 }
 
-/** Verifies each sequence's drafts, and makes its next ones. */
-export interface Step {
-  readonly kind: "step";
-  readonly rows: readonly Row[];
-  /** Whether token masks constrain any of its rows. */
-  readonly isMasked?: boolean;
+/** Chunks of prompts, in one batch with the rows of any replies that are under way. */
+export interface Prefill extends Decoding, PromptWork {
+  readonly kind: "prefill";
 }
 
 export type Pass = Prefill | Step;
+
+/** The sequences that get tokens from a pass, in the order of its logits. */
+export function sampledRowsOf(pass: Pass): readonly Row[] {
+  return pass.kind === "step" ? pass.rows : [...pass.rows, ...pass.chunks.flatMap(({ firstRow }) => firstRow ?? [])];
+}
 
 /** Fills a pass's token masks. `maskAt` gives the words for one row of logits; the other rows stay unconstrained. */
 export type WriteMasks = (maskAt: (row: number) => Int32Array) => void;
@@ -72,10 +86,12 @@ export type WriteMasks = (maskAt: (row: number) => Int32Array) => void;
 export type DraftsAt = (slot: number) => readonly number[];
 
 export interface PassOutput {
-  /** A row of new tokens for each of the pass's `rows` or first rows, padded with -1. */
+  /** `depth + 1` new tokens for each of the pass's `rows`, padded with -1, and then one for each first row. */
   readonly tokens: ArrayLike<number>;
   /** If any sequence asked: the log probability of `tokens[index]`, with the `top` likeliest at its place. */
   readonly logprobAt?: ((index: number, top: number) => TokenLogprob) | undefined;
   /** By chunk. Those that did not ask have none. */
   readonly promptLogprobs?: readonly (readonly TokenLogprob[])[];
+  /** The device's time for a step, if that was measured. */
+  readonly milliseconds?: number | undefined;
 }

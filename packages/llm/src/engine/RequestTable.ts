@@ -40,9 +40,9 @@ export class RequestTable implements Disposable {
     }));
   }
 
-  /** Views of the first rows. Use it in a scope. */
-  first(count: number): Requests {
-    return mapTensors({ ...this.#tensors }, (it) => it.narrow(0, 0, count)) as unknown as Requests;
+  /** Views of `count` rows. Use it in a scope. */
+  rows(first: number, count: number): Requests {
+    return mapTensors({ ...this.#tensors }, (it) => it.narrow(0, first, count)) as unknown as Requests;
   }
 
   /** Writes `rows`, and padding up to `count`. */
@@ -69,10 +69,10 @@ export class RequestTable implements Disposable {
 
   #writeRest(rows: readonly Row[], count: number): void {
     const withPadding = Array.from({ length: count }, (_, n) => rows.at(n));
-    const { slots, biasRows } = this.first(count);
+    const { slots, biasRows } = this.rows(0, count);
     slots.write(withPadding.map((row) => row?.slot ?? -1));
     biasRows.write(withPadding.map((row) => (row?.isBiased ? row.slot : -1)));
-    const { limits, endTokens, settings, seeds } = this.first(rows.length);
+    const { limits, endTokens, settings, seeds } = this.rows(0, rows.length);
     limits.write(rows.map(({ limit }) => limit));
     endTokens.write(rows.flatMap((row) => padded(row.endTokens, DEVICE_END_TOKENS)));
     settings.write(rows.flatMap(({ sampling: { seed, ...rest } }) => samplingSettings(rest)));

@@ -1,40 +1,28 @@
-import { type Arena, type Device, type Graph, padToBucket, type Tensor } from "@warpfuse/core";
-import { disposeAll } from "@warpfuse/core/kit";
-import type { NewTokens } from "./chooseTokens.ts";
+import { type Arena, type Device, padToBucket, scope } from "@warpfuse/core";
+import { copyRows } from "@warpfuse/ops";
 import type { TokenLogprob } from "./Engine.ts";
 import type { Capacity } from "./fitCapacity.ts";
-import { createMachine, disposeMachine, type Machine, type ModelParts } from "./Machine.ts";
-import type { DraftsAt, Pass, PassOutput, Prefill, Step, WriteMasks } from "./Pass.ts";
-import { followingIds, prefill, type TakeLogits } from "./prefill.ts";
+import { CURSOR, createMachine, disposeMachine, type Machine, type ModelParts } from "./Machine.ts";
+import {
+  type DraftsAt,
+  type Pass,
+  type PassOutput,
+  type Prefill,
+  type Step,
+  sampledRowsOf,
+  type WriteMasks,
+} from "./Pass.ts";
+import { finishPrefill, followingIds, forwardPrefill, type TakeLogits } from "./prefill.ts";
 import { readDrafts, readPromptLogprobs, readTokens } from "./readBack.ts";
+import { StepGraphs } from "./StepGraphs.ts";
 import { forwardHalf, samplingHalf, step } from "./step.ts";
+import { likelyShapes, type StepShape, sizesUpTo } from "./stepShapes.ts";
 
-export interface PassHooks {
-  /** For a masked prefill, on rank 0. */
-  readonly writeMasks?: WriteMasks;
-  /** For the chunks that want logits. */
-  readonly takeLogits?: TakeLogits;
-}
-
-export interface QueuedPass {
-  /** It settles when the tokens are known, and for a pass without any when the pass is done. */
-  readonly output: Promise<PassOutput>;
-  /** Of a step, for each of its rows. They are the runner's, until its next pass. */
-  readonly logits?: Tensor<"float32">;
-}
-
-/** A masked step whose forward pass is queued. It must be finished before any other pass is run. */
-export interface OpenStep {
-  /** Settles when the passes before the step are done, which is when its forward pass begins. */
+/** A masked pass whose forward half is queued. It must be finished before any other pass is run. */
+export interface OpenPass {
+  /** Settles when the passes before this one are done, which is when its forward half begins. */
   readonly drafts: Promise<DraftsAt>;
-  finish(writeMasks?: WriteMasks): QueuedPass;
-}
-
-/** The batch sizes that have a graph. A padded row reads no states or keys, and costs only its share of the GEMMs. */
-function bucketsUpTo(most: number): number[] {
-  const buckets = [1, 2, 3, 4, 6, 8, 12, 16];
-  for (let size = 24; size < most; size += size < 64 ? 8 : 32) buckets.push(size);
-  return [...buckets.filter((it) => it < most), most];
+  finish(writeMasks?: WriteMasks): Promise<PassOutput>;
 }
 
 /** For a promise that nobody waits for once something before it has failed, which is reported in its place. */
@@ -43,26 +31,28 @@ function mayBeAbandoned<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
-/** Queues passes on the device. A step replays the graph of its batch size; all graphs share one arena. */
+/** Queues passes on the device. A step replays the graph of its shape; all graphs share one arena. */
 export class Runner implements Disposable {
   readonly machine: Machine;
   readonly capacity: Capacity;
   readonly device: Device;
-  readonly #buckets: readonly number[];
+  readonly #sizes: readonly number[];
   readonly #arena: Arena;
-  readonly #stepGraphs = new Map<number, Graph<NewTokens>>();
-  /** The halves of masked steps. They are captured on first use, so a model that never needs them loads no slower. */
-  readonly #forwardGraphs = new Map<number, Graph<void>>();
-  readonly #samplingGraphs = new Map<number, Graph<NewTokens>>();
+  readonly #graphs: Readonly<Record<"step" | "forwardHalf" | "samplingHalf", StepGraphs>>;
+  /** The tensors that an open prefill has left for its second half. */
+  #unfinished: Disposable | undefined;
   #owned: readonly Disposable[] = [];
 
   /** Once made, it owns `owned`: whatever holds the memory of the model and the cache. */
   constructor(parts: ModelParts, capacity: Capacity, owned: readonly Disposable[]) {
     this.capacity = capacity;
     this.device = parts.model.embeddings.device as Device;
-    this.#buckets = bucketsUpTo(capacity.requests);
+    this.#sizes = sizesUpTo(capacity.requests);
     this.#arena = this.device.arena();
     this.machine = createMachine(parts, capacity);
+    const graphsOf = (work: typeof step): StepGraphs =>
+      new StepGraphs(this.device, this.#arena, (shape) => work(this.machine, shape));
+    this.#graphs = { step: graphsOf(step), forwardHalf: graphsOf(forwardHalf), samplingHalf: graphsOf(samplingHalf) };
     try {
       if (this.device.kind === "cuda") this.#warmUp();
     } catch (error) {
@@ -72,91 +62,103 @@ export class Runner implements Disposable {
     this.#owned = owned;
   }
 
-  /** Queues a whole pass. A masked step gets no masks this way, which suits the ranks that take rank 0's tokens. */
-  run(pass: Pass, hooks: PassHooks = {}): QueuedPass {
-    if (pass.kind === "prefill") return { output: this.#prefill(pass, hooks) };
-    if (pass.isMasked) return this.open(pass).finish();
-    return this.#replay(this.#graph(this.#stepGraphs, step, this.#writeRows(pass)), pass);
+  /**
+   * Queues a whole pass. The result settles when the tokens are known, and without any when the pass is done. A masked
+   * pass gets no masks this way, which suits the ranks that take rank 0's tokens.
+   */
+  run(pass: Pass, takeLogits?: TakeLogits): Promise<PassOutput> {
+    if (pass.isMasked) return this.open(pass, takeLogits).finish();
+    const shape = this.#writeRows(pass);
+    return pass.kind === "prefill" ? this.#openPrefill(pass, takeLogits)() : this.#step(pass, shape);
   }
 
-  /** Queues the first half of a masked step. */
-  open(pass: Step): OpenStep {
-    const size = this.#writeRows(pass);
-    const forward = this.#graph(this.#forwardGraphs, forwardHalf, size);
-    const sampling = this.#graph(this.#samplingGraphs, samplingHalf, size);
-    const drafts = mayBeAbandoned(readDrafts(this.machine.cursors));
-    forward.replay();
+  /** Queues the first half of a masked pass. `takeLogits` is for the chunks that want them. */
+  open(pass: Pass, takeLogits?: TakeLogits): OpenPass {
+    const shape = this.#writeRows(pass);
+    const drafts = mayBeAbandoned(readDrafts(this.machine.cursors, pass.depth));
+    const queueRest = pass.kind === "prefill" ? this.#openPrefill(pass, takeLogits) : this.#openStep(pass, shape);
     return {
       drafts,
       finish: (writeMasks) => {
         if (writeMasks) this.machine.masks.write(writeMasks);
-        return this.#replay(sampling, pass);
+        return queueRest();
       },
     };
   }
 
   [Symbol.dispose](): void {
-    for (const graph of [...this.#stepGraphs.values(), ...this.#samplingGraphs.values()]) {
-      graph.dispose();
-      disposeAll({ ...graph.result });
-    }
-    for (const graph of this.#forwardGraphs.values()) graph.dispose();
+    this.#unfinished?.[Symbol.dispose]();
+    for (const graphs of Object.values(this.#graphs)) graphs[Symbol.dispose]();
     this.#arena.dispose();
     disposeMachine(this.machine);
     for (const it of this.#owned) it[Symbol.dispose]();
   }
 
-  /** Steps of nothing but padding load the kernels, which cannot be done during a capture. */
+  /** These steps are nothing but padding. Other shapes, and masked steps, are captured once they are in use. */
   #warmUp(): void {
-    for (const size of this.#buckets.toReversed()) {
-      disposeAll({ ...step(this.machine, size) });
-      this.#graph(this.#stepGraphs, step, size);
+    for (const shape of likelyShapes(this.capacity)) {
+      this.#graphs.step.run(shape);
+      this.#graphs.step.capture(shape);
     }
-    forwardHalf(this.machine, 1);
-    disposeAll({ ...samplingHalf(this.machine, 1) });
   }
 
-  #graph<T>(graphs: Map<number, Graph<T>>, work: (machine: Machine, size: number) => T, size: number): Graph<T> {
-    const graph = graphs.get(size) ?? this.device.capture(() => work(this.machine, size), { arena: this.#arena });
-    graphs.set(size, graph);
-    return graph;
+  /** Tells the device a pass's sequences, and the drafts that the host has for them. Only a step is padded. */
+  #writeRows(pass: Pass): StepShape {
+    const { table, cursors } = this.machine;
+    const { depth, drafts } = pass;
+    const rows = sampledRowsOf(pass);
+    const size = pass.kind === "step" ? padToBucket(rows.length, this.#sizes) : rows.length;
+    if (size > 0) table.write(rows, size);
+    if (drafts?.length) {
+      scope(() => {
+        const source = this.device.tensor(drafts, [pass.rows.length, depth], "int32");
+        const { slots } = table.rows(0, pass.rows.length);
+        copyRows({ source, target: cursors.narrow(1, CURSOR.drafts, depth), to: slots });
+      });
+    }
+    return { size, depth };
   }
 
-  /** Gives the batch size, with its padding. */
-  #writeRows({ rows }: Step): number {
-    const size = padToBucket(rows.length, this.#buckets);
-    this.machine.table.write(rows, size);
-    return size;
+  #step(pass: Step, shape: StepShape): Promise<PassOutput> {
+    const { currentStream, kind } = this.device;
+    const isTimed = kind === "cuda" && this.capacity.choosesDepth && this.#graphs.step.isCaptured(shape);
+    const start = isTimed ? currentStream.record() : undefined;
+    this.#graphs.step.run(shape);
+    const reads = Promise.all([start && currentStream.record().elapsedSince(start), readTokens(this.machine, pass)]);
+    return mayBeAbandoned(reads.then(([milliseconds, output]) => ({ ...output, milliseconds })));
   }
 
-  #replay(graph: Graph<NewTokens>, { rows }: Step): QueuedPass {
-    const result = graph.replay();
-    return { output: mayBeAbandoned(readTokens(result, rows)), logits: result.logits };
+  #openStep(pass: Step, shape: StepShape): () => Promise<PassOutput> {
+    this.#graphs.forwardHalf.run(shape);
+    return () => {
+      this.#graphs.samplingHalf.run(shape);
+      return mayBeAbandoned(readTokens(this.machine, pass));
+    };
   }
 
-  #prefill(pass: Prefill, { writeMasks, takeLogits }: PassHooks): Promise<PassOutput> {
+  #openPrefill(pass: Prefill, takeLogits: TakeLogits | undefined): () => Promise<PassOutput> {
     const { chunks } = pass;
     const slices = chunks.map((): Promise<TokenLogprob[]>[] => []);
-    let firstTokens: Promise<PassOutput> | undefined;
-    prefill(this.machine, pass, {
-      scoredRows: this.capacity.rows.scored,
-      writeMasks,
-      takeLogits(n, first, logits) {
-        const { wantsLogits, promptLogprobs: top } = chunks[n];
-        if (wantsLogits) takeLogits?.(n, first, logits);
-        if (top === undefined) return;
-        const ids = followingIds(chunks[n], -1).slice(first, first + logits.shape[0]);
-        slices[n].push(mayBeAbandoned(readPromptLogprobs(logits, ids, top)));
-      },
-      takeTokens(tokens) {
-        const rows = chunks.flatMap(({ firstRow }) => firstRow ?? []);
-        firstTokens = mayBeAbandoned(readTokens(tokens, rows));
-      },
+    this.#unfinished?.[Symbol.dispose]();
+    const forward = forwardPrefill(this.machine, pass, this.capacity.rows.scored, (n, first, logits) => {
+      const { wantsLogits, promptLogprobs: top } = chunks[n];
+      if (wantsLogits) takeLogits?.(n, first, logits);
+      if (top === undefined) return;
+      const ids = followingIds(chunks[n], -1).slice(first, first + logits.shape[0]);
+      slices[n].push(mayBeAbandoned(readPromptLogprobs(logits, ids, top)));
     });
-    const tokens = firstTokens ?? this.device.currentStream.synchronize().then(() => ({ tokens: [] }));
-    const scores = slices.map(async (parts) => (await Promise.all(parts)).flat());
-    return mayBeAbandoned(
-      Promise.all([tokens, ...scores]).then(([output, ...promptLogprobs]) => ({ ...output, promptLogprobs })),
-    );
+    this.#unfinished = forward;
+    return () => {
+      using finished = forward;
+      let read: Promise<PassOutput> | undefined;
+      finishPrefill(this.machine, pass, finished, () => {
+        read = mayBeAbandoned(readTokens(this.machine, pass));
+      });
+      const tokens = read ?? this.device.currentStream.synchronize().then(() => ({ tokens: [] }));
+      const scores = slices.map(async (parts) => (await Promise.all(parts)).flat());
+      return mayBeAbandoned(
+        Promise.all([tokens, ...scores]).then(([output, ...promptLogprobs]) => ({ ...output, promptLogprobs })),
+      );
+    };
   }
 }

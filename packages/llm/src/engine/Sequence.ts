@@ -2,6 +2,7 @@ import { PAGE_SIZE } from "../models/Cache.ts";
 import type { Job, TakeTokens, TokenLogprob } from "./Engine.ts";
 import { DEVICE_END_TOKENS, type FirstRow, type Row } from "./Pass.ts";
 import type { Lease } from "./PrefixCache.ts";
+import { Repeats } from "./Repeats.ts";
 import { TokenConstraint } from "./TokenConstraint.ts";
 
 /** How many tokens a prompt can take from the cache, in full pages, if it shares `length` with a cached one. */
@@ -14,6 +15,7 @@ export class Sequence {
   readonly job: Job;
   readonly scope: string;
   readonly tokens: number[];
+  readonly repeats: Repeats;
   /** The length at which it ends. */
   readonly limit: number;
   /** Whether its caller wants the logits at every position of the prompt. */
@@ -34,6 +36,7 @@ export class Sequence {
     this.job = job;
     this.scope = job.cacheScope ?? "";
     this.tokens = [...job.prompt];
+    this.repeats = new Repeats(this.tokens);
     this.limit = job.prompt.length + job.maxTokens;
     this.wantsLogits = wantsLogits;
     this.#take = take;
@@ -118,6 +121,7 @@ export class Sequence {
   add(
     sampled: readonly number[],
     logprobs?: readonly TokenLogprob[],
+    drafts = 0,
   ): { readonly kept: number; readonly hasEnded: boolean } {
     try {
       if (this.failure) throw this.failure.error;
@@ -126,7 +130,7 @@ export class Sequence {
       this.#constraint.advance(tokens);
       const promptLogprobs = this.#promptLogprobs;
       this.#promptLogprobs = undefined;
-      const stop = this.#take({ tokens, logprobs, promptLogprobs, cachedTokens: this.cachedTokens ?? 0 });
+      const stop = this.#take({ tokens, logprobs, promptLogprobs, drafts, cachedTokens: this.cachedTokens ?? 0 });
       const kept = stop ?? tokens.length;
       this.tokens.push(...tokens.slice(0, kept));
       return { kept, hasEnded: stop !== undefined || end >= 0 || this.tokens.length >= this.limit };

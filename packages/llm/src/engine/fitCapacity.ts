@@ -3,6 +3,8 @@ import { ceilDiv, showBytes } from "@warpfuse/core/kit";
 import type { Room } from "@warpfuse/layers";
 import { type CacheFormats, type CacheSizes, cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
+import type { Drafting } from "../models/Drafting.ts";
+import { type StepLimits, sampledRowsUpTo } from "./stepShapes.ts";
 
 export interface CapacityOptions extends CacheFormats {
   /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
@@ -16,14 +18,14 @@ export interface CapacityOptions extends CacheFormats {
 }
 
 /** How much the engine can hold and run at once. The pages are enough for the longest sequence and its drafts. */
-export interface Capacity extends CacheSizes {
+export interface Capacity extends CacheSizes, Drafting {
   readonly maxContext: number;
   /** The most sequences that run at once. */
   readonly requests: number;
   readonly isRecurrent: boolean;
   readonly hasPrefixCache: boolean;
   readonly rows: {
-    /** The most rows of a prefill while others wait for their next token. */
+    /** The most rows of a pass while replies are under way, theirs included. */
     readonly shared: number;
     /** The most while none does. */
     readonly alone: number;
@@ -56,14 +58,15 @@ function activationBytes({ width, mlpWidth, experts }: DecoderConfig, rows: numb
   return 2 * rows * (24 * width + 4 * mlpWidth + ofExperts);
 }
 
-function workingBytes(config: DecoderConfig, rows: Capacity["rows"], requests: number, drafts: number): number {
-  const logitBytes = 4 * config.vocabulary * (rows.scored + 3 * requests * (drafts + 1));
+function workingBytes(config: DecoderConfig, rows: Capacity["rows"], limits: StepLimits): number {
+  // The machine keeps a pass's logits, and ranks gather theirs beside them.
+  const logitBytes = 4 * config.vocabulary * (rows.scored + 2 * sampledRowsUpTo(limits));
   return activationBytes(config, rows.alone) + logitBytes;
 }
 
-function spendingOnGpu(config: DecoderConfig, freeBytes: number, drafts: number): typeof ROOMY {
+function spendingOnGpu(config: DecoderConfig, freeBytes: number, drafting: Drafting): typeof ROOMY {
   if (activationBytes(config, ROWS.alone) < 0.1 * freeBytes) return ROOMY;
-  return workingBytes(config, SNUG.rows, SNUG.requests, drafts) < 0.25 * freeBytes ? SNUG : TIGHT;
+  return workingBytes(config, SNUG.rows, { ...drafting, requests: SNUG.requests }) < 0.25 * freeBytes ? SNUG : TIGHT;
 }
 
 const outOfMemory = (message: string): WarpfuseError => new WarpfuseError("ERR_OUT_OF_MEMORY", message);
@@ -73,9 +76,11 @@ export function fitCapacity(
   config: DecoderConfig,
   weightBytes: number,
   room: Room,
-  options: CapacityOptions & { readonly drafts: number },
+  drafting: Drafting,
+  options: CapacityOptions,
 ): Capacity {
-  const { drafts, maxContext: asked, prefixCache = true } = options;
+  const { drafts } = drafting;
+  const { maxContext: asked, prefixCache = true } = options;
   if (asked !== undefined && asked > config.maxPositions) {
     throw new WarpfuseError(
       "ERR_ARGUMENT",
@@ -83,12 +88,12 @@ export function fitCapacity(
     );
   }
   const formats = { kvCache: options.kvCache, state: options.state };
-  const { page, slot: states } = cacheBytes(config, drafts, formats);
+  const { page, slot: states } = cacheBytes(config, drafting, formats);
   const unclaimed = room.bytes - weightBytes - ceilDiv(asked ?? 0, PAGE_SIZE) * page;
-  const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, unclaimed, drafts);
+  const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, unclaimed, drafting);
   const { rows } = spending;
   const { maxRequests = spending.requests } = options;
-  const fixed = weightBytes + workingBytes(config, rows, maxRequests, drafts);
+  const fixed = weightBytes + workingBytes(config, rows, { ...drafting, requests: maxRequests });
   // A slot also has a token count and a logit bias for each token.
   const slot = states + 8 * config.vocabulary;
   const place = `${room.name} has room for ${showBytes(room.bytes)}`;
@@ -118,5 +123,15 @@ export function fitCapacity(
   const enough = Math.max(pagesFor(maxContext), slots * pagesFor(Math.min(USUAL_TOKENS, maxContext)));
   const pages = options.cacheBytes === undefined ? Math.min(fitting, enough) : fitting;
   const requests = Math.min(maxRequests, slots);
-  return { maxContext, requests, pages, slots, drafts, rows, isRecurrent, hasPrefixCache: prefixCache, ...formats };
+  return {
+    maxContext,
+    requests,
+    pages,
+    slots,
+    rows,
+    isRecurrent,
+    hasPrefixCache: prefixCache,
+    ...drafting,
+    ...formats,
+  };
 }

@@ -11,24 +11,18 @@ import {
 } from "@warpfuse/layers";
 import { Cache } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
+import { draftingOf } from "../models/Drafting.ts";
 import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
 import type { CapacityOptions } from "./fitCapacity.ts";
 import { Runner } from "./Runner.ts";
-import { draftHeadFormat, sizeModel, USUAL_DRAFTS } from "./sizeModel.ts";
+import { draftHeadFormat, sizeModel } from "./sizeModel.ts";
 
 export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions {
   readonly drafts?: number;
   readonly communicator?: RankGroup;
   /** Drafts read `lm_head` itself, and not a smaller copy. It shows what the copy costs in acceptance. */
   readonly draftsInFloat?: boolean;
-}
-
-function draftsFor({ canDraft }: DecoderConfig, { headers }: WeightSource, asked?: number): number {
-  const hasHead = canDraft && [...headers.keys()].some((name) => name.startsWith("mtp."));
-  if (hasHead || !asked) return asked ?? (hasHead ? USUAL_DRAFTS : 0);
-  const lack = "the checkpoint has no MTP head of Qwen3.5's kind, with one layer and no embeddings of its own";
-  throw new WarpfuseError("ERR_ARGUMENT", `drafts is ${asked}, but ${lack}`);
 }
 
 /** The least room of any rank, so that all have the same pages and slots. They must also agree on `setup`. */
@@ -46,17 +40,17 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
 
 /** Puts a model on a device. Whatever can be refused is refused before a weight is read; a failure frees everything. */
 export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
-  const { device, quantize, rotate, communicator, draftsInFloat, onProgress, signal } = options;
+  const { device, quantize, rotate, communicator, drafts, draftsInFloat, onProgress, signal } = options;
   const { maxContext, maxRequests, cacheBytes, prefixCache, kvCache = "bfloat16", state = "float32" } = options;
   const ranks = communicator && communicator.size > 1 ? communicator : undefined;
   const shard = shardOf(whole, ranks);
-  const drafts = draftsFor(whole, source, options.drafts);
   const config = shardedConfig(whole, shard);
   const names = [...source.headers.keys()];
-  const table = weightTable(whole, { names, hasDrafts: drafts > 0, shard });
-  const stored = await checkWeights(table, source, harmlessTensors(drafts > 0));
+  const { hasDraftHead } = draftingOf(whole, names, drafts);
+  const table = weightTable(whole, { names, hasDrafts: hasDraftHead, shard });
+  const stored = await checkWeights(table, source, harmlessTensors(hasDraftHead));
   const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache, kvCache, state };
-  const room = ranks ? await sharedRoom(ranks, { whole, sizes, quantize, rotate }) : roomOn(device);
+  const room = ranks ? await sharedRoom(ranks, { whole, sizes, hasDraftHead, quantize, rotate }) : roomOn(device);
   const capacity = sizeModel({ config: whole, shard, names, stored }, room, { ...sizes, quantize });
 
   const owned: Disposable[] = [];

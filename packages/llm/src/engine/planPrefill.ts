@@ -2,7 +2,7 @@
 import { PAGE_SIZE } from "../models/Cache.ts";
 import type { Admission, Run } from "./Admission.ts";
 import type { Capacity } from "./fitCapacity.ts";
-import type { Prefill, PromptChunk, Start } from "./Pass.ts";
+import type { PromptChunk, PromptWork, Start } from "./Pass.ts";
 import type { Sequence } from "./Sequence.ts";
 
 const rowsLeft = ({ length, filled }: Run): number => length - filled;
@@ -13,7 +13,11 @@ export const isDecoding = (run: Run): boolean => rowsLeft(run) === 0 && run.sequ
  * How many rows each run gets, and the starts of the runs that are new. The oldest unfinished prompt always has half a
  * shared chunk. Short prompts, which fit into the other half, come next, and what they leave goes by age.
  */
-function shareRows(admission: Admission, { shared, alone }: Capacity["rows"]): [Map<Run, number>, Start[]] {
+function shareRows(
+  admission: Admission,
+  { shared, alone }: Capacity["rows"],
+  decodingRows: number,
+): [Map<Run, number>, Start[]] {
   const shares = new Map<Run, number>();
   const starts: Start[] = [];
   const beside = (): Run[] => [...shares.keys()];
@@ -43,7 +47,7 @@ function shareRows(admission: Admission, { shared, alone }: Capacity["rows"]): [
   }
 
   // Short prompts wait for the whole pass, so with them it is no longer than it is beside decoding.
-  let room = shortRows > 0 ? Math.max(shared - shortRows, reserved) : total;
+  let room = Math.max((shortRows > 0 ? shared - shortRows : total) - decodingRows, reserved);
   for (let run = oldest; run; run = room > 0 ? nextByAge() : undefined) {
     const [, secondPoint = Infinity] = run.snapshotPoints;
     const rows = Math.min(rowsLeft(run), room, secondPoint - PAGE_SIZE - run.filled);
@@ -74,9 +78,13 @@ function cutChunk({ cache }: Admission, run: Run, rows: number): PromptChunk {
   };
 }
 
-/** The next prefill and the run of each of its chunks, if any prompt can go on. */
-export function planPrefill(admission: Admission, rows: Capacity["rows"]): { pass: Prefill; runs: Run[] } | undefined {
-  const [shares, starts] = shareRows(admission, rows);
+/** The chunks of a pass that has `decodingRows` of replies, and the run of each, if any prompt can go on. */
+export function planPrefill(
+  admission: Admission,
+  rows: Capacity["rows"],
+  decodingRows: number,
+): { work: PromptWork; runs: Run[] } | undefined {
+  const [shares, starts] = shareRows(admission, rows, decodingRows);
   if (shares.size === 0) return undefined;
   const runs = [...shares.keys()];
   const chunks = [...shares].map(([run, count]) => cutChunk(admission, run, count));
@@ -86,6 +94,5 @@ export function planPrefill(admission: Admission, rows: Capacity["rows"]): { pas
     admission.publish(run, run.filled);
     if (keep) admission.cache.keepAt(run.lease, keep.length, { slot: keep.slot, accepted: 1 });
   }
-  const isMasked = runs.some((run) => isDecoding(run) && run.sequence.isMasked);
-  return { pass: { kind: "prefill", starts, chunks, isMasked }, runs };
+  return { work: { starts, chunks }, runs };
 }

@@ -1,22 +1,30 @@
 // The device's work in a prefill. Nothing here waits for the device.
-import { scope, type Tensor } from "@warpfuse/core";
+import { scope, Tensor } from "@warpfuse/core";
+import { concat } from "@warpfuse/layers";
 import { copyRows, embedding, resetCounts } from "@warpfuse/ops";
-import { packBatch, uploadIndices } from "../models/Batch.ts";
-import { type Half, hiddenStates, logitsOf } from "../models/Decoder.ts";
-import { type NewTokens, proposeDrafts, runDraftHead, verifyDrafts } from "./chooseTokens.ts";
+import { type Batch, joinBatches, packBatch, uploadIndices } from "../models/Batch.ts";
+import { type Half, hiddenStates, type Logits, logitsOf } from "../models/Decoder.ts";
+import { emptyCursors, followRows, type Pending, proposeDrafts, verifyDrafts } from "./chooseTokens.ts";
 import type { Indices, Machine } from "./Machine.ts";
-import type { FirstRow, Prefill, PromptChunk, WriteMasks } from "./Pass.ts";
+import type { FirstRow, Prefill, PromptChunk } from "./Pass.ts";
+import { readCursors } from "./step.ts";
 
 /** Gets the logits of chunk `chunk`, from its row `first` on. They last until it returns. */
-export type TakeLogits = (chunk: number, first: number, logits: Tensor<"float32">) => void;
+export type TakeLogits = (chunk: number, first: number, logits: Logits) => void;
 
-export interface PrefillHooks {
-  /** The most rows of a prompt whose logits exist at once. */
-  readonly scoredRows: number;
-  readonly takeLogits: TakeLogits;
-  readonly writeMasks: WriteMasks | undefined;
-  /** Gets the first token of each prompt that ends, ahead of the draft head's work. */
-  readonly takeTokens: (first: NewTokens) => void;
+/** What the forward half of a prefill leaves for the second. */
+interface Forward {
+  readonly batch: Batch;
+  readonly hidden: Half;
+  /** The replies that are under way, if there are any. Their rows come first. */
+  readonly decoding: Pending | undefined;
+}
+
+/** A prompt that ends in the pass, and is followed by a reply. */
+interface Ending {
+  readonly firstRow: FirstRow;
+  readonly lastRow: number;
+  readonly length: number;
 }
 
 /** The token after each of a chunk's. `missing` stands for the one after the prompt. */
@@ -48,52 +56,93 @@ function prepareSampler({ counts, biases }: Machine, { slot, history, logitBias 
   }
 }
 
-function scoreChunk({ model }: Machine, chunk: number, hidden: Half, { scoredRows, takeLogits }: PrefillHooks): void {
-  const [rows] = hidden.shape;
-  for (let first = 0; first < rows; first += scoredRows) {
-    const slice = hidden.narrow(0, first, Math.min(scoredRows, rows - first));
-    scope(() => takeLogits(chunk, first, logitsOf(model, model.head, slice)));
-  }
+/** Each chunk's first row in the batch. */
+function firstRowsOf({ rows, depth, chunks }: Prefill): number[] {
+  const firsts = [rows.length * (depth + 1)];
+  for (const [n, { ids }] of chunks.entries()) firsts.push(firsts[n] + ids.length);
+  return firsts;
 }
 
-export function prefill(machine: Machine, pass: Prefill, hooks: PrefillHooks): void {
-  const { model, cache, table, cursors, draftHead } = machine;
-  const { chunks, isMasked = false } = pass;
-  const upload = (values: readonly number[]): Indices => uploadIndices(cursors.device, values);
-  scope(() => {
+function endingsOf(pass: Prefill): Ending[] {
+  const firsts = firstRowsOf(pass);
+  return pass.chunks.flatMap(({ firstRow, first, ids }, n) =>
+    firstRow ? { firstRow, lastRow: firsts[n + 1] - 1, length: first + ids.length } : [],
+  );
+}
+
+function disposeWithin(value: unknown): void {
+  if (value instanceof Tensor) value.dispose();
+  else if (typeof value === "object" && value !== null) Object.values(value).forEach(disposeWithin);
+}
+
+/** The forward pass, and the logits of the chunks that want them, for at most `scoredRows` rows at once. */
+export function forwardPrefill(
+  machine: Machine,
+  pass: Prefill,
+  scoredRows: number,
+  takeLogits: TakeLogits,
+): Forward & Disposable {
+  const { model, cache, cursors } = machine;
+  const { rows, depth, chunks } = pass;
+  const forward = scope(() => {
     prepareCache(machine, pass);
-    const batch = packBatch(cursors.device, chunks);
+    const prompts = packBatch(cursors.device, chunks);
+    const decoding = rows.length > 0 ? readCursors(machine, { size: rows.length, depth }) : undefined;
+    const batch = decoding ? joinBatches(decoding.batch, prompts) : prompts;
     const hidden = hiddenStates(model, batch, cache);
+    const firsts = firstRowsOf(pass);
+    for (const [n, { ids, wantsLogits, promptLogprobs }] of chunks.entries()) {
+      if (!wantsLogits && promptLogprobs === undefined) continue;
+      for (let first = 0; first < ids.length; first += scoredRows) {
+        const slice = hidden.narrow(0, firsts[n] + first, Math.min(scoredRows, ids.length - first));
+        scope(() => takeLogits(n, first, logitsOf(model, slice)));
+      }
+    }
+    return { batch, hidden, decoding };
+  });
+  return { ...forward, [Symbol.dispose]: () => disposeWithin(forward) };
+}
 
-    const endings: { firstRow: FirstRow; lastRow: number; length: number }[] = [];
-    let row = 0;
-    for (const [n, { ids, first, firstRow, wantsLogits, promptLogprobs }] of chunks.entries()) {
-      if (wantsLogits || promptLogprobs !== undefined) scoreChunk(machine, n, hidden.narrow(0, row, ids.length), hooks);
-      row += ids.length;
-      if (firstRow) endings.push({ firstRow, lastRow: row - 1, length: first + ids.length });
-    }
-    const following = upload(draftHead ? chunks.flatMap((chunk) => followingIds(chunk, 0)) : []);
-    if (endings.length === 0) {
-      // The draft head still needs keys and values for these tokens.
-      if (draftHead) runDraftHead(machine, { ...batch, ids: following }, hidden, upload([0]));
-      return;
-    }
+/** Samples and drafts. `readTokens` is called once the machine has the tokens, ahead of the draft head's work. */
+export function finishPrefill(machine: Machine, pass: Prefill, forward: Forward, readTokens: () => void): void {
+  const { model, table, cursors, draftHead } = machine;
+  const { rows, depth, chunks, isMasked = false } = pass;
+  const { batch, hidden, decoding } = forward;
+  const upload = (values: readonly number[]): Indices => uploadIndices(cursors.device, values);
+  const endings = endingsOf(pass);
+  const [decodingRows] = firstRowsOf(pass);
+  const count = rows.length + endings.length;
+  scope(() => {
+    // Sampled tokens will take the places of the zeros.
+    const following = upload([...Array(decodingRows).fill(0), ...chunks.flatMap((it) => followingIds(it, 0))]);
+    const followed = { batch: { ...batch, ids: following }, hidden };
+    if (count === 0) return followRows(machine, followed);
 
-    const firstRows = endings.map(({ firstRow }) => firstRow);
-    table.write(firstRows, firstRows.length);
-    for (const firstRow of firstRows) prepareSampler(machine, firstRow);
-    if (isMasked && hooks.writeMasks) machine.masks.write(hooks.writeMasks);
-    const requests = table.first(endings.length);
-    const lastRows = upload(endings.map(({ lastRow }) => lastRow));
-    const lengths = upload(endings.map(({ length }) => length));
-    const logits = logitsOf(model, model.head, embedding({ table: hidden, ids: lastRows }));
-    const drafts = cursors.device.empty([endings.length, 0], "int32");
-    const { tokens, next } = verifyDrafts(machine, { requests, logits, lengths, drafts, isMasked });
-    hooks.takeTokens({ tokens, logits });
-    if (draftHead) {
-      copyRows({ source: tokens, target: following.reshape([-1, 1]), to: lastRows });
-      proposeDrafts(machine, requests, runDraftHead(machine, { ...batch, ids: following }, hidden, lastRows), next);
+    const picked = upload([...Array(decodingRows).keys(), ...endings.map(({ lastRow }) => lastRow)]);
+    logitsOf(model, embedding({ table: hidden, ids: picked }), machine.logits.narrow(0, 0, picked.shape[0]));
+    const next = emptyCursors(machine, count, draftHead ? depth : 0);
+    const parts: { sampled: Indices; lastRows: Indices }[] = [];
+    if (decoding)
+      parts.push(verifyDrafts(machine, decoding, { firstRow: 0, isMasked, next: next.narrow(0, 0, rows.length) }));
+    if (endings.length > 0) {
+      for (const { firstRow } of endings) prepareSampler(machine, firstRow);
+      const starting = {
+        requests: table.rows(rows.length, endings.length),
+        lengths: upload(endings.map(({ length }) => length)),
+        drafts: cursors.device.empty([endings.length, 0], "int32"),
+      };
+      const place = { firstRow: decodingRows, isMasked, next: next.narrow(0, rows.length, endings.length) };
+      const { sampled } = verifyDrafts(machine, starting, place);
+      parts.push({ sampled, lastRows: picked.narrow(0, decodingRows, endings.length) });
     }
-    copyRows({ source: next, target: cursors, to: requests.slots });
+    readTokens();
+
+    const joined = (name: "sampled" | "lastRows"): Indices =>
+      concat(
+        parts.map((it) => it[name]),
+        0,
+      );
+    copyRows({ source: joined("sampled").reshape([-1, 1]), target: following.reshape([-1, 1]), to: picked });
+    proposeDrafts(machine, followed, { requests: table.rows(0, count), lastRows: joined("lastRows"), next });
   });
 }

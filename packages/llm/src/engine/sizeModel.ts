@@ -2,6 +2,7 @@ import { WarpfuseError } from "@warpfuse/core";
 import { listed, show } from "@warpfuse/core/kit";
 import { loadedBytes, ProjectionRule, type Room, type StoredFormats, type WeightQuantization } from "@warpfuse/layers";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
+import { draftingOf } from "../models/Drafting.ts";
 import { type Shard, shardedConfig, shardOf } from "../models/shard.ts";
 import { weightTable } from "../models/weightTable.ts";
 import { type Capacity, type CapacityOptions, fitCapacity } from "./fitCapacity.ts";
@@ -17,10 +18,8 @@ export interface SizedModel {
 
 export interface SizeOptions extends CapacityOptions {
   readonly quantize?: WeightQuantization;
-  readonly drafts: number;
+  readonly drafts?: number | undefined;
 }
-
-export const USUAL_DRAFTS = 3;
 
 type Change = Partial<SizeOptions>;
 
@@ -32,14 +31,15 @@ export function draftHeadFormat({ width, storedAs }: DecoderConfig, quantize?: W
 /** One rank's. A quantised checkpoint that is not at hand counts as the least that it may take, so as not to refuse it. */
 export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptions): number {
   const { config, names, stored, shard = shardOf(config) } = model;
-  const table = weightTable(config, { names, hasDrafts: drafts > 0, shard });
+  const { hasDraftHead } = draftingOf(config, names, drafts);
+  const table = weightTable(config, { names, hasDrafts: hasDraftHead, shard });
   const headIn = (format?: WeightQuantization): number =>
     loadedBytes(new ProjectionRule("", { lm_head: shard.tokens[1] }, config.width), format);
   if (!stored && config.storedAs) {
     const { sizedAs } = config.storedAs;
     return loadedBytes({ ...table, head: undefined }, sizedAs) + (table.head ? headIn(sizedAs) : 0);
   }
-  const hasCopy = drafts > 0 && !(table.head instanceof ProjectionRule);
+  const hasCopy = hasDraftHead && !(table.head instanceof ProjectionRule);
   return loadedBytes(table, quantize, stored) + (hasCopy ? headIn(draftHeadFormat(config, quantize)) : 0);
 }
 
@@ -53,7 +53,7 @@ function changesFor({ config, stored }: SizedModel, options: SizeOptions): Chang
     ...(options.state === "bfloat16" || !config.layers.includes("linear_attention")
       ? []
       : [{ state: "bfloat16" } as const]),
-    ...(options.drafts > 0 ? [{ drafts: 0 }] : []),
+    ...(options.drafts === 0 ? [] : [{ drafts: 0 }]),
   ];
   const together = savings.map((_, i): Change => Object.assign({}, ...savings.slice(0, i + 1)));
   return [{}, ...formats.map((quantize) => ({ quantize }))].flatMap((weights) =>
@@ -72,7 +72,8 @@ const inWords = (change: Change): string =>
 /** The engine's sizes for a model. If it does not fit, the error names the options with which it would. */
 export function sizeModel(model: SizedModel, room: Room, options: SizeOptions): Capacity {
   const config = shardedConfig(model.config, model.shard ?? shardOf(model.config));
-  const fit = (it: SizeOptions): Capacity => fitCapacity(config, weightBytesOf(model, it), room, it);
+  const fit = (it: SizeOptions): Capacity =>
+    fitCapacity(config, weightBytesOf(model, it), room, draftingOf(config, model.names, it.drafts), it);
   function fits(change: Change): boolean {
     try {
       return Boolean(fit({ ...options, ...change }));
@@ -100,11 +101,11 @@ export function sizeModel(model: SizedModel, room: Room, options: SizeOptions): 
  * Refuses, by its config alone, a model that cannot fit even if its checkpoint has no draft head. The advice allows for
  * one, so that it still holds after the download.
  */
-export function expectRoomFor(model: SizedModel, room: Room, options: Partial<SizeOptions>): void {
+export function expectRoomFor(model: SizedModel, room: Room, options: SizeOptions): void {
   try {
     sizeModel(model, room, { ...options, drafts: 0 });
   } catch (error) {
-    if (!isOutOfMemory(error) || !model.config.canDraft) throw error;
-    sizeModel(model, room, { ...options, drafts: options.drafts ?? USUAL_DRAFTS });
+    if (!isOutOfMemory(error)) throw error;
+    sizeModel(model, room, options);
   }
 }

@@ -1,18 +1,14 @@
 import type { Tensor } from "@warpfuse/core";
 import type { Keeping } from "@warpfuse/gdn-verify";
+import { concat } from "@warpfuse/layers";
 import { PAGE_SIZE } from "./Cache.ts";
 
 type Indices = Tensor<"int32">;
 
-/** The T new tokens of B sequences, packed one after another, all on the device. Only a prefill can save snapshots. */
-export interface Batch extends Keeping<Indices> {
-  /** `[T]` */
-  readonly ids: Indices;
-  /** `[T]` */
-  readonly positions: Indices;
-  /** `[T]`: where each token's key and value go, as `page * PAGE_SIZE + offset`. */
-  readonly cacheRows: Indices;
-  /** `[B + 1]` */
+/** The new tokens of B sequences, in consecutive rows. Only prompts can save snapshots. */
+export interface RowRange extends Keeping<Indices> {
+  readonly rows: number;
+  /** `[B + 1]`, from 0 to `rows`. */
   readonly cuSeqlens: Indices;
   /** `[B]`: each sequence's length, with its new tokens. */
   readonly lengths: Indices;
@@ -20,8 +16,23 @@ export interface Batch extends Keeping<Indices> {
   readonly pageTable: Indices;
   /** `[B]`: each sequence's recurrent state. */
   readonly slots: Indices;
-  /** `[B]`, in a decoding step alone: the tokens that the previous step kept, which is 1 after a prefill. */
+  /**
+   * `[B]`, for decoding alone: the tokens that the previous step kept, which is 1 after a prompt. Decoding sequences
+   * all have the same number of rows.
+   */
   readonly accepted?: Indices;
+}
+
+/** A pass's T rows, all on the device. */
+export interface Batch {
+  /** `[T]` */
+  readonly ids: Indices;
+  /** `[T]` */
+  readonly positions: Indices;
+  /** `[T]`: where each token's key and value go, as `page * PAGE_SIZE + offset`. */
+  readonly cacheRows: Indices;
+  /** The decoding rows, the prompts' rows, or the first and then the second. */
+  readonly ranges: readonly RowRange[];
 }
 
 /** One sequence's share of a pass. */
@@ -52,14 +63,29 @@ export function packBatch(device: Tensor["device"], chunks: readonly Chunk[]): B
     keepAfter: list(chunks.map(({ first, keep }) => (keep ? keep.length - first : 0))),
     keepSlots: list(chunks.map(({ keep }) => keep?.slot ?? -1)),
   });
-  return {
-    ids: list(chunks.flatMap(({ ids }) => ids)),
-    positions: eachToken((position) => position),
-    cacheRows: eachToken((at, { pages }) => pages[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE)),
+  const range = {
+    rows: bounds[chunks.length],
     cuSeqlens: list(bounds),
     lengths: list(chunks.map(({ first, ids }) => first + ids.length)),
     pageTable: list(table).reshape([chunks.length, mostPages]),
     slots: list(chunks.map(({ slot }) => slot)),
     ...(chunks.some(({ keep }) => keep) && keeping()),
+  };
+  return {
+    ids: list(chunks.flatMap(({ ids }) => ids)),
+    positions: eachToken((position) => position),
+    cacheRows: eachToken((at, { pages }) => pages[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE)),
+    ranges: [range],
+  };
+}
+
+/** One pass over the rows of both. Use it in a scope. */
+export function joinBatches(decoding: Batch, prompts: Batch): Batch {
+  const joined = (name: "ids" | "positions" | "cacheRows"): Indices => concat([decoding[name], prompts[name]], 0);
+  return {
+    ids: joined("ids"),
+    positions: joined("positions"),
+    cacheRows: joined("cacheRows"),
+    ranges: [...decoding.ranges, ...prompts.ranges],
   };
 }

@@ -3,14 +3,15 @@ import { itemBytes, product, retain } from "@warpfuse/core/kit";
 import { draftLogShape, type GdnState } from "@warpfuse/gdn-verify";
 import { createGdnPool, type GdnPool } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
+import type { Drafting } from "./Drafting.ts";
 
 export const PAGE_SIZE = 64;
 
 /**
- * How many steps' tokens the log of a recurrent state has room for. The state is written back only when the log could
- * not take another step, so a longer log saves memory traffic and costs arithmetic.
+ * How many of the widest steps' tokens the log of a recurrent state has room for. The state is written back only when
+ * the log could not take another step, so a longer log saves memory traffic and costs arithmetic.
  */
-const LOG_STEPS = 2;
+const logStepsFor = (drafts: number): number => (drafts < 4 ? 2 : 1);
 
 const KV_DTYPES = { bfloat16: "bfloat16", fp8: "float8_e4m3fn" } as const;
 type KvDType = (typeof KV_DTYPES)[keyof typeof KV_DTYPES];
@@ -43,29 +44,30 @@ export interface Snapshot {
   readonly accepted: number;
 }
 
-export interface CacheSizes extends CacheFormats {
+type DraftSizes = Pick<Drafting, "drafts" | "hasDraftHead">;
+
+export interface CacheSizes extends CacheFormats, DraftSizes {
   readonly pages: number;
   readonly slots: number;
-  readonly drafts: number;
 }
 
 /** The draft head has an attention layer of its own. */
-function layerCounts({ layers }: DecoderConfig, drafts: number): { attending: number; recurrent: number } {
+function layerCounts({ layers }: DecoderConfig, hasDraftHead: boolean): { attending: number; recurrent: number } {
   const recurrent = layers.filter((kind) => kind === "linear_attention").length;
-  return { attending: layers.length - recurrent + Math.sign(drafts), recurrent };
+  return { attending: layers.length - recurrent + (hasDraftHead ? 1 : 0), recurrent };
 }
 
 /** What a cache takes over all layers, for each page and for each slot. */
 export function cacheBytes(
   config: DecoderConfig,
-  drafts: number,
+  { drafts, hasDraftHead }: DraftSizes,
   { kvCache = "bfloat16", state = "float32" }: CacheFormats = {},
 ): { page: number; slot: number } {
   const { attention, deltaNet } = config;
-  const { attending, recurrent } = layerCounts(config, drafts);
+  const { attending, recurrent } = layerCounts(config, hasDraftHead);
   const { heads, keySize, valueSize, channels, taps } = deltaNet;
   const stateShape = [1, heads, keySize, valueSize];
-  const log = product(draftLogShape(stateShape, drafts + 1, LOG_STEPS));
+  const log = product(draftLogShape(stateShape, drafts + 1, logStepsFor(drafts)));
   const convWindow = channels * (taps - 1 + drafts);
   const row = attention.headSize * itemBytes(KV_DTYPES[kvCache]) + (kvCache === "fp8" ? itemBytes("float32") : 0);
   return {
@@ -86,10 +88,10 @@ export class Cache implements Disposable {
   readonly #pool: GdnPool | undefined;
 
   constructor(device: Device, config: DecoderConfig, cacheSizes: CacheSizes) {
-    const { pages, slots, drafts, kvCache = "bfloat16", state: stateDtype } = cacheSizes;
+    const { pages, slots, drafts, hasDraftHead, kvCache = "bfloat16", state: stateDtype } = cacheSizes;
     const { attention, deltaNet } = config;
     const { kvHeads, headSize } = attention;
-    const { attending, recurrent } = layerCounts(config, drafts);
+    const { attending, recurrent } = layerCounts(config, hasDraftHead);
     const { heads, channels } = deltaNet;
     // Attention reads no row that was not written, so pages are left as they come.
     using all = device.empty([2 * attending, pages, PAGE_SIZE, kvHeads, headSize], KV_DTYPES[kvCache]);
@@ -101,7 +103,7 @@ export class Cache implements Disposable {
     const sizes = { ...deltaNet, slots, heads: recurrent * heads, channels: recurrent * channels };
     const pool =
       recurrent > 0
-        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: LOG_STEPS, stateDtype })
+        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: logStepsFor(drafts), stateDtype })
         : undefined;
     this.#pool = pool;
     this.#paged = scales ? [retain(all), retain(scales)] : [retain(all)];
@@ -123,7 +125,7 @@ export class Cache implements Disposable {
       const amongItsKind = config.layers.slice(0, layer).filter((it) => it === kind).length;
       return kind === "full_attention" ? kvPages(amongItsKind) : states(amongItsKind);
     });
-    this.draftPages = drafts > 0 ? kvPages(attending - 1) : undefined;
+    this.draftPages = hasDraftHead ? kvPages(attending - 1) : undefined;
   }
 
   /** Makes a slot ready for a prefill: from the start, or from a snapshot, which may be in that same slot. */

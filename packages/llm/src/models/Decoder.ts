@@ -2,6 +2,7 @@ import { scope, type Tensor } from "@warpfuse/core";
 import { disposeAll } from "@warpfuse/core/kit";
 import {
   type Activations,
+  byRowRanges,
   deltaNet,
   type LinearLayer,
   normedBranch,
@@ -18,6 +19,7 @@ import type { RankGroup, Shard } from "./shard.ts";
 import type { AttentionWeights, DecoderWeights, LayerWeights } from "./weightTable.ts";
 
 export type Half = Tensor<"bfloat16">;
+export type Logits = Tensor<"float32">;
 
 /** Qwen3.5, or without its recurrence and its gates Qwen3, Qwen2 and Llama. */
 export interface Decoder extends Omit<DecoderWeights, "head" | "draft"> {
@@ -37,7 +39,7 @@ function inHeads(x: Half, heads: number): Half {
 function attention(model: Decoder, weights: AttentionWeights, x: Activations, batch: Batch, pages: KvPages): Half {
   const { heads, kvHeads, headSize, hasGate, ropeGain } = model.config.attention;
   const { input, qNorm, kNorm, output } = weights;
-  const { positions, cacheRows, pageTable, lengths, cuSeqlens } = batch;
+  const { positions, cacheRows, ranges } = batch;
 
   const keyWidth = kvHeads * headSize;
   const [queries, keys, values] = split(input.forward(x), 1, [input.outputs - 2 * keyWidth, keyWidth, keyWidth]);
@@ -48,10 +50,10 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
     { q: rawQ, k, v, qNorm, kNorm, frequencies: model.frequencies, positions, cacheRows, ...pages },
     { ...model.config.norm, gain: ropeGain },
   );
-  const { out } = pagedAttention(
-    { q, ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens },
-    { scale: headSize ** -0.5 },
-  );
+  const out = byRowRanges(ranges, q, ({ pageTable, lengths, cuSeqlens }, ownRows, part) => {
+    const inputs = { q: ownRows(q), ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens };
+    return pagedAttention(inputs, { scale: headSize ** -0.5, out: part && { out: part } }).out;
+  });
   // Ranks that hold the same head each project a part of it.
   const [first, count] = model.shard.attended;
   const own = (it: Half): Half => (count < headSize ? it.narrow(2, first % headSize, count) : it);
@@ -72,11 +74,13 @@ export function mix(
   batch: Batch,
   past: KvPages | States,
 ): Required<Stream> {
+  // Without bounds the recurrence knows that its sequences are equally long, and picks a kernel for that length.
+  const ranges = batch.ranges.map((it) => (it.accepted ? { ...it, cuSeqlens: undefined } : it));
   return normedBranch(stream, mixerNorm, model.config.norm, mixer.input, (x) =>
     summed(
       model,
       "filters" in mixer
-        ? deltaNet(mixer, model.config.deltaNet, x, batch, past as States, {
+        ? deltaNet(mixer, model.config.deltaNet, x, ranges, past as States, {
             eps: model.config.norm.eps,
             chunked: true,
           })
@@ -112,11 +116,17 @@ export function hiddenStates(model: Decoder, batch: Batch, cache: Cache): Half {
   });
 }
 
-export function logitsOf({ ranks, config }: Decoder, head: LinearLayer, x: Half | Activations): Tensor<"float32"> {
-  return scope(() => {
-    const own = head.forward(x, { outDtype: "float32" });
-    if (!ranks) return own;
-    const byRank = ranks.allGather(own).reshape([ranks.size, ...own.shape]);
-    return byRank.permute(1, 0, 2).contiguous().reshape([own.shape[0], config.vocabulary]);
-  });
+/** Every rank's logits side by side. Use it in a scope. */
+export function gathered({ ranks, config }: Decoder, own: Logits, out?: Logits): Logits {
+  if (!ranks) return own;
+  const [rows, columns] = own.shape;
+  const all = out ?? own.device.empty([rows, config.vocabulary], "float32");
+  const byRank = ranks.allGather(own).reshape([ranks.size, rows, columns]);
+  all.reshape([rows, ranks.size, columns]).copyFrom(byRank.permute(1, 0, 2));
+  return all;
+}
+
+export function logitsOf(model: Decoder, x: Half, out?: Logits): Logits {
+  const options = { outDtype: "float32", out: model.ranks ? undefined : out } as const;
+  return scope(() => gathered(model, model.head.forward(x, options), out));
 }

@@ -1,10 +1,10 @@
 // Qwen3.5's MTP head. From the trunk's output at a position and the token after it, it predicts the token after that.
 import { scope, type Tensor } from "@warpfuse/core";
-import { type Activations, type LinearLayer, split } from "@warpfuse/layers";
+import { type Activations, type LinearLayer, type ResidualStream, split } from "@warpfuse/layers";
 import { addRmsNorm, embedding } from "@warpfuse/ops";
 import type { Batch } from "./Batch.ts";
 import type { KvPages } from "./Cache.ts";
-import { type Decoder, embed, type Half, mix, mlp } from "./Decoder.ts";
+import { type Decoder, embed, gathered, type Half, type Logits, mix, mlp } from "./Decoder.ts";
 import type { DraftWeights } from "./weightTable.ts";
 
 export interface DraftHead extends DraftWeights {
@@ -20,24 +20,37 @@ export interface Drafted {
 }
 
 /**
- * `batch.ids` are the tokens that follow the rows of `hidden`. All rows go into the head's own pages, and the result has
- * the `picked` ones.
+ * The first half of the head's layer, which adds the rows to its own pages. `batch.ids` are the tokens that follow the
+ * rows of `hidden`. Use it in a scope.
  */
+export function draftKeys(
+  model: Decoder,
+  { embeddingNorm, hiddenNorm, join, layer }: DraftHead,
+  pages: KvPages,
+  batch: Batch,
+  hidden: Half,
+): Required<ResidualStream> {
+  const { width, norm } = model.config;
+  const both = hidden.device.empty([hidden.shape[0], 2 * width], "bfloat16");
+  const [ofToken, ofHidden] = split(both, 1, [width, width]);
+  addRmsNorm({ x: embed(model, batch.ids), weight: embeddingNorm }, { ...norm, out: { data: ofToken } });
+  addRmsNorm({ x: hidden, weight: hiddenNorm }, { ...norm, out: { data: ofHidden } });
+  return mix(model, layer, { x: join.forward(both) }, batch, pages);
+}
+
+/** The whole layer. All rows go into its pages, and the result has the `picked` ones. */
 export function draftStates(
   model: Decoder,
-  { embeddingNorm, hiddenNorm, join, layer, norm, head }: DraftHead,
+  draftHead: DraftHead,
   pages: KvPages,
   batch: Batch,
   hidden: Half,
   picked?: Tensor<"int32">,
 ): Drafted {
   const { config } = model;
+  const { layer, norm, head } = draftHead;
   return scope(() => {
-    const both = hidden.device.empty([hidden.shape[0], 2 * config.width], "bfloat16");
-    const [ofToken, ofHidden] = split(both, 1, [config.width, config.width]);
-    addRmsNorm({ x: embed(model, batch.ids), weight: embeddingNorm }, { ...config.norm, out: { data: ofToken } });
-    addRmsNorm({ x: hidden, weight: hiddenNorm }, { ...config.norm, out: { data: ofHidden } });
-    const mixed = mix(model, layer, { x: join.forward(both) }, batch, pages);
+    const mixed = draftKeys(model, draftHead, pages, batch, hidden);
     const [x, residual] = [mixed.x, mixed.residual].map((table) =>
       picked ? embedding({ table, ids: picked }) : table,
     );
@@ -48,4 +61,8 @@ export function draftStates(
     );
     return { hidden: float ?? (data as Half), forHead: { data, scale } };
   });
+}
+
+export function draftLogits(model: Decoder, { head }: DraftHead, { forHead }: Drafted): Logits {
+  return scope(() => gathered(model, head.forward(forHead, { outDtype: "float32" })));
 }

@@ -33,6 +33,8 @@ export interface Usage {
   readonly reasoningTokens: number;
   /** The passes after the prefill. */
   readonly steps: number;
+  /** The draft tokens that those verified, kept or not. */
+  readonly drafts: number;
 }
 
 /**

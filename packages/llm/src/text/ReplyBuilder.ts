@@ -28,6 +28,7 @@ export class ReplyBuilder {
   #promptLogprobs: PromptLogprob[] | undefined;
   #cachedTokens = 0;
   #passes = 0;
+  #drafts = 0;
   #ending: "stop" | "length" | undefined;
 
   constructor(request: PreparedRequest, tokenizer: Tokenizer) {
@@ -48,9 +49,10 @@ export class ReplyBuilder {
   }
 
   /** Takes a pass's tokens, up to the one that ends the reply. */
-  push({ tokens, logprobs, promptLogprobs, cachedTokens }: Progress): Delta {
+  push({ tokens, logprobs, promptLogprobs, cachedTokens, drafts = 0 }: Progress): Delta {
     const before = this.#ids.length;
     this.#passes++;
+    this.#drafts += drafts;
     this.#cachedTokens = cachedTokens;
     const scored = promptLogprobs && [{ id: this.#job.prompt[0], logprob: null, top: [] }, ...promptLogprobs];
     this.#promptLogprobs ??= scored;
@@ -75,6 +77,7 @@ export class ReplyBuilder {
       completionTokens: this.#ids.length,
       reasoningTokens: this.#reasoningTokens,
       steps: Math.max(this.#passes - 1, 0),
+      drafts: this.#drafts,
     };
   }
 

@@ -63,6 +63,7 @@ describe("a reply", () => {
       completionTokens: 4,
       reasoningTokens: 3,
       steps: 3,
+      drafts: 0,
     });
   });
 

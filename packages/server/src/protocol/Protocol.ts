@@ -5,7 +5,7 @@ import type { Body } from "../readBody.ts";
 import type { ResponseStore } from "./responses/ResponseStore.ts";
 
 /** Of all the replies to one body. */
-export type TotalUsage = Omit<Usage, "steps">;
+export type TotalUsage = Omit<Usage, "steps" | "drafts">;
 
 export interface ServerEvent {
   readonly name?: string;
