@@ -1,4 +1,6 @@
+import type { LoraChoice } from "@warpfuse/diffusion";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { loraChoice } from "./loraChoice.ts";
 
 /** The flags of every command that loads a model. */
 export interface LoadFlags {
@@ -62,12 +64,21 @@ function side(text: string): number {
   throw new InvalidArgumentError(`It must be a multiple of ${SIDE_MULTIPLE}, up to ${LONGEST_SIDE}; try ${advice}.`);
 }
 
+const loraChoices = (text: string, earlier: LoraChoice[] = []): LoraChoice[] => [...earlier, loraChoice(text)];
+const pictureCount = numberFlag("an integer from 1 to 1000", (it) => Number.isInteger(it) && it >= 1 && it <= 1000);
+
 export function withImageFlags(command: Command): Command {
   return command
     .argument("<model>", "a folder of Flux or LongCat in diffusers' layout, or its Hub id")
     .argument("<text>", "what to show, or how to edit")
     .requiredOption("-o, --output <file>", "where to save it: PNG, JPEG or WebP")
-    .option("--image <file>", "the picture to edit")
+    .option("--image <file>", "the picture to edit, or to start from")
+    .option("--strength <s>", "for a model that does not edit: how much of --image changes; 0.6 by default", share)
+    .option("--mask <file>", "likewise: only where it is white is --image repainted")
+    .option("--repaint <pixels>", "transparent, for a mask whose holes are to be repainted")
+    .option("--lora <file[:strength]>", "a LoRA, at a strength of 1 by default; may be repeated", loraChoices)
+    .option("--count <n>", "that many pictures, in numbered files, with seeds that count up", pictureCount)
+    .option("--no-metadata", "leave the prompt, seed, model and settings out of the file")
     .option("--width <n>", "1024 by default; an edit keeps its image's proportions", side)
     .option("--height <n>", "likewise", side)
     .option("--steps <n>", "this and the guidance default to the model's", integerFrom(1))
@@ -76,6 +87,8 @@ export function withImageFlags(command: Command): Command {
     .option("--seed <n>", "random by default", integerFrom(0))
     .option("--quantize <format>", "quantise the transformer's blocks on load: int8 or fp8")
     .option("--attention <format>", "fp8 runs attention in 8 bits, on Hopper")
+    .option("--merge-loras", "merge LoRAs into a copy of the weights: the default where the GPU holds that")
+    .option("--no-merge-loras", "run LoRAs beside the layers: slower, in less memory")
     .option("--transformer <file>", "a single file in BFL's or ComfyUI's naming, in place of the folder's");
 }
 

@@ -24,7 +24,7 @@ async function drawn(name, shape) {
 const seededBytes = new Map();
 
 /** Most tests of a file open the same cases, so each weight is drawn once. */
-async function seeded(name, shape) {
+export async function seeded(name, shape) {
   const key = `${name} ${shape}`;
   if (!seededBytes.has(key)) seededBytes.set(key, await (await drawn(name, shape)).toBytes());
   return cpu.fromBytes(seededBytes.get(key), shape, "bfloat16");

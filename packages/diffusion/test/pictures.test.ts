@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expectFailure, temporaryFolder } from "@warpfuse/testing";
 import sharp from "sharp";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Picture } from "../dist/pipeline/Picture.js";
 import { readPicture } from "../dist/pipeline/pictures.js";
 
@@ -82,4 +82,32 @@ test("a picture is not saved over a read-only file", async () => {
   const picture = new Picture({ width: 1, height: 1, pixels: new Uint8Array(3) }, new Float32Array(), {});
   await expectFailure(picture.save(path), "ERR_FILE", "is read-only");
   expect(readFileSync(path, "utf8")).toBe("old");
+});
+
+const withPrompt = (prompt) =>
+  new Picture({ width: 1, height: 1, pixels: new Uint8Array(3) }, new Float32Array(), {
+    prompt,
+    seed: 1,
+    model: "a/b",
+  });
+
+async function metadataIn(bytes) {
+  const { xmpAsString } = await sharp(bytes).metadata();
+  return xmpAsString && JSON.parse(xmpAsString.match(/<rdf:li[^>]*>([^<>&]*)</)[1]);
+}
+
+test.each(["png", "jpeg", "webp"])("a %s says how it was made, unless that is turned off", async (format) => {
+  const picture = withPrompt('A "cat" </rdf:li> & 火\n\0\ud800\uffff');
+  expect(await metadataIn(await picture.encode(format))).toEqual(picture.metadata);
+  expect(await metadataIn(await picture.encode(format, { metadata: false }))).toBeUndefined();
+});
+
+test("a prompt too long for a JPEG's metadata is cut there, with a warning", async () => {
+  using warned = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  const picture = withPrompt("&".repeat(20_000));
+  expect((await metadataIn(await picture.encode("png"))).prompt.length).toBe(20_000);
+  expect((await metadataIn(await picture.encode("jpeg"))).prompt.length).toBe(4000);
+  expect(warned).toHaveBeenCalledOnce();
+  await expectFailure(picture.encode("png", { quality: 50 }), "ERR_ARGUMENT", "takes no quality");
+  await expectFailure(picture.encode(), "ERR_ARGUMENT", "format must be");
 });

@@ -93,7 +93,7 @@ export class Picture implements Size {
   async encode(format: PictureFormat, options: EncodeOptions = {}): Promise<Uint8Array> {
     expectMethodArguments("encode", arguments, 2);
     try {
-      return await this.#encode(oneOf<PictureFormat>("png", "jpeg", "webp")(format, "format"), options);
+      return await this.#encode(oneOf<PictureFormat>("png", "jpeg", "webp")(format ?? null, "format"), options);
     } catch (error) {
       throw attributed("encode", error);
     }

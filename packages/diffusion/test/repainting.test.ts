@@ -1,0 +1,78 @@
+import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
+import sharp from "sharp";
+import { expect, test, vi } from "vitest";
+import { loadPipeline } from "../dist/index.js";
+import { readMask } from "../dist/pipeline/repainting.js";
+import { openCase } from "./folders.ts";
+import { errorOf, openResults } from "./loras.ts";
+
+vi.setConfig({ testTimeout: 120_000 });
+
+async function pngOf(tensor) {
+  const [height, width, channels = 1] = tensor.shape;
+  return sharp(await tensor.toBytes(), { raw: { width, height, channels } })
+    .png()
+    .toBuffer();
+}
+
+const filled = (background, width = 64) => sharp({ create: { width, height: 32, channels: 4, background } });
+
+describeDevices("a picture to start from", (device) => {
+  test.each([
+    [undefined, 0.02],
+    ["int8", 0.05],
+  ])("gives diffusers' latents, with and without a mask, quantize: %s", async (quantize, allowed) => {
+    const { folder, request, results } = await openResults("flux-prompt");
+    using pipeline = await loadPipeline(folder, { device, quantize });
+    const seen = [];
+    const onStep = ({ done, total }) => seen.push(`${done}/${total}`);
+    const start = { ...request, image: await pngOf(results.source), strength: 0.5, steps: 5 };
+    const whole = await pipeline.generate({ ...start, onStep });
+    const part = await pipeline.generate({ ...start, mask: await pngOf(results.mask) });
+    expect(await errorOf(whole, results["image-to-image"])).toBeLessThan(allowed);
+    expect(await errorOf(part, results.inpainting)).toBeLessThan(allowed);
+    expect(seen).toEqual(["1/3", "2/3", "3/3"]);
+  });
+});
+
+test("at full strength LongCat makes the picture that it makes without an image", async () => {
+  const { folder, request } = await openCase("longcat-prompt");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  const plain = { prompt: request.prompt, maxTextTokens: 32, guidance: 1, width: 16, height: 16, steps: 1, seed: 1 };
+  const image = await filled("red").png().toBuffer();
+  expect(await pipeline.generate({ ...plain, image, strength: 1 })).toEqual(await pipeline.generate(plain));
+});
+
+test("a mask of any kind and size marks the same pixels", async () => {
+  const halves = (left, right) => filled(left, 16).extend({ right: 16, background: right });
+  for (const [file, repaint] of [
+    [halves("white", "black").jpeg()],
+    [halves("white", "black").removeAlpha().toColourspace("b-w").png()],
+    [halves("white", "black").toColourspace("grey16").png()],
+    [halves("white", "#ffffff00").png({ palette: true })],
+    [halves("#00000000", "white").webp(), "transparent"],
+  ]) {
+    const isRepainted = await readMask({ mask: await file.toBuffer(), repaint }, { width: 64, height: 16 });
+    expect([0, 24, 40, 63].map((x) => isRepainted(x, 8))).toEqual([true, true, false, false]);
+  }
+});
+
+test("what cannot be repainted is refused", async () => {
+  const { folder, request } = await openResults("flux-prompt");
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  const [image, large] = await Promise.all([64, 128].map((it) => filled("black", it).png().toBuffer()));
+  for (const [change, message, code = "ERR_ARGUMENT"] of [
+    [{ strength: 0.5 }, "strength needs an image"],
+    [{ mask: image }, "mask needs an image"],
+    [{ image, strength: 0 }, "strength must be a number above 0"],
+    [{ image, strength: 60 }, "at most 1"],
+    [{ image, repaint: "transparent" }, "repaint needs a mask"],
+    [{ image, mask: image }, "nothing in the mask is white"],
+    [{ image, mask: "absent.png" }, 'the mask "absent.png" cannot be read', "ERR_FORMAT"],
+    [{ image, mask: large, maxImagePixels: 2048 }, "the mask has 128 x 32 pixels; the most is 2048"],
+  ])
+    await expectFailure(pipeline.check({ ...request, ...change }), code, message);
+  const edit = await openCase("longcat-edit-prompt");
+  const firstRequest = { ...edit.request, strength: 0.5 };
+  await expectFailure(loadPipeline(edit.folder, { device: cpu, firstRequest }), "ERR_ARGUMENT", "takes no strength");
+});
