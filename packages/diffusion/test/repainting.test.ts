@@ -72,6 +72,8 @@ test("what cannot be repainted is refused", async () => {
     [{ image, mask: large, maxImagePixels: 2048 }, "the mask has 128 x 32 pixels; the most is 2048"],
   ])
     await expectFailure(pipeline.check({ ...request, ...change }), code, message);
+  const size = await pipeline.check({ ...request, noise: undefined, image: large, width: undefined });
+  expect(size).toEqual({ width: 128, height: 32, steps: 2 });
   const edit = await openCase("longcat-edit-prompt");
   const firstRequest = { ...edit.request, strength: 0.5 };
   await expectFailure(loadPipeline(edit.folder, { device: cpu, firstRequest }), "ERR_ARGUMENT", "takes no strength");

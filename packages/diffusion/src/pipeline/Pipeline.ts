@@ -12,7 +12,7 @@ import type { Networks } from "../models/loadNetworks.ts";
 import type { Latents } from "../models/networks.ts";
 import { type Denoised, Denoiser, type Job } from "./Denoiser.ts";
 import { type Defaults, gridOf, type ImageRequest, type Settings } from "./ImageRequest.ts";
-import { type ModelMetadata, metadataOf } from "./metadata.ts";
+import { type ModelMetadata, metadataOf, type PictureMetadata } from "./metadata.ts";
 import { type OpenedRequest, openRequest } from "./openRequest.ts";
 import { Picture } from "./Picture.ts";
 import type { Pixels } from "./pictures.ts";
@@ -96,10 +96,11 @@ export class Pipeline implements Disposable {
     return this.#pictures("generateMany", request, count);
   }
 
-  /** Refuses what `generate` would refuse of the request and its files, without work for the device. */
-  async check(request: ImageRequest): Promise<void> {
+  /** Refuses what `generate` would refuse of the request and its files, without work for the device. Gives the result's size. */
+  async check(request: ImageRequest): Promise<Pick<PictureMetadata, "width" | "height" | "steps">> {
     expectMethodArguments("check", arguments, 1);
-    await this.#open(request).catch((error) => Promise.reject(attributed("check", error)));
+    const opened = await this.#open(request).catch((error) => Promise.reject(attributed("check", error)));
+    return { width: opened.width, height: opened.height, steps: opened.settings.steps };
   }
 
   /** Refuses a file that is not a LoRA of this model. */
