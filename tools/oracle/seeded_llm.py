@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 import zlib
 
 import torch
@@ -31,10 +32,12 @@ def normals(count: int, seed: int) -> Tensor:
 def seeded_weight(name: str, shape: torch.Size, has_plain_norms: bool) -> Tensor:
     noise = normals(shape.numel(), zlib.crc32(name.encode())).view(shape)
     if len(shape) > 1:
-        return (noise * shape[-1] ** -0.5).bfloat16()
+        inputs = shape[1:].numel() if "patch_embed" in name else 1 if "pos_embed" in name else shape[-1]
+        return (noise * inputs**-0.5).bfloat16()
     if name.endswith("A_log"):
         return (0.3 * noise + 5 * torch.arange(shape[0]) / shape[0] - 5).bfloat16()
     is_plain_norm = name.endswith("norm.weight" if has_plain_norms else "linear_attn.norm.weight")
+    is_plain_norm |= re.search(r"visual\..*norm\d?\.weight$", name) is not None
     return (0.3 * noise + int(is_plain_norm)).bfloat16()
 
 

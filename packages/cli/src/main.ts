@@ -33,6 +33,7 @@ const program = new Command("warpfuse")
 withModelFlags(program.command("generate"))
   .description("answer one prompt with a language model")
   .argument("<text>", "the user's message")
+  .option("--image <file>", "a picture that the message shows; may be repeated", collect)
   .option("--raw", "continue the text as it is, with no chat template")
   .option(...DEVICE)
   .option("--json", "print the reply as JSON")
@@ -54,6 +55,11 @@ withLoadFlags(program.command("serve"))
   .option(
     "--allow-origin <origin>",
     "a web page that may call it, such as https://chat.example; may be repeated",
+    collect,
+  )
+  .option(
+    "--allow-picture-host <host>",
+    "a host from which to fetch the pictures that messages link to; may be repeated",
     collect,
   )
   .option("--name <id>", "the model's id in the protocol; by default as it is given here")

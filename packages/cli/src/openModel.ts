@@ -23,6 +23,11 @@ async function templateOptions({ chatTemplate, chatTemplateKwargs = "{}" }: Load
   }
 }
 
+function visionOption({ vision, maxPictures, maxPictureTokens: maxTokens }: LoadFlags): LoadOptions["vision"] {
+  if (vision === false) return false;
+  return (maxPictures ?? maxTokens) === undefined ? undefined : { maxPictures, maxTokens };
+}
+
 /** Loads a model, with progress on stderr. */
 export async function openModel(
   name: string,
@@ -39,6 +44,7 @@ export async function openModel(
     state: flags.state,
     drafts: flags.drafts,
     maxContext: flags.maxContext,
+    vision: visionOption(flags),
     ...(await templateOptions(flags)),
     ...more,
     onProgress: loadProgress(),

@@ -20,6 +20,8 @@ import { LanguageModel } from "./LanguageModel.ts";
 import { MOST_DRAFTS } from "./models/Drafting.ts";
 import { readConfig } from "./models/readConfig.ts";
 import { type RankGroup, shardOf } from "./models/shard.ts";
+import { findVision } from "./pictures/readVision.ts";
+import { readVisionOptions, type VisionOptions } from "./pictures/VisionOptions.ts";
 import { readChat, TEMPLATE_OPTIONS } from "./text/readChat.ts";
 import { readDefaults } from "./text/readDefaults.ts";
 
@@ -46,6 +48,11 @@ export interface LoadModelOptions extends CapacityOptions {
    * in the request's own text. Default: the engine chooses for each step.
    */
   readonly drafts?: number;
+  /**
+   * `false` leaves the vision tower unloaded. `true`, or limits on pictures, refuse a folder that has none. Default: it
+   * is loaded where the folder has one.
+   */
+  readonly vision?: boolean | VisionOptions;
   /** Shares the model among its ranks. Rank 0 takes the requests, and the others call `follow`. */
   readonly communicator?: RankGroup;
   /** Jinja source, in place of the model's own chat template. */
@@ -60,7 +67,7 @@ const MOST_REQUESTS = 256;
 
 function checkOptions(options: LoadModelOptions): void {
   const sizes = ["maxContext", "maxRequests", "cacheBytes", "prefixCache", "kvCache", "state"];
-  const known = ["device", "quantize", "rotate", "drafts", ...sizes, "communicator", "onProgress", "signal"];
+  const known = ["device", "quantize", "rotate", "drafts", "vision", ...sizes, "communicator", "onProgress", "signal"];
   expectKeys("options", options as unknown, [...known, ...Object.keys(TEMPLATE_OPTIONS.shape)]);
   const { quantize, rotate, drafts, maxContext, maxRequests, cacheBytes, communicator, onProgress, signal } = options;
   oneOf(undefined, "int8", "fp8", "int4")(quantize, "quantize");
@@ -93,6 +100,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
   try {
     checkOptions(options);
     const template = parseWith(TEMPLATE_OPTIONS, options, "options");
+    const { maxTokens: maxPictureTokens, ...fileLimits } = readVisionOptions(options.vision);
     const { onProgress, signal } = options;
     const device = deviceFor(options);
     const folder = await openModelFolder(model, {
@@ -118,15 +126,19 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     // So is a template that does not work.
     if (template.chatTemplate)
       tokenizer.encodeChat(readChat({ messages: [{ role: "user", content: "?" }] }, [], template).chat);
-    const runner = await loadRunner(config, fileWeights(await folder.weights()), {
+    const source = fileWeights(await folder.weights());
+    const { vision, blindness } = await findVision(folder, config, [...source.headers.keys()], options.vision);
+    const runner = await loadRunner(config, source, {
       ...options,
+      vision,
+      maxPictureTokens,
       device,
       onProgress: (done, total) => onProgress?.({ phase: "load", done, total }),
     });
     const engine = new BatchingEngine(runner);
     try {
       signal?.throwIfAborted();
-      return new LanguageModel({ engine, tokenizer, folder, template });
+      return new LanguageModel({ engine, tokenizer, folder, template, fileLimits, blindness });
     } catch (error) {
       engine.dispose();
       throw error;

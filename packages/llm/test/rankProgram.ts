@@ -9,6 +9,7 @@ import type { Job } from "../dist/engine/Engine.js";
 import { type LoadModelOptions, loadModel, type RankGroup } from "../dist/index.js";
 import { grammarOf } from "./grammars.ts";
 import { GREEDY, openRunner } from "./passes.ts";
+import { expectChat, visionCase } from "./pictureChats.ts";
 
 const FOLDER = fileURLToPath(new URL("fixtures/qwen-chat", import.meta.url));
 const CHATS: { ids: number[]; greedy: number[]; steps: number }[] = JSON.parse(
@@ -60,6 +61,20 @@ export async function scoreOnRanks(
     const logits = await model.logits(ids);
     const error = await relativeError(logits, logits.device.tensor(want, logits.shape, "float32"));
     assert(error < 0.03, `the logits are ${error} off`);
+  } finally {
+    model.dispose();
+  }
+}
+
+/** Rank 0 expects transformers' reply to two pictures, whose pixels the others get from it. */
+export async function seeOnRanks(
+  communicator: RankGroup,
+  { folder, seenCase }: Record<"folder" | "seenCase", string>,
+): Promise<void> {
+  const model = await loadModel(folder, { communicator, maxContext: 128, maxRequests: 1, drafts: 3 });
+  try {
+    if (communicator.rank > 0) return await model.follow();
+    await expectChat(model, await visionCase(seenCase), "two");
   } finally {
     model.dispose();
   }

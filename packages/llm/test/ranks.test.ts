@@ -7,6 +7,7 @@ import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
 import { chatWithExperts, withExpertsApart } from "./experts.ts";
 import { packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { visionFolder } from "./pictureFolders.ts";
 
 /** Each rank's exit code, or its error's message. */
 function onThreads(size, optionsOf) {
@@ -44,6 +45,11 @@ test("ranks share a model with smaller caches, if all ask for them", async () =>
 
 test("the other ranks follow rank 0 through masked steps", async () => {
   expect(await onThreads(2, () => ({ isConstrained: true }))).toEqual([0, 0]);
+}, 120_000);
+
+test("ranks see the same pictures", async () => {
+  const { folder } = await visionFolder("dense");
+  expect(await onThreads(2, () => ({ folder, seenCase: "dense" }))).toEqual([0, 0]);
 }, 120_000);
 
 test("an FP8 checkpoint is shared out by whole blocks of scales, or refused", async () => {

@@ -1,7 +1,7 @@
 // One rank of ranks.test.ts. Its collectives are operations on shared memory, so that the CPU's graphs replay them.
 import { workerData } from "node:worker_threads";
 import { defineOp, device } from "@warpfuse/core";
-import { chatOnRanks, constrainOnRanks, scoreOnRanks } from "./rankProgram.ts";
+import { chatOnRanks, constrainOnRanks, scoreOnRanks, seeOnRanks } from "./rankProgram.ts";
 
 const { rank, size, shared, options } = workerData;
 const arrivals = new Int32Array(shared, 0, 1);
@@ -42,5 +42,6 @@ const group = {
   allGather: collective((all) => Float64Array.from(all.flatMap((it) => [...it])), size),
   broadcast: collective(([first]) => first),
 };
-if (options.want) await scoreOnRanks(group, options);
+if (options.seenCase) await seeOnRanks(group, options);
+else if (options.want) await scoreOnRanks(group, options);
 else await (options.isConstrained ? constrainOnRanks(group) : chatOnRanks(group, options));

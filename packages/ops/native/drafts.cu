@@ -33,11 +33,11 @@ __global__ void copyRows(const __grid_constant__ CopyParams p) {
 }
 
 struct PlaceParams {
-  List lengths;
+  List lengths, shifts;  // The second may be null.
   Table pageTable;
   View<int32_t, 2> positions, cacheRows, keys;
   int32_t sequences, width, pageSize, mostPages;
-  WARPFUSE_FIELDS(lengths, pageTable, positions, cacheRows, keys, sequences, width, pageSize, mostPages)
+  WARPFUSE_FIELDS(lengths, shifts, pageTable, positions, cacheRows, keys, sequences, width, pageSize, mostPages)
 };
 
 __global__ void placeTokens(const __grid_constant__ PlaceParams p) {
@@ -47,7 +47,7 @@ __global__ void placeTokens(const __grid_constant__ PlaceParams p) {
   const int64_t length = *p.lengths.at(n), position = length - 1 + t;
   const bool isLive = length > 0 && position < int64_t(p.mostPages) * p.pageSize;
   const int page = isLive ? *p.pageTable.at(n, position / p.pageSize) : -1;
-  *p.positions.at(n, t) = isLive ? position : 0;
+  *p.positions.at(n, t) = isLive ? position + (p.shifts.data ? *p.shifts.at(n) : 0) : 0;
   *p.cacheRows.at(n, t) = page >= 0 ? int64_t(page) * p.pageSize + position % p.pageSize : -1;
   *p.keys.at(n, t) = isLive ? position + 1 : 0;
 }

@@ -47,6 +47,11 @@ describeDevices("a step's bookkeeping", (device) => {
       cacheRows: [23, 8, 9, -1, -1, -1, 14, 15, -1, 27, -1, -1],
       keys: [4, 5, 6, 0, 0, 0, 7, 8, 0, 4, 5, 6],
     });
+    const shifted = { inputs: { ...inputs, shifts: list(-2, -1, -5, 0) }, options: { width: 1, pageSize: 4 } };
+    expect(await run(placeTokens, shifted, placement)).toMatchObject({
+      positions: [1, 0, 1, 3],
+      cacheRows: [23, -1, 14, 27],
+    });
   });
 
   test.each(PLACEMENTS)("copyRows reads zeros and writes nothing outside its tables (%s)", async (placement) => {

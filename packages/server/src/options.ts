@@ -11,6 +11,8 @@ export interface ServeOptions {
   readonly apiKey?: string | readonly string[];
   /** The web pages that may call it, such as `"https://chat.example"`. Default: none. */
   readonly allowOrigins?: readonly string[];
+  /** The hosts from which it fetches the pictures that messages link to, such as `"cdn.example"` or `"store:9000"`. Default: none. */
+  readonly allowPictureHosts?: readonly string[];
   /** Default: 8 MiB. */
   readonly maxBodyBytes?: number;
   /** The memory for all clients' bodies, replies and unread answers. Default: 256 MiB, or four bodies if more. */
@@ -31,6 +33,7 @@ const KEYS = [
   "port",
   "apiKey",
   "allowOrigins",
+  "allowPictureHosts",
   "maxBodyBytes",
   "maxHeldBytes",
   "maxStoredBytes",
@@ -38,6 +41,16 @@ const KEYS = [
   "log",
 ];
 const MEBIBYTE = 2 ** 20;
+
+function hostsOf(hosts: unknown = []): string[] {
+  if (!Array.isArray(hosts)) throw unexpected("allowPictureHosts", "an array", hosts);
+  return hosts.map((it) => {
+    const isHost = typeof it === "string" && /^[^\s/\\*@?#]+$/.test(it) && URL.canParse(`http://${it}`);
+    if (!isHost) throw unexpected("an allowed picture host", 'a host alone, such as "cdn.example" or "store:9000"', it);
+    // URLs leave out the usual ports.
+    return new URL(`http://${it.replace(/:443$/, "")}`).host;
+  });
+}
 
 function keysOf(apiKey: unknown): string[] {
   if (apiKey === undefined) return [];
@@ -76,6 +89,7 @@ export function settingsOf(options: ServeOptions): Settings {
     host,
     apiKeys: keysOf(apiKey),
     allowOrigins,
+    allowPictureHosts: hostsOf(options.allowPictureHosts),
     log: forgiving(log),
     port: expectInteger("port", port, 0, 65_535),
     maxBodyBytes,

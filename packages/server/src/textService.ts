@@ -1,10 +1,11 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import type { LanguageModel } from "@warpfuse/llm";
+import type { GenerateRequest, LanguageModel } from "@warpfuse/llm";
 import type { Context, Hono } from "hono";
 import { refusal } from "./ApiError.ts";
 import { answer, sendWhole } from "./answer.ts";
 import { askerOf, type Env } from "./bookkeeping.ts";
 import { cacheScopeOf } from "./cacheScopeOf.ts";
+import { withPicturesFetched } from "./fetchPictures.ts";
 import { Generation } from "./Generation.ts";
 import { CHAT, readChatCall } from "./protocol/chat.ts";
 import { inChoices } from "./protocol/choices.ts";
@@ -20,7 +21,7 @@ import { textMetrics } from "./textMetrics.ts";
 const PROTOCOLS = [inChoices(CHAT, readChatCall), inChoices(COMPLETIONS, readCompletionCall), RESPONSES, MESSAGES];
 
 function addRoutes(model: LanguageModel, app: Hono<Env>, { settings, admission, metrics, expectOurs }: Shared): void {
-  const { name, apiKeys, maxBodyBytes, maxStoredBytes } = settings;
+  const { name, apiKeys, maxBodyBytes, maxStoredBytes, allowPictureHosts: hosts } = settings;
   const counted = textMetrics(metrics, model);
   const stores = new Map<string, ResponseStore>();
   function storeOf({ var: { client } }: Context<Env>): ResponseStore {
@@ -38,12 +39,14 @@ function addRoutes(model: LanguageModel, app: Hono<Env>, { settings, admission, 
   app.post(COUNT_TOKENS_PATH, async (c) => {
     const { exchange, client } = c.var;
     admission.expectRoom(client, 1);
-    const { requests, model: asked } = readCountBody(await readBody(exchange, maxBodyBytes));
+    const body = await readBody(exchange, maxBodyBytes);
+    const { requests, model: asked } = readCountBody(body);
     expectOurs(asked);
     const leave = admission.enter(client, 1);
-    return c.json({
-      input_tokens: await model.countTokens({ ...requests[0], signal: exchange.signal }).finally(leave),
-    });
+    const { signal } = exchange;
+    const fetching = { model, hosts, signal, countAsBody: bodyCounter(exchange, body, maxBodyBytes) };
+    const counting = withPicturesFetched({ ...requests[0], signal }, fetching).then((it) => model.countTokens(it));
+    return c.json({ input_tokens: await counting.finally(leave) });
   });
 
   /** The one path of every protocol. */
@@ -59,11 +62,13 @@ function addRoutes(model: LanguageModel, app: Hono<Env>, { settings, admission, 
     const requests = translation.requests.map((it) => ({ ...it, cacheScope, client: askerOf(c) }));
     const generation = new Generation(exchange, counted);
     const leave = admission.enter(client, requests.length * translation.n);
+    const fetched = (request: GenerateRequest): Promise<GenerateRequest> =>
+      withPicturesFetched(request, { model, hosts, signal: exchange.signal, countAsBody });
     await answer(translation, {
       exchange,
       generation,
       headers: Object.fromEntries(c.res.headers),
-      run: (listener) => generation.run(model, requests, translation.n, listener),
+      run: async (listener) => generation.run(model, await Promise.all(requests.map(fetched)), translation.n, listener),
     }).finally(leave);
     return RESPONSE_ALREADY_SENT;
   }

@@ -139,7 +139,7 @@ test.each([
   [{ messages: undefined }, "messages is missing"],
   [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, 'tools[0].type is "web_search_20250305"'],
   [{ ...TOOLS, tool_choice: { type: "tool" } }, "tool_choice is"],
-  [{ messages: user([{ type: "image", source: {} }]) }, 'messages[0].content[0].type is "image"'],
+  [{ messages: user([{ type: "document", source: {} }]) }, 'messages[0].content[0].type is "document"'],
   [{ messages: user([{ type: "tool_use", id: "a", name: "f", input: {} }]) }, "messages[0].content[0] is tool_use"],
   [{ messages: user("star ".repeat(5000)) }, "prompt is too long"],
   [{ stop_sequences: [""] }, "stop_sequences[0] is"],

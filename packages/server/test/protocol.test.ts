@@ -361,11 +361,7 @@ test("the model is listed, and no other is served", async () => {
 const TOOL = { type: "function", function: { name: "f" } };
 
 test.each([
-  [
-    { messages: user([{ type: "image_url", image_url: { url: "a.png" } }]) },
-    "messages[0].content[0].type",
-    "only text",
-  ],
+  [{ messages: user([{ type: "input_audio" }]) }, "messages[0].content[0].type", "only text"],
   [{ response_format: { type: "yaml" } }, "response_format.type", "json_schema"],
   [{ response_format: formatOf({ type: "array", uniqueItems: true }) }, "response_format", "uniqueItems"],
   [{ tool_choice: "required" }, "tool_choice", "there are no tools"],

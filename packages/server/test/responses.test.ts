@@ -146,7 +146,7 @@ test.each([
   [{ tool_choice: { type: "file_search" } }, "tool_choice.type", '"file_search"'],
   [{ tools: [TOOL], tool_choice: { type: "function", name: "g" } }, "tool_choice", '"g"'],
   [{ input: [{ type: "web_search_call", id: "a" }] }, "input[0].type", '"web_search_call"'],
-  [{ input: user([{ type: "input_image", image_url: "a.png" }]) }, "input[0].content[0].type", "only text"],
+  [{ input: user([{ type: "input_file", file_id: "a" }]) }, "input[0].content[0].type", "only text"],
   [{ input: [{ type: "function_call", name: "f" }] }, "input[0].arguments", "is missing"],
   [{ input: undefined }, "input", "is missing"],
   [{ input: [] }, "input", "input is []"],

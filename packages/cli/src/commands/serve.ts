@@ -16,6 +16,7 @@ export interface ServeFlags extends LoadFlags {
   readonly port?: number;
   readonly apiKey?: string[];
   readonly allowOrigin?: string[];
+  readonly allowPictureHost?: string[];
   readonly maxBodyBytes?: number;
   readonly maxHeldBytes?: number;
   readonly maxStoredBytes?: number;
@@ -39,9 +40,21 @@ function log(line: string): void {
 }
 
 function optionsOf(model: string, flags: ServeFlags): ServeOptions {
-  const { name = model, host, port, apiKey, allowOrigin: allowOrigins } = flags;
+  const { name = model, host, port, apiKey, allowOrigin: allowOrigins, allowPictureHost: allowPictureHosts } = flags;
   const { maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting } = flags;
-  return { name, host, port, apiKey, allowOrigins, maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting, log };
+  return {
+    name,
+    host,
+    port,
+    apiKey,
+    allowOrigins,
+    allowPictureHosts,
+    maxBodyBytes,
+    maxHeldBytes,
+    maxStoredBytes,
+    maxWaiting,
+    log,
+  };
 }
 
 function usualIdFile(): string {

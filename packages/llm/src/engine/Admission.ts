@@ -29,9 +29,12 @@ interface Claim {
   readonly ticket: number;
 }
 
-function commonLength(a: readonly number[], b: readonly number[]): number {
-  const first = a.findIndex((token, i) => token !== b[i]);
-  return first < 0 ? a.length : first;
+/** Two sequences part at their first different token, or where a picture begins that only one of them has. */
+function commonLength(a: Sequence, b: Sequence): number {
+  const unshared = (own: Sequence, other: Sequence): number =>
+    own.pictures.find((it, i) => it.key !== other.pictures[i]?.key)?.first ?? Infinity;
+  const first = a.tokens.findIndex((token, i) => token !== b.tokens[i]);
+  return Math.min(first < 0 ? a.tokens.length : first, unshared(a, b), unshared(b, a));
 }
 
 /**
@@ -143,7 +146,7 @@ export class Admission {
   /** Whether a run is about to cache a longer prefix of a waiting sequence than `hit`. */
   #willCacheMore({ sequence: other, snapshotPoints }: Run, sequence: Sequence, hit: Hit): boolean {
     if (!this.#isCached(other) || sequence.scoresPrompt || other.scope !== sequence.scope) return false;
-    const common = reusableLength(commonLength(sequence.tokens, other.tokens));
+    const common = reusableLength(commonLength(sequence, other));
     return (this.#capacity.isRecurrent ? snapshotPoints : [common]).some((it) => it > hit.length && it <= common);
   }
 

@@ -33,6 +33,7 @@ export class BatchingEngine implements Engine {
   readonly maxContext: number;
   readonly maxRequests: number;
   readonly drafts: number;
+  readonly vision: Engine["vision"];
   readonly failure: Promise<unknown>;
   #onFailure!: (error: unknown) => void;
   readonly #runner: Runner;
@@ -55,6 +56,7 @@ export class BatchingEngine implements Engine {
     this.maxContext = runner.capacity.maxContext;
     this.maxRequests = runner.capacity.requests;
     this.drafts = runner.capacity.drafts;
+    this.vision = runner.machine.tower?.vision;
     this.failure = new Promise((resolve) => {
       this.#onFailure = resolve;
     });

@@ -7,6 +7,7 @@ import type { Capacity } from "./fitCapacity.ts";
 import { MaskTable } from "./MaskTable.ts";
 import { RequestTable } from "./RequestTable.ts";
 import { sampledRowsUpTo } from "./stepShapes.ts";
+import type { Tower } from "./Tower.ts";
 
 export type Indices = Tensor<"int32">;
 
@@ -26,6 +27,7 @@ export interface ModelParts {
   readonly model: Decoder;
   readonly draftHead: DraftHead | undefined;
   readonly cache: Cache;
+  readonly tower?: Tower | undefined;
 }
 
 /** A model, and all that lasts on the device from one pass to the next. The graphs hold these addresses. */
@@ -74,7 +76,7 @@ export function createMachine(parts: ModelParts, capacity: Capacity): Machine {
 }
 
 /** Frees what `createMachine` allocated. */
-export function disposeMachine({ model, draftHead, cache, table, masks, ...tensors }: Machine): void {
+export function disposeMachine({ model, draftHead, cache, tower, table, masks, ...tensors }: Machine): void {
   table[Symbol.dispose]();
   masks[Symbol.dispose]();
   disposeAll(tensors);

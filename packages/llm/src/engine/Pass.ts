@@ -1,6 +1,7 @@
 // What the scheduler asks of the device. Passes are plain data, so that rank 0 can send them to the others.
 import type { Chunk } from "../models/Batch.ts";
 import type { Snapshot } from "../models/Cache.ts";
+import type { PromptPicture } from "../models/Vision.ts";
 import type { Sampling, TokenLogprob } from "./Engine.ts";
 
 /** The device knows this many of a sequence's end tokens, and stops the sequence at them. The host sees any others. */
@@ -12,6 +13,8 @@ export interface Row {
   readonly pages: readonly number[];
   /** The length at which it ends. */
   readonly limit: number;
+  /** What its pictures add to a new token's index to give its position. Default: 0. */
+  readonly shift?: number;
   readonly endTokens: readonly number[];
   readonly sampling: Sampling;
   /** Whether its slot holds a logit bias. */
@@ -36,6 +39,7 @@ export interface FirstRow extends Row {
 }
 
 export interface PromptChunk extends Chunk {
+  readonly pictures?: readonly PromptPicture[] | undefined;
   /** The prompt's token after these, if it has one. */
   readonly next?: number | undefined;
   /** Set in a prompt's last chunk, if a reply follows. */

@@ -1,11 +1,13 @@
 import { ceilDiv } from "@warpfuse/core/kit";
 import { PAGE_SIZE, type Snapshot } from "../models/Cache.ts";
+import type { PlacedPicture } from "../models/Vision.ts";
 import type { Start } from "./Pass.ts";
 
 /** What the cache is searched by. Tokens that were cached in one scope are never found in another. */
 export interface ScopedTokens {
   readonly scope: string;
   readonly tokens: readonly number[];
+  readonly pictures?: readonly PlacedPicture[];
 }
 
 /** One cached page, in a tree in which the path from the root spells a prefix. */
@@ -50,9 +52,12 @@ function createNode(parent: Node | undefined, key: string, length: number, page:
 /**
  * The key of the page from `parent` up to `length`. It includes the token after the page, on which the draft head's
  * keys and values depend. The key of a first page includes the scope, which keeps the scopes' subtrees apart.
+ * All pictures have the same tokens, so the page in which one begins also has its key.
  */
-function keyOf({ scope, tokens }: ScopedTokens, parent: Node, length: number): string {
-  const ids = tokens.slice(parent.length, length + 1).join();
+function keyOf({ scope, tokens, pictures = [] }: ScopedTokens, parent: Node, length: number): string {
+  const begun = pictures.filter(({ first }) => first >= parent.length && first <= length);
+  const ids =
+    tokens.slice(parent.length, length + 1).join() + begun.map(({ first, key }) => `;${first}${key}`).join("");
   return parent.length === 0 ? `${ids} ${scope}` : ids;
 }
 

@@ -10,6 +10,7 @@ export interface Requests {
   /** The slot again, or -1 for a sequence without a logit bias. */
   readonly biasRows: Tensor<"int32">;
   readonly limits: Tensor<"int32">;
+  readonly shifts: Tensor<"int32">;
   readonly endTokens: Tensor<"int32">;
   readonly settings: Tensor<"float32">;
   readonly seeds: Tensor<"int64">;
@@ -33,6 +34,7 @@ export class RequestTable implements Disposable {
       slots: device.empty([rows], "int32").fill(-1),
       biasRows: device.empty([rows], "int32").fill(-1),
       limits: device.zeros([rows], "int32"),
+      shifts: device.zeros([rows], "int32"),
       endTokens: device.zeros([rows, DEVICE_END_TOKENS], "int32"),
       settings: device.tensor(Array(rows).fill(GREEDY).flat(), [rows, GREEDY.length], "float32"),
       seeds: device.zeros([rows], "int64"),
@@ -72,8 +74,9 @@ export class RequestTable implements Disposable {
     const { slots, biasRows } = this.rows(0, count);
     slots.write(withPadding.map((row) => row?.slot ?? -1));
     biasRows.write(withPadding.map((row) => (row?.isBiased ? row.slot : -1)));
-    const { limits, endTokens, settings, seeds } = this.rows(0, rows.length);
+    const { limits, shifts, endTokens, settings, seeds } = this.rows(0, rows.length);
     limits.write(rows.map(({ limit }) => limit));
+    shifts.write(rows.map(({ shift = 0 }) => shift));
     endTokens.write(rows.flatMap((row) => padded(row.endTokens, DEVICE_END_TOKENS)));
     settings.write(rows.flatMap(({ sampling: { seed, ...rest } }) => samplingSettings(rest)));
     seeds.write(rows.map(({ sampling }) => sampling.seed));

@@ -1,4 +1,5 @@
 import { PAGE_SIZE } from "../models/Cache.ts";
+import { type PromptPicture, shiftAt } from "../models/Vision.ts";
 import type { Job, TakeTokens, TokenLogprob } from "./Engine.ts";
 import { DEVICE_END_TOKENS, type FirstRow, type Row } from "./Pass.ts";
 import type { Lease } from "./PrefixCache.ts";
@@ -15,6 +16,7 @@ export class Sequence {
   readonly job: Job;
   readonly scope: string;
   readonly tokens: number[];
+  readonly pictures: readonly PromptPicture[];
   readonly repeats: Repeats;
   /** The length at which it ends. */
   readonly limit: number;
@@ -36,6 +38,7 @@ export class Sequence {
     this.job = job;
     this.scope = job.cacheScope ?? "";
     this.tokens = [...job.prompt];
+    this.pictures = job.pictures ?? [];
     this.repeats = new Repeats(this.tokens);
     this.limit = job.prompt.length + job.maxTokens;
     this.wantsLogits = wantsLogits;
@@ -78,6 +81,7 @@ export class Sequence {
       slot,
       pages: [...pages],
       limit: this.limit,
+      shift: shiftAt(this.pictures, this.tokens.length),
       endTokens: this.#deviceEndTokens,
       sampling,
       isBiased,

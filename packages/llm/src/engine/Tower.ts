@@ -7,28 +7,32 @@ import { PAGE_SIZE } from "../models/Cache.ts";
 import type { Half } from "../models/Decoder.ts";
 import { type PromptPicture, tokensIn, type Vision } from "../models/Vision.ts";
 
-type Weights = Loaded<ReturnType<typeof qwen3TowerTable>>;
+type Weights = { readonly weights: Loaded<ReturnType<typeof qwen3TowerTable>> } & Disposable;
 
 export interface TowerCapacity {
-  /** The most tokens of a picture. */
-  readonly pictureTokens: number;
+  /** The area to which a larger picture is reduced. */
+  readonly picturePixels: number;
   readonly requests: number;
-  readonly hasPrefixCache: boolean;
+  /** Without it, a picture is forgotten once its prompt has read it. */
+  readonly hasPrefixCache?: boolean;
 }
 
+const mostTokens = ({ processor }: Vision, { picturePixels }: TowerCapacity): number =>
+  Math.ceil(picturePixels / processor.side ** 2);
+
 /** Whole pictures are kept for the chunks that go on inside them: the oldest prompt's, and one more. */
-const wholeRows = ({ pictureTokens }: TowerCapacity): number => 2 * pictureTokens;
+const wholeRows = (vision: Vision, capacity: TowerCapacity): number => 2 * mostTokens(vision, capacity);
 
 /** A cached prefix ends up to a page before its turn does. So a later turn may need that much of a picture's end. */
 const mostEnds = ({ requests }: TowerCapacity): number => 2 * requests + 16;
 
 /** Upper bounds on what a pass of the tower takes, and on what is kept of its results. */
-export function towerBytes({ tower }: Vision, capacity: TowerCapacity): Record<"activations" | "kept", number> {
-  const { width, mlpWidth, outWidth, merge, patch, frames } = tower;
+export function towerBytes(vision: Vision, capacity: TowerCapacity): Record<"activations" | "kept", number> {
+  const { width, mlpWidth, outWidth, merge, patch, frames } = vision.tower;
   const ofPatch = Math.max(8 * width, 4 * width + mlpWidth, width + (3 * frames + 5) * patch ** 2);
   return {
-    activations: 2 * capacity.pictureTokens * (merge ** 2 * ofPatch + outWidth),
-    kept: 2 * outWidth * (wholeRows(capacity) + PAGE_SIZE * mostEnds(capacity)),
+    activations: 2 * mostTokens(vision, capacity) * (merge ** 2 * ofPatch + outWidth),
+    kept: 2 * outWidth * (wholeRows(vision, capacity) + PAGE_SIZE * mostEnds(capacity)),
   };
 }
 
@@ -68,18 +72,20 @@ export class Tower implements Disposable {
       for (const rows of shelf.values()) rows.dispose();
       shelf.clear();
     }
+    this.#weights[Symbol.dispose]();
   }
 
   #run(picture: PromptPicture): Half {
     let rows = [...this.#whole.values()].reduce((sum, it) => sum + it.shape[0], tokensIn(picture.grid));
     for (const [key, { shape }] of this.#whole) {
-      if (rows <= wholeRows(this.#capacity)) break;
+      if (rows <= wholeRows(this.vision, this.#capacity)) break;
       rows -= shape[0];
       this.#shorten(key, PAGE_SIZE);
     }
     const { tower, processor } = this.vision;
-    const device = this.#weights.first.filters.device as Device;
-    return retain(runStages(qwen3TowerPass(tower, processor, picture), this.#weights, device).select(0, 0)) as Half;
+    const { weights } = this.#weights;
+    const device = weights.first.filters.device as Device;
+    return retain(runStages(qwen3TowerPass(tower, processor, picture), weights, device).select(0, 0)) as Half;
   }
 
   /** Keeps only the last `length` rows of a whole picture. */

@@ -91,11 +91,14 @@ function sampleDrafts(machine: Machine, { batch, hidden }: Followed, { requests,
   const { model } = machine;
   const head = machine.draftHead as DraftHead;
   const pages = machine.cache.draftPages as KvPages;
-  const { slots, pageTable } = requests;
+  const { slots, pageTable, shifts } = requests;
   const [count, columns] = next.shape;
   const width = columns - CURSOR.drafts;
   const cuSeqlens = machine.bounds.select(0, 0).narrow(0, 0, count + 1);
-  const placed = placeTokens({ lengths: next.select(1, CURSOR.length), pageTable }, { width, pageSize: PAGE_SIZE });
+  const placed = placeTokens(
+    { lengths: next.select(1, CURSOR.length), pageTable, shifts },
+    { width, pageSize: PAGE_SIZE },
+  );
   let state = draftStates(model, head, pages, batch, hidden, lastRows);
   for (let k = 0; k < width; k++) {
     const ids = next.select(1, CURSOR.drafts + k);

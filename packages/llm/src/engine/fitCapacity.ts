@@ -4,7 +4,9 @@ import type { Room } from "@warpfuse/layers";
 import { type CacheFormats, type CacheSizes, cacheBytes, PAGE_SIZE } from "../models/Cache.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import type { Drafting } from "../models/Drafting.ts";
+import type { Vision } from "../models/Vision.ts";
 import { type StepLimits, sampledRowsUpTo } from "./stepShapes.ts";
+import { towerBytes } from "./Tower.ts";
 
 export interface CapacityOptions extends CacheFormats {
   /** The most tokens in a prompt and its reply. Default: the model's own, cut to what fits the device. */
@@ -17,6 +19,12 @@ export interface CapacityOptions extends CacheFormats {
   readonly prefixCache?: boolean;
 }
 
+export interface PictureOptions {
+  /** If a tower is among the weights. */
+  readonly vision?: Vision | undefined;
+  readonly maxPictureTokens?: number | undefined;
+}
+
 /** How much the engine can hold and run at once. The pages are enough for the longest sequence and its drafts. */
 export interface Capacity extends CacheSizes, Drafting {
   readonly maxContext: number;
@@ -24,6 +32,8 @@ export interface Capacity extends CacheSizes, Drafting {
   readonly requests: number;
   readonly isRecurrent: boolean;
   readonly hasPrefixCache: boolean;
+  /** The area to which a larger picture is reduced, or 0 without a tower. */
+  readonly picturePixels: number;
   readonly rows: {
     /** The most rows of a pass while replies are under way, theirs included. */
     readonly shared: number;
@@ -41,11 +51,11 @@ const ROWS = { shared: 2048, alone: 8192, scored: 512 };
 const CPU_ROWS = { ...ROWS, shared: 256, alone: 256 };
 
 /** How the memory beside the weights is spent. Slots take at most `slotsShare` of the cache. */
-const CPU = { rows: CPU_ROWS, requests: 16, slotsShare: 0.4 };
-const ROOMY = { rows: ROWS, requests: 64, slotsShare: 0.4 };
-const SNUG = { ...ROOMY, rows: { ...ROWS, alone: ROWS.shared } };
+const CPU = { rows: CPU_ROWS, requests: 16, slotsShare: 0.4, pictureTokens: 2 ** 16 };
+const ROOMY = { rows: ROWS, requests: 64, slotsShare: 0.4, pictureTokens: 2 ** 16 };
+const SNUG = { ...ROOMY, rows: { ...ROWS, alone: ROWS.shared }, pictureTokens: 4096 };
 /** Where the weights nearly fill a card, a long context is worth more than many requests. */
-const TIGHT = { rows: { shared: 1024, alone: 1024, scored: 128 }, requests: 8, slotsShare: 0.2 };
+const TIGHT = { ...SNUG, rows: { shared: 1024, alone: 1024, scored: 128 }, requests: 8, slotsShare: 0.2 };
 
 /** Without `cacheBytes`, the cache has pages for this many tokens a slot, or for the longest sequence if that is more. */
 const USUAL_TOKENS = 8192;
@@ -69,6 +79,11 @@ function spendingOnGpu(config: DecoderConfig, freeBytes: number, drafting: Draft
   return workingBytes(config, SNUG.rows, { ...drafting, requests: SNUG.requests }) < 0.25 * freeBytes ? SNUG : TIGHT;
 }
 
+function picturePixelsFor({ vision, maxPictureTokens }: PictureOptions, usualTokens: number): number {
+  const { side = 0, most = 0 } = vision?.processor ?? {};
+  return maxPictureTokens ? maxPictureTokens * side ** 2 : Math.min(most, usualTokens * side ** 2);
+}
+
 const outOfMemory = (message: string): WarpfuseError => new WarpfuseError("ERR_OUT_OF_MEMORY", message);
 
 /** Shares out what the weights leave. Refuses what cannot fit. */
@@ -77,7 +92,7 @@ export function fitCapacity(
   weightBytes: number,
   room: Room,
   drafting: Drafting,
-  options: CapacityOptions,
+  options: CapacityOptions & PictureOptions,
 ): Capacity {
   const { drafts } = drafting;
   const { maxContext: asked, prefixCache = true } = options;
@@ -93,7 +108,11 @@ export function fitCapacity(
   const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, unclaimed, drafting);
   const { rows } = spending;
   const { maxRequests = spending.requests } = options;
-  const fixed = weightBytes + workingBytes(config, rows, { ...drafting, requests: maxRequests });
+  const picturePixels = picturePixelsFor(options, spending.pictureTokens);
+  const tower = options.vision && towerBytes(options.vision, { picturePixels, requests: maxRequests });
+  // The tower is done before the layers begin, so their activations take the same memory in turn.
+  const forPictures = tower ? tower.kept + Math.max(tower.activations - activationBytes(config, rows.alone), 0) : 0;
+  const fixed = weightBytes + workingBytes(config, rows, { ...drafting, requests: maxRequests }) + forPictures;
   // A slot also has a token count and a logit bias for each token.
   const slot = states + 8 * config.vocabulary;
   const place = `${room.name} has room for ${showBytes(room.bytes)}`;
@@ -131,6 +150,7 @@ export function fitCapacity(
     rows,
     isRecurrent,
     hasPrefixCache: prefixCache,
+    picturePixels,
     ...drafting,
     ...formats,
   };

@@ -14,11 +14,12 @@ import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import { draftingOf } from "../models/Drafting.ts";
 import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
-import type { CapacityOptions } from "./fitCapacity.ts";
+import type { CapacityOptions, PictureOptions } from "./fitCapacity.ts";
+import { checkTower } from "./loadTower.ts";
 import { Runner } from "./Runner.ts";
 import { draftHeadFormat, sizeModel } from "./sizeModel.ts";
 
-export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions {
+export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions, PictureOptions {
   readonly drafts?: number;
   readonly communicator?: RankGroup;
   /** Drafts read `lm_head` itself, and not a smaller copy. It shows what the copy costs in acceptance. */
@@ -38,6 +39,20 @@ async function sharedRoom(ranks: RankGroup, setup: object): Promise<Room> {
   return { ...room, bytes: Math.min(...rooms) };
 }
 
+type OnProgress = NonNullable<LoadWeightsOptions["onProgress"]>;
+
+/** Reports two loads as one, of which the second counts as `laterBytes`. */
+function progressInTwo(report: OnProgress | undefined, laterBytes: number): [OnProgress, OnProgress] {
+  let before = 0;
+  return [
+    (done, total) => {
+      before = total;
+      report?.(done, total + laterBytes);
+    },
+    (done, total) => report?.(before + Math.floor((done / total) * laterBytes), before + laterBytes),
+  ];
+}
+
 /** Puts a model on a device. Whatever can be refused is refused before a weight is read; a failure frees everything. */
 export async function loadRunner(whole: DecoderConfig, source: WeightSource, options: RunnerOptions): Promise<Runner> {
   const { device, quantize, rotate, communicator, drafts, draftsInFloat, onProgress, signal } = options;
@@ -49,9 +64,13 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
   const { hasDraftHead } = draftingOf(whole, names, drafts);
   const table = weightTable(whole, { names, hasDrafts: hasDraftHead, shard });
   const stored = await checkWeights(table, source, harmlessTensors(hasDraftHead));
-  const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache, kvCache, state };
-  const room = ranks ? await sharedRoom(ranks, { whole, sizes, hasDraftHead, quantize, rotate }) : roomOn(device);
-  const capacity = sizeModel({ config: whole, shard, names, stored }, room, { ...sizes, quantize });
+  const { vision, maxPictureTokens } = options;
+  const checked = vision && (await checkTower(vision, source));
+  const sizes = { drafts, maxContext, maxRequests, cacheBytes, prefixCache, kvCache, state, maxPictureTokens };
+  const room = ranks
+    ? await sharedRoom(ranks, { whole, vision, sizes, hasDraftHead, quantize, rotate })
+    : roomOn(device);
+  const capacity = sizeModel({ config: whole, shard, names, stored, tower: checked }, room, { ...sizes, quantize });
 
   const owned: Disposable[] = [];
   function own<T extends Disposable>(it: T): T {
@@ -59,7 +78,9 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     return it;
   }
   try {
-    const loaded = own(await loadWeights(table, source, { device, quantize, rotate, onProgress, signal }));
+    const [onText, onTower] = progressInTwo(onProgress, checked?.weightBytes ?? 0);
+    const loaded = own(await loadWeights(table, source, { device, quantize, rotate, onProgress: onText, signal }));
+    const tower = checked && own(await checked.load(capacity, { device, onProgress: onTower, signal }));
     const { draft, ...weights } = loaded.weights;
     const weight = weights.head ?? weights.embeddings;
     const head = weight instanceof LinearLayer ? weight : own(new LinearLayer({ weight }));
@@ -76,7 +97,7 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     device.trim();
     const cache = own(new Cache(device, config, capacity));
     const model = { ...weights, config, shard, ranks, head, frequencies };
-    return new Runner({ model, draftHead, cache }, capacity, owned);
+    return new Runner({ model, draftHead, cache, tower }, capacity, owned);
   } catch (error) {
     for (const it of owned) it[Symbol.dispose]();
     device.trim();

@@ -1,5 +1,6 @@
 // Shares the rows of a prefill out among the prompts.
 import { PAGE_SIZE } from "../models/Cache.ts";
+import { picturesIn, shiftAt } from "../models/Vision.ts";
 import type { Admission, Run } from "./Admission.ts";
 import type { Capacity } from "./fitCapacity.ts";
 import type { PromptChunk, PromptWork, Start } from "./Pass.ts";
@@ -68,6 +69,8 @@ function cutChunk({ cache }: Admission, run: Run, rows: number): PromptChunk {
   return {
     ids: sequence.tokens.slice(first, end),
     first,
+    shift: shiftAt(sequence.pictures, first),
+    pictures: picturesIn(sequence.pictures, first, end + 1),
     pages: [...lease.pages],
     slot: lease.slot,
     keep: snapshotSlot === undefined ? undefined : { length: point, slot: snapshotSlot },

@@ -2,19 +2,19 @@
 import { scope, Tensor } from "@warpfuse/core";
 import { concat } from "@warpfuse/layers";
 import { copyRows, embedding, resetCounts } from "@warpfuse/ops";
-import { type Batch, joinBatches, packBatch, uploadIndices } from "../models/Batch.ts";
+import { joinBatches, packBatch, uploadIndices } from "../models/Batch.ts";
 import { type Half, hiddenStates, type Logits, logitsOf } from "../models/Decoder.ts";
 import { emptyCursors, followRows, type Pending, proposeDrafts, verifyDrafts } from "./chooseTokens.ts";
 import type { Indices, Machine } from "./Machine.ts";
 import type { FirstRow, Prefill, PromptChunk } from "./Pass.ts";
 import { readCursors } from "./step.ts";
+import { type PicturedBatch, withPictures } from "./withPictures.ts";
 
 /** Gets the logits of chunk `chunk`, from its row `first` on. They last until it returns. */
 export type TakeLogits = (chunk: number, first: number, logits: Logits) => void;
 
 /** What the forward half of a prefill leaves for the second. */
-interface Forward {
-  readonly batch: Batch;
+interface Forward extends PicturedBatch {
   readonly hidden: Half;
   /** The replies that are under way, if there are any. Their rows come first. */
   readonly decoding: Pending | undefined;
@@ -88,9 +88,10 @@ export function forwardPrefill(
     prepareCache(machine, pass);
     const prompts = packBatch(cursors.device, chunks);
     const decoding = rows.length > 0 ? readCursors(machine, { size: rows.length, depth }) : undefined;
-    const batch = decoding ? joinBatches(decoding.batch, prompts) : prompts;
-    const hidden = hiddenStates(model, batch, cache);
     const firsts = firstRowsOf(pass);
+    const tokens = decoding ? joinBatches(decoding.batch, prompts) : prompts;
+    const { batch, ahead } = withPictures(tokens, chunks, firsts, machine.tower);
+    const hidden = hiddenStates(model, batch, cache);
     for (const [n, { ids, wantsLogits, promptLogprobs }] of chunks.entries()) {
       if (!wantsLogits && promptLogprobs === undefined) continue;
       for (let first = 0; first < ids.length; first += scoredRows) {
@@ -98,7 +99,7 @@ export function forwardPrefill(
         scope(() => takeLogits(n, first, logitsOf(model, slice)));
       }
     }
-    return { batch, hidden, decoding };
+    return { batch, ahead, hidden, decoding };
   });
   return { ...forward, [Symbol.dispose]: () => disposeWithin(forward) };
 }
@@ -107,7 +108,7 @@ export function forwardPrefill(
 export function finishPrefill(machine: Machine, pass: Prefill, forward: Forward, readTokens: () => void): void {
   const { model, table, cursors, draftHead } = machine;
   const { rows, depth, chunks, isMasked = false } = pass;
-  const { batch, hidden, decoding } = forward;
+  const { batch, ahead, hidden, decoding } = forward;
   const upload = (values: readonly number[]): Indices => uploadIndices(cursors.device, values);
   const endings = endingsOf(pass);
   const [decodingRows] = firstRowsOf(pass);
@@ -115,7 +116,7 @@ export function finishPrefill(machine: Machine, pass: Prefill, forward: Forward,
   scope(() => {
     // Sampled tokens will take the places of the zeros.
     const following = upload([...Array(decodingRows).fill(0), ...chunks.flatMap((it) => followingIds(it, 0))]);
-    const followed = { batch: { ...batch, ids: following }, hidden };
+    const followed = { batch: { ...batch, ids: following, pictureRows: ahead }, hidden };
     if (count === 0) return followRows(machine, followed);
 
     const picked = upload([...Array(decodingRows).keys(), ...endings.map(({ lastRow }) => lastRow)]);

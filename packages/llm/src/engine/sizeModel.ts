@@ -6,6 +6,7 @@ import { draftingOf } from "../models/Drafting.ts";
 import { type Shard, shardedConfig, shardOf } from "../models/shard.ts";
 import { weightTable } from "../models/weightTable.ts";
 import { type Capacity, type CapacityOptions, fitCapacity } from "./fitCapacity.ts";
+import type { CheckedTower } from "./loadTower.ts";
 
 /** What is known of a model. Until its checkpoint is at hand, that is only its config. */
 export interface SizedModel {
@@ -14,11 +15,15 @@ export interface SizedModel {
   /** The checkpoint's tensors, and what `checkWeights` gave. */
   readonly names?: readonly string[];
   readonly stored?: StoredFormats;
+  readonly tower?: Pick<CheckedTower, "vision" | "weightBytes"> | undefined;
 }
 
 export interface SizeOptions extends CapacityOptions {
   readonly quantize?: WeightQuantization;
   readonly drafts?: number | undefined;
+  /** With false, the model's tower does not count. */
+  readonly vision?: unknown;
+  readonly maxPictureTokens?: number | undefined;
 }
 
 type Change = Partial<SizeOptions>;
@@ -44,7 +49,7 @@ export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptio
 }
 
 /** Ways to take less memory, from the mildest. Each of the cache's options adds to those before it. */
-function changesFor({ config, stored }: SizedModel, options: SizeOptions): Change[] {
+function changesFor({ config, stored, tower }: SizedModel, options: SizeOptions): Change[] {
   const isFloat = !config.storedAs && !stored?.size;
   const smaller = options.quantize ? (["int4"] as const) : ([config.experts ? "fp8" : "int8", "int4"] as const);
   const formats = isFloat ? smaller.filter((it) => it !== options.quantize) : [];
@@ -54,6 +59,7 @@ function changesFor({ config, stored }: SizedModel, options: SizeOptions): Chang
       ? []
       : [{ state: "bfloat16" } as const]),
     ...(options.drafts === 0 ? [] : [{ drafts: 0 }]),
+    ...(tower ? [{ vision: false }] : []),
   ];
   const together = savings.map((_, i): Change => Object.assign({}, ...savings.slice(0, i + 1)));
   return [{}, ...formats.map((quantize) => ({ quantize }))].flatMap((weights) =>
@@ -72,8 +78,11 @@ const inWords = (change: Change): string =>
 /** The engine's sizes for a model. If it does not fit, the error names the options with which it would. */
 export function sizeModel(model: SizedModel, room: Room, options: SizeOptions): Capacity {
   const config = shardedConfig(model.config, model.shard ?? shardOf(model.config));
-  const fit = (it: SizeOptions): Capacity =>
-    fitCapacity(config, weightBytesOf(model, it), room, draftingOf(config, model.names, it.drafts), it);
+  function fit(it: SizeOptions): Capacity {
+    const { vision, weightBytes = 0 } = (it.vision !== false && model.tower) || {};
+    const drafting = draftingOf(config, model.names, it.drafts);
+    return fitCapacity(config, weightBytesOf(model, it) + weightBytes, room, drafting, { ...it, vision });
+  }
   function fits(change: Change): boolean {
     try {
       return Boolean(fit({ ...options, ...change }));

@@ -16,13 +16,13 @@ export interface DecodingRows extends Pending {
 /** Use it in a scope. */
 export function readCursors(machine: Machine, { size, depth }: StepShape): DecodingRows {
   const requests = machine.table.rows(0, size);
-  const { slots, pageTable } = requests;
+  const { slots, pageTable, shifts } = requests;
   const cursors = emptyCursors(machine, size, depth);
   copyRows({ source: cursorsUpTo(machine, depth), target: cursors, from: slots });
   const width = depth + 1;
   const rows = size * width;
   const lengths = cursors.select(1, CURSOR.length);
-  const placed = placeTokens({ lengths, pageTable }, { width, pageSize: PAGE_SIZE });
+  const placed = placeTokens({ lengths, pageTable, shifts }, { width, pageSize: PAGE_SIZE });
   const flat = (it: Indices): Indices => it.contiguous().reshape([rows]);
   const range = {
     rows,

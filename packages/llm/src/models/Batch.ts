@@ -2,6 +2,7 @@ import type { Tensor } from "@warpfuse/core";
 import type { Keeping } from "@warpfuse/gdn-verify";
 import { concat } from "@warpfuse/layers";
 import { PAGE_SIZE } from "./Cache.ts";
+import { positionsOf, type Span } from "./Vision.ts";
 
 type Indices = Tensor<"int32">;
 
@@ -23,12 +24,22 @@ export interface RowRange extends Keeping<Indices> {
   readonly accepted?: Indices;
 }
 
+/** What the vision tower gave for a batch's rows from `row` on. */
+export interface PictureRows {
+  readonly row: number;
+  readonly values: Tensor<"bfloat16">;
+}
+
 /** A pass's T rows, all on the device. */
 export interface Batch {
   /** `[T]` */
   readonly ids: Indices;
-  /** `[T]` */
+  /** They stand in for those rows' embeddings. */
+  readonly pictureRows?: readonly PictureRows[] | undefined;
+  /** `[T]`. After a picture they are lower than the tokens' indices. */
   readonly positions: Indices;
+  /** With pictures: what `ropeAppend` takes by these names. */
+  readonly mrope?: { readonly offsets: Indices; readonly sections: readonly number[] } | undefined;
   /** `[T]`: where each token's key and value go, as `page * PAGE_SIZE + offset`. */
   readonly cacheRows: Indices;
   /** The decoding rows, the prompts' rows, or the first and then the second. */
@@ -36,10 +47,7 @@ export interface Batch {
 }
 
 /** One sequence's share of a pass. */
-export interface Chunk {
-  readonly ids: readonly number[];
-  /** How many of the sequence's tokens came before these. */
-  readonly first: number;
+export interface Chunk extends Span {
   readonly pages: readonly number[];
   readonly slot: number;
   /** Saves the recurrent state after the sequence's first `length` tokens in `slot`. That point lies in this chunk. */
@@ -53,7 +61,7 @@ export function uploadIndices(device: Tensor["device"], values: readonly number[
 /** Uploads the batch that prefills `chunks`. Use it in a scope. */
 export function packBatch(device: Tensor["device"], chunks: readonly Chunk[]): Batch {
   const list = (values: readonly number[]): Indices => uploadIndices(device, values);
-  const eachToken = (value: (position: number, chunk: Chunk) => number): Indices =>
+  const eachToken = (value: (index: number, chunk: Chunk) => number): Indices =>
     list(chunks.flatMap((chunk) => chunk.ids.map((_, i) => value(chunk.first + i, chunk))));
   const bounds = [0];
   for (const [n, { ids }] of chunks.entries()) bounds.push(bounds[n] + ids.length);
@@ -73,7 +81,7 @@ export function packBatch(device: Tensor["device"], chunks: readonly Chunk[]): B
   };
   return {
     ids: list(chunks.flatMap(({ ids }) => ids)),
-    positions: eachToken((position) => position),
+    positions: list(chunks.flatMap(positionsOf)),
     cacheRows: eachToken((at, { pages }) => pages[Math.floor(at / PAGE_SIZE)] * PAGE_SIZE + (at % PAGE_SIZE)),
     ranges: [range],
   };

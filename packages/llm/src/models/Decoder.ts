@@ -39,7 +39,7 @@ function inHeads(x: Half, heads: number): Half {
 function attention(model: Decoder, weights: AttentionWeights, x: Activations, batch: Batch, pages: KvPages): Half {
   const { heads, kvHeads, headSize, hasGate, ropeGain } = model.config.attention;
   const { input, qNorm, kNorm, output } = weights;
-  const { positions, cacheRows, ranges } = batch;
+  const { positions, mrope, cacheRows, ranges } = batch;
 
   const keyWidth = kvHeads * headSize;
   const [queries, keys, values] = split(input.forward(x), 1, [input.outputs - 2 * keyWidth, keyWidth, keyWidth]);
@@ -47,8 +47,19 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
   const k = inHeads(keys, kvHeads);
   const v = inHeads(values, kvHeads);
   const q = ropeAppend(
-    { q: rawQ, k, v, qNorm, kNorm, frequencies: model.frequencies, positions, cacheRows, ...pages },
-    { ...model.config.norm, gain: ropeGain },
+    {
+      q: rawQ,
+      k,
+      v,
+      qNorm,
+      kNorm,
+      frequencies: model.frequencies,
+      positions,
+      offsets: mrope?.offsets,
+      cacheRows,
+      ...pages,
+    },
+    { ...model.config.norm, gain: ropeGain, sections: mrope?.sections },
   );
   const out = byRowRanges(ranges, q, ({ pageTable, lengths, cuSeqlens }, ownRows, part) => {
     const inputs = { q: ownRows(q), ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens };
@@ -98,15 +109,17 @@ export function mlp(model: Decoder, weights: LayerWeights, stream: Required<Stre
   return { x: summed(model, x), residual };
 }
 
-export function embed(model: Decoder, ids: Tensor<"int32">): Half {
+export function embed(model: Decoder, { ids, pictureRows = [] }: Batch): Half {
   const first = model.ranks && model.shard.tokens[0];
-  return summed(model, embedding({ table: model.embeddings as Half, ids }, { first }));
+  const x = summed(model, embedding({ table: model.embeddings as Half, ids }, { first }));
+  for (const { row, values } of pictureRows) scope(() => void x.narrow(0, row, values.shape[0]).copyFrom(values));
+  return x;
 }
 
 /** Adds the batch's tokens to the cache, and gives every row's output after the last norm. */
 export function hiddenStates(model: Decoder, batch: Batch, cache: Cache): Half {
   return scope(() => {
-    let stream: Stream = { x: embed(model, batch.ids) };
+    let stream: Stream = { x: embed(model, batch) };
     for (const [i, weights] of model.layers.entries()) {
       const before = stream;
       stream = scope(() => mlp(model, weights, mix(model, weights, before, batch, cache.layers[i])));

@@ -1,3 +1,4 @@
+import { WarpfuseError } from "@warpfuse/core";
 import type { FittedPicture, Grid, Processor, Qwen3TowerConfig } from "@warpfuse/vision";
 
 /** How a model sees pictures. */
@@ -6,6 +7,14 @@ export interface Vision {
   readonly processor: Processor;
   /** The token whose embeddings a picture's rows replace. */
   readonly padToken: number;
+  /** How mRoPE shares out the pairs of columns. */
+  readonly sections: readonly number[];
+}
+
+/** For an error about the tower alone. */
+export function withTextAdvice(error: unknown): unknown {
+  if (!(error instanceof WarpfuseError)) return error;
+  return new WarpfuseError(error.code, `${error.message}; vision: false loads the text model alone`);
 }
 
 /** A picture's place in a prompt: a run of pad tokens, row by row. */
@@ -33,9 +42,10 @@ export function shiftAt(pictures: readonly PlacedPicture[], index: number): numb
   return pictures.reduce((sum, it) => sum + (it.first + tokensIn(it.grid) <= index ? shiftBy(it) : 0), 0);
 }
 
-/** Tokens from a sequence's index `first` on. */
+/** Consecutive tokens of a sequence. */
 export interface Span {
   readonly ids: readonly number[];
+  /** How many of the sequence's tokens came before these. */
   readonly first: number;
   /** What the pictures before these tokens add to an index to give its position. Default: 0. */
   readonly shift?: number | undefined;

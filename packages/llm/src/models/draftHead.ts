@@ -33,7 +33,7 @@ export function draftKeys(
   const { width, norm } = model.config;
   const both = hidden.device.empty([hidden.shape[0], 2 * width], "bfloat16");
   const [ofToken, ofHidden] = split(both, 1, [width, width]);
-  addRmsNorm({ x: embed(model, batch.ids), weight: embeddingNorm }, { ...norm, out: { data: ofToken } });
+  addRmsNorm({ x: embed(model, batch), weight: embeddingNorm }, { ...norm, out: { data: ofToken } });
   addRmsNorm({ x: hidden, weight: hiddenNorm }, { ...norm, out: { data: ofHidden } });
   return mix(model, layer, { x: join.forward(both) }, batch, pages);
 }

@@ -32,7 +32,7 @@ export function readRope(text: JsonObject, headColumns: number, mayBePartial: bo
   const name = text.rope_scaling == null ? "rope_parameters" : "rope_scaling";
   const given = text[name] ?? {};
   if (!isRecord(given)) throw formatError(`${name} must be an object, but is ${show(given)}`);
-  // For text, mRoPE's three positions are equal, which makes it plain RoPE however the columns are shared out.
+  // mRoPE is read with the vision tower. For text its three positions are equal, which makes it plain RoPE.
   const { mrope_section, mrope_interleaved, partial_rotary_factor, ...scaling } = given;
   const columns = turnedColumns(partial_rotary_factor ?? text.partial_rotary_factor ?? 1, headColumns, mayBePartial);
   scaling.rope_theta ??= text.rope_theta;

@@ -190,7 +190,10 @@ test.each([
   [{ messages: [{ role: "robot", content: "a" }] }, 'messages[0].role is "robot"'],
   [{ messages: [{ role: "user", content: "a", text: "b" }] }, '"text" is unknown in request.messages[0]'],
   [saying(null), "only an assistant's or a tool's message may lack content"],
-  [saying([{ type: "image_url", image_url: { url: "a.png" } }]), '"image_url": only text is supported'],
+  [
+    saying([{ type: "image_url", image_url: { url: "a.png" } }]),
+    "takes only text, not pictures: it has no vision tower",
+  ],
   [saying("a".repeat(10_000_000)), "characters, past the context of 1000"],
   [{ messages: Array(50_000).fill({ "": "" }) }, "over 100000 keys and values"],
   [calling(5), "expected an object, or its JSON"],

@@ -9,6 +9,8 @@ export interface PlaceTokensInputs {
   readonly lengths: Tensor<"int32">;
   /** `[B, most pages]` */
   readonly pageTable: Tensor<"int32">;
+  /** `[B]`: added to a token's index to give its position. Default: 0. */
+  readonly shifts?: Tensor<"int32"> | undefined;
 }
 
 /** Each is `[B, width]`. Padding, and a token past the table, has position 0, row -1 and no keys. */
@@ -34,14 +36,15 @@ const size = (value: unknown, name: string): number => expectInteger(name, value
 /** Where each sequence's last token, and the `width - 1` after it, go in a paged cache. */
 export const placeTokens: PlaceTokens = defineOp({
   name: "placeTokens",
-  inputs: { lengths: INDEX, pageTable: INDEX },
+  inputs: { lengths: INDEX, pageTable: INDEX, shifts: { ...INDEX, optional: true } },
   options: { width: size, pageSize: size },
   knobs: {},
   kernels,
 
-  check({ lengths, pageTable }, { width }) {
+  check({ lengths, pageTable, shifts }, { width }) {
     expectDims("lengths", lengths, ["B"]);
     expectDims("pageTable", pageTable, [lengths.shape[0], "most pages"]);
+    expectDims("shifts", shifts, lengths.shape);
     expectFew("positions", lengths.shape[0] * width);
     const spec = { dtype: "int32", shape: [lengths.shape[0], width] } as const;
     return { positions: spec, cacheRows: spec, keys: spec };
@@ -53,11 +56,12 @@ export const placeTokens: PlaceTokens = defineOp({
 
   plan({ inputs, results, options: { width, pageSize } }) {
     const [sequences, mostPages] = inputs.pageTable.shape;
-    const params = { ...inputs, ...results, sequences, width, pageSize, mostPages };
+    const params = { ...inputs, shifts: inputs.shifts ?? null, ...results, sequences, width, pageSize, mostPages };
     return threadForEach(sequences * width, "placeTokens", params);
   },
 
-  reference({ inputs: { lengths, pageTable }, results, options: { width, pageSize } }) {
+  reference({ inputs: { lengths, pageTable, shifts }, results, options: { width, pageSize } }) {
+    const shiftOf = shifts?.read();
     for (const [n, length] of lengths.read().entries()) {
       const pages = pageTable.select(0, n).read();
       const keys = new Float64Array(width).map((_, t) =>
@@ -65,7 +69,7 @@ export const placeTokens: PlaceTokens = defineOp({
       );
       const rowOf = (at: number, page = pages[Math.floor(at / pageSize)]): number =>
         page >= 0 ? (page * pageSize + (at % pageSize)) | 0 : -1;
-      results.positions.select(0, n).write(keys.map((it) => Math.max(it - 1, 0)));
+      results.positions.select(0, n).write(keys.map((it) => (it > 0 ? (it - 1 + (shiftOf?.[n] ?? 0)) | 0 : 0)));
       results.cacheRows.select(0, n).write(keys.map((it) => rowOf(it - 1)));
       results.keys.select(0, n).write(keys);
     }

@@ -1,8 +1,14 @@
-import type { Message, MessageToolCall } from "@warpfuse/llm";
+import type { ContentPart, Message, MessageToolCall, PictureSource } from "@warpfuse/llm";
+
+/** A text or a picture. */
+export type Piece = string | PictureSource;
+
+const partOf = (piece: Piece): ContentPart =>
+  typeof piece === "string" ? { type: "text", text: piece } : { type: "image_url", image_url: piece };
 
 interface Turn {
   readonly role: "assistant";
-  content: string;
+  readonly content: ContentPart[];
   reasoning_content?: string;
   readonly tool_calls: MessageToolCall[];
 }
@@ -12,9 +18,9 @@ export class Conversation {
   readonly messages: Message[] = [];
   #lastTurn: Turn | undefined;
 
-  text(role: "system" | "developer" | "user" | "assistant", content: string): void {
-    if (role === "assistant") this.#turn().content += content;
-    else this.messages.push({ role, content });
+  say(role: "system" | "developer" | "user" | "assistant", pieces: readonly Piece[]): void {
+    if (role !== "assistant") this.messages.push({ role, content: pieces.map(partOf) });
+    else this.#turn().content.push(...pieces.map(partOf));
   }
 
   reasoning(text: string): void {
@@ -27,13 +33,13 @@ export class Conversation {
     this.#turn().tool_calls.push({ id, type: "function", function: { name, arguments: json } });
   }
 
-  result(id: string | undefined, content: string): void {
-    this.messages.push({ role: "tool", tool_call_id: id, content });
+  result(id: string | undefined, pieces: readonly Piece[]): void {
+    this.messages.push({ role: "tool", tool_call_id: id, content: pieces.map(partOf) });
   }
 
   #turn(): Turn {
     if (this.#lastTurn && this.#lastTurn === this.messages.at(-1)) return this.#lastTurn;
-    this.#lastTurn = { role: "assistant", content: "", tool_calls: [] };
+    this.#lastTurn = { role: "assistant", content: [], tool_calls: [] };
     this.messages.push(this.#lastTurn);
     return this.#lastTurn;
   }

@@ -34,4 +34,4 @@ export const allowedCallers = z
   .refine((it) => it.includes("direct"), 'expected "direct" among them: only the model calls tools')
   .nullish();
 
-export const ONLY_TEXT = "only text is supported, not images, audio, video or files";
+export const TEXT_AND_PICTURES = "only text and pictures are supported, not audio, video or files";

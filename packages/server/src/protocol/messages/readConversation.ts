@@ -3,42 +3,66 @@ import { parseWith, stringifyExactJson } from "@warpfuse/core/kit";
 import type { Message } from "@warpfuse/llm";
 import { z } from "zod";
 import { refusal } from "../../ApiError.ts";
-import { Conversation } from "../Conversation.ts";
+import { Conversation, type Piece } from "../Conversation.ts";
 import { unpackReasoning } from "../packedReasoning.ts";
-import { byType, jsonObject, ONLY_TEXT, partsOrText } from "../shapes.ts";
+import { byType, jsonObject, partsOrText, TEXT_AND_PICTURES } from "../shapes.ts";
 
 // The keys that are left out here, such as `cache_control`, are annotations.
 const text = z.object({ type: z.literal("text"), text: z.string() });
-const TEXTS = partsOrText(byType([text], ONLY_TEXT), "text");
+const source = byType(
+  [z.object({ type: z.literal("base64"), data: z.string() }), z.object({ type: z.literal("url"), url: z.string() })],
+  'expected "base64" or "url": the server keeps no files',
+);
+const image = z.object({ type: z.literal("image"), source });
+const SYSTEM = partsOrText(byType([text], "a system prompt holds only text"), "text");
+const RESULT = partsOrText(byType([text, image], TEXT_AND_PICTURES), "text");
 
 const block = byType(
   [
     text,
+    image,
     z.object({ type: z.literal("thinking"), thinking: z.string(), signature: z.string().nullish() }),
     z.object({ type: z.literal("redacted_thinking") }),
     z.object({ type: z.literal("tool_use"), id: z.string(), name: z.string(), input: jsonObject }),
     z.object({
       type: z.literal("tool_result"),
       tool_use_id: z.string(),
-      content: TEXTS.nullish(),
+      content: RESULT.nullish(),
       is_error: z.boolean().nullish(),
     }),
   ],
-  "the blocks are text, thinking, tool_use and tool_result; not images, documents or a hosted tool's",
+  "the blocks are text, image, thinking, tool_use and tool_result; not documents, video or a hosted tool's",
 );
 const MESSAGES = z
   .array(z.object({ role: z.enum(["user", "assistant", "system"]), content: partsOrText(block, "text") }))
   .min(1);
 
-const OWNERS = { thinking: "assistant", redacted_thinking: "assistant", tool_use: "assistant", tool_result: "user" };
+const OWNERS = {
+  thinking: "assistant",
+  redacted_thinking: "assistant",
+  tool_use: "assistant",
+  tool_result: "user",
+  image: "user",
+};
 
-/** Blocks are paragraphs. */
-const joined = (blocks: readonly { text: string }[]): string => blocks.map((it) => it.text).join("\n\n");
+/** Neighbouring texts are paragraphs. A picture's format is told by its bytes. */
+function piecesOf(blocks: z.output<typeof RESULT>): Piece[] {
+  return blocks.map((it, i) => {
+    if (it.type === "text") return blocks[i - 1]?.type === "text" ? `\n\n${it.text}` : it.text;
+    return { url: it.source.type === "url" ? it.source.url : `data:image;base64,${it.source.data}` };
+  });
+}
+
+/** Templates have no place for a result's flag. */
+function marked(pieces: readonly Piece[], isError: boolean | null | undefined): readonly Piece[] {
+  const [first] = pieces;
+  return isError && !(typeof first === "string" && /^error/i.test(first)) ? ["Error: ", ...pieces] : pieces;
+}
 
 export function readConversation(fields: { system?: unknown; messages?: unknown }): Message[] {
   const conversation = new Conversation();
-  const system = joined(parseWith(TEXTS, fields.system ?? [], "request.system"));
-  if (system) conversation.text("system", system);
+  const system = piecesOf(parseWith(SYSTEM, fields.system ?? [], "request.system"));
+  if (system.join("")) conversation.say("system", system);
   for (const [i, { role, content }] of parseWith(MESSAGES, fields.messages, "request.messages").entries()) {
     for (const [j, it] of content.entries()) {
       if (it.type !== "text" && OWNERS[it.type] !== role)
@@ -48,15 +72,11 @@ export function readConversation(fields: { system?: unknown; messages?: unknown 
         );
       if (it.type === "thinking") conversation.reasoning(it.thinking || unpackReasoning(it.signature));
       if (it.type === "tool_use") conversation.call(it.id, it.name, stringifyExactJson(it.input));
-      // Templates have no place for the flag.
       if (it.type === "tool_result")
-        conversation.result(
-          it.tool_use_id,
-          joined(it.content ?? []).replace(/^(?!error)/i, it.is_error ? "Error: " : ""),
-        );
+        conversation.result(it.tool_use_id, marked(piecesOf(it.content ?? []), it.is_error));
     }
-    const texts = content.filter((it) => it.type === "text");
-    if (texts.length > 0 || content.length === 0) conversation.text(role, joined(texts));
+    const said = content.filter((it) => it.type === "text" || it.type === "image");
+    if (said.length > 0 || content.length === 0) conversation.say(role, piecesOf(said));
   }
   return conversation.messages;
 }

@@ -3,10 +3,10 @@ import { isRecord, parseWith, show } from "@warpfuse/core/kit";
 import type { Message } from "@warpfuse/llm";
 import { z } from "zod";
 import { ApiError } from "../../ApiError.ts";
-import { Conversation } from "../Conversation.ts";
+import { Conversation, type Piece } from "../Conversation.ts";
 import type { Setting } from "../Protocol.ts";
 import { unpackReasoning } from "../packedReasoning.ts";
-import { byType, ONLY_TEXT, partsOrText } from "../shapes.ts";
+import { byType, partsOrText, TEXT_AND_PICTURES } from "../shapes.ts";
 import { responseIdOf } from "./ids.ts";
 import type { StoredParts } from "./ResponseStore.ts";
 
@@ -17,8 +17,14 @@ const part = byType(
     z.object({ type: z.literal("output_text"), text: z.string() }),
     z.object({ type: z.literal("text"), text: z.string() }),
     z.object({ type: z.literal("refusal"), refusal: z.string() }),
+    z.object({
+      type: z.literal("input_image"),
+      file_id: z.null("the server keeps no files; send image_url").optional(),
+      image_url: z.string(),
+      detail: z.enum(["auto", "low", "high", "original"]).nullish(),
+    }),
   ],
-  ONLY_TEXT,
+  TEXT_AND_PICTURES,
 );
 const content = partsOrText(part, "input_text");
 const texts = z.array(z.object({ text: z.string() })).nullish();
@@ -58,8 +64,10 @@ const ITEMS = z.preprocess(
 
 type Item = z.output<(typeof KINDS)[number]>;
 
-const textOf = (parts: z.output<typeof content>): string =>
-  parts.map((it) => (it.type === "refusal" ? it.refusal : it.text)).join("");
+function pieceOf(it: z.output<typeof part>): Piece {
+  if (it.type === "input_image") return { url: it.image_url, detail: it.detail };
+  return it.type === "refusal" ? it.refusal : it.text;
+}
 
 function reasoningOf({ content, encrypted_content, summary }: Extract<Item, { type: "reasoning" }>): string {
   const joined = (parts: z.output<typeof texts>): string => (parts ?? []).map((it) => it.text).join("\n\n");
@@ -125,12 +133,12 @@ export function readInput(given: Given, setting: Setting): { messages: Message[]
   const recall = new Recall(setting);
   const items = parseWith(ITEMS, input, "request.input").map((it, i) => resolve(it, i, recall));
   const conversation = new Conversation();
-  if (instructions) conversation.text("system", instructions);
+  if (instructions) conversation.say("system", [instructions]);
   for (const item of [...recall.history(previous), ...items]) {
-    if (item.type === "message") conversation.text(item.role, textOf(item.content));
+    if (item.type === "message") conversation.say(item.role, item.content.map(pieceOf));
     if (item.type === "reasoning") conversation.reasoning(reasoningOf(item));
     if (item.type === "function_call") conversation.call(item.call_id ?? undefined, item.name, item.arguments);
-    if (item.type === "function_call_output") conversation.result(item.call_id ?? undefined, textOf(item.output));
+    if (item.type === "function_call_output") conversation.result(item.call_id ?? undefined, item.output.map(pieceOf));
   }
   return { messages: conversation.messages, items };
 }

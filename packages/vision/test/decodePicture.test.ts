@@ -1,0 +1,27 @@
+import sharp from "sharp";
+import { expect, test } from "vitest";
+import { decodePicture, inspectPicture } from "../dist/index.js";
+
+const raw = (bytes, width, channels) =>
+  sharp(Buffer.from(bytes), { raw: { width, height: bytes.length / width / channels, channels } });
+
+test("a picture is turned upright by its EXIF orientation, in its header too", async () => {
+  const file = await raw([10, 20, 30, 40, 50, 60], 3, 1).withMetadata({ orientation: 6 }).png().toBuffer();
+  expect(await inspectPicture(file, { maxPixels: 6 })).toEqual({ width: 2, height: 3 });
+  const { width, pixels } = await decodePicture(file);
+  expect([width, ...pixels.filter((_, i) => i % 3 === 0)]).toEqual([2, 40, 10, 50, 20, 60, 30]);
+});
+
+test.each([
+  ["transparent", () => raw([9, 9, 9, 0, 200, 100, 0, 255], 2, 4).png(), [255, 255, 255, 200, 100, 0]],
+  ["grey with alpha", () => raw([9, 0, 70, 255], 2, 2).toColourspace("b-w").png(), [255, 255, 255, 70, 70, 70]],
+  ["16-bit", () => raw([200, 100, 0], 1, 3).toColourspace("rgb16").png(), [200, 100, 0]],
+  ["GIF", () => raw([200, 100, 0], 1, 3).gif(), [200, 100, 0]],
+  ["WebP", () => raw([200, 100, 0], 1, 3).webp({ lossless: true }), [200, 100, 0]],
+  ["TIFF", () => raw([200, 100, 0], 1, 3).tiff({ compression: "lzw" }), [200, 100, 0]],
+  ["AVIF", () => raw([200, 100, 0], 1, 3).avif({ lossless: true, effort: 0 }), [200, 100, 0]],
+  ["JPEG", () => raw([90, 90, 90], 1, 3).jpeg({ quality: 100 }), [90, 90, 90]],
+])("a %s picture gives RGB on white", async (_, make, want) => {
+  const { pixels } = await decodePicture(await make().toBuffer());
+  expect([...pixels].map((it, i) => (Math.abs(it - want[i]) <= 1 ? want[i] : it))).toEqual(want);
+});
