@@ -11,6 +11,9 @@ importers:
       '@eslint-community/regexpp':
         specifier: ^4.12.1
         version: 4.12.4
+      '@fastify/busboy':
+        specifier: ^3.2.0
+        version: 3.2.7
       '@hono/node-server':
         specifier: ^1.19.0
         version: 1.19.20(hono@4.13.28)
@@ -444,6 +447,9 @@ importers:
 
   packages/server:
     dependencies:
+      '@fastify/busboy':
+        specifier: ^3.2.0
+        version: 3.2.7
       '@hono/node-server':
         specifier: ^1.19.0
         version: 1.19.20(hono@4.13.28)
@@ -475,6 +481,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/diffusion':
+        specifier: workspace:^
+        version: link:../diffusion
       '@warpfuse/llm':
         specifier: workspace:^
         version: link:../llm
@@ -749,6 +758,9 @@ packages:
   '@eslint-community/regexpp@4.12.4':
     resolution: {integrity: sha512-1qH3WeISXHFS8P3QI0lntHlMrlfTh1OarxlRbPNDEkSCqoyXC3apBE7MDyRKOL8HpuW48aQtff30wvEFww/4ww==}
     engines: {node: ^12.0.0 || ^14.0.0 || >=16.0.0}
+
+  '@fastify/busboy@3.2.7':
+    resolution: {integrity: sha512-IVR+ecpSAJX1VOn0VsDccT8dIqgekrpzxgDrZxdZoz+DCYh3OyYyaBS52zsz+qu6ruPeMrFo2fjZoMvp8SLYnQ==}
 
   '@gerrit0/mini-shiki@3.23.0':
     resolution: {integrity: sha512-bEMORlG0cqdjVyCEuU0cDQbORWX+kYCeo0kV1lbxF5bt4r7SID2l9bqsxJEM0zndaxpOUT7riCyIVEuqq/Ynxg==}
@@ -2696,6 +2708,8 @@ snapshots:
     optional: true
 
   '@eslint-community/regexpp@4.12.4': {}
+
+  '@fastify/busboy@3.2.7': {}
 
   '@gerrit0/mini-shiki@3.23.0':
     dependencies:

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { TensorListing } from "@warpfuse/core";
@@ -41,6 +42,16 @@ function partOf(source: FileSource, part: string): FileSource {
       return [...new Set([...local, ...listed.map((it) => it.slice(prefix.length))])];
     },
   };
+}
+
+/** Whether a folder or a Hub id holds a pipeline, and not a single model. It downloads no more than the index. */
+export async function isPipelineFolder(model: string | URL): Promise<boolean> {
+  expectArguments("isPipelineFolder", arguments, 1);
+  const { source, named } = await openFiles(model, {});
+  const has = (name: string): boolean => existsSync(join(source.path, name));
+  // Only a single model has a tokenizer at its top, so one that was downloaded before opens without the Hub.
+  if (!has("tokenizer.json")) await named(() => source.fetch(["model_index.json"], "optional"));
+  return has("model_index.json");
 }
 
 /** Opens a folder, or else a Hub id, whose parts are downloaded as they are needed. */

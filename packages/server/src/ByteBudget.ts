@@ -70,7 +70,10 @@ export class ByteBudget {
     this.#close(heaviest);
     heaviest.drop(
       heaviest.bytes > this.#most / 2
-        ? new ApiError(413, `the request and its answer take most of ${limit}; ask for fewer choices or logprobs`)
+        ? new ApiError(
+            413,
+            `the request and its answer take most of ${limit}; ask for fewer choices, logprobs or pictures`,
+          )
         : new ApiError(429, `${limit} are in use; try again soon`, { code: "rate_limit_exceeded" }),
     );
   }

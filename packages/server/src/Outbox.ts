@@ -12,14 +12,17 @@ const MOST_UNREAD_BYTES = 16 * 2 ** 20;
 /** Writes an answer in slices, between which the engine runs, and counts what is unread against the budget. */
 export class Outbox {
   readonly #exchange: Exchange;
+  readonly #isPaced: boolean;
   #queue: Iterable<string>[] = [];
   #unread = 0;
   #isOpen = false;
   #isWriting = false;
   #isComplete = false;
 
-  constructor(exchange: Exchange) {
+  /** `isPaced` has it wait for the reader from the start. That is for pieces whose source the budget already counts. */
+  constructor(exchange: Exchange, isPaced = false) {
     this.#exchange = exchange;
+    this.#isPaced = isPaced;
   }
 
   get isOpen(): boolean {
@@ -66,7 +69,7 @@ export class Outbox {
           const sending = this.#write(slice, "write");
           slice = "";
           // Once the model is done, the rest can be made at the reader's pace.
-          if (this.#isComplete) await sending;
+          if (this.#isComplete || this.#isPaced) await sending;
           await nextTurn();
           this.#exchange.signal.throwIfAborted();
           start = performance.now();

@@ -1,5 +1,6 @@
 // Writes a generation's answer, whole or as server-sent events.
 import type { Reply } from "@warpfuse/llm";
+import type { ApiError } from "./ApiError.ts";
 import type { Exchange } from "./Exchange.ts";
 import type { Generation, Listener } from "./Generation.ts";
 import { jsonPieces } from "./jsonPieces.ts";
@@ -31,23 +32,54 @@ export function sendWhole(value: object, exchange: Exchange, headers: Answering[
   outbox.open({ ...headers, "Content-Type": "application/json" });
 }
 
-/** The status waits until every prompt is accepted and a token has come, so that a refusal is a plain error. */
-async function answerInEvents(events: EventWriter, { exchange, generation, headers, run }: Answering): Promise<void> {
-  const outbox = new Outbox(exchange);
-  const usage = (): TotalUsage => generation.usage;
+export interface EventStream {
+  send(events: readonly ServerEvent[]): void;
+  /** Sends the status, unless that is done. Until then a failure is a plain error. */
+  open(): void;
+}
+
+interface Streaming extends Pick<Answering, "exchange" | "headers"> {
+  /** As an `Outbox`'s. */
+  readonly isPaced?: boolean;
+  /** The events for a failure after the status was sent. */
+  fail(error: ApiError): ServerEvent[];
+}
+
+/** `write` gives the last events. */
+export async function sendEvents(
+  { exchange, headers, isPaced, fail }: Streaming,
+  write: (stream: EventStream) => Promise<ServerEvent[]>,
+): Promise<void> {
+  const outbox = new Outbox(exchange, isPaced);
   try {
-    await run({
-      delta(delta, index) {
-        outbox.send(eventPieces(events.delta(delta, index, usage)));
-        if (!outbox.isOpen && generation.isAccepted) outbox.open({ ...headers, ...EVENT_HEADERS });
+    const last = await write({
+      send: (events) => outbox.send(eventPieces(events)),
+      open() {
+        if (!outbox.isOpen) outbox.open({ ...headers, ...EVENT_HEADERS });
       },
-      end: (reply, index) => outbox.send(eventPieces(events.end(reply, index, usage))),
     });
-    outbox.end(eventPieces(events.finish?.(usage()) ?? []));
+    outbox.end(eventPieces(last));
   } catch (error) {
     if (!outbox.isOpen) throw error;
-    outbox.end(eventPieces(events.fail(exchange.fail(error))));
+    outbox.end(eventPieces(fail(exchange.fail(error))));
   }
+}
+
+/** The status waits until every prompt is accepted and a token has come, so that a refusal is a plain error. */
+function answerInEvents(events: EventWriter, { exchange, generation, headers, run }: Answering): Promise<void> {
+  const usage = (): TotalUsage => generation.usage;
+  let isAccepted = false;
+  return sendEvents({ exchange, headers, fail: (error) => events.fail(error) }, async (stream) => {
+    await run({
+      delta(delta, index) {
+        stream.send(events.delta(delta, index, usage));
+        isAccepted ||= generation.isAccepted;
+        if (isAccepted) stream.open();
+      },
+      end: (reply, index) => stream.send(events.end(reply, index, usage)),
+    });
+    return events.finish?.(usage()) ?? [];
+  });
 }
 
 /** Settles when the model is done, maybe before all is written. It is rejected only if nothing was. */

@@ -1,4 +1,5 @@
-import { expectInteger, expectKeys, unexpected } from "@warpfuse/core/kit";
+import { resolve } from "node:path";
+import { expectInteger, expectKeys, isRecord, oneOf, unexpected } from "@warpfuse/core/kit";
 
 export interface ServeOptions {
   /** The model's id in the protocol. Default: `"default"`. */
@@ -13,7 +14,7 @@ export interface ServeOptions {
   readonly allowOrigins?: readonly string[];
   /** The hosts from which it fetches the pictures that messages link to, such as `"cdn.example"` or `"store:9000"`. Default: none. */
   readonly allowPictureHosts?: readonly string[];
-  /** Default: 8 MiB. */
+  /** Default: 8 MiB, and 32 MiB for an image model. */
   readonly maxBodyBytes?: number;
   /** The memory for all clients' bodies, replies and unread answers. Default: 256 MiB, or four bodies if more. */
   readonly maxHeldBytes?: number;
@@ -21,11 +22,21 @@ export interface ServeOptions {
   readonly maxStoredBytes?: number;
   /** The replies that may wait beyond the model's `maxRequests`. Default: 256. */
   readonly maxWaiting?: number;
+  /** For an image model: the LoRA files that clients may ask for, each by its key here. Default: none. */
+  readonly loras?: Readonly<Record<string, string>>;
+  /** For an image model: the most pixels of a picture that it makes. Default: those of 2048 x 2048. */
+  readonly maxPixels?: number;
+  /** For an image model: the most steps that a client may ask for beyond the model's own. Default: 100. */
+  readonly maxSteps?: number;
+  /** For an image model: whether a picture's file says how it was made. Default: true. */
+  readonly metadata?: boolean;
   /** Takes a line for each request. Default: none. */
   readonly log?: (line: string) => void;
 }
 
 export type Settings = Required<Omit<ServeOptions, "apiKey">> & { readonly apiKeys: readonly string[] };
+
+export const IMAGE_OPTIONS = ["loras", "maxPixels", "maxSteps", "metadata"] as const;
 
 const KEYS = [
   "name",
@@ -39,6 +50,7 @@ const KEYS = [
   "maxStoredBytes",
   "maxWaiting",
   "log",
+  ...IMAGE_OPTIONS,
 ];
 const MEBIBYTE = 2 ** 20;
 
@@ -63,16 +75,33 @@ function keysOf(apiKey: unknown): string[] {
   return [...new Set(keys as string[])];
 }
 
+function lorasOf(loras: unknown = {}): Settings["loras"] {
+  if (!isRecord(loras) || loras instanceof Map) throw unexpected("loras", "an object of names and paths", loras);
+  const entries = Object.entries(loras).map(([name, path]) => {
+    if (!/^[\w.-]{1,64}$/.test(name))
+      throw unexpected("a LoRA's name", 'up to 64 letters, digits, "_", "." and "-"', name);
+    if (typeof path !== "string" || path === "") throw unexpected(`loras.${name}`, "a path", path);
+    return [name, resolve(path)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Room for several photos, where the budget has it. */
+function bodyBytesForPictures({ maxHeldBytes = Infinity }: ServeOptions): number {
+  return Math.min(32 * MEBIBYTE, Math.floor(maxHeldBytes / 2));
+}
+
 /** A log that fails loses its line, and no request. */
 function forgiving(log: Settings["log"]): Settings["log"] {
   return (line) => void (async () => log(line))().catch(() => {});
 }
 
 /** Checks the options and fills in their defaults. */
-export function settingsOf(options: ServeOptions): Settings {
+export function settingsOf(options: ServeOptions, isForPictures = false): Settings {
   expectKeys("options", options as unknown, KEYS);
   const { name = "default", host = "127.0.0.1", port = 8000, apiKey, allowOrigins = [], log = () => {} } = options;
-  const { maxBodyBytes = 8 * MEBIBYTE, maxStoredBytes = 256 * MEBIBYTE, maxWaiting = 256 } = options;
+  const { maxBodyBytes = isForPictures ? bodyBytesForPictures(options) : 8 * MEBIBYTE } = options;
+  const { maxStoredBytes = 256 * MEBIBYTE, maxWaiting = 256, maxPixels = 2048 ** 2, maxSteps = 100 } = options;
   expectInteger("maxBodyBytes", maxBodyBytes, 1, 256 * MEBIBYTE);
   const { maxHeldBytes = Math.max(256 * MEBIBYTE, 4 * maxBodyBytes) } = options;
   for (const [key, it] of Object.entries({ name, host })) {
@@ -96,5 +125,9 @@ export function settingsOf(options: ServeOptions): Settings {
     maxHeldBytes: expectInteger("maxHeldBytes", maxHeldBytes, Math.max(MEBIBYTE, 2 * maxBodyBytes)),
     maxStoredBytes: expectInteger("maxStoredBytes", maxStoredBytes, 0),
     maxWaiting: expectInteger("maxWaiting", maxWaiting, 0),
+    loras: lorasOf(options.loras),
+    maxPixels: expectInteger("maxPixels", maxPixels, 1),
+    maxSteps: expectInteger("maxSteps", maxSteps, 1),
+    metadata: oneOf(true, false)(options.metadata, "metadata"),
   };
 }

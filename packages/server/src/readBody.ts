@@ -46,12 +46,18 @@ class ShapeGuard {
   }
 }
 
-async function receive({ incoming, account, signal }: Exchange, mostBytes: number): Promise<Buffer[]> {
+/** A body's bytes, each piece of which `guard` sees as it arrives. */
+export async function receive(
+  { incoming, account, signal }: Exchange,
+  mostBytes: number,
+  guard?: ShapeGuard,
+): Promise<Buffer[]> {
+  if ((incoming.headers["content-encoding"] ?? "identity") !== "identity")
+    throw new ApiError(415, "the body must not be compressed");
   function expectWithinLimit(bytes: number): void {
     if (bytes > mostBytes) throw new ApiError(413, `the body is above the limit of ${mostBytes} bytes`);
   }
   expectWithinLimit(Number(incoming.headers["content-length"] ?? 0));
-  const guard = new ShapeGuard();
   const pieces: Buffer[] = [];
   let length = 0;
   account.setWaiting(true);
@@ -60,7 +66,7 @@ async function receive({ incoming, account, signal }: Exchange, mostBytes: numbe
     for await (const [piece] of on(incoming, "data", { signal, close: ["end"] })) {
       length += piece.length;
       expectWithinLimit(length);
-      guard.check(piece);
+      guard?.check(piece);
       pieces.push(piece);
       account.add(piece.length + PIECE_BYTES);
     }
@@ -84,9 +90,7 @@ export function bodyCounter({ account }: Exchange, body: Body, mostBytes: number
 
 /** A request's JSON. Its bytes count against the budget until the answer is sent, since the parsed body lives as long. */
 export async function readBody(exchange: Exchange, mostBytes: number): Promise<Body> {
-  if ((exchange.incoming.headers["content-encoding"] ?? "identity") !== "identity")
-    throw new ApiError(415, "the body must not be compressed");
-  const pieces = await receive(exchange, mostBytes);
+  const pieces = await receive(exchange, mostBytes, new ShapeGuard());
   const isLarge = pieces.reduce((sum, it) => sum + it.length, 0) > SMALL_BYTES;
   if (isLarge) await nextTurn();
   exchange.signal.throwIfAborted();

@@ -5,6 +5,7 @@ import { setTimeout } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
 import { WarpfuseError } from "@warpfuse/core";
 import { attempt, expectArguments, unexpected, warn } from "@warpfuse/core/kit";
+import type { Pipeline } from "@warpfuse/diffusion";
 import type { LanguageModel } from "@warpfuse/llm";
 import { Admission } from "./Admission.ts";
 import { ApiError } from "./ApiError.ts";
@@ -12,7 +13,7 @@ import { createApp } from "./app.ts";
 import { ByteBudget } from "./ByteBudget.ts";
 import { Connections } from "./Connections.ts";
 import { isLoopback } from "./guards.ts";
-import { type ServeOptions, type Settings, settingsOf } from "./options.ts";
+import { IMAGE_OPTIONS, type ServeOptions, type Settings, settingsOf } from "./options.ts";
 import { errorBodyFor } from "./protocol/messages/anthropicError.ts";
 import type { Service } from "./Service.ts";
 import { textService } from "./textService.ts";
@@ -35,9 +36,19 @@ const KEEP_ALIVE_MILLISECONDS = 95_000;
 /** After this silence TCP asks whether a client is still there. One whose machine has gone cannot say so. */
 const PROBE_MILLISECONDS = 30_000;
 
-function expectModel(model: LanguageModel): LanguageModel {
-  if (typeof model?.stream === "function") return model;
-  throw unexpected("serve: model", "one from loadModel, or a function that loads one", model);
+type Model = LanguageModel | Pipeline;
+
+async function open(model: Model, options: ServeOptions): Promise<{ service: Service; settings: Settings }> {
+  if (typeof (model as Pipeline)?.generateMany === "function") {
+    const settings = settingsOf(options, true);
+    const { imageService } = await import("./images/imageService.ts");
+    return { service: await imageService(model as Pipeline, settings), settings };
+  }
+  if (typeof (model as LanguageModel)?.stream !== "function")
+    throw unexpected("serve: model", "one from loadModel or loadPipeline, or a function that loads one", model);
+  const misplaced = IMAGE_OPTIONS.find((it) => options[it] !== undefined);
+  if (misplaced) throw new WarpfuseError("ERR_ARGUMENT", `serve: ${misplaced} is for image models`);
+  return { service: await textService(model as LanguageModel), settings: settingsOf(options) };
 }
 
 function refuseWhileLoading(request: IncomingMessage, response: ServerResponse): void {
@@ -45,25 +56,24 @@ function refuseWhileLoading(request: IncomingMessage, response: ServerResponse):
   response.writeHead(503, { "Content-Type": "application/json", Connection: "close" }).end(JSON.stringify(body));
 }
 
-/** Serves a model by OpenAI's and Anthropic's protocols. Given a function, it finds any fault in the options or the port before the load. */
+/** Serves a language or image model by OpenAI's and Anthropic's protocols. Given a function, it finds any fault in the options or the port before the load. */
 export async function serve(
-  source: LanguageModel | (() => Promise<LanguageModel>),
+  source: LanguageModel | Pipeline | (() => Promise<LanguageModel | Pipeline>),
   options: ServeOptions = {},
 ): Promise<Server> {
   expectArguments("serve", arguments, 2);
-  const settings = attempt("serve", () => settingsOf(options));
+  const { port, host, log } = attempt("serve", () => settingsOf(options));
   const server = createServer(
     { keepAliveTimeout: KEEP_ALIVE_MILLISECONDS, keepAlive: true, keepAliveInitialDelay: PROBE_MILLISECONDS },
     refuseWhileLoading,
   );
-  await once(server.listen(settings.port, settings.host), "listening").catch((cause) => {
+  await once(server.listen(port, host), "listening").catch((cause) => {
     throw new WarpfuseError("ERR_ARGUMENT", `serve: ${cause.message}`, { cause });
   });
   // Such as no file descriptor left for a connection. Unheard, it would end the process.
-  server.on("error", (error) => settings.log(`${new Date().toISOString()} ${error.message}`));
+  server.on("error", (error) => log(`${new Date().toISOString()} ${error.message}`));
   try {
-    const model = expectModel(typeof source === "function" ? await source() : source);
-    const service = await textService(model);
+    const { service, settings } = await open(typeof source === "function" ? await source() : source, options);
     return begin(server.off("request", refuseWhileLoading), service, settings);
   } catch (error) {
     server.close().closeAllConnections();
