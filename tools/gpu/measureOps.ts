@@ -7,6 +7,7 @@ import {
   embedding,
   normGate,
   type OutputFormat,
+  pixelNorm,
   rmsNorm,
   ropeAppend,
   type SamplingSettings,
@@ -105,6 +106,11 @@ const LAYER_OPS: [string, Problem][] = [
   ],
 ];
 
+const IMAGE_OPS: [string, Problem][] = [144, 288].map((channels) => [
+  `pixelNorm with SiLU, ${channels} channels`,
+  calling(pixelNorm, (rows) => ({ x: random(rows, channels), weight: random(channels) }), { activation: "silu" }),
+]);
+
 // Top-p alone takes longer the flatter the distribution is, so it is timed on a peaked one and a flat one.
 const SAMPLERS: [string, Problem][] = [
   ["sample, greedy", sampling({ temperature: 0 }, 3)],
@@ -131,4 +137,5 @@ async function printTimes(problems: readonly [string, Problem][], rowCounts: rea
 }
 
 await printTimes(LAYER_OPS, [1, 4, 64, 8192]);
+await printTimes(IMAGE_OPS, [256 ** 2, 1024 ** 2]);
 await printTimes(SAMPLERS, [1, 4, 64]);

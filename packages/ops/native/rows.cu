@@ -115,10 +115,11 @@ __global__ void normalise(const __grid_constant__ Params p) {
   }
 }
 
-enum Elementwise { kSilu, kQuickGelu, kErfGelu, kGeglu, kScaledAdd };
+enum Elementwise { kSilu, kTanh, kQuickGelu, kErfGelu, kGeglu, kScaledAdd };
 
 template <Elementwise kKind>
 __device__ float activated(float x) {
+  if (kKind == kTanh) return tanhf(x);
   if (kKind == kQuickGelu) return x * ptx::sigmoid(1.702f * x);
   if (kKind == kErfGelu) return 0.5f * x * erfcf(-0.70710678f * x);
   return kKind == kGeglu ? ptx::gelu(x) : ptx::silu(x);
@@ -152,6 +153,7 @@ WARPFUSE_KERNELS() {
     addKernel(name + ".block", normaliseInBlock<true>, {kMostThreads});
   }
   addKernel("silu", elementwise<kSilu>, {kThreads});
+  addKernel("tanh", elementwise<kTanh>, {kThreads});
   addKernel("quickGelu", elementwise<kQuickGelu>, {kThreads});
   addKernel("erfGelu", elementwise<kErfGelu>, {kThreads});
   addKernel("geglu", elementwise<kGeglu>, {kThreads});

@@ -18,6 +18,7 @@ export { NORM_GATE_SIZES, normGate, sigmoidGate, swiglu } from "./gates.ts";
 export { type GroupNorm, type GroupNormInputs, type GroupNormOptions, groupNorm } from "./groupNorm.ts";
 export type { NormOptions, OffsetNormOptions } from "./norms.ts";
 export type { Formatted, OutputFormat } from "./outputFormat.ts";
+export { type PixelNorm, type PixelNormInputs, type PixelNormOptions, pixelNorm } from "./pixelNorm.ts";
 export { type RopeScaling, type RopeStretch, readRopeScaling } from "./readRopeScaling.ts";
 export { type RopeOptions, rope } from "./rope.ts";
 export { type RopeAppend, type RopeAppendInputs, type RopeAppendOptions, ropeAppend } from "./ropeAppend.ts";
@@ -33,6 +34,7 @@ export {
   type ScaledAddOptions,
   scaledAdd,
   silu,
+  tanh,
 } from "./rowOps.ts";
 export {
   type Likelihoods,

@@ -154,6 +154,8 @@ export const layerNorm: RowOp<{ readonly weight: Float; readonly bias: Float }, 
 /** `x * sigmoid(x)` */
 export const silu: RowOp<object> = defineRowOp("silu", {}, {}, ({ x }) => x.map((it) => it / (1 + Math.exp(-it))));
 
+export const tanh: RowOp<object> = defineRowOp("tanh", {}, {}, ({ x }) => x.map(Math.tanh));
+
 /** `x * sigmoid(1.702 x)` */
 export const quickGelu: RowOp<object> = defineRowOp("quickGelu", {}, {}, ({ x }) =>
   x.map((it) => it / (1 + Math.exp(-1.702 * it))),

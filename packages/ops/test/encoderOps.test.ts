@@ -1,6 +1,6 @@
 import { cpu, describeDevices, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
 import { test } from "vitest";
-import { erfGelu, geglu, layerNorm, quickGelu, rope } from "../dist/index.js";
+import { erfGelu, geglu, layerNorm, quickGelu, rope, tanh } from "../dist/index.js";
 
 const floats = (values, shape = [values.length]) => cpu.tensor(values, shape, "float32");
 const x = floats([-3, -1, 1, 3]);
@@ -9,6 +9,7 @@ describeDevices("an encoder's operations", (device) => {
   test.each([
     [erfGelu, {}, [-0.0040497, -0.1586553, 0.8413447, 2.9959503]],
     [quickGelu, {}, [-0.0180713, -0.1542042, 0.8457958, 2.9819287]],
+    [tanh, {}, [-0.9950548, -0.7615942, 0.7615942, 0.9950548]],
     [geglu, { y: floats([1, 1, 2, -1]) }, [-0.0036374, -0.158808, 1.682384, -2.9963626]],
     [layerNorm, { weight: floats([1, 2, 0, -1]), bias: floats([0, 0, 5, 1]) }, [-1.3416407, -0.8944271, 5, -0.3416407]],
   ])("give known values (%#)", async (op, more, want) => {

@@ -1,6 +1,6 @@
 import { cpu, describeDevices, expectFailure, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
 import { test } from "vitest";
-import { eulerStep, groupNorm, softmax } from "../dist/index.js";
+import { eulerStep, groupNorm, pixelNorm, softmax } from "../dist/index.js";
 
 describeDevices("a VAE's operations", (device) => {
   test("groupNorm gives known values, far from zero too", async () => {
@@ -10,6 +10,14 @@ describeDevices("a VAE's operations", (device) => {
     const { out } = await runGuarded(device, groupNorm, { inputs: { x, weight, bias }, options: { groups: 2 } });
     const want = [-1, -1, -1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1, -1, 1, 1].map((it) => 2 * it + 0.5);
     await expectMatch(out, cpu.tensor(want, [2, 8], "bfloat16"));
+  });
+
+  test("pixelNorm gives known values, and zeros for a pixel of zeros", async () => {
+    const x = cpu.tensor([6, -6, 0, 0, 0, 0, 0, 0, ...Array(8).fill(0)], [2, 8], "bfloat16");
+    const weight = cpu.tensor([1, 0.5, 1, 1, 1, 1, 1, 1], [8], "float32");
+    const options = { eps: 1e-24, activation: "silu" };
+    const { out } = await runGuarded(device, pixelNorm, { inputs: { x, weight }, options });
+    await expectMatch(out, cpu.tensor([1.7615942, -0.2689414, ...Array(14).fill(0)], [2, 8], "bfloat16"));
   });
 
   test("softmax gives known values of large scores", async () => {
@@ -53,6 +61,17 @@ testRandomCalls(
       inputs: { x, weight, bias },
       options: { groups: choose.oneOf(1, 4, 8), activation: choose.oneOf("none", "silu") },
     };
+  },
+  TOLERANCES,
+);
+
+testRandomCalls(
+  pixelNorm,
+  (choose) => {
+    const channels = choose.oneOf(8, 48, 96, 144, 288, 576, 1152, 1280);
+    const x = cpu.randn([choose.integer(1, 9), choose.integer(1, 9), channels], "bfloat16", { seed: 1 });
+    const weight = cpu.randn([channels], choose.oneOf("bfloat16", "float32"), { seed: 2 });
+    return { inputs: { x, weight }, options: { activation: choose.oneOf("none", "silu") } };
   },
   TOLERANCES,
 );
