@@ -86,7 +86,7 @@ async function checkLanguageModel(folder: string): Promise<void> {
 
 async function checkPipeline(folder: string): Promise<void> {
   const { index, config } = await openPipelineFolder(folder);
-  const describe = () => familyOf(index).describe({ config, names: [folder] });
+  const describe = () => familyOf(index).describe({ index, config, names: [folder] });
   await checkFile(
     join(folder, "model_index.json"),
     async () => `${(await describe()).rules.name}, by the transformer's, the VAE's and the scheduler's configs`,

@@ -1,20 +1,28 @@
 // Times whole requests, from the call with a prompt to the saved PNG, and runs 8-bit Flux in the memory of a 24 GB card.
-// Usage: measureImageRequests.ts [--tiny]
+// Usage: measureImageRequests.ts [--tiny] [--qwen]. With `--qwen` it runs Qwen-Image alone, in that memory, for a report of its own.
 import assert from "node:assert/strict";
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { device } from "../../packages/core/dist/index.js";
+import { device, type Tensor } from "../../packages/core/dist/index.js";
 import { median } from "../../packages/core/dist/kit.js";
 import type { PromptEncoder } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
 import type { ImageRequest } from "../../packages/diffusion/dist/index.js";
 import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
 import { saveReport } from "./saveReport.ts";
 import { seededEncoderFiles } from "./seededEncoders.ts";
-import { EIGHT_BITS, imageConfigs, type Mode, seededImageModel, showMode } from "./seededImageModels.ts";
+import {
+  EIGHT_BITS,
+  type FamilyName,
+  imageConfigs,
+  type Mode,
+  seededImageModel,
+  showMode,
+} from "./seededImageModels.ts";
 
-const { tiny } = parseArgs({ options: { tiny: { type: "boolean", default: false } } }).values;
+const flag = { type: "boolean", default: false } as const;
+const { tiny, qwen } = parseArgs({ options: { tiny: flag, qwen: flag } }).values;
 const [gpu, configs, folder] = [
   device(tiny ? undefined : "cuda"),
   imageConfigs(tiny),
@@ -25,10 +33,7 @@ const [gpu, configs, folder] = [
 const SMALL_CARD_BYTES = 23 * 2 ** 30;
 
 /** With the time of the last call of its encoders, to the end of their work on the device. */
-async function seededPipeline(
-  family: "flux" | "longcat",
-  mode: Mode,
-): Promise<{ pipeline: Pipeline; encoders: number }> {
+async function seededPipeline(family: FamilyName, mode: Mode): Promise<{ pipeline: Pipeline; encoders: number }> {
   const { model, networks } = await seededImageModel(family, configs, { device: gpu, ...mode });
   const encoder = await model.openEncoder(seededEncoderFiles(family, tiny));
   const timed: PromptEncoder = async (job) => {
@@ -44,7 +49,7 @@ async function seededPipeline(
 }
 
 /** The median of `count` requests, after a first one that loads the encoders and captures the graph. */
-async function time(family: "flux" | "longcat", mode: Mode, request: ImageRequest, count: number): Promise<object> {
+async function time(family: FamilyName, mode: Mode, request: ImageRequest, count: number): Promise<object> {
   const seeded = await seededPipeline(family, mode);
   using pipeline = seeded.pipeline;
   const runs: Record<"milliseconds" | "encoders" | "saving", number>[] = [];
@@ -52,6 +57,8 @@ async function time(family: "flux" | "longcat", mode: Mode, request: ImageReques
     const start = performance.now();
     const picture = await pipeline.generate({
       ...request,
+      // A first request of Qwen-Image captures nothing, so one step of it loads all that is needed.
+      ...(qwen && seed === 0 && { steps: 1 }),
       ...(tiny && { maxTextTokens: 40, steps: 1 }),
       prompt: `Give the dog scarf number ${seed}`,
       seed,
@@ -79,13 +86,24 @@ const [edit, square] = [
   { image: join(folder, "flux.png"), width, height },
   { width: side, height: side },
 ];
-const requests = [
-  await time("flux", EIGHT_BITS, square, 1),
-  await time("longcat", {}, edit, 3),
-  await time("longcat", EIGHT_BITS, edit, 3),
-];
 
-gpu.trim();
-using _filler = gpu.empty([tiny ? 0 : gpu.memory().freeBytes - SMALL_CARD_BYTES], "uint8");
-const onSmallCard = await time("flux", EIGHT_BITS, square, 1);
-saveReport("image-requests", gpu, { requests, onSmallCard });
+function leaveSmallCard(): Tensor {
+  gpu.trim();
+  return gpu.empty([tiny ? 0 : gpu.memory().freeBytes - SMALL_CARD_BYTES], "uint8");
+}
+
+if (qwen) {
+  using _filler = leaveSmallCard();
+  const generation = await time("qwen", EIGHT_BITS, square, 1);
+  const editing = await time("qwen", EIGHT_BITS, { ...square, image: join(folder, "qwen.png") }, 1);
+  saveReport("qwen-image-requests", gpu, { generation, editing });
+} else {
+  const requests = [
+    await time("flux", EIGHT_BITS, square, 1),
+    await time("longcat", {}, edit, 3),
+    await time("longcat", EIGHT_BITS, edit, 3),
+  ];
+  using _filler = leaveSmallCard();
+  const onSmallCard = await time("flux", EIGHT_BITS, square, 1);
+  saveReport("image-requests", gpu, { requests, onSmallCard });
+}

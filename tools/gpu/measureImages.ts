@@ -1,5 +1,6 @@
 // Times denoising and the VAE's decoder beside compiled diffusers, and measures each mode's error at the real width.
-// Usage: measureImages.ts [--tiny] [--alone]. With `--alone` there is no peer, and so no error either.
+// Usage: measureImages.ts [--tiny] [--alone] [--qwen [--steps N]]. With `--alone` there is no peer, and so no error either.
+// With `--qwen` it measures Qwen-Image in place of Flux and LongCat, and writes a report of its own.
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -13,8 +14,14 @@ import { saveReport } from "./saveReport.ts";
 import { EIGHT_BITS, imageConfigs, type Mode, seededImageModel, showMode } from "./seededImageModels.ts";
 
 const { values: flags } = parseArgs({
-  options: { tiny: { type: "boolean", default: false }, alone: { type: "boolean", default: false } },
+  options: {
+    tiny: { type: "boolean", default: false },
+    alone: { type: "boolean", default: false },
+    qwen: { type: "boolean", default: false },
+    steps: { type: "string" },
+  },
 });
+if (flags.steps && !flags.qwen) throw new Error("--steps needs --qwen.");
 const [gpu, configs] = [device(flags.tiny ? undefined : "cuda"), imageConfigs(flags.tiny)];
 const size = (real: number): number => (flags.tiny ? 2 : real);
 
@@ -22,22 +29,29 @@ const [BF16, INT8, FP8]: Mode[] = [{}, { quantize: "int8" }, { quantize: "fp8", 
 
 const EDIT = { family: "longcat", grid: { rows: size(53), columns: size(79) }, text: size(859), steps: 8 } as const;
 const FLUX = { family: "flux", grid: { rows: size(64), columns: size(64) }, text: size(512), steps: size(28) } as const;
-const DECODES = size(25);
-type Work = typeof EDIT | typeof FLUX;
+const QWEN = { family: "qwen", grid: FLUX.grid, text: size(64), steps: Number(flags.steps ?? size(40)) } as const;
+const DECODES = size(flags.qwen ? 8 : 25);
+type Work = typeof EDIT | typeof FLUX | typeof QWEN;
+
+/** So many steps take the card to its power limit. */
+const WARMING_STEPS = 10;
+
+/** A warming run may be shorter than a timed one. */
+type Run = (isWarming: boolean) => Tensor | Promise<Tensor>;
 
 /** By the wall clock, after as many runs again to reach the power limit. */
-async function milliseconds(runs: number, run: () => Tensor | Promise<Tensor>): Promise<number> {
+async function milliseconds(runs: number, run: Run): Promise<number> {
   let start = 0;
   for (let i = 0; i < 2 * runs; i++) {
     if (i === runs) start = performance.now();
-    (await run()).dispose();
+    (await run(i < runs)).dispose();
     await gpu.synchronize();
   }
   return (performance.now() - start) / runs;
 }
 
 /** Ours, theirs, ours. */
-async function beside(peer: Peers | undefined, runs: number, run: () => Tensor | Promise<Tensor>): Promise<object> {
+async function beside(peer: Peers | undefined, runs: number, run: Run): Promise<object> {
   const first = await milliseconds(runs, run);
   if (!peer) return { milliseconds: first };
   const theirs = await peer.ask<number>("images", { call: "milliseconds", runs });
@@ -51,16 +65,20 @@ async function timeDenoising({ family, grid, text, steps }: Work, mode: Mode, pe
   using promptEmbeds = gpu.randn([1, text, model.rules.textWidth], "bfloat16", { seed: 1 });
   using pooledEmbeds = family === "flux" ? gpu.randn([1, 768], "bfloat16", { seed: 2 }) : undefined;
   using reference =
-    family === "flux" ? undefined : gpu.randn([1, grid.rows * grid.columns, 64], "float32", { seed: 3 });
+    family === "longcat" ? gpu.randn([1, grid.rows * grid.columns, 64], "float32", { seed: 3 }) : undefined;
   const references = reference ? [{ latents: reference, grid }] : [];
   const job = { promptEmbeds, pooledEmbeds, references, grid, steps, guidance: 3.5, seed: 4 };
-  const times = await beside(peer, 1, async () => (await denoiser.denoise(job)).latents);
+  const times = await beside(peer, 1, async (isWarming) => {
+    const own = isWarming ? { ...job, steps: Math.min(steps, WARMING_STEPS) } : job;
+    return (await denoiser.denoise(own)).latents;
+  });
   for (const it of networks.owned) it[Symbol.dispose]();
   return { model: family, steps, mode: showMode(mode, gpu), ...times };
 }
 
-async function timeDecoding(peer?: Peers): Promise<object> {
-  const { networks } = await seededImageModel("flux", { ...imageConfigs(true), vae: configs.vae }, { device: gpu });
+async function timeDecoding(family: "flux" | "qwen", peer?: Peers): Promise<object> {
+  const shallow = { ...configs, [family]: imageConfigs(true)[family] };
+  const { networks } = await seededImageModel(family, shallow, { device: gpu });
   const side = FLUX.grid.rows;
   using latents = gpu.randn([1, side ** 2, 64], "float32", { seed: 1 });
   const times = await beside(peer, DECODES, () => networks.vae.decode(latents, { rows: side, columns: side }));
@@ -75,17 +93,17 @@ async function measureErrors(folder: string, request: object): Promise<object[]>
   const { tensors } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
   const { noise, promptEmbeds, pooledEmbeds, "float32 latents": want } = tensors as Record<string, Tensor<"float32">>;
   const wantPixels = await tensors["float32 pixels"].toBytes();
-  const errorsOf = async (mode: string, latents: Tensor, pixels: Uint8Array): Promise<object> => ({
+  const rowOf = async (mode: string, latents: Tensor, pixels: Uint8Array): Promise<object> => ({
     ...{ mode, percent: 100 * (await relativeError(latents, want)) },
     pixels: pixels.reduce((sum, it, i) => sum + Math.abs(it - wantPixels[i]), 0) / pixels.length,
   });
   const rows = [
-    await errorsOf("diffusers, BF16", tensors["bfloat16 latents"], await tensors["bfloat16 pixels"].toBytes()),
+    await rowOf("diffusers, BF16", tensors["bfloat16 latents"], await tensors["bfloat16 pixels"].toBytes()),
   ];
   for (const mode of [BF16, INT8, EIGHT_BITS, FP8]) {
     using pipeline = await loadPipeline(folder, { device: gpu, ...mode });
     const { latents, pixels } = await pipeline.generate({ noise, promptEmbeds, pooledEmbeds, ...request });
-    rows.push(await errorsOf(showMode(mode, gpu), want.device.tensor(latents, want.shape, "float32"), pixels));
+    rows.push(await rowOf(showMode(mode, gpu), want.device.tensor(latents, want.shape, "float32"), pixels));
   }
   return rows;
 }
@@ -100,33 +118,62 @@ async function peerFor(call: string, args: object): Promise<Peers | undefined> {
 
 function denoisingPeer({ family, grid, text, steps }: Work, isFp8: boolean): Promise<Peers | undefined> {
   const noisy = grid.rows * grid.columns;
-  const tokens = family === "flux" ? noisy : 2 * noisy;
+  const tokens = family === "longcat" ? 2 * noisy : noisy;
   const sizes = { family, config: configs[family], text, noisy, tokens, steps, fp8: isFp8 && gpu.kind === "cuda" };
   return peerFor("prepare", { work: "denoising", sizes });
 }
 
-const [folder, side, steps] = [mkdtempSync(join(tmpdir(), "warpfuse-")), 16 * FLUX.grid.rows, 4];
-const shallow = { num_layers: 2, num_single_layers: 4, ...configs.flux };
-const writing = peerFor("write_folder", { folder, config: shallow, vae: configs.vae, side, text: FLUX.text, steps });
-const [errors, ...peers] = await Promise.all([
-  writing.then((peer) => {
-    peer?.[Symbol.dispose]();
-    return peer && measureErrors(folder, { width: side, height: side, steps });
-  }),
-  ...([denoisingPeer(EDIT, false), denoisingPeer(EDIT, true), denoisingPeer(FLUX, true)] as const),
-  peerFor("prepare", { work: "decoding", sizes: { config: configs.vae, side } }),
-]);
-const decoding = await timeDecoding(peers[3]);
-const denoising: object[] = [];
-for (const [work, mode, peer] of [
-  [EDIT, BF16, peers[0]],
-  [EDIT, INT8],
-  [EDIT, EIGHT_BITS, peers[1]],
-  [EDIT, FP8],
-  [FLUX, EIGHT_BITS, peers[2]],
-] as const) {
-  denoising.push(await timeDenoising(work, mode, peer));
-  gpu.trim();
+const SIDE = 16 * FLUX.grid.rows;
+
+/** Of a model with few blocks, after 4 steps. */
+async function errorsOf({ family, text }: Work, config: object, vae: object): Promise<object[] | undefined> {
+  const [folder, steps] = [mkdtempSync(join(tmpdir(), "warpfuse-")), 4];
+  const peer = await peerFor("write_folder", { folder, family, config, vae, side: SIDE, text, steps });
+  peer?.[Symbol.dispose]();
+  return peer && measureErrors(folder, { width: SIDE, height: SIDE, steps });
 }
-for (const peer of peers) peer?.[Symbol.dispose]();
-saveReport("images", gpu, { denoising, decoding, errors });
+
+async function timeEach(rows: readonly (readonly [Work, Mode, Peers?])[]): Promise<object[]> {
+  const timings: object[] = [];
+  for (const [work, mode, peer] of rows) {
+    timings.push(await timeDenoising(work, mode, peer));
+    console.error(timings.at(-1));
+    peer?.[Symbol.dispose]();
+    gpu.trim();
+  }
+  return timings;
+}
+
+async function measureFluxAndLongCat(): Promise<void> {
+  const [errors, ...peers] = await Promise.all([
+    errorsOf(FLUX, { num_layers: 2, num_single_layers: 4, ...configs.flux }, configs.vae),
+    ...([denoisingPeer(EDIT, false), denoisingPeer(EDIT, true), denoisingPeer(FLUX, true)] as const),
+    peerFor("prepare", { work: "decoding", sizes: { config: configs.vae, side: SIDE } }),
+  ]);
+  const decoding = await timeDecoding("flux", peers[3]);
+  peers[3]?.[Symbol.dispose]();
+  const denoising = await timeEach([
+    [EDIT, BF16, peers[0]],
+    [EDIT, INT8],
+    [EDIT, EIGHT_BITS, peers[1]],
+    [EDIT, FP8],
+    [FLUX, EIGHT_BITS, peers[2]],
+  ]);
+  saveReport("images", gpu, { denoising, decoding, errors });
+}
+
+async function measureQwenImage(): Promise<void> {
+  const [errors, ...peers] = await Promise.all([
+    errorsOf(QWEN, { num_layers: 4, ...configs.qwen }, configs.qwenVae),
+    ...([denoisingPeer(QWEN, false), denoisingPeer(QWEN, true)] as const),
+  ]);
+  const decoding = await timeDecoding("qwen");
+  console.error({ errors, decoding });
+  const denoising = await timeEach([
+    [QWEN, BF16, peers[0]],
+    [QWEN, EIGHT_BITS, peers[1]],
+  ]);
+  saveReport("qwen-image", gpu, { denoising, decoding, errors });
+}
+
+await (flags.qwen ? measureQwenImage() : measureFluxAndLongCat());

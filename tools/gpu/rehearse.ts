@@ -2,20 +2,22 @@ import { join } from "node:path";
 import { run } from "../shell.ts";
 
 /** Each program, with the flags that make it short. */
-const PROGRAMS: Record<string, string[]> = {
-  checkSmallCard: [],
-  measureEngine: ["--requests=1"],
-  measureImageRequests: [],
-  measureImages: ["--alone"],
-  measureLlm: ["--quantize=int4"],
-  measureSchemas: ["--requests=2"],
-  measureServer: ["--requests=1", "--input=8", "--output=8", "--schema"],
-};
+const PROGRAMS = [
+  ["checkSmallCard"],
+  ["measureEngine", "--requests=1"],
+  ["measureImageRequests"],
+  ["measureImageRequests", "--qwen"],
+  ["measureImages", "--alone"],
+  ["measureImages", "--alone", "--qwen"],
+  ["measureLlm", "--quantize=int4"],
+  ["measureSchemas", "--requests=2"],
+  ["measureServer", "--requests=1", "--input=8", "--output=8", "--schema"],
+];
 
 /** Runs the programs that measure whole models on tiny ones, so that a broken one shows before a GPU is hired. */
 export function rehearse(): void {
   const env = { ...process.env, WARPFUSE_DEVICE: "cpu", OUT: ".reports/rehearsal" };
-  for (const [name, flags] of Object.entries(PROGRAMS)) {
+  for (const [name, ...flags] of PROGRAMS) {
     console.log(`Rehearsing ${name}.`);
     run("node", [join(import.meta.dirname, `${name}.ts`), "--tiny", ...flags], {
       env,

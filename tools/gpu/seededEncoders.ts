@@ -1,15 +1,20 @@
-// The text encoders of Flux and LongCat at their real sizes, on weights made on the device.
+// The text encoders of the image models at their real sizes, on weights made on the device.
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { clipTable, readClipConfig } from "../../packages/diffusion/dist/encoders/clip.js";
 import type { EncoderFiles } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
-import { readQwenTextConfig } from "../../packages/diffusion/dist/encoders/qwenConfig.js";
+import { readQwen3TextConfig, readQwenTextConfig } from "../../packages/diffusion/dist/encoders/qwenConfig.js";
 import { qwenTextTable } from "../../packages/diffusion/dist/encoders/qwenText.js";
 import { readT5Config, t5Table } from "../../packages/diffusion/dist/encoders/t5.js";
 import { openPipelineFolder, type Tokenizer } from "../../packages/hub/dist/index.js";
-import { qwen25TowerTable, readQwen25TowerConfig } from "../../packages/vision/dist/index.js";
-import { seededSource } from "./seededImageModels.ts";
+import {
+  qwen3TowerTable,
+  qwen25TowerTable,
+  readQwen3TowerConfig,
+  readQwen25TowerConfig,
+} from "../../packages/vision/dist/index.js";
+import { type FamilyName, seededSource } from "./seededImageModels.ts";
 
 /** One token for each ASCII character, so a template has four times its real length. */
 async function characterTokenizer(): Promise<Tokenizer> {
@@ -35,7 +40,7 @@ async function characterTokenizer(): Promise<Tokenizer> {
 }
 
 /** Tiny ones have one layer and few tokens, to try a tool out on the CPU. */
-export function seededEncoderFiles(family: "flux" | "longcat", isTiny: boolean): EncoderFiles {
+export function seededEncoderFiles(family: FamilyName, isTiny: boolean): EncoderFiles {
   const size = (real: number, tiny: number): number => (isTiny ? tiny : real);
   const clip = {
     ...{
@@ -71,7 +76,31 @@ export function seededEncoderFiles(family: "flux" | "longcat", isTiny: boolean):
     },
     vision_config: { hidden_size: size(1280, 80), num_heads: size(16, 1), depth: size(32, 1) },
   };
+  const qwen3 = {
+    ...qwen,
+    model_type: "qwen3_vl",
+    vocab_size: size(151936, 128),
+    hidden_size: 4096,
+    intermediate_size: size(12288, 8),
+    num_hidden_layers: size(36, 1),
+    num_attention_heads: size(32, 1),
+    num_key_value_heads: size(8, 1),
+    vision_config: {
+      hidden_size: size(1152, 72),
+      intermediate_size: size(4304, 8),
+      num_heads: size(16, 1),
+      depth: size(27, 1),
+      out_hidden_size: 4096,
+      deepstack_visual_indexes: isTiny ? [0] : [8, 16, 24],
+    },
+  };
   const tables = {
+    qwen: {
+      text_encoder: [
+        qwenTextTable(readQwen3TextConfig(qwen3), []),
+        qwen3TowerTable(readQwen3TowerConfig(qwen3.vision_config, "config.json"), []),
+      ],
+    },
     flux: { text_encoder: clipTable(readClipConfig(clip), []), text_encoder_2: t5Table(readT5Config(t5), []) },
     longcat: {
       text_encoder: [
@@ -81,9 +110,9 @@ export function seededEncoderFiles(family: "flux" | "longcat", isTiny: boolean):
     },
   };
   return {
-    config: async (part) => (family === "longcat" ? qwen : part === "text_encoder" ? clip : t5),
+    config: async (part) => ({ flux: part === "text_encoder" ? clip : t5, longcat: qwen, qwen: qwen3 })[family],
     source: async (part) => seededSource(tables[family][part as "text_encoder"]),
     tokenizer: characterTokenizer,
-    imageProcessor: async () => ({}),
+    imageProcessor: async () => (family === "qwen" ? { patch_size: 16, max_pixels: 2 ** 24 } : {}),
   };
 }

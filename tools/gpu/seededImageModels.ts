@@ -1,10 +1,11 @@
-// Flux and LongCat at their real sizes, on weights made on the device.
+// Flux, LongCat and Qwen-Image at their real sizes, on weights made on the device.
 import { crc32 } from "node:zlib";
 import type { Device } from "../../packages/core/dist/index.js";
 import { isHopper, type JsonObject, product, targetOf } from "../../packages/core/dist/kit.js";
 import type { Family, ImageModel } from "../../packages/diffusion/dist/families/Family.js";
 import { flux } from "../../packages/diffusion/dist/families/flux.js";
 import { longCatEdit } from "../../packages/diffusion/dist/families/longCat.js";
+import { qwenImage } from "../../packages/diffusion/dist/families/qwenImage.js";
 import {
   type LoadNetworksOptions,
   loadNetworks,
@@ -13,7 +14,9 @@ import {
 import type { Blueprint } from "../../packages/diffusion/dist/models/networks.js";
 import { tensorsOf, type WeightSource, type WeightTable } from "../../packages/layers/dist/index.js";
 
-export type Configs = Record<"flux" | "longcat" | "vae", JsonObject>;
+export type FamilyName = "flux" | "longcat" | "qwen";
+
+export type Configs = Record<FamilyName | "vae" | "qwenVae", JsonObject>;
 
 export type Mode = Pick<LoadNetworksOptions, "attention"> & { readonly quantize?: "int8" | "fp8" };
 
@@ -31,6 +34,13 @@ export function imageConfigs(isTiny: boolean): Configs {
   return {
     flux: { _class_name: "FluxTransformer2DModel", guidance_embeds: true, ...tiny },
     longcat: { _class_name: "LongCatImageTransformer2DModel", num_layers: 10, num_single_layers: 20, ...tiny },
+    qwen: { _class_name: "QwenImage21Transformer2DModel", ...(isTiny && { num_layers: 1, num_attention_heads: 1 }) },
+    qwenVae: {
+      _class_name: "AutoencoderKLQwenImage21",
+      latents_mean: Array(64).fill(0.25),
+      latents_std: Array(64).fill(3.5),
+      ...(isTiny && { base_dim: 8, decoder_base_dim: 8, num_res_blocks: 1 }),
+    },
     vae: {
       _class_name: "AutoencoderKL",
       latent_channels: 16,
@@ -65,20 +75,21 @@ export function seededSource(table: WeightTable): WeightSource {
   };
 }
 
-const FAMILIES: Record<"flux" | "longcat", Family> = { flux, longcat: longCatEdit };
+const FAMILIES: Record<FamilyName, Family> = { flux, longcat: longCatEdit, qwen: qwenImage };
 const SCHEDULER = { _class_name: "FlowMatchEulerDiscreteScheduler", shift: 3 };
 
 function seeded<Network>(blueprint: Blueprint<Network>): { blueprint: Blueprint<Network>; source: WeightSource } {
   return { blueprint, source: seededSource(blueprint.groups.map((it) => it.table)) };
 }
 
-/** FLUX.1-dev, or LongCat's Edit-Turbo. */
+/** FLUX.1-dev, LongCat's Edit-Turbo, or Qwen-Image 2.1. */
 export async function seededImageModel(
-  family: "flux" | "longcat",
+  family: FamilyName,
   configs: Configs,
   options: LoadNetworksOptions,
 ): Promise<{ model: ImageModel; networks: Networks }> {
-  const parts: Record<string, JsonObject> = { transformer: configs[family], vae: configs.vae, scheduler: SCHEDULER };
-  const model = await FAMILIES[family].describe({ config: async (part) => parts[part], names: ["Turbo"] });
+  const vae = family === "qwen" ? configs.qwenVae : configs.vae;
+  const parts: Record<string, JsonObject> = { transformer: configs[family], vae, scheduler: SCHEDULER };
+  const model = await FAMILIES[family].describe({ index: {}, config: async (part) => parts[part], names: ["Turbo"] });
   return { model, networks: await loadNetworks(seeded(model.transformer([])), seeded(model.vae), options) };
 }

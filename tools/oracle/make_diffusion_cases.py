@@ -7,7 +7,6 @@ Needs transformers 4.57.1 and diffusers 0.37.1.
 import json
 import sys
 import tempfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -16,12 +15,11 @@ import fp8_diffusion
 import tiny_encoders
 import torch
 from diffusers.pipelines.longcat_image import pipeline_longcat_image_edit
+from diffusion_cases import OUT, config_of, randn, seeded
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from seeded_llm import normals
 from torch import Tensor, nn
 
-OUT = Path(__file__).parents[2] / "packages/diffusion/test/fixtures"
 HEIGHT, WIDTH, STEPS = 48, 64, 4
 SIZES = {"num_layers": 2, "num_single_layers": 2, "num_attention_heads": 2, "joint_attention_dim": 32}
 DYNAMIC = {"shift": 3.0, "use_dynamic_shifting": True, "base_shift": 0.6, "max_shift": 1.3}
@@ -32,30 +30,11 @@ class NoProcessor:
     image_processor = None
 
 
-def seeded(model: nn.Module) -> nn.Module:
-    """As in packages/diffusion/test/folders.ts. No norm is neutral and no bias zero, so a swapped tensor shows."""
-    for name, weight in model.named_parameters():
-        noise = normals(weight.numel(), zlib.crc32(name.encode())).view(weight.shape)
-        std = weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.2
-        if name.endswith("SelfAttention.q.weight"):  # T5 does not scale its scores.
-            std /= 8
-        weight.copy_((noise * std + int(weight.ndim == 1 and name.endswith("weight"))).bfloat16())
-    return model.eval()
-
-
 def vae() -> nn.Module:
     blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
     sizes = {"block_out_channels": (16, 16, 32, 32), "norm_num_groups": 8, "layers_per_block": 2, "latent_channels": 16}
     plain = {"use_quant_conv": False, "use_post_quant_conv": False}
     return seeded(D.AutoencoderKL(**blocks, **sizes, **plain, scaling_factor=0.3611, shift_factor=0.1159))
-
-
-def randn(*shape: int) -> Tensor:
-    return torch.randn(shape).bfloat16().float()
-
-
-def config_of(model: nn.Module) -> dict[str, object]:
-    return json.loads((model if isinstance(model, D.ModelMixin) else model.config).to_json_string())
 
 
 def tokenizer_files(pipeline: D.DiffusionPipeline) -> dict[str, object]:

@@ -40,7 +40,7 @@ export interface LoadPipelineOptions {
   readonly signal?: AbortSignal;
 }
 
-/** Loads Flux or LongCat from a folder that diffusers saved, or by its id on the Hugging Face Hub. */
+/** Loads Flux, LongCat or Qwen-Image from a folder that diffusers saved, or by its id on the Hugging Face Hub. */
 export async function loadPipeline(model: string, options: LoadPipelineOptions = {}): Promise<Pipeline> {
   expectArguments("loadPipeline", arguments, 2);
   try {
@@ -71,6 +71,7 @@ export async function loadPipeline(model: string, options: LoadPipelineOptions =
     const family = familyOf(folder.index);
     const singleFile = transformer === undefined ? undefined : fileWeights(await listTensors(transformer));
     const described = await family.describe({
+      index: folder.index,
       config: folder.config,
       names: [model, transformer ?? []].flat().flatMap(namesOf),
       singleFile: singleFile && [...singleFile.headers.keys()],

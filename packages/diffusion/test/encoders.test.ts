@@ -35,7 +35,7 @@ async function jobIn({ folder, request }, more = {}, device = cpu) {
 const bytesOf = async (found, more?) => (await jobIn(found, more)).promptEmbeds.toBytes();
 
 describeDevices("the encoders", (device) => {
-  test.each(["flux-prompt", "longcat-prompt", "longcat-edit-prompt"])(
+  test.each(["flux-prompt", "longcat-prompt", "longcat-edit-prompt", "qwen-image", "qwen-image-edit"])(
     "give transformers' states for %s",
     async (name) => {
       const found = await openCase(name);

@@ -30,6 +30,13 @@ export async function seeded(name, shape) {
   return cpu.fromBytes(seededBytes.get(key), shape, "bfloat16");
 }
 
+async function asPng(bytes) {
+  const [height, width, channels] = bytes.shape;
+  return sharp(await bytes.toBytes(), { raw: { width, height, channels } })
+    .png()
+    .toBuffer();
+}
+
 /** `changes` go into the configs, by file. The folder lasts until the test ends. */
 export async function openCase(name, changes = {}) {
   const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
@@ -52,12 +59,11 @@ export async function openCase(name, changes = {}) {
       own,
     );
   }
-  const raw = { width: request.width, height: request.height, channels: 3 };
-  const image =
-    source &&
-    (await sharp(await source.toBytes(), { raw })
-      .png()
-      .toBuffer());
+  const references = Object.keys(inputs).filter((it) => it.startsWith("source "));
+  const image = references.length
+    ? await Promise.all(references.sort().map((it) => asPng(inputs[it])))
+    : source && (await asPng(source));
+  for (const it of references) delete inputs[it];
   return {
     folder,
     weights: weights.transformer,

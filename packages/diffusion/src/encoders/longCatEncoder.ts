@@ -1,6 +1,4 @@
 import { scope } from "@warpfuse/core";
-import { formatError } from "@warpfuse/core/kit";
-import type { Tokenizer } from "@warpfuse/hub";
 import {
   fitted,
   qwen25TowerPass,
@@ -14,7 +12,7 @@ import type { TransformerConfig } from "../models/transformerConfig.ts";
 import { type Grid, gridPositions } from "../pipeline/Grid.ts";
 import { type EncoderFiles, expectWidth, openPart, type PromptEncoder } from "./PromptEncoder.ts";
 import { numbered } from "./parts.ts";
-import { framed, piecesOf } from "./prompts.ts";
+import { chatTokens, framed, piecesOf } from "./prompts.ts";
 import { readQwenTextConfig } from "./qwenConfig.ts";
 import { type QwenPrompt, qwenTextPass, qwenTextTable } from "./qwenText.ts";
 
@@ -25,14 +23,6 @@ const FOR_EDITING =
   "As an image editing expert, first analyze the content and attributes of the input image(s). Then, based on the user's editing instructions, " +
   "clearly and precisely determine how to modify the given image(s), ensuring that only the specified parts are altered and all other aspects " +
   "remain consistent with the original(s).";
-
-const CONTROLS = ["im_start", "im_end", "vision_start", "image_pad", "vision_end"];
-
-function controlToken(tokenizer: Tokenizer, name: string): number {
-  const id = tokenizer.idOf(`<|${name}|>`);
-  if (id !== undefined) return id;
-  throw formatError(`the tokenizer lacks <|${name}|>`);
-}
 
 /** Where transformers 4.57.1 puts all padding. LongCat attends to its states, and its authors pin that version. */
 const PADDING_POSITION = 1;
@@ -67,7 +57,7 @@ export async function longCatEncoder(
       "text_processor/preprocessor_config.json",
     );
   const tokenizer = await files.tokenizer("tokenizer");
-  const [turn, turnEnd, imageStart, imagePad, imageEnd] = CONTROLS.map((it) => controlToken(tokenizer, it));
+  const { turn, turnEnd, imageStart, imagePad, imageEnd } = chatTokens(tokenizer);
   const text = (it: string): number[] => tokenizer.encodeText(it);
   const opening = [
     turn,
@@ -88,11 +78,16 @@ export async function longCatEncoder(
   );
 
   function promptOf(own: Record<"ids" | "mask", number[]>, grid?: Grid, rows?: Half): QwenPrompt {
-    const before = [...opening, ...(rows ? [imageStart, ...Array(rows.shape[0]).fill(imagePad), imageEnd] : [])];
+    const before = [...opening, ...(rows ? [imageStart, ...Array(rows.shape[1]).fill(imagePad), imageEnd] : [])];
     const ids = [...before, ...own.ids];
     const first = opening.length + 1;
     const mask = [...before.map(() => 1), ...own.mask];
-    return { ids, mask, positions: positionsOf(mask, grid && { first, grid }), image: rows && { first, rows } };
+    return {
+      ids,
+      mask,
+      positions: positionsOf(mask, grid && { first, grid }),
+      images: rows ? [{ first, features: rows }] : [],
+    };
   }
 
   return async (job) => {
@@ -106,12 +101,13 @@ export async function longCatEncoder(
       visionConfig &&
       table.tower &&
       (await memory.run({ source, table: table.tower }, qwen25TowerPass(visionConfig, processor, picture), job));
+    using features = rows?.reshape([1, ...rows.shape]);
     const texts: Half[] = [];
     for (const prompt of prompts) {
       const ids = framed(tokenizer, piecesOf(prompt).flatMap(text), { reader: "the text encoder", length: tokens });
       using all = await memory.run(
         { source, table: table.decoder },
-        qwenTextPass(config, promptOf(ids, picture?.grid, rows)),
+        qwenTextPass(config, promptOf(ids, picture?.grid, features)),
         job,
       );
       texts.push(

@@ -10,6 +10,30 @@ export function namedToken(tokenizer: Tokenizer, name: "startToken" | "endToken"
   );
 }
 
+/** The control tokens of Qwen's chats. */
+export function chatTokens(
+  tokenizer: Tokenizer,
+): Record<"turn" | "turnEnd" | "imageStart" | "imagePad" | "imageEnd", number> {
+  function control(name: string): number {
+    const id = tokenizer.idOf(`<|${name}|>`);
+    if (id !== undefined) return id;
+    throw formatError(`the tokenizer lacks <|${name}|>`);
+  }
+  return {
+    turn: control("im_start"),
+    turnEnd: control("im_end"),
+    imageStart: control("vision_start"),
+    imagePad: control("image_pad"),
+    imageEnd: control("vision_end"),
+  };
+}
+
+/** As many of `ids` as `reader` has room for, with a warning if that is not all. */
+export function cut(ids: readonly number[], room: number, reader: string): number[] {
+  if (ids.length > room) warn(`The prompt has ${ids.length} tokens, and ${reader} reads only the first ${room}.`);
+  return ids.slice(0, room);
+}
+
 export interface Frame {
   /** For the warning. */
   readonly reader: string;
@@ -25,8 +49,7 @@ export function framed(
   { reader, length, before = [], after = [] }: Frame,
 ): Record<"ids" | "mask", number[]> {
   const room = length - before.length - after.length;
-  if (ids.length > room) warn(`The prompt has ${ids.length} tokens, and ${reader} reads only the first ${room}.`);
-  const own = [...before, ...ids.slice(0, room), ...after];
+  const own = [...before, ...cut(ids, room, reader), ...after];
   const padded = (values: number[], filler: number): number[] => {
     const padding = Array(length - values.length).fill(filler);
     return tokenizer.padsLeft ? [...padding, ...values] : [...values, ...padding];

@@ -6,7 +6,7 @@ import type { RequestRules } from "../pipeline/ImageRequest.ts";
 import type { Schedule } from "../pipeline/schedule.ts";
 
 /** What is known of a model before its weights are fetched. */
-export interface ModelClues extends Pick<PipelineFolder, "config"> {
+export interface ModelClues extends Pick<PipelineFolder, "index" | "config"> {
   /** The names that its folder and any single file go by, for what no config says. */
   readonly names: readonly string[];
   /** The tensors' names in a single file that stands in for the folder's transformer. */

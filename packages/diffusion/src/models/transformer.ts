@@ -3,7 +3,9 @@ import { type Device, scope, type Tensor } from "@warpfuse/core";
 import { jointBlock, type LinearLayer, singleBlock, split } from "@warpfuse/layers";
 import { adaLayerNorm, scaledAdd, silu } from "@warpfuse/ops";
 import type { Blueprint, Half, Latents, StepInputs, Transformer } from "./networks.ts";
-import { HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
+import { timeFeatures } from "./timeFeatures.ts";
+import type { TransformerConfig } from "./transformerConfig.ts";
+import { COMFY_EXTRAS, withWideNorms } from "./transformerFiles.ts";
 import { type TransformerWeights, transformerNamings, transformerTable } from "./transformerTable.ts";
 
 interface Model extends TransformerWeights {
@@ -12,25 +14,23 @@ interface Model extends TransformerWeights {
   readonly precision: "float" | "fp8";
 }
 
-/** ComfyUI's mark of an FP8 file, and the other models of its all-in-one checkpoints. */
-const UNREAD = /(^|\.)scaled_fp8$|^(vae|text_encoders)\./;
-
-/** The angles are exact, where diffusers in BF16 rounds the time first. */
-function timeFeatures(value: number): number[] {
-  const angles = Array.from({ length: TIME_WIDTH / 2 }, (_, i) => 1000 * value * 10_000 ** ((-2 * i) / TIME_WIDTH));
-  return [...angles.map(Math.cos), ...angles.map(Math.sin)];
-}
-
 function modulations(model: Model, device: Device, sigmas: readonly number[], guidance: number, pooled?: Half): Half {
   const { width } = model;
   const steps = sigmas.length;
   return scope(() => {
-    const features = (values: readonly number[]): Half =>
-      device.tensor(values.flatMap(timeFeatures), [steps, TIME_WIDTH], "bfloat16");
     const embed = ([first, second]: readonly LinearLayer[], x: Half): Tensor<"float32"> =>
       second.forward(silu({ x: first.forward(x) }), { outDtype: "float32" }).reshape([1, steps, width]);
-    const parts = [embed(model.time, features(sigmas))];
-    if (model.guidance) parts.push(embed(model.guidance, features(sigmas.map(() => guidance))));
+    const parts = [embed(model.time, timeFeatures(device, sigmas))];
+    if (model.guidance)
+      parts.push(
+        embed(
+          model.guidance,
+          timeFeatures(
+            device,
+            sigmas.map(() => guidance),
+          ),
+        ),
+      );
     if (model.pooled && pooled) {
       const repeated = device.empty([steps, pooled.shape[0]], "bfloat16");
       for (let i = 0; i < steps; i++) repeated.select(0, i).copyFrom(pooled);
@@ -68,9 +68,6 @@ function velocity(model: Model, { text, image, modulation, cos, sin }: StepInput
   });
 }
 
-/** Attention reads its norms in FP32. */
-const withWideNorms = (it: Tensor): Tensor | false => it.shape.join() === `${HEAD_SIZE}` && it.cast("float32");
-
 /** In the naming that the `stored` tensors show. Only the blocks are quantised: the rest would double the error. */
 export function fluxTransformer(config: TransformerConfig, stored: readonly string[]): Blueprint<Transformer> {
   const { width, ropeAxes } = config;
@@ -78,7 +75,7 @@ export function fluxTransformer(config: TransformerConfig, stored: readonly stri
   return {
     groups: [{ table: blocks, isQuantizable: true, prepare: withWideNorms }, { table: floats }],
     namings: transformerNamings(config),
-    unread: UNREAD,
+    unread: COMFY_EXTRAS,
     assemble(loaded, { attention }) {
       const model: Model = {
         ...loaded(blocks),

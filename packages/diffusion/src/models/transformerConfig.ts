@@ -28,23 +28,27 @@ export interface TransformerConfig extends Pick<TransformerClass, "textWidth" | 
 const size = z.int().min(1).max(65_536);
 const count = z.int().min(0).max(1024);
 
-/** The defaults are diffusers'. */
-const FIELDS = {
+/** Those of every family. The defaults are diffusers'. */
+export const SHARED_FIELDS = {
   patch_size: z.literal(1).optional(),
   in_channels: z.literal(CHANNELS).optional(),
   out_channels: z.literal(CHANNELS).nullish(),
   attention_head_dim: z.literal(HEAD_SIZE).optional(),
+  axes_dims_rope: z
+    .array(count.multipleOf(2))
+    .length(3)
+    .refine((axes) => axes[0] + axes[1] + axes[2] === HEAD_SIZE, `expected a sum of ${HEAD_SIZE}`)
+    .default([16, 56, 56]),
+};
+
+const FIELDS = {
+  ...SHARED_FIELDS,
   num_attention_heads: count.min(1).default(24),
   num_layers: count.default(19),
   num_single_layers: count.default(38),
   joint_attention_dim: size.optional(),
   pooled_projection_dim: size.default(768),
   guidance_embeds: z.boolean().default(false),
-  axes_dims_rope: z
-    .array(count.multipleOf(2))
-    .length(3)
-    .refine((axes) => axes[0] + axes[1] + axes[2] === HEAD_SIZE, `expected a sum of ${HEAD_SIZE}`)
-    .default([16, 56, 56]),
 };
 
 export function readTransformerConfig(

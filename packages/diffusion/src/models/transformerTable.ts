@@ -1,5 +1,6 @@
 import { type Loaded, ProjectionRule, type Range, rowShare, TensorRule, type WeightTable } from "@warpfuse/layers";
 import { CHANNELS, HEAD_SIZE, TIME_WIDTH, type TransformerConfig } from "./transformerConfig.ts";
+import { rootOf } from "./transformerFiles.ts";
 
 function diffusersNames({ embedders }: TransformerConfig) {
   const embedder = (name: string): string[] => [1, 2].map((i) => `${embedders}.${name}_embedder.linear_${i}`);
@@ -71,12 +72,10 @@ function singleFileNames(): Names {
   };
 }
 
-const COMFY_PREFIX = "model.diffusion_model.";
-
 /** In the naming that the `stored` tensors show. */
 export function transformerTable(config: TransformerConfig, stored: readonly string[]) {
   const { width, textWidth, pooledWidth } = config;
-  const root = stored.some((it) => it.startsWith(COMFY_PREFIX)) ? COMFY_PREFIX : "";
+  const root = rootOf(stored);
   const names = stored.includes(`${root}img_in.weight`) ? singleFileNames() : diffusersNames(config);
   const normEnding = stored.some((it) => it.endsWith("_norm.scale")) ? "scale" : "weight";
 

@@ -1,12 +1,6 @@
-import { type Loaded, TensorRule } from "@warpfuse/layers";
+import type { Loaded } from "@warpfuse/layers";
 import { LATENT_CHANNELS, type VaeConfig } from "./vaeConfig.ts";
-
-function layer(name: string, ...shape: number[]): { weight: TensorRule; bias: TensorRule } {
-  return { weight: new TensorRule(`${name}.weight`, shape), bias: new TensorRule(`${name}.bias`, [shape[0]]) };
-}
-
-const conv = (name: string, inputs: number, outputs: number): ReturnType<typeof layer> =>
-  layer(name, outputs, inputs, 3, 3);
+import { convRule as conv, layerRule as layer } from "./vaeParts.ts";
 
 function resnet(at: string, inputs: number, outputs: number) {
   return {

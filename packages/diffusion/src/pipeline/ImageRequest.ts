@@ -63,7 +63,7 @@ const TENSORS = ["promptEmbeds", "pooledEmbeds", "negativeEmbeds", "noise"] as c
 const TOKEN_PIXELS = 16;
 const SIDE = 1024;
 const MOST_PIXELS = 4096;
-const MOST_STEPS = 1000;
+export const MOST_STEPS = 1000;
 const MOST_TEXT_TOKENS = 512;
 const MOST_CHARACTERS = 20_000;
 /** As in diffusers, with a mask too. */

@@ -48,3 +48,8 @@ export async function readPicture(
     throw formatError(`${subject} cannot be read: ${whyUnreadable(bytes, error as Error)}`);
   }
 }
+
+/** RGB, on white where the picture is transparent. */
+export function onWhite({ width, height, channels = 3, pixels }: Pixels): Promise<Pixels> {
+  return pixelsOf(sharp(pixels, { raw: { width, height, channels } }).flatten({ background: "white" }));
+}

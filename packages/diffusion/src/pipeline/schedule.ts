@@ -18,7 +18,7 @@ const CONFIG = z.strictObject({
   base_image_seq_len: z.int().default(256),
   max_image_seq_len: z.int().default(4096),
   time_shift_type: z.literal("exponential").optional(),
-  shift_terminal: z.null().optional(),
+  shift_terminal: z.number().min(0).lt(1).nullish(),
   invert_sigmas: off,
   use_karras_sigmas: off,
   use_exponential_sigmas: off,
@@ -26,10 +26,17 @@ const CONFIG = z.strictObject({
   stochastic_sampling: off,
 });
 
+/** Moves the last level to `terminal`, and the others in proportion. A sole level of 1 has nowhere to go. */
+function stretched(levels: readonly number[], terminal: number | null | undefined): readonly number[] {
+  const range = 1 - levels[levels.length - 1];
+  return terminal && range > 0 ? levels.map((it) => 1 - ((1 - it) / range) * (1 - terminal)) : levels;
+}
+
 /** Gives `steps + 1` levels, from 1 down to 0, for an image of that many noisy tokens. */
 export type Schedule = (steps: number, tokens: number) => number[];
 
-export function readSchedule(json: unknown): Schedule {
+/** `listed` are a model's own levels before the shift, in place of evenly spaced ones. */
+export function readSchedule(json: unknown, listed?: readonly number[]): Schedule {
   const config = readPart(CONFIG, json, FILE);
   const slope = (config.max_shift - config.base_shift) / (config.max_image_seq_len - config.base_image_seq_len);
   const shiftFor = (tokens: number): number =>
@@ -40,6 +47,8 @@ export function readSchedule(json: unknown): Schedule {
     throw formatError(`${FILE}: base_shift, max_shift and their image_seq_len give no finite shift`);
   return (steps, tokens) => {
     const shift = shiftFor(tokens);
-    return Array.from({ length: steps + 1 }, (_, i) => (shift * (steps - i)) / (shift * (steps - i) + i));
+    const plain = listed ?? Array.from({ length: steps }, (_, i) => (steps - i) / steps);
+    const shifted = plain.map((it) => (shift * it) / (shift * it + (1 - it)));
+    return [...stretched(shifted, config.shift_terminal), 0];
   };
 }
