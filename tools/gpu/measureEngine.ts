@@ -2,19 +2,22 @@
 import { parseArgs } from "node:util";
 import { device } from "../../packages/core/dist/index.js";
 import { saveReport } from "./saveReport.ts";
-import { freshPrompt, seeded27b } from "./seeded27b.ts";
+import { freshPrompt, seededModel } from "./seeded27b.ts";
+import { subjectOf } from "./subjectOf.ts";
 import { timeStepCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({
   options: {
     requests: { type: "string", default: "1,16,64" },
     "drafts-in-float": { type: "boolean", default: false },
+    moe: { type: "boolean", default: false },
     tiny: { type: "boolean", default: false },
   },
 });
 const [DRAFTS, KEYS, STEPS, LONG_PROMPT] = flags.tiny ? [3, 16, 4, 64] : [3, 1024, 64, 8192];
 const [gpu, draftsInFloat] = [device(flags.tiny ? undefined : "cuda"), flags["drafts-in-float"]];
-const { model, runner } = await seeded27b(flags.tiny ? 4 : 64, flags.tiny, {
+const { config, ending } = subjectOf(flags);
+const { model, runner } = await seededModel(config, {
   ...{ device: gpu, quantize: "fp8", drafts: DRAFTS, draftsInFloat },
 });
 
@@ -52,7 +55,7 @@ const [, first] = [await timeFirstToken(), await timeFirstToken()];
 for (const requests of draftsInFloat ? [] : counts)
   calls[requests] = await timeStepCalls(runner, KEYS, { size: requests, depth: DRAFTS });
 model.dispose();
-saveReport(draftsInFloat ? "engine-float-drafts" : "engine", gpu, {
+saveReport(`engine${draftsInFloat ? "-float-drafts" : ""}${ending}`, gpu, {
   ...{ drafts: DRAFTS, keys: KEYS, capacity: runner.capacity },
   ...{ steps, firstTokenMilliseconds: { [LONG_PROMPT]: first }, calls },
 });

@@ -1,18 +1,20 @@
-// Times a Qwen3.5 of the 27B's size on seeded weights, by the wall clock and through the public `stream`.
+// Times a Qwen3.5 on seeded weights, by the wall clock and through the public `stream`.
 import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import { device, H100 } from "../../packages/core/dist/index.js";
 import { median, oneOf, targetOf } from "../../packages/core/dist/kit.js";
 import { settings } from "../../packages/core/dist/settings.js";
 import { saveReport } from "./saveReport.ts";
-import { freshPrompt, seeded27b } from "./seeded27b.ts";
+import { freshPrompt, seededModel } from "./seeded27b.ts";
+import { subjectOf } from "./subjectOf.ts";
 import { callsOfStep, timePromptCalls, timeStepCalls } from "./timeLayerCalls.ts";
 
 const { values: flags } = parseArgs({
   options: {
     quantize: { type: "string" },
-    layers: { type: "string", default: "64" },
+    layers: { type: "string" },
     prompt: { type: "string" },
+    moe: { type: "boolean", default: false },
     tiny: { type: "boolean", default: false },
   },
 });
@@ -20,7 +22,7 @@ const quantize = oneOf(undefined, "int8", "fp8", "int4")(flags.quantize, "--quan
 const [KEYS, TOKENS, LONG_PROMPT] = flags.tiny ? [16, 8, 64] : [1024, 64, 8192];
 const gpu = device(flags.tiny ? undefined : "cuda");
 
-/** What a token of the whole model may take in INT4 on an H100, on its own programs. */
+/** What a token of the whole 27B may take in INT4 on an H100, on its own programs. */
 const MOST_INT4_MILLISECONDS = 7.6;
 
 /** The launches of the decoding graph by operation: kernels, and fills and copies of scratch. */
@@ -47,8 +49,9 @@ async function time(promptLength: number, maxTokens: number, sampling = {}): Pro
   return { first: arrivals[0] - start, each: (arrivals[maxTokens - 1] - arrivals[0]) / (maxTokens - 1) };
 }
 
+const { config, layers, ending } = subjectOf(flags);
 const start = performance.now();
-const { model, runner } = await seeded27b(Number(flags.layers), flags.tiny, { device: gpu, quantize, drafts: 0 });
+const { model, runner } = await seededModel(config, { device: gpu, quantize, drafts: 0 });
 await gpu.synchronize();
 const [loadSeconds, loaded] = [(performance.now() - start) / 1000, gpu.memory()];
 
@@ -63,8 +66,8 @@ assert(logitsRms > 0.5 && logitsRms < 2, `the logits should be of unit size, but
 
 const tokenMilliseconds = { sampled: median(sampled.map(({ each }) => each)), greedy: greedy.each };
 const [format, launches] = [quantize ?? "bf16", countLaunches()];
-saveReport(`llm-${format}`, gpu, {
-  ...{ format, layers: Number(flags.layers), maxContext: model.maxContext, loadSeconds, keys: KEYS },
+saveReport(`llm-${format}${ending}`, gpu, {
+  ...{ format, layers, maxContext: model.maxContext, loadSeconds, keys: KEYS },
   tokenMilliseconds,
   firstTokenMilliseconds: {
     [KEYS]: median(sampled.map(({ first }) => first)),
@@ -83,5 +86,5 @@ saveReport(`llm-${format}`, gpu, {
   layerCalls: await timeStepCalls(runner, KEYS, { size: 1, depth: 0 }),
 });
 model.dispose();
-if (quantize === "int4" && flags.layers === "64" && !flags.tiny && !settings.portable)
+if (quantize === "int4" && layers === 64 && !flags.moe && !flags.tiny && !settings.portable)
   assert(tokenMilliseconds.sampled <= MOST_INT4_MILLISECONDS, `a token takes over ${MOST_INT4_MILLISECONDS} ms`);

@@ -1,21 +1,23 @@
-// Serves a Qwen3.5 of the 27B's size on seeded weights, and runs `warpfuse bench` against it. Flags go on to that.
+// Serves a Qwen3.5 on seeded weights, and runs `warpfuse bench` against it. Flags go on to that.
 // With --schema it runs without, with, with and without schemas, and reports the share of the steps a second that they keep.
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { device } from "../../packages/core/dist/index.js";
 import { serve } from "../../packages/server/dist/index.js";
 import { saveReport } from "./saveReport.ts";
-import { seeded27b } from "./seeded27b.ts";
+import { seededModel } from "./seeded27b.ts";
+import { subjectOf } from "./subjectOf.ts";
 
 interface Run {
   readonly rows: readonly { readonly requests: number; readonly stepsPerSecond: number }[];
 }
 
-const flags = process.argv.slice(2).filter((it) => it !== "--tiny" && it !== "--schema");
+const flags = process.argv.slice(2).filter((it) => !["--tiny", "--schema", "--moe"].includes(it));
 const isTiny = process.argv.includes("--tiny");
 const gpu = device(isTiny ? undefined : "cuda");
-const { model } = await seeded27b(isTiny ? 4 : 64, isTiny, { device: gpu, quantize: "fp8", drafts: 3 });
-const server = await serve(model, { name: "Qwen3.5-27B-FP8", port: 0 });
+const { name, config, ending } = subjectOf({ moe: process.argv.includes("--moe"), tiny: isTiny });
+const { model } = await seededModel(config, { device: gpu, quantize: "fp8", drafts: 3 });
+const server = await serve(model, { name: `${name}-FP8`, port: 0 });
 
 async function bench(...more: string[]): Promise<Run> {
   const command = ["packages/cli/bin/warpfuse.js", "bench", server.url, "--json", ...flags, ...more];
@@ -32,8 +34,8 @@ async function compareSchemas(): Promise<object> {
 }
 
 try {
-  if (process.argv.includes("--schema")) saveReport("serverSchemas", gpu, await compareSchemas());
-  else saveReport("server", gpu, await bench());
+  if (process.argv.includes("--schema")) saveReport(`serverSchemas${ending}`, gpu, await compareSchemas());
+  else saveReport(`server${ending}`, gpu, await bench());
 } finally {
   await server.close();
   model.dispose();

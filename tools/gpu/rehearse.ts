@@ -10,6 +10,7 @@ const PROGRAMS = [
   ["measureImages", "--alone"],
   ["measureImages", "--alone", "--qwen"],
   ["measureLlm", "--quantize=int4"],
+  ["measureLlm", "--quantize=fp8", "--moe"],
   ["measureSchemas", "--requests=2"],
   ["measureServer", "--requests=1", "--input=8", "--output=8", "--schema"],
 ];

@@ -1,4 +1,4 @@
-// A Qwen3.5 of the 27B's size on seeded weights, behind the public API.
+// A Qwen3.5 on seeded weights, by default of the 27B's size, behind the public API.
 import { join } from "node:path";
 import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
 import { openModelFolder } from "../../packages/hub/dist/index.js";
@@ -47,8 +47,12 @@ interface Seeded {
   readonly runner: Runner;
 }
 
-export async function seeded27b(layers: number, isTiny: boolean, options: RunnerOptions): Promise<Seeded> {
-  const [config, hasDrafts] = [readConfig(qwen27b(layers, isTiny)), options.drafts !== 0];
+export function seeded27b(layers: number, isTiny: boolean, options: RunnerOptions): Promise<Seeded> {
+  return seededModel(qwen27b(layers, isTiny), options);
+}
+
+export async function seededModel(json: Record<string, unknown>, options: RunnerOptions): Promise<Seeded> {
+  const [config, hasDrafts] = [readConfig(json), options.drafts !== 0];
   const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
   const folder = await openModelFolder(TOY);

@@ -6,8 +6,10 @@ import { recorded, type Spread } from "./recordings.ts";
 
 const MODELS = { bf16: "BF16", fp8: "FP8", int8: "INT8", "fp8.portable": "FP8, portable path" };
 
-function models(): string {
-  const rows = Object.entries(MODELS).map(([name, title]) => {
+const MIXTURES = { "fp8-moe": "FP8", "int4-moe": "INT4" };
+
+function models(titles: [string, string][]): string {
+  const rows = titles.map(([name, title]) => {
     const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = recorded.model(name);
     return [title, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit];
   });
@@ -38,8 +40,8 @@ function steps(): string {
   return table(["Requests", "The drafts' `lm_head`", "A step, ms", "Tokens a step", "Commit"], rows);
 }
 
-function serving(): string {
-  const { commit, rows } = recorded.server();
+function serving(name?: string): string {
+  const { commit, rows } = recorded.server(name);
   const spread = ({ median, p99 }: Spread, digits: number): string =>
     `${median.toFixed(digits)} / ${p99.toFixed(digits)}`;
   const cells = rows.map((it) => [
@@ -50,6 +52,13 @@ function serving(): string {
     ["Clients", "Tokens a second", "Tokens a step", "First token, ms", "Between tokens, ms", "GPU busy", "Commit"],
     cells,
   );
+}
+
+/** Those of the 35B-A3B's tables that have a recording. */
+function mixtures(): string {
+  const titles = Object.entries(MIXTURES).filter(([name]) => recorded.hasOfLlm(`llm-${name}`));
+  const tables = [titles.length > 0 && models(titles), recorded.hasOfLlm("server-moe") && serving("server-moe")];
+  return tables.filter(Boolean).join("\n\n") || "Not recorded yet.";
 }
 
 function schemas(): string {
@@ -86,7 +95,8 @@ function memory(): string {
 
 export function modelTables(): Record<string, string> {
   return {
-    models: models(),
+    models: models(Object.entries(MODELS)),
+    mixtures: mixtures(),
     layers: layers(),
     steps: steps(),
     serving: serving(),

@@ -85,7 +85,8 @@ interface RequestResults extends Recording {
 export const recorded = {
   model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
-  server: (): ServerResults => readJson("packages/llm/bench/server.json"),
+  server: (name = "server"): ServerResults => readJson(`packages/llm/bench/${name}.json`),
+  hasOfLlm: (name: string): boolean => existsSync(`packages/llm/bench/${name}.json`),
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
