@@ -1,7 +1,9 @@
 """Writes packages/llm/test/fixtures/seeded/*moe*: as make_llm_cases.py, for mixtures of experts.
 
-Rounding can change which expert comes last among the chosen, and with it a whole row. So each token is one for which no
-router is near such a tie. In the cases that end in fp8 and int4, the routed experts are rounded to that format.
+Rounding can change which expert comes last among the chosen, and with it a whole row. So can a DeltaNet head whose
+query nearly cancels against the first keys, since its norm then magnifies their rounding. So each token is one for
+which no router is near a tie, and for which transformers itself is accurate in BF16. In the cases that end in fp8 and
+int4, the routed experts are rounded to that format.
 """
 
 import copy
@@ -20,6 +22,7 @@ FOLDER = Path(__file__).parents[2] / "packages/llm/test/fixtures/seeded"
 TOKENS = 16
 VOCABULARY = 448
 LEAST_MARGIN = 0.15  # Between the logits of the last expert chosen and the next. They have a deviation of 1.
+MOST_BF16_ERROR = 0.04  # Of a row of logits. The tests allow 0.06.
 
 SMALL = dict(vocab_size=VOCABULARY, hidden_size=128, num_hidden_layers=2, max_position_embeddings=4096)
 SMALL |= dict(num_attention_heads=2, num_key_value_heads=1, num_experts=5, num_experts_per_tok=2)
@@ -67,15 +70,22 @@ def margin(model: PreTrainedModel, ids: list[int]) -> float:
     return float((ranked[:, 1] - ranked[:, 2]).min())
 
 
+def last_row_error(model: PreTrainedModel, exact: PreTrainedModel, ids: list[int]) -> float:
+    got, want = (it(torch.tensor([ids]), use_cache=False).logits[0, -1].float() for it in (model, exact))
+    return float((got - want).norm() / want.norm())
+
+
 torch.set_grad_enabled(False)
 torch.manual_seed(0)
 for name, config in CONFIGS.items():
     model, checkpoint = seeded_model(config)
     models = {"": model, **(variants(model) if name == "qwen3.5-moe" else {})}
+    in_bf16 = copy.deepcopy(model).bfloat16()
     ids: list[int] = []
     while len(ids) < TOKENS:
         longer = [*ids, int(torch.randint(VOCABULARY, ()))]
-        if all(margin(it, longer) > LEAST_MARGIN for it in models.values()):
+        is_clear = all(margin(it, longer) > LEAST_MARGIN for it in models.values())
+        if is_clear and last_row_error(in_bf16, model, longer) < MOST_BF16_ERROR:
             ids = longer
     tensors = [{"name": key, "shape": list(it.shape)} for key, it in checkpoint.items()]
     case = json.dumps({"config": config, "tensors": tensors, "ids": ids})
