@@ -10,7 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import diffusers as D
 import numpy as np
@@ -106,7 +106,15 @@ def flux() -> dict[str, Tensor]:
     return results | with_loras(pipeline, lambda: pipeline(latents=noise, num_inference_steps=2, **call).images)
 
 
+def qwen_image() -> dict[str, Tensor]:
+    parts = parts_of("qwen-image", transformer=D.QwenImage21Transformer2DModel, vae=D.AutoencoderKLQwenImage21)
+    pipeline = D.QwenImage21Pipeline(text_encoder=None, processor=MagicMock(), **parts)
+    text, noise = randn(1, 5, 64), randn(1, WIDTH * HEIGHT // 256, 64)
+    call = SIZE | {"prompt_embeds": text, "latents": noise, "num_inference_steps": 2}
+    return {"promptEmbeds": text, "noise": noise} | with_loras(pipeline, lambda: pipeline(**call).images)
+
+
 torch.set_grad_enabled(False)
 torch.manual_seed(0)
-for case, results in {"flux-prompt": flux()}.items():
+for case, results in {"flux-prompt": flux(), "qwen-image": qwen_image()}.items():
     save_file({key: it.contiguous() for key, it in results.items()}, OUT / f"{case}.results.safetensors")

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { crc32 } from "node:zlib";
 import { loadTensors, saveTensors } from "@warpfuse/core";
 import { convRot } from "@warpfuse/core/kit";
+import { concat } from "@warpfuse/layers";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
 import sharp from "sharp";
 
@@ -30,8 +31,8 @@ export async function seeded(name, shape) {
   return cpu.fromBytes(seededBytes.get(key), shape, "bfloat16");
 }
 
-async function asPng(bytes) {
-  const [height, width, channels] = bytes.shape;
+export async function asPng(bytes) {
+  const [height, width, channels = 1] = bytes.shape;
   return sharp(await bytes.toBytes(), { raw: { width, height, channels } })
     .png()
     .toBuffer();
@@ -129,6 +130,17 @@ export function asSingleFile(weights, prefix, normEnding) {
     return [prefix + name, whole];
   });
   return Object.fromEntries(stacked);
+}
+
+/** Qwen-Image's weights with the prefix, and the MLP's joined layer, of ComfyUI's files. */
+export function asComfyFile(weights) {
+  const entries = Object.entries(weights).filter(([name]) => !name.includes("img_mlp.proj"));
+  return Object.fromEntries(
+    entries.map(([name, it]) => [
+      `model.diffusion_model.${name.replace("gate_layer", "gate_up")}`,
+      name.includes("gate_layer") ? concat([it, weights[name.replace("gate_layer", "proj")]], 0) : it,
+    ]),
+  );
 }
 
 /** A single file's tensors as quantised files hold them. Plain FP8 casts every tensor; the others, the blocks' matrices. */

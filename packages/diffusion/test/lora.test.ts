@@ -4,14 +4,17 @@ import { scaledAdd } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
-import { asSingleFile, seeded, storedAs } from "./folders.ts";
-import { drawLora, errorOf, openResults, saveAsDiffusers, saveInEveryNaming } from "./loras.ts";
+import { asComfyFile, asSingleFile, seeded, storedAs } from "./folders.ts";
+import { denoised, drawLora, errorOf, openResults, saveAsDiffusers, saveInEveryNaming } from "./loras.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
 
 const FLUX = "flux-prompt";
 const asFlux = (weights) => asSingleFile(weights, "", "scale");
-const FAMILIES = [[FLUX, asFlux]];
+const FAMILIES = [
+  [FLUX, asFlux],
+  ["qwen-image", asComfyFile],
+];
 
 /** With the two LoRAs, at the strengths of the result `both`. */
 async function openWithLoras(name) {
@@ -27,29 +30,29 @@ async function openWithLoras(name) {
 describeDevices("LoRAs", (device) => {
   for (const [name, rename] of FAMILIES) {
     test.each([
-      [undefined, false, 0.02],
-      ["int8", true, 0.05],
+      [undefined, true, 0.02],
+      ["int8", false, 0.05],
     ])(`every naming gives diffusers' latents for ${name}, quantize: %s`, async (quantize, mergeLoras, allowed) => {
       const { folder, weights, request, results } = await openResults(name);
       using pipeline = await loadPipeline(folder, { device, quantize, mergeLoras });
       const choices = await saveInEveryNaming(folder, await drawLora("style", weights), rename);
       // The others differ from these three only in how their keys are spelled.
       for (const naming of quantize ? ["diffusers", "kohya", "ComfyUI"] : Object.keys(choices)) {
-        const picture = await pipeline.generate({ ...request, loras: [choices[naming]] });
+        const picture = await denoised(pipeline, { ...request, loras: [choices[naming]] });
         expect(await errorOf(picture, results.style), naming).toBeLessThan(allowed);
         expect(await errorOf(picture, results.plain), naming).toBeGreaterThan(0.2);
       }
     });
 
     test.each([
-      [undefined, true, 0.02],
-      ["int8", false, 0.05],
+      [undefined, false, 0.02],
+      ["int8", true, 0.05],
     ])(`two add up for ${name}, quantize: %s, and leave no trace`, async (quantize, mergeLoras, allowed) => {
       const { folder, request, results, both } = await openWithLoras(name);
       using pipeline = await loadPipeline(folder, { device, quantize, mergeLoras });
-      const before = await pipeline.generate(request);
-      expect(await errorOf(await pipeline.generate({ ...request, loras: both }), results.both)).toBeLessThan(allowed);
-      expect(await pipeline.generate({ ...request, loras: [{ ...both[0], strength: 0 }] })).toEqual(before);
+      const before = await denoised(pipeline, request);
+      expect(await errorOf(await denoised(pipeline, { ...request, loras: both }), results.both)).toBeLessThan(allowed);
+      expect(await denoised(pipeline, { ...request, loras: [{ ...both[0], strength: 0 }] })).toEqual(before);
     });
   }
 
@@ -61,7 +64,7 @@ describeDevices("LoRAs", (device) => {
     const transformer = join(folder, "single.safetensors");
     await saveTensors(transformer, await storedAs(format, asFlux(weights)));
     using pipeline = await loadPipeline(folder, { device, transformer, mergeLoras: true });
-    expect(await errorOf(await pipeline.generate({ ...request, loras: both }), results.both)).toBeLessThan(allowed);
+    expect(await errorOf(await denoised(pipeline, { ...request, loras: both }), results.both)).toBeLessThan(allowed);
   });
 
   test("ComfyUI's differences give the model that has them in its weights", async () => {
@@ -79,8 +82,8 @@ describeDevices("LoRAs", (device) => {
     await saveTensors(transformer, changed);
     using pipeline = await loadPipeline(folder, { device });
     using other = await loadPipeline(folder, { device, transformer });
-    const picture = await pipeline.generate({ ...request, loras: [{ path, strength: 0.5 }] });
-    const want = cpu.tensor((await other.generate(request)).latents, results.plain.shape, "float32");
+    const picture = await denoised(pipeline, { ...request, loras: [{ path, strength: 0.5 }] });
+    const want = cpu.tensor((await denoised(other, request)).latents, results.plain.shape, "float32");
     expect(await errorOf(picture, want)).toBeLessThan(0.02);
     expect(await errorOf(picture, results.plain)).toBeGreaterThan(0.2);
   });

@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { cpu } from "@warpfuse/testing";
+import { expect, vi } from "vitest";
+import { Denoiser } from "../dist/pipeline/Denoiser.js";
 import { openCase, seeded } from "./folders.ts";
 
 /** A case's folder, with a short request, and diffusers' latents for what `results` names. */
@@ -14,6 +16,18 @@ export async function openResults(name) {
   });
   const { promptEmbeds, pooledEmbeds, noise, ...results } = tensors;
   return { folder, weights, results, request: { promptEmbeds, pooledEmbeds, noise, width: 64, height: 32, steps: 2 } };
+}
+
+/** A request's `latents`. It ends before the decoder, which would take most of the time. */
+export async function denoised(pipeline, request) {
+  const { denoise } = Denoiser.prototype;
+  const made = new Error("the latents are made");
+  using _ = vi.spyOn(Denoiser.prototype, "denoise").mockImplementation(async function (...args) {
+    using latents = (await denoise.apply(this, args)).latents;
+    throw Object.assign(made, { latents: await latents.toArray() });
+  });
+  await expect(pipeline.generate(request)).rejects.toBe(made);
+  return { latents: made.latents };
 }
 
 export async function errorOf({ latents }, want) {
@@ -51,9 +65,12 @@ export async function drawLora(name, weights) {
 /** `rename` gives a model's weights in the naming of its single files. */
 function fused(layers, rename) {
   const ups = rename(Object.fromEntries(layers.map(([name, , up]) => [`${name}.weight`, up])));
-  return layers.map(([name, down, up]) => {
-    const [key] = Object.keys(rename({ [`${name}.weight`]: up }));
-    return [key.replace(/\.weight$/, ""), down, ups[key]];
+  const downs = rename(Object.fromEntries(layers.map(([name, down]) => [`${name}.weight`, down])));
+  const [[, { shape }]] = layers;
+  return Object.entries(ups).map(([key, up]) => {
+    // Joined layers share a down matrix, and swapped outputs leave it as it is.
+    const down = key.includes("adaLN") ? layers.find(([name]) => name === "norm_out.linear")[1] : downs[key];
+    return [key.replace(/^model\.diffusion_model\.|\.weight$/g, ""), down.narrow(0, 0, shape[0]), up];
   });
 }
 

@@ -3,14 +3,13 @@ import { join } from "node:path";
 import { saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { floatGemm } from "@warpfuse/float-gemm";
-import { concat } from "@warpfuse/layers";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import sharp from "sharp";
 import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
 import { readSources } from "../dist/pipeline/ImageRequest.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
-import { openCase, storedAs } from "./folders.ts";
+import { asComfyFile, openCase, storedAs } from "./folders.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
 
@@ -29,17 +28,6 @@ const small = () => ({
   steps: 2,
   seed: 1,
 });
-
-/** With the prefix, and the MLP's joined layer, of ComfyUI's files. */
-function asComfyFile(weights) {
-  const entries = Object.entries(weights).filter(([name]) => !name.includes("img_mlp.proj"));
-  return Object.fromEntries(
-    entries.map(([name, it]) => [
-      `model.diffusion_model.${name.replace("gate_layer", "gate_up")}`,
-      name.includes("gate_layer") ? concat([it, weights[name.replace("gate_layer", "proj")]], 0) : it,
-    ]),
-  );
-}
 
 async function saved(folder, name, tensors) {
   await saveTensors(join(folder, name), tensors);

@@ -3,17 +3,10 @@ import sharp from "sharp";
 import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
 import { readMask } from "../dist/pipeline/repainting.js";
-import { openCase } from "./folders.ts";
-import { errorOf, openResults } from "./loras.ts";
+import { asPng, openCase } from "./folders.ts";
+import { denoised, errorOf, openResults } from "./loras.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
-
-async function pngOf(tensor) {
-  const [height, width, channels = 1] = tensor.shape;
-  return sharp(await tensor.toBytes(), { raw: { width, height, channels } })
-    .png()
-    .toBuffer();
-}
 
 const filled = (background, width = 64) => sharp({ create: { width, height: 32, channels: 4, background } });
 
@@ -26,9 +19,9 @@ describeDevices("a picture to start from", (device) => {
     using pipeline = await loadPipeline(folder, { device, quantize });
     const seen = [];
     const onStep = ({ done, total }) => seen.push(`${done}/${total}`);
-    const start = { ...request, image: await pngOf(results.source), strength: 0.5, steps: 5 };
-    const whole = await pipeline.generate({ ...start, onStep });
-    const part = await pipeline.generate({ ...start, mask: await pngOf(results.mask) });
+    const start = { ...request, image: await asPng(results.source), strength: 0.5, steps: 5 };
+    const whole = await denoised(pipeline, { ...start, onStep });
+    const part = await pipeline.generate({ ...start, mask: await asPng(results.mask) });
     expect(await errorOf(whole, results["image-to-image"])).toBeLessThan(allowed);
     expect(await errorOf(part, results.inpainting)).toBeLessThan(allowed);
     expect(seen).toEqual(["1/3", "2/3", "3/3"]);

@@ -5,7 +5,7 @@ import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/test
 import { expect, test } from "vitest";
 import { LinearLayer } from "../dist/index.js";
 
-const [ROWS, OUTPUTS, INPUTS, RANK] = [80, 256, 256, 8];
+const [ROWS, OUTPUTS, INPUTS, RANK] = [72, 256, 128, 8];
 const WIDE = { outDtype: "float32" };
 
 /** With the error that is allowed of a whole result. */
