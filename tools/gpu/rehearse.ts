@@ -10,7 +10,6 @@ const PROGRAMS = [
   ["measureImages", "--alone"],
   ["measureImages", "--alone", "--qwen"],
   ["measureLlm", "--quantize=int4"],
-  ["measureLoras", "--only=INT8"],
   ["measureLlm", "--quantize=fp8", "--moe"],
   ["measureLoras", "--only=INT8"],
   ["measureSchemas", "--requests=2"],

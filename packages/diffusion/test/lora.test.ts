@@ -1,8 +1,10 @@
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { saveTensors } from "@warpfuse/core";
 import { scaledAdd } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
+import { EncoderMemory } from "../dist/encoders/EncoderMemory.js";
 import { loadPipeline } from "../dist/index.js";
 import { asComfyFile, asSingleFile, seeded, storedAs } from "./folders.ts";
 import { denoised, drawLora, errorOf, openResults, saveAsDiffusers, saveInEveryNaming } from "./loras.ts";
@@ -123,6 +125,15 @@ test("a file that was written again is read again, and one that holds NaN is an 
   }
   expect((await generateWith(1)).metadata.loras).toEqual([{ name: "checkpoint.safetensors", strength: 1 }]);
   await expectFailure(generateWith(NaN), "ERR_FORMAT", "one holds NaN");
+});
+
+test("a file that is replaced between its check and its use is an error", async () => {
+  const { folder, request, both } = await openWithLoras(FLUX);
+  using pipeline = await loadPipeline(folder, { device: cpu });
+  using _ = vi
+    .spyOn(EncoderMemory.prototype, "makeRoom")
+    .mockImplementation(() => copyFileSync(both[0].path, both[1].path));
+  await expectFailure(pipeline.generate({ ...request, loras: [both[1]] }), "ERR_FILE", "changed during the request");
 });
 
 test("a copy of the weights that cannot fit is refused, with the way out", async () => {

@@ -15,7 +15,7 @@ import { scaledAdd } from "@warpfuse/ops";
 import type { TransformerOrigin } from "../models/loadNetworks.ts";
 import type { Transformer } from "../models/networks.ts";
 import type { Place } from "./loraTargets.ts";
-import type { Change, Entry, Lora } from "./readLora.ts";
+import { type Change, type Entry, expectUnchanged, type Lora } from "./readLora.ts";
 
 type Wide = Tensor<"float32">;
 
@@ -151,6 +151,7 @@ export async function adapt(origin: TransformerOrigin, loras: readonly Lora[], m
     for (const it of owned) it[Symbol.dispose]();
   }
   try {
+    for (const lora of loras) await expectUnchanged(lora);
     const tables = new Map<WeightTable, unknown>();
     for (const { table, isQuantizable = false } of blueprint.groups) {
       const weights = replaced(table, loaded(table as never), (rule, it) => {

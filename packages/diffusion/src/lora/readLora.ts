@@ -1,4 +1,5 @@
 // Checks a LoRA file against a model. Of its tensors only the alphas are read.
+import type { Stats } from "node:fs";
 import { stat } from "node:fs/promises";
 import { device, listTensors, type TensorListing, WarpfuseError } from "@warpfuse/core";
 import {
@@ -115,6 +116,14 @@ async function readAlphas(entries: readonly Entry[]): Promise<Map<Entry, number>
   }
 }
 
+const versionOf = ({ dev, ino, size, ctimeMs }: Stats): string => [dev, ino, size, ctimeMs].join();
+
+/** A trainer may write a file again while its request waits, and the tensors then lie elsewhere in it. */
+export async function expectUnchanged({ path, version }: Lora): Promise<void> {
+  if ((await stat(path).then(versionOf, () => undefined)) !== version)
+    throw new WarpfuseError("ERR_FILE", `LoRA: ${path}: it changed during the request; try again`);
+}
+
 async function readLora(path: string, strength: number, targets: Targets): Promise<Lora> {
   try {
     const file = await stat(path);
@@ -131,7 +140,7 @@ async function readLora(path: string, strength: number, targets: Targets): Promi
       const scale = alpha ? Number(alphas.get(alpha)) / rank : configured(parseKey(down.name)?.layer ?? "", rank);
       return { target, entries, scale };
     });
-    return { path, strength, version: [file.dev, file.ino, file.size, file.ctimeMs].join(), changes };
+    return { path, strength, version: versionOf(file), changes };
   } catch (error) {
     throw attributed("LoRA", fileError(path, error));
   }
