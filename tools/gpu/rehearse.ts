@@ -14,6 +14,7 @@ const PROGRAMS = [
   ["measureLoras", "--only=INT8"],
   ["measureSchemas", "--requests=2"],
   ["measureServer", "--requests=1", "--input=8", "--output=8", "--schema"],
+  ["measureVision", "--alone"],
 ];
 
 /** Runs the programs that measure whole models on tiny ones, so that a broken one shows before a GPU is hired. */

@@ -11,6 +11,7 @@ import type { DecoderConfig } from "../../packages/llm/dist/models/DecoderConfig
 import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { seededWeights } from "../../packages/llm/dist/models/seededWeights.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
+import { qwen3TowerTable } from "../../packages/vision/dist/index.js";
 import { qwen27b } from "./qwen27b.ts";
 import { seededTokenizer } from "./seededTokenizer.ts";
 
@@ -51,13 +52,19 @@ export function seeded27b(layers: number, isTiny: boolean, options: RunnerOption
   return seededModel(qwen27b(layers, isTiny), options);
 }
 
-export async function seededModel(json: Record<string, unknown>, options: RunnerOptions): Promise<Seeded> {
+export async function seededModel(json: Record<string, unknown>, options: RunnerOptions, chatTemplate?: string): Promise<Seeded> {
   const [config, hasDrafts] = [readConfig(json), options.drafts !== 0];
-  const plain = seededWeights(tensorsOf(weightTable(config, { hasDrafts })), config);
+  const tower = options.vision && qwen3TowerTable(options.vision.tower, ["model.visual.patch_embed.proj.weight"]);
+  const plain = seededWeights(tensorsOf([weightTable(config, { hasDrafts }), tower]), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);
   const folder = await openModelFolder(TOY);
   const engine = new BatchingEngine(runner);
-  const model = new LanguageModel({ engine, tokenizer: await seededTokenizer(TOY, config.vocabulary), folder });
+  const model = new LanguageModel({
+    engine,
+    tokenizer: await seededTokenizer(TOY, config.vocabulary),
+    folder,
+    template: { chatTemplate },
+  });
   return { model, engine, runner };
 }
 
