@@ -9,14 +9,13 @@ import { device, loadTensors, scope } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
 import type { Tower } from "../../packages/llm/dist/engine/Tower.js";
 import type { GenerateRequest, Message } from "../../packages/llm/dist/index.js";
-import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { tokensIn } from "../../packages/llm/dist/models/Vision.js";
-import { readVision } from "../../packages/llm/dist/pictures/readVision.js";
 import { decodePicture, type FittedPicture, fitted } from "../../packages/vision/dist/index.js";
 import { loadSharp } from "../../packages/vision/dist/resized.js";
-import { qwen27b } from "./qwen27b.ts";
+import { qwen27b, qwen27bTower } from "./qwen27b.ts";
 import { saveReport } from "./saveReport.ts";
 import { freshPrompt, seeded27b } from "./seeded27b.ts";
+import { visionOf } from "./visionOf.ts";
 
 const { values: flags } = parseArgs({
   options: {
@@ -30,25 +29,11 @@ const MOST_ERROR = 0.03;
 const MOST_MILLISECONDS = 120;
 const [SIDE, LAYERS, REPEATS] = flags.tiny ? [64, 4, 1] : [1024, 64, 5];
 
-/** The toy's tokenizer has no tokens for pictures, so its first stands in for all three. */
-const PAD = { id: 0, text: "<|endoftext|>" };
 const TEMPLATE = `{% for m in messages %}<|im_start|>{{ m.role }}
-{% if m.content is string %}{{ m.content }}{% else %}{% for it in m.content %}{{ it.text or '${PAD.text}' }}{% endfor %}{% endif %}<|im_end|>
+{% if m.content is string %}{{ m.content }}{% else %}{% for it in m.content %}{{ it.text or '<|endoftext|>' }}{% endfor %}{% endif %}<|im_end|>
 {% endfor %}<|im_start|>assistant`;
 
 const text = qwen27b(LAYERS, flags.tiny);
-const tiny = { depth: 1, hidden_size: 72, num_heads: 1, intermediate_size: 8 };
-const json = {
-  ...text,
-  image_token_id: PAD.id,
-  vision_config: { out_hidden_size: text.hidden_size, ...(flags.tiny && tiny) },
-  processor: {
-    patch_size: 16,
-    image_mean: [0.5, 0.5, 0.5],
-    image_std: [0.5, 0.5, 0.5],
-    size: { shortest_edge: flags.tiny ? 1024 : 65_536, longest_edge: 2 ** 24 },
-  },
-};
 
 let pictures = 0;
 
@@ -72,7 +57,7 @@ async function startOracle(folder: string): Promise<{ files: Record<string, Buff
     square: await freshPicture("png"),
     resized: await freshPicture("png", (0.66 * SIDE) | 0, (0.46 * SIDE) | 0),
   };
-  writeFileSync(join(folder, "config.json"), JSON.stringify(json));
+  writeFileSync(join(folder, "config.json"), JSON.stringify(qwen27bTower(text, flags.tiny)));
   for (const [name, file] of Object.entries(files)) writeFileSync(join(folder, `${name}.png`), file);
   return {
     files,
@@ -84,7 +69,7 @@ const gpu = device(flags.tiny ? undefined : "cuda");
 const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
 process.once("exit", () => rmSync(folder, { recursive: true }));
 const oracle = flags.alone ? undefined : await startOracle(folder);
-const vision = readVision(json, json.processor, readConfig(text));
+const vision = visionOf(text, flags.tiny);
 const quantize = flags.quantize === "bf16" ? undefined : (flags.quantize as "fp8");
 const options = { device: gpu, quantize, vision, maxContext: 4096, maxRequests: 1 };
 const { model, runner } = await seeded27b(LAYERS, flags.tiny, options, TEMPLATE);

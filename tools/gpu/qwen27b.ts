@@ -20,3 +20,20 @@ export function qwen27b(layers: number, isTiny: boolean): Record<string, unknown
     },
   };
 }
+
+/** What a `text` config needs to have the 27B's vision tower, and the `processor` that goes with it. */
+export function qwen27bTower(text: Record<string, unknown>, isTiny: boolean): Record<string, unknown> {
+  const tiny = { depth: 1, hidden_size: 72, num_heads: 1, intermediate_size: 8 };
+  return {
+    ...text,
+    // The toy's tokenizer has no tokens for pictures, so its first stands in.
+    image_token_id: 0,
+    vision_config: { out_hidden_size: text.hidden_size, ...(isTiny && tiny) },
+    processor: {
+      patch_size: 16,
+      image_mean: [0.5, 0.5, 0.5],
+      image_std: [0.5, 0.5, 0.5],
+      size: { shortest_edge: isTiny ? 1024 : 65_536, longest_edge: isTiny ? 65_536 : 2 ** 24 },
+    },
+  };
+}

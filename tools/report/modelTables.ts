@@ -77,6 +77,30 @@ function schemas(): string {
   return table(["Schemas", "Steps a second", "Tokens a step", "Commit"], cells);
 }
 
+function pictures(): string {
+  const recording = recorded.vision();
+  if (!recording) return "No run has been recorded.";
+  const { commit, quantize, side, promptTokens, firstTokenMs: first, towerMs, errors } = recording;
+  const times = [
+    [`A JPEG of ${side} x ${side}, and a question`, first.jpeg],
+    ["The same as a PNG", first.png],
+    ["Of that, the tower", towerMs],
+    [`As much text: ${promptTokens} tokens`, first.text],
+    ["The next turn about the picture", first.laterTurn],
+  ] as const;
+  const percents = Object.entries(errors).map(([name, { ours, transformersInBf16 }]) => [
+    `The ${name} picture`,
+    ...[ours, transformersInBf16].map((it) => `${(100 * it).toFixed(1)}%`),
+  ]);
+  return [
+    table(
+      [`In ${quantize.toUpperCase()}, at commit ${commit}`, "First token, ms"],
+      times.map(([name, ms]) => [name, ms.toFixed(0)]),
+    ),
+    table(["The tower's error", "Warpfuse", "transformers in BF16"], percents),
+  ].join("\n\n");
+}
+
 function accuracy(): string {
   const { rows } = recorded.accuracy();
   const cells = rows.map((it) => [
@@ -101,6 +125,7 @@ export function modelTables(): Record<string, string> {
     steps: steps(),
     serving: serving(),
     schemas: schemas(),
+    pictures: pictures(),
     accuracy: accuracy(),
     memory: memory(),
   };

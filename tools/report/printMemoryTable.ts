@@ -1,6 +1,6 @@
 // What fits which card, from the engine's own sizing of each model's dimensions.
 import { WarpfuseError } from "../../packages/core/dist/index.js";
-import { roomOn, type StoredFormats, tensorsOf } from "../../packages/layers/dist/index.js";
+import { loadedBytes, roomOn, type StoredFormats, tensorsOf } from "../../packages/layers/dist/index.js";
 import {
   type SizedModel,
   type SizeOptions,
@@ -10,7 +10,9 @@ import {
 import type { DecoderConfig } from "../../packages/llm/dist/models/DecoderConfig.js";
 import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
+import { qwen3TowerTable } from "../../packages/vision/dist/index.js";
 import { qwen27b } from "../gpu/qwen27b.ts";
+import { visionOf } from "../gpu/visionOf.ts";
 import { table } from "./markdownTable.ts";
 
 const GIB = 2 ** 30;
@@ -83,18 +85,25 @@ function rowOf(name: string, weights: string, model: SizedModel, quantize?: Size
     const halved = contextOn(card, model, { ...options, kvCache: "fp8" });
     return usual === halved ? (usual ?? "No") : `${usual ?? "No"} / ${halved}`;
   });
-  return [name, weights, (weightBytesOf(model, options) / GIB).toFixed(1), ...cells];
+  return [
+    name,
+    weights,
+    ((weightBytesOf(model, options) + (model.tower?.weightBytes ?? 0)) / GIB).toFixed(1),
+    ...cells,
+  ];
 }
 
 const rows = Object.entries(MODELS).flatMap(([name, json]) => {
   const config = readConfig(json);
+  const vision = name.startsWith("Qwen3.5") ? visionOf(json, false) : undefined;
+  const tower = vision && { vision, weightBytes: loadedBytes(qwen3TowerTable(vision.tower, [])) };
   return [
-    rowOf(name, "BF16", { config }),
-    rowOf(name, "FP8", { config }, "fp8"),
+    rowOf(name, "BF16", { config, tower }),
+    rowOf(name, "FP8", { config, tower }, "fp8"),
     ...(json === QWEN_27B || json === QWEN_35B
-      ? [rowOf(name, "Qwen's GPTQ", { config, stored: mlpsInFourBits(config) }, "int4")]
+      ? [rowOf(name, "Qwen's GPTQ", { config, tower, stored: mlpsInFourBits(config) }, "int4")]
       : []),
-    rowOf(name, "INT4", { config }, "int4"),
+    rowOf(name, "INT4", { config, tower }, "int4"),
   ];
 });
 console.log(table(["Model", "Weights", "Their GiB", ...CARDS.map((it) => `${it} GB`)], rows));

@@ -82,7 +82,19 @@ interface RequestResults extends Recording {
   readonly onSmallCard: ImageRequest;
 }
 
+interface VisionResults extends Recording {
+  readonly quantize: string;
+  readonly side: number;
+  readonly promptTokens: number;
+  readonly firstTokenMs: Readonly<Record<"text" | "jpeg" | "png" | "laterTurn", number>>;
+  readonly towerMs: number;
+  readonly errors: Readonly<Record<string, Record<"ours" | "transformersInBf16", number>>>;
+}
+
+const VISION = "packages/llm/bench/vision.json";
+
 export const recorded = {
+  vision: (): VisionResults | undefined => (existsSync(VISION) ? readJson(VISION) : undefined),
   model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
   server: (name = "server"): ServerResults => readJson(`packages/llm/bench/${name}.json`),

@@ -1,0 +1,33 @@
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { visionFolder } from "../../llm/test/pictureFolders.ts";
+import { warpfuse } from "./warpfuse.ts";
+
+const picture = (name) => join(import.meta.dirname, `../../llm/test/fixtures/vision/${name}.png`);
+const FLAGS = ["--temperature", "0", "--max-tokens", "5", "--max-context", "128", "--drafts", "0"];
+
+test("generate and chat show the model their pictures, in order", async () => {
+  const { folder, chats } = await visionFolder("dense");
+  const { question, reply } = chats.two;
+  const images = ["tall", "wide"].flatMap((it) => ["--image", picture(it)]);
+  const { ids, text } = JSON.parse(warpfuse(["generate", folder, question, ...images, ...FLAGS, "--json"]).stdout);
+  expect(ids).toEqual(reply);
+
+  copyFileSync(picture("tall"), join(folder, "a b.png"));
+  const lines = [
+    `/image ${picture("large")}`,
+    "/clear",
+    `/image ${folder}/a\\ b.png`,
+    `/image '${picture("wide")}'`,
+    question,
+  ];
+  const input = [...lines, `/image ${folder}/config.json`, ""].join("\n");
+  const { stdout, stderr, status } = warpfuse(["chat", folder, ...FLAGS], { input });
+  expect(stdout.trim()).toBe(text.trim());
+  expect([status, stderr]).toEqual([1, expect.stringContaining("in no known format")]);
+});
+
+test("a picture that is not there is named before the model is opened", () => {
+  expect(warpfuse(["generate", "no-model", "?", "--image", "none.png"]).stderr).toContain("none.png");
+});
