@@ -14,7 +14,7 @@ import { decodePicture, type FittedPicture, fitted } from "../../packages/vision
 import { loadSharp } from "../../packages/vision/dist/resized.js";
 import { qwen27b, qwen27bTower } from "./qwen27b.ts";
 import { saveReport } from "./saveReport.ts";
-import { freshPrompt, seeded27b } from "./seeded27b.ts";
+import { freshPrompt, seededModel } from "./seeded27b.ts";
 import { visionOf } from "./visionOf.ts";
 
 const { values: flags } = parseArgs({
@@ -72,7 +72,7 @@ const oracle = flags.alone ? undefined : await startOracle(folder);
 const vision = visionOf(text, flags.tiny);
 const quantize = flags.quantize === "bf16" ? undefined : (flags.quantize as "fp8");
 const options = { device: gpu, quantize, vision, maxContext: 4096, maxRequests: 1 };
-const { model, runner } = await seeded27b(LAYERS, flags.tiny, options, TEMPLATE);
+const { model, runner } = await seededModel(text, options, TEMPLATE);
 await oracle?.done;
 
 const tower = runner.machine.tower as Tower;

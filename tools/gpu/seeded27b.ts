@@ -52,7 +52,11 @@ export function seeded27b(layers: number, isTiny: boolean, options: RunnerOption
   return seededModel(qwen27b(layers, isTiny), options);
 }
 
-export async function seededModel(json: Record<string, unknown>, options: RunnerOptions, chatTemplate?: string): Promise<Seeded> {
+export async function seededModel(
+  json: Record<string, unknown>,
+  options: RunnerOptions,
+  chatTemplate?: string,
+): Promise<Seeded> {
   const [config, hasDrafts] = [readConfig(json), options.drafts !== 0];
   const tower = options.vision && qwen3TowerTable(options.vision.tower, ["model.visual.patch_embed.proj.weight"]);
   const plain = seededWeights(tensorsOf([weightTable(config, { hasDrafts }), tower]), config);
