@@ -1,6 +1,7 @@
 // The sequences of a call, and a block's piece of work on one. Lengths and pages come from the device: each is guarded.
 #pragma once
 #include <warpfuse/any_view.cuh>
+#include <warpfuse/fault.cuh>
 
 namespace warpfuse {
 
@@ -30,7 +31,9 @@ struct Batch {
   int32_t count, tokens;
   int32_t keyHeads, group;  // `group` query heads read each KV head.
   int32_t pages, pageShift, mostKeys;
-  WARPFUSE_FIELDS(cuSeqlensQ, seqlensKv, pageTable, count, tokens, keyHeads, group, pages, pageShift, mostKeys)
+  FaultFlag badIndex;
+  WARPFUSE_FIELDS(cuSeqlensQ, seqlensKv, pageTable, count, tokens, keyHeads, group, pages, pageShift, mostKeys,
+                  badIndex)
 
   template <Load kLoad = Load::Usual>
   __device__ int boundOf(int n) const {
@@ -50,6 +53,25 @@ struct Batch {
   __device__ int pageOf(const Work& work, int key) const {
     const int64_t page = key < work.keys ? pageTable.load<kLoad>(work.sequence, key >> pageShift) : -1;
     return uint64_t(page) < uint64_t(pages) ? int(page) : -1;
+  }
+
+  // Reports what the guards above put right, but for the marks of padding: no keys, or a negative page. It is shared
+  // among `warps` warps of each block, which the callers choose where they have time to spare.
+  __device__ void reportFaults(uint32_t warp, uint32_t warps) const {
+    const uint32_t own = warp * gridDim.x + blockIdx.x, all = warps * gridDim.x, sharers = max(all / max(count, 1), 1u);
+#pragma unroll 1
+    for (uint32_t i = own; i < count * sharers; i += all) {
+      const int n = i / sharers;
+      const int64_t first = cuSeqlensQ(n), end = cuSeqlensQ(n + 1), keys = end > first ? seqlensKv(n) : 0;
+      const bool isBad =
+          first < 0 || end < first || end > tokens || keys > mostKeys || (keys != 0 && keys < end - first);
+      badIndex.raiseIf(isBad);
+      const int lastPage = isBad ? -1 : int(keys - 1) >> pageShift;
+#pragma unroll 1
+      for (int at = i % sharers * 32 + threadIdx.x % 32; at <= lastPage; at += 32 * sharers)
+        badIndex.raiseIf(pageTable(n, at) >= pages);
+    }
+    __syncwarp();
   }
 
   __device__ int rowInPage(int key) const { return key & (1 << pageShift) - 1; }

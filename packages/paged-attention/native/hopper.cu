@@ -25,7 +25,12 @@ __global__ void __maxnreg__(Shared::kGroups == 2 ? 168 : 160) hopperAttention(co
 
   if (warp >= Shared::kWarps) {
     ptx::shrinkRegistersTo<Shared::kGroups == 2 ? 40 : 88>();
-    warp == Shared::kWarps ? Producer<Shared>(p, stages).run() : ptx::enterGrid();
+    if (warp == Shared::kWarps) {
+      Producer<Shared>(p, stages).run();
+    } else {
+      ptx::enterGrid();
+      p.problem.batch.reportFaults(warp - Shared::kWarps - 1, 3);
+    }
   } else {
     ptx::growRegistersTo<232>();
     ptx::enterGrid();

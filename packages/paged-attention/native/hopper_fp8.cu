@@ -91,6 +91,7 @@ __global__ void __maxnreg__(168) hopperFp8Attention(const __grid_constant__ Fp8P
     ptx::shrinkRegistersTo<Shared::kGroups == 2 ? 72 : 136>();
     ptx::enterGrid();
     Widener<Shared>(p, stages, warp - Shared::kWarps).run();
+    p.problem.batch.reportFaults(warp - Shared::kWarps, 4 * kWarpgroups - Shared::kWarps);
   } else {
     ptx::growRegistersTo<Shared::kGroups == 2 ? 216 : 232>();
     ptx::enterGrid();

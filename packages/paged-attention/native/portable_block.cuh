@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(kThreads, 1) portableAttention(const __grid_co
   const int warp = threadIdx.x / 32;
   ptx::enterGrid();
   clearPadding<HeadSize>(p.problem, warp, kThreads / 32);
+  p.problem.batch.reportFaults(warp, kThreads / 32);
   Schedule<kTileRows, kTileKeys, kSplitsKeys> schedule(p.problem.batch, p.problem.sharing);
   schedule.start();
   Work work = {};

@@ -23,6 +23,7 @@ export const pagedAttention: PagedAttention = defineOp({
   kernels: new KernelModule("@warpfuse/paged-attention", new URL("../lib/kernels.node", import.meta.url)),
   check,
   checkIndices,
+  findFault: (inputs) => checkIndices(inputs, (name) => inputs[name].read()),
   plan,
   reference,
   vectorised,

@@ -56,11 +56,14 @@ function cachesOf({ inputs: { kCache, vCache, kScale, vScale } }: AttentionCall,
   return { k: cacheOf(kCache, kScale), v: cacheOf(vCache, vScale) };
 }
 
-function batchOf({ inputs: { q, kCache, pageTable, seqlensKv, cuSeqlensQ } }: AttentionCall) {
+function batchOf({ inputs: { q, kCache, pageTable, seqlensKv, cuSeqlensQ } }: AttentionCall, planner: Planner) {
   const [[tokens, heads], [pages, pageSize, keyHeads], [count, mostPages]] = [q.shape, kCache.shape, pageTable.shape];
   return {
     ...{ cuSeqlensQ, seqlensKv, pageTable, count, tokens, keyHeads, group: heads / keyHeads },
     ...{ pages, pageShift: Math.log2(pageSize), mostKeys: mostPages * pageSize },
+    badIndex: planner.faultFlag(
+      "a sequence's rows, length or pages lie outside their tensors; WARPFUSE_CHECK=1 names it",
+    ),
   };
 }
 
@@ -74,7 +77,7 @@ function chooseProgram(rows: number, count: number, fillingRows: number): [Progr
 export function plan(call: AttentionCall, planner: Planner): Program<typeof knobs> {
   const { inputs, results, options, config } = call;
   const { isHopper } = planner;
-  const batch = batchOf(call);
+  const batch = batchOf(call, planner);
   const [size, rows] = [inputs.q.shape[2], batch.tokens * batch.group];
   const isFp8 = inputs.kScale !== undefined;
   const usesTma = isHopper && !isFp8;

@@ -12,7 +12,7 @@ export interface Sequence {
   readonly keys: number;
   /** Those that hold its keys; undefined for one outside the cache. */
   readonly pages: readonly (number | undefined)[];
-  /** What a guard had to put right, if anything. */
+  /** What a guard had to put right, if it is no mark of padding. */
   readonly fault: string | undefined;
 }
 
@@ -26,21 +26,22 @@ export function sequencesOf({ q, kCache, pageTable }: Specs, read: Read): Sequen
     const tokens = Math.max(clamp(end) - clamp(first), 0);
     const keys = tokens > 0 && length >= 0 && length <= mostPages * pageSize ? length : 0;
     const listed = Array.from({ length: ceilDiv(keys, pageSize) }, (_, i) => table[n * mostPages + i]);
+    const wild = listed.find((page) => page >= allPages);
     const faults: [boolean, string][] = [
       [
         first < 0 || end < first || end > allTokens,
         `its rows ${first} to ${end} are not within the ${allTokens} tokens`,
       ],
       [tokens > 0 && keys !== length, `it has ${length} keys, but its pages hold 0 to ${mostPages * pageSize}`],
-      [keys < tokens, `it has ${tokens} new tokens, but only ${keys} keys`],
-      [!listed.every(isPage), `its page ${listed.find((it) => !isPage(it))} is outside the cache of ${allPages}`],
+      [keys > 0 && keys < tokens, `it has ${tokens} new tokens, but only ${keys} keys`],
+      [wild !== undefined, `its page ${wild} is outside the cache of ${allPages}`],
     ];
     const pages = listed.map((page) => (isPage(page) ? page : undefined));
     return { firstToken: clamp(first), tokens, keys, pages, fault: faults.find(([isSo]) => isSo)?.[1] };
   });
 }
 
-/** For `WARPFUSE_CHECK=1`. A sequence with no tokens is padding, whatever its length and its pages. */
+/** Padding is no mistake: a sequence with no tokens or no keys, or a negative page. */
 export function checkIndices(inputs: Specs, read: Read): void {
   for (const [n, { fault }] of sequencesOf(inputs, read).entries()) {
     if (fault) throw new WarpfuseError("ERR_INDEX", `sequence ${n}: ${fault}`);

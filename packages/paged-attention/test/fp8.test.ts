@@ -46,13 +46,13 @@ describeDevices("an FP8 cache", (device) => {
     await expectMatch(out, codes.cast(dtype), { absError: 0 });
   });
 
-  test("reads a page outside the cache as zeros", async () => {
+  test("reports a page past the cache, and reads it as zeros", async () => {
     const inputs = fp8Call([[2, 40]]);
     const page = (await inputs.pageTable.toArray())[1];
     const cleared = mapTensors(inputs, (it) => it.clone());
     for (const cache of [cleared.kCache, cleared.vCache]) cache.select(0, page).fill(0);
     inputs.pageTable.narrow(1, 1, 1).fill(4);
-    await expectEveryProgram(device, inputs, reference(cleared));
+    await expectEveryProgram(device, inputs, reference(cleared), true);
   });
 
   test("keeps its sums at 131,072 keys", async () => {

@@ -123,28 +123,51 @@ describeDevices("lengths and pages on the device", (device) => {
     inputs.seqlensKv.write([-1, 49, 1, 0]);
     const [page] = await inputs.pageTable.select(0, 2).toArray();
     const [out, lse] = [cpu.zeros([8, 1, 64], "bfloat16"), reference(inputs).lse];
+    await expectFailure(cpu.synchronize(), "ERR_INDEX", "it has -1 keys");
     out.select(0, 6).copyFrom(inputs.vCache.select(0, page).select(0, 0));
     expect([...(await lse.toArray())].map(Number.isFinite)).toEqual([...Array(8).keys()].map((it) => it === 6));
-    await expectEveryProgram(device, inputs, { out, lse });
+    await expectEveryProgram(device, inputs, { out, lse }, true);
   });
 
-  test.each([-1, 4, 2 ** 40])("page %i, outside the cache, reads as zeros", async (wild) => {
-    const inputs = pagedCall([[2, 40]], { index: "int64" });
-    const page = Number((await inputs.pageTable.toArray())[1]);
-    const cleared = mapTensors(inputs, (it) => it.clone());
-    for (const cache of [cleared.kCache, cleared.vCache]) cache.select(0, page).fill(0);
-    inputs.pageTable.narrow(1, 1, 1).fill(wild);
-    await expectEveryProgram(device, inputs, reference(cleared));
+  test.each([
+    ["a negative length", "seqlensKv", 39, -1],
+    ["a length past the table", "seqlensKv", 39, 2 ** 20],
+    ["fewer keys than tokens", "seqlensKv", 39, 1],
+    ["the last page of a long sequence", "pageTable", 40, 2 ** 20],
+    ["a bound past q", "cuSeqlensQ", 40, 81],
+  ])("%s is reported", async (_, name, at, value) => {
+    const lengths = Array.from({ length: 40 }, (_, n) => [2, n === 0 ? 641 : 2] as const);
+    const inputs = pagedCall(lengths, { group: 1, keyHeads: 1 });
+    inputs[name].reshape([-1]).narrow(0, at, 1).fill(value);
+    await runGuarded(device, pagedAttention, { inputs, hasBadIndex: true });
   });
 
-  test("bounds beyond q are clamped to it", async () => {
+  test("a length of 0 marks padding", async () => {
+    const inputs = pagedCall([[2, 20]]);
+    inputs.seqlensKv.fill(0);
+    await expectMatch((await runGuarded(device, pagedAttention, { inputs })).out, inputs.q.clone().fill(0));
+  });
+
+  test.each([-1, 4, 2 ** 40])(
+    "page %i, outside the cache, reads as zeros, and is reported unless negative",
+    async (wild) => {
+      const inputs = pagedCall([[2, 40]], { index: "int64" });
+      const page = Number((await inputs.pageTable.toArray())[1]);
+      const cleared = mapTensors(inputs, (it) => it.clone());
+      for (const cache of [cleared.kCache, cleared.vCache]) cache.select(0, page).fill(0);
+      inputs.pageTable.narrow(1, 1, 1).fill(wild);
+      await expectEveryProgram(device, inputs, reference(cleared), wild >= 0);
+    },
+  );
+
+  test("bounds beyond q are reported, and clamped to it", async () => {
     const inputs = pagedCall([
       [2, 20],
       [3, 30],
     ]);
     const want = reference(inputs);
     inputs.cuSeqlensQ.write([-7, 2, 2 ** 31 - 1]);
-    await expectEveryProgram(device, inputs, want);
+    await expectEveryProgram(device, inputs, want, true);
   });
 
   test("bounds out of order write nothing outside the results", async () => {
@@ -155,7 +178,7 @@ describeDevices("lengths and pages on the device", (device) => {
       [20, 90],
     ]);
     inputs.cuSeqlensQ.write([0, 80, 0, 80, 80]);
-    const { out } = await runGuarded(device, pagedAttention, { inputs });
+    const { out } = await runGuarded(device, pagedAttention, { inputs, hasBadIndex: true });
     expect((await out.toArray()).every(Number.isFinite)).toBe(true);
   });
 });

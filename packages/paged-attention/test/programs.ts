@@ -17,10 +17,10 @@ export async function expectResults(got, want) {
   for (const name of ["out", "lse"]) await expectMatch(got[name], want[name], TOLERANCES[name], name);
 }
 
-export async function expectEveryProgram(device, inputs, want = reference(inputs)) {
+export async function expectEveryProgram(device, inputs, want = reference(inputs), hasBadIndex = false) {
   const moved = { inputs: mapTensors(inputs, (it) => it.to(device)) };
   for (const config of device.kind === "cpu" ? [undefined] : runnableConfigs(pagedAttention, moved, CONFIGS)) {
-    await expectResults(await runGuarded(device, pagedAttention, { inputs, options: { config } }), want);
+    await expectResults(await runGuarded(device, pagedAttention, { inputs, options: { config }, hasBadIndex }), want);
   }
 }
 
