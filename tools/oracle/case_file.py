@@ -11,7 +11,7 @@ from torch import Tensor
 
 PACKAGES = {
     "gelu-cat": ("geluCat",),
-    "gdn-verify": ("gdnVerify", "gdnPrefill", "convVerify", "convPrefill", "gatedRmsNorm"),
+    "gdn-verify": ("gdnVerify", "gdnPrefill", "gdnStep", "convVerify", "convPrefill", "gatedRmsNorm"),
     "swiglu-mxfp8": ("swigluMxfp8", "swigluMxfp8Backward", "quantizeMxfp8", "dequantizeMxfp8"),
     "int8-gemm-bias": ("quantizeInt8", "int8Gemm"),
     "sdpa-d192": ("sdpa", "mergeAttention"),
@@ -77,6 +77,8 @@ def rule_for(
     ):  # A 16-bit state may round the other way at any token, and later tokens inherit that.
         inherited = 0 if inputs["state"].dtype == torch.float32 else ONE_ROUNDING[inputs["state"].dtype]
         return rounded_to(inputs["v" if result == "out" else "state"].dtype, inherited)
+    if op == "gdnStep" and result != "convState":  # Any stage's BF16 result may round the other way.
+        return {"rowError": ONE_ROUNDING[torch.bfloat16] * (2 if result == "data" else 1)}
     if op in ("convVerify", "convPrefill", "gatedRmsNorm") and result == "out":
         return rounded_to(inputs["x"].dtype)
     if options.get("activation") == "swiglu":
@@ -94,11 +96,13 @@ def narrowed_results(op: str, inputs: dict[str, Tensor], options: dict[str, obje
     return {"out": "bfloat16" if source.dtype.itemsize == 1 else str(source.dtype).removeprefix("torch.")}
 
 
-def write_case(folder: Path, name: str, why: str, op: str, inputs: dict[str, Tensor], **options: object) -> None:
+def write_case(
+    folder: Path, name: str, why: str, op: str, inputs: dict[str, Tensor], subfolder: str = "cases", **options: object
+) -> None:
     wanted = evaluate(op, inputs, options)
     rules = {result: rule_for(op, result, want, inputs, options) for result, want in wanted.items()}
     tensors = {**inputs, **{f"want.{result}": want for result, want in wanted.items()}}
-    path = folder / package_of(op) / "test" / "cases" / f"{name}.safetensors"
+    path = folder / package_of(op) / "test" / subfolder / f"{name}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
     metadata = {
         "op": op,

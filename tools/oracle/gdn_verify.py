@@ -110,3 +110,34 @@ def convPrefill(
 def gatedRmsNorm(x: Tensor, gate: Tensor, weight: Tensor, eps: float = 1e-6) -> dict[str, Tensor]:
     normal = x.double() * (x.double().square().mean(-1, keepdim=True) + eps).rsqrt()
     return {"out": (normal * weight.double() * F.silu(gate.double())).float()}
+
+
+def gdnStep(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    hidden: Tensor,
+    baWeight: Tensor,
+    aLog: Tensor,
+    dtBias: Tensor,
+    convWeight: Tensor,
+    convState: Tensor,
+    gate: Tensor,
+    normWeight: Tensor,
+    state: Tensor,
+    slots: Tensor,
+    cuSeqlens: Tensor,
+    convBias: Tensor | None = None,
+) -> dict[str, Tensor]:
+    """With all its stages, each of which gives BF16. The tokens are those that any number of steps accepted, and the
+    states are as after a commit."""
+    parts = [q, k, v]
+    mixed = convPrefill(
+        torch.cat([it.flatten(1) for it in parts], 1), convWeight, convState, slots, cuSeqlens, convBias
+    )
+    columns = mixed["out"].bfloat16().split([it[0].numel() for it in parts], 1)
+    q, k, v = (it.view(part.shape) for it, part in zip(columns, parts))
+    b, a = (hidden.double() @ baWeight.double().T).bfloat16().chunk(2, 1)
+    recurred = gdnPrefill(q, k, v, a, b, aLog, dtBias, state.double(), slots, cuSeqlens)
+    data = gatedRmsNorm(recurred["out"].bfloat16(), gate, normWeight)["out"].flatten(1)
+    return {"data": data, "state": recurred["state"].to(state.dtype), "convState": mixed["state"]}

@@ -46,6 +46,24 @@ def gdn(
     }
 
 
+def gdn_step(lengths: list[int], heads: tuple[int, int], dims: tuple[int, int], depth: int) -> dict[str, Tensor]:
+    """For all of gdnStep's stages, with a slot for each sequence."""
+    (hk, hv), (dk, dv), tokens, batch = heads, dims, sum(lengths), len(lengths)
+    channels = 2 * hk * dk + hv * dv
+    plain = gdn(tokens, list(range(batch)), [], heads, dims, pool=batch)
+    return {
+        **{name: tensor for name, tensor in plain.items() if name not in ("a", "b", "accepted")},
+        "cuSeqlens": ints([sum(lengths[:n]) for n in range(batch + 1)]),
+        "hidden": randn(tokens, depth),
+        "baWeight": randn(2 * hv, depth) / depth**0.5,
+        "convWeight": randn(channels, 4),
+        "convBias": randn(channels),
+        "convState": torch.nn.functional.pad(randn(batch, channels, 3), (0, 7)),
+        "gate": randn(tokens, hv, dv),
+        "normWeight": randn(dv),
+    }
+
+
 def gemm(m: int, n: int, k: int) -> dict[str, Tensor]:
     a, weight = (torch.randint(-128, 128, (rows, k), dtype=torch.int8) for rows in (m, n))
     return {"a": a, "aScale": torch.rand(m) / 50, "weight": weight, "weightScale": torch.rand(n) / 500}

@@ -18,6 +18,7 @@ from inputs import (
     four_bit_operands,
     fp8_pages,
     gdn,
+    gdn_step,
     gemm,
     ints,
     paged,
@@ -139,6 +140,11 @@ def gdn_verify() -> None:
         "gatedRmsNorm",
         {"x": randn(5, 3, 128), "gate": randn(5, 3, 128) * 8, "weight": randn(128)},
     )
+
+
+def gdn_steps() -> None:
+    inputs = gdn_step([40], heads=(2, 4), dims=(32, 16), depth=72)
+    case("steps", "a text that the test cuts into steps", "gdnStep", inputs, subfolder="texts")
 
 
 def swiglu_mxfp8() -> None:
@@ -469,6 +475,7 @@ if __name__ == "__main__":
     for write in (
         gelu_cat,
         gdn_verify,
+        gdn_steps,
         swiglu_mxfp8,
         int8_gemm_bias,
         sdpa_d192,

@@ -31,3 +31,7 @@ def gdnChunked(nbytes: int, every_peer: bool, b: int, tokens: int) -> Timers:
 
 def convPrefill(nbytes: int, every_peer: bool, b: int, tokens: int) -> Timers:
     return {"floor": floor(nbytes)}
+
+
+def gdnStep(nbytes: int, every_peer: bool, **shape: object) -> Timers:
+    return {"floor": floor(nbytes)}

@@ -4,5 +4,5 @@ include(../../core/cmake/Warpfuse.cmake)
 
 warpfuse_kernels(
   PORTABLE verify.cu deferred.cu prefill.cu commit.cu gated_norm.cu conv_verify.cu conv_prefill.cu
-    chunked/solve.cu chunked/scan_portable.cu
+    chunked/solve.cu chunked/scan_portable.cu step/step.cu
   HOPPER chunked/scan_hopper.cu)

@@ -30,6 +30,9 @@ function noting<Op>(op: Op, note: (inputs: Tensors) => void): Op {
 
 export const notingLog = <Op>(op: Op): Op => noting(op, ({ state, log }) => logsOfStates.set(state, weakHandle(log)));
 
+export const notingLogAndWindow = <Op>(op: Op): Op =>
+  noting(notingLog(op), ({ convState }) => convState && draftedWindows.set(convState, true));
+
 export const notingWindow = <Op>(op: Op): Op => noting(op, ({ state }) => draftedWindows.set(state, true));
 
 /** Gives a prefill of the recurrence its state's log, as the input `draftLog`. */

@@ -34,6 +34,7 @@ import {
   liveSequences,
   MOST_WIDTH,
   PREFILL_WIDTH,
+  type Sequence,
   sequencesParams,
 } from "./sequences.ts";
 
@@ -158,11 +159,18 @@ function plan(
   return program(name, reason, `convPrefill.${x.dtype}.${name}`, tiles);
 }
 
-function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
-  const [[tokens, channels], [, taps], [, , columns]] = [inputs.x.shape, inputs.weight.shape, inputs.state.shape];
-  const [x, weights, biases] = [inputs.x.read(), inputs.weight.read(), inputs.bias?.read()];
-  const out = new Float64Array(tokens * channels);
-  for (const { first, length, accepted, slot, kept } of liveSequences(inputs, limitsOf(inputs))) {
+/** The convolution of the rows `x` on the CPU. It updates the sequences' windows: as drafts do, if there is `accepted`. */
+export function convolveOnHost(
+  x: Float64Array,
+  inputs: Omit<Inputs<Rules, HostTensor>, "x" | "slots"> & { readonly accepted?: HostTensor },
+  sequences: readonly Sequence[],
+): Float64Array {
+  const [, channels, columns] = inputs.state.shape;
+  const [, taps] = inputs.weight.shape;
+  const weights = inputs.weight.read();
+  const biases = inputs.bias?.read();
+  const out = new Float64Array(x.length);
+  for (const { first, length, accepted, slot, kept } of sequences) {
     const before = inputs.state.select(0, slot).read();
     const [after, copy] = [new Float64Array(before.length), new Float64Array(before.length)];
     // One channel's inputs: those that its window holds, then the new ones.
@@ -182,7 +190,11 @@ function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
     if (kept) inputs.state.select(0, kept.slot).write(copy);
     inputs.state.select(0, slot).write(after);
   }
-  results.out.write(out);
+  return out;
+}
+
+function reference({ inputs, results }: Call<Rules, object, HostTensor>): void {
+  results.out.write(convolveOnHost(inputs.x.read(), inputs, liveSequences(inputs, limitsOf(inputs))));
 }
 
 function findPromptFault(inputs: Inputs<Rules, HostTensor>, { mayHoldDrafts }: Options): void {

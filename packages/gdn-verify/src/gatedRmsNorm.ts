@@ -33,6 +33,15 @@ export interface GatedRmsNorm extends OpMembers<GatedRmsNormInputs, GatedRmsNorm
 
 const ROWS_PER_BLOCK = 4;
 
+/** On the CPU, in place. */
+export function normAndGate(x: Float64Array, gates: Float64Array, weights: Float64Array, eps: number): void {
+  for (let first = 0; first < x.length; first += weights.length) {
+    const row = x.subarray(first, first + weights.length);
+    const factor = (row.reduce((sum, it) => sum + it * it, 0) / row.length + eps) ** -0.5;
+    row.set(row.map((it, i) => (it * factor * weights[i] * gates[first + i]) / (1 + Math.exp(-gates[first + i]))));
+  }
+}
+
 /** `rmsNorm(x) * weight * silu(gate)` along the last axis, rounded once. */
 export const gatedRmsNorm: GatedRmsNorm = defineOp({
   name: "gatedRmsNorm",
@@ -74,12 +83,8 @@ export const gatedRmsNorm: GatedRmsNorm = defineOp({
   },
 
   reference({ inputs, results: { out }, options: { eps } }) {
-    const [x, gates, weights] = [inputs.x.read(), inputs.gate.read(), inputs.weight.read()];
-    for (let first = 0; first < x.length; first += weights.length) {
-      const row = x.subarray(first, first + weights.length);
-      const factor = (row.reduce((sum, it) => sum + it * it, 0) / row.length + eps) ** -0.5;
-      row.set(row.map((it, i) => (it * factor * weights[i] * gates[first + i]) / (1 + Math.exp(-gates[first + i]))));
-    }
+    const x = inputs.x.read();
+    normAndGate(x, inputs.gate.read(), inputs.weight.read(), eps);
     out.write(x);
   },
 });

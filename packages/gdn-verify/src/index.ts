@@ -33,3 +33,13 @@ export type {
 export { draftLogShape } from "./recurrence/draftLog.ts";
 export { createDraftLog, gdnCommit, gdnPrefill, gdnVerify, gdnVerifyDeferred } from "./recurrence/operations.ts";
 export type { Keeping } from "./sequences.ts";
+export type {
+  GdnStep,
+  GdnStepCommit,
+  GdnStepCommitInputs,
+  GdnStepInputs,
+  GdnStepOptions,
+  GdnStepResult,
+} from "./step/contract.ts";
+export { createStepLog, gdnStep, gdnStepCommit } from "./step/operations.ts";
+export { STEP_LIMITS, stepLogShape } from "./step/stepLog.ts";

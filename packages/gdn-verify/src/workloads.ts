@@ -5,6 +5,7 @@ import { promptWorkloads } from "./promptWorkloads.ts";
 import { draftLogShape } from "./recurrence/draftLog.ts";
 import type { Order } from "./recurrence/plan.ts";
 import { integers, randomState } from "./recurrence/tuning.ts";
+import { stepWorkload } from "./step/workload.ts";
 
 type Shape = { batch: number; state: "float32" | "bfloat16"; order?: Order };
 
@@ -79,4 +80,5 @@ export const workloads: readonly Workload[] = [
   workload(gdnVerify, false),
   workload(gdnVerifyDeferred, true),
   ...promptWorkloads,
+  stepWorkload,
 ];

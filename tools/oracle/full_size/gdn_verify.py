@@ -2,8 +2,8 @@
 
 import torch
 from full_size.product import row_error, run_product
-from gdn_verify import gdnPrefill, gdnVerify
-from inputs import gdn, ints
+from gdn_verify import gdnPrefill, gdnStep, gdnVerify
+from inputs import gdn, gdn_step, ints
 
 
 def check_verify() -> None:
@@ -33,6 +33,17 @@ def check_chunked() -> None:
     print(f"oracle: gdnChunked's worst head is off by {errors[:-1]} in each prompt, and {errors[-1]} in the states")
 
 
+def check_step() -> None:
+    with torch.device("cuda"):
+        inputs = gdn_step([1 + n % 8 for n in range(16)], heads=(16, 48), dims=(128, 128), depth=5120)
+        empty = {"log": torch.zeros(16, 48, 32 + 16 * (64 + 128)), "accepted": ints([1] * 16)}
+        got, want = run_product("gdnStep", inputs | empty), gdnStep(**inputs)
+    error = row_error(got["data"], want["data"])
+    assert error < 4e-3, error
+    print(f"oracle: gdnStep at batch 16 has row error {error}")
+
+
 def check() -> None:
     check_verify()
+    check_step()
     check_chunked()

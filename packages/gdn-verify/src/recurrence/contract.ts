@@ -9,6 +9,7 @@ import {
   type Limits,
   PREFILL_WIDTH,
 } from "../sequences.ts";
+import { isStepLog } from "../step/stepLog.ts";
 import { draftLogShape, stepsOf } from "./draftLog.ts";
 
 export type ActivationDType = "bfloat16" | "float16";
@@ -149,7 +150,7 @@ export function checkState(state: TensorSpec): void {
   throw shapeError(`head sizes must be multiples of 16 up to 256, but state has ${state.shape.slice(2).join(" x ")}`);
 }
 
-function checkTokens({ q, k, v, a, b, aLog, dtBias, state }: FormInputs<TensorSpec>): void {
+export function checkTokens({ q, k, v, a, b, aLog, dtBias, state }: FormInputs<TensorSpec>): void {
   const [, heads, keys, values] = state.shape;
   expectSameDType({ q, k, v });
   expectDims("q", q, ["T", "Hk", keys]);
@@ -165,11 +166,10 @@ export function check(form: Form, inputs: FormInputs<TensorSpec>, options: FormO
   checkState(state);
   if (v) checkTokens(inputs);
   expectDims("slots", slots, form === "verify" ? ["B", "W"] : ["B"]);
-  expectDims(
-    "log (from createDraftLog)",
-    log,
-    draftLogShape(state.shape, "W", log && stepsOf(log.shape, state.shape[2])),
-  );
+  if (!isStepLog(draftLog)) {
+    const steps = log && stepsOf(log.shape, state.shape[2]);
+    expectDims("log (from createDraftLog)", log, draftLogShape(state.shape, "W", steps));
+  }
   checkSequences(indicesOf(inputs), limitsOf(form, inputs, options));
   return v ? { out: { dtype: v.dtype, shape: v.shape } } : {};
 }

@@ -1,0 +1,130 @@
+// gdnStep and gdnStepCommit. A block takes one value head of one sequence.
+//
+// The stored state lags behind by the entries of its log. A step reads both, folds the log into the state in
+// registers, and multiplies that by all new keys and queries at once. The delta rule is then a few corrections to those
+// products, and its updates join the log. The state is stored only when they would not fit.
+#include <warpfuse/ptx/grid.cuh>
+
+#include "outputs.cuh"
+#include "prefetch.cuh"
+
+namespace warpfuse::step {
+namespace {
+
+constexpr int kGateWarp = kConvWarps;
+constexpr int kLastWarp = kWarps - 1;
+
+template <class State, bool kIsDense>
+__global__ void __launch_bounds__(kThreads, kIsDense ? 2 : 1) step(const __grid_constant__ Params<kIsDense> p) {
+  __shared__ Shared shared;
+  const Sequences& sequences = p.sequences;
+  const uint32_t block = blockIdx.x - sequences.sweepers;
+  const int warp = warpIndex();
+  Place place = p.placeOf(block);
+  // Before `enterGrid` the indices may be stale, which costs no more than a wasted fetch.
+  if (kIsDense && block < p.firstWave) {
+    prefetchWeights(p, place);
+    if (warp == kLastWarp) prefetchSlot<State>(p, p.template withSlot<Load::Early>(place), kEntries);
+  }
+  ptx::enterGrid();
+  if (blockIdx.x < sequences.sweepers) return sequences.sweep([&](int row) { storeZeros(p, row); });
+  place = p.withRows(p.withSlot(place));
+  if (place.slot < 0 || place.count == 0) return;
+
+  // The projection needs the registers that the state then takes.
+  const Log log(p, place);
+  if (p.hidden.data) {
+    projectGates(p, place, shared);
+    __syncthreads();
+  }
+  const StoredState<State, kIsDense> state(p, place);
+  const Channels channels(p, place, warp);
+  if (warp < kConvWarps) channels.fetch(p, place, shared);
+  if (warp < kTokens / 2) fetchGates(p, place, shared);
+  const int live = log.live(place.accepted);
+  log.fetch(p, live, shared);
+  ptx::commitCopies();
+
+  const bool prefetches = kIsDense && warp == kLastWarp && p.ahead > 0 && block + p.ahead >= p.firstWave;
+  auto later = [&] { return p.withSlot(p.placeOf(block + p.ahead)); };
+  if (warp < kConvWarps) channels.convolve(p, place.count, shared);
+  if (warp == kGateWarp) stageGates(p, place, shared);
+  if (prefetches) prefetchSlot<State>(p, later(), 0);
+  if (warp == kLastWarp) stageNormWeights(p, shared);
+  ptx::waitForCopies<0>();
+  __syncthreads();
+
+  // A key head's window serves several blocks, so the last to have read it stores the new one.
+  const uint32_t otherReaders = p.headsPerKey.value - 1;
+  uint32_t earlierReaders = 0;
+  if (threadIdx.x == 0 && p.window.data)
+    earlierReaders = atomicInc(p.readers + place.sequence * p.keyHeads + place.keyHead, otherReaders);
+
+  if (warp == kLastWarp) multiplyVectors(p, shared);
+  const bool isFull = live + place.count > kEntries;
+  const Backlog backlog(log.own, live, shared);
+  Products products;
+#pragma unroll
+  for (int group = 0; group < kGroups; ++group) {
+    Group fours;
+    state.widen(fours, group);
+    backlog.applyTo(fours, group, shared);
+    state.storeIf(isFull, fours, group);
+    products.add(fours, group, shared);
+  }
+  products.store(shared);
+  if (threadIdx.x == 0) shared.isLastReader = earlierReaders == otherReaders;
+  __syncthreads();
+
+  const int settled = isFull ? 0 : live;
+  if (threadIdx.x < p.values()) solveColumn(p, threadIdx.x, place.count, log.entry(p, settled), shared);
+  if (threadIdx.x >= kHead) logKeys(p, log, settled, place.count, shared);
+  if (prefetches) prefetchEntries(p, later());
+  __syncthreads();
+
+  if (warp < place.count) storeOutput(p, place.head, place.firstRow + warp, warp, shared);
+  if (warp < kConvWarps && p.window.data) channels.storeWindow(p, place.slot, place.count, log.drafted(), shared);
+}
+
+template <class State, bool kIsDense>
+__global__ void __launch_bounds__(kThreads, 1) commit(const __grid_constant__ Params<kIsDense> p) {
+  __shared__ Shared shared;
+  ptx::enterGrid();
+  const Place place = p.withSlot(p.placeOf(blockIdx.x));
+  if (place.slot < 0) return;
+
+  const Log log(p, place);
+  const int live = log.live(place.accepted);
+  if (live == 0) return;
+  const StoredState<State, kIsDense> state(p, place);
+  log.fetch(p, live, shared);
+  ptx::commitCopies();
+  ptx::waitForCopies<0>();
+  __syncthreads();
+
+  const Backlog backlog(log.own, live, shared);
+#pragma unroll
+  for (int group = 0; group < kGroups; ++group) {
+    Group fours;
+    state.widen(fours, group);
+    backlog.applyTo(fours, group, shared);
+    state.storeIf(true, fours, group);
+  }
+  if (threadIdx.x < kHeaderFloats) log.header[threadIdx.x] = 0;
+}
+
+template <class State, bool kIsDense>
+void addBoth(const std::string& name) {
+  addKernel("step." + name, step<State, kIsDense>, {kThreads});
+  addKernel("stepCommit." + name, commit<State, kIsDense>, {kThreads});
+}
+
+WARPFUSE_KERNELS() {
+  addBoth<float, true>("float32.dense");
+  addBoth<float, false>("float32.general");
+  addBoth<bfloat16, true>("bfloat16.dense");
+  addBoth<bfloat16, false>("bfloat16.general");
+}
+
+}  // namespace
+}  // namespace warpfuse::step
