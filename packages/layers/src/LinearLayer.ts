@@ -243,6 +243,20 @@ export class LinearLayer implements Disposable {
   }
 
   /**
+   * @internal Where the last `count` outputs are a plain GEMM of their own: the other outputs, and that GEMM's operands,
+   * which the caller multiplies. Use it in a scope.
+   */
+  forwardButLast(input: Tensor | Activations, count: number): { out: Tensor; a: Tensor; weight: Tensor } | undefined {
+    const [first, last, ...others] = this.#gemms;
+    const weight = last?.plainWeight;
+    if (weight?.shape[0] !== count || others.length > 0) return undefined;
+    const x = this.#activationsOf(input);
+    const out = resultFor(x, this.outputs - count);
+    scope(() => first.multiply(x, out, {}));
+    return { out, a: x.float ?? x.data, weight };
+  }
+
+  /**
    * GELU of the outputs, as an input for the layer whose format is `next`. It goes in the last columns of `rows`,
    * `[T, columns]`, whose others are passed on as they are.
    */

@@ -27,10 +27,12 @@ export {
 } from "./deltaNet/deltaNetRules.ts";
 export {
   type CommitInputs,
+  canFuseGdn,
   createGdnPool,
   GdnPool,
   type GdnPoolOptions,
   type GdnPoolSizes,
+  gdnPoolBytes,
 } from "./deltaNet/GdnPool.ts";
 export {
   type GatedDeltaNet,

@@ -143,6 +143,33 @@ describeDevices("layers", (device) => {
     }
   });
 
+  test.each([undefined, "int8", "fp8"])("a fused pool follows the prefill over two turns, in %s", async (quantize) => {
+    const file = await open("gdn");
+    const { x } = file.tensors;
+    const whole = await resultOf("gdn", file, { quantize });
+    using layer = await loadGatedDeltaNet(file, "layer", { quantize });
+    using pool = layer.createPool(2, { fused: true });
+    const slots = ints(device, [1]);
+    const expectRows = (out, first, count) =>
+      expectMatch(out.narrow(0, 0, count), whole.narrow(0, first, count), { rowError: 0.02 });
+    let first = 0;
+    for (const turn of [[2, 4], [1]]) {
+      const prompt = { x: x.narrow(0, first, 3), pool, slots, cuSeqlens: ints(device, [0, 3]) };
+      await expectRows(layer.prefill(prompt), first, 3);
+      first += 3;
+      let accepted = ints(device, [1]);
+      for (const kept of turn) {
+        const draft = device.randn([4, layer.width], "bfloat16", { seed: kept });
+        draft.narrow(0, 0, kept).copyFrom(x.narrow(0, first, kept));
+        await expectRows(layer.verify({ x: draft, pool, slots, accepted }), first, kept);
+        first += kept;
+        accepted = ints(device, [kept]);
+      }
+      pool.commit({ slots, accepted });
+    }
+    expectFailure(() => layer.createPool(1, { fused: true, logSteps: 2 }), "ERR_ARGUMENT", "not fused");
+  });
+
   test.each([false, true])("a commit lets each later turn follow one prefill; deferred: %s", async (deferred) => {
     const file = await open("gdn");
     const [{ x }, whole] = [file.tensors, await resultOf("gdn", file, { quantize: true })];

@@ -153,20 +153,20 @@ test.each([undefined, "int8", "fp8", "int4"])(
     using runner = await loadRunner(config, source, { device: cpu, quantize, maxContext: 128, maxRequests: 1 });
     stepwiseLogits(runner, Array(41).fill(1), [40]).dispose();
     expect(log.calls.map(({ op }) => op.name)).toEqual(
-      expect.arrayContaining(["gdnVerifyDeferred", "gdnChunked", "pagedAttention", "acceptDrafts"]),
+      expect.arrayContaining(["gdnStep", "gdnChunked", "pagedAttention", "acceptDrafts"]),
     );
     expectNoCopies(log);
   },
 );
 
 test.each([
-  [undefined, "addRmsNorm floatGemm", "addRmsNorm floatGemm floatGemm"],
-  ["fp8", "addRmsNorm floatGemm floatGemm", "addRmsNorm floatGemm swiglu floatGemm"],
-])("a decoding step makes no call but those of its formula (%s)", async (quantize, deltaNetInput, mlp) => {
+  [undefined, "addRmsNorm floatGemm floatGemm"],
+  ["fp8", "addRmsNorm floatGemm swiglu floatGemm"],
+])("a decoding step makes no call but those of its formula (%s)", async (quantize, mlp) => {
   using log = new CallLog();
   using runner = await openRunner(QWEN_CHAT, { device: cpu, quantize, maxContext: 64, drafts: 0 });
   stepwiseLogits(runner, [1, 2], [1]).dispose();
-  const deltaNet = `${deltaNetInput} convVerify gdnVerifyDeferred normGate floatGemm ${mlp}`;
+  const deltaNet = `addRmsNorm floatGemm gdnStep floatGemm ${mlp}`;
   const attention = `addRmsNorm floatGemm ropeAppend pagedAttention sigmoidGate floatGemm ${mlp}`;
   const names = log.calls.map(({ op }) => op.name);
   expect(names.slice(names.lastIndexOf("embedding")).join(" ")).toBe(

@@ -8,16 +8,24 @@ import {
   expectKeys,
   expectMethodArguments,
   expectTensor,
+  itemBytes,
   oneOf,
+  product,
   retain,
+  shapeError,
 } from "@warpfuse/core/kit";
 import {
   type ActivationDType,
   convCommit,
   createDraftLog,
+  createStepLog,
+  draftLogShape,
   type GdnState,
   gdnCommit,
   gdnCommitSnapshot,
+  gdnStepCommit,
+  STEP_LIMITS,
+  stepLogShape,
 } from "@warpfuse/gdn-verify";
 
 export interface GdnPoolOptions {
@@ -27,6 +35,11 @@ export interface GdnPoolOptions {
   readonly deferred?: boolean;
   /** In a deferred pool: the drafts that a log holds before the state is stored, from 1 to 4. Default: 1. */
   readonly logSteps?: number;
+  /**
+   * A deferred pool whose steps are one launch of `gdnStep`: faster, but not the bits of a prefill. It needs BF16
+   * activations, four taps, and heads of at most 128. Default: false.
+   */
+  readonly fused?: boolean;
   /** Default: `"float32"`. */
   readonly stateDtype?: GdnState["dtype"];
 }
@@ -37,6 +50,9 @@ export interface CommitInputs {
   /** `[B]`: the last step's accepted tokens, at least 1. */
   readonly accepted: Tensor<"int32" | "int64">;
 }
+
+/** Of a pool, or of views into one. */
+export const isFused = ({ log }: Pick<GdnPool, "log">): boolean => log?.shape.length === 3;
 
 /** What one Gated DeltaNet layer remembers of its requests, by slot. It holds its own handles. */
 export class GdnPool implements Disposable {
@@ -73,7 +89,8 @@ export class GdnPool implements Disposable {
       expectTensor("pool.conv", conv);
       expectTensor("slots", slots);
       expectDims("slots", slots, log ? ["B"] : ["B", this.width]);
-      if (log) gdnCommit({ state, log, slots, accepted }, { leastAccepted: 1 });
+      if (log && isFused(this)) gdnStepCommit({ state, log, slots, accepted });
+      else if (log) gdnCommit({ state, log, slots, accepted }, { leastAccepted: 1 });
       else gdnCommitSnapshot({ state, slots, accepted });
       scope(() => convCommit({ state: conv, slots: log ? slots : slots.select(1, 0), accepted }, { taps: this.#taps }));
     });
@@ -97,24 +114,65 @@ export class GdnPool implements Disposable {
 
 export type GdnPoolSizes = Readonly<Record<"slots" | "heads" | "keySize" | "valueSize" | "channels" | "taps", number>>;
 
+/** Whether a pool of these sizes can be `fused`. */
+export function canFuseGdn({
+  keySize,
+  valueSize,
+  taps,
+}: Pick<GdnPoolSizes, "keySize" | "valueSize" | "taps">): boolean {
+  return Math.max(keySize, valueSize) <= STEP_LIMITS.headSize && taps === STEP_LIMITS.taps;
+}
+
+/** The options, checked and with their defaults. */
+function settingsOf(sizes: GdnPoolSizes, options: GdnPoolOptions) {
+  expectKeys("options", options as unknown, ["width", "deferred", "logSteps", "fused", "stateDtype"]);
+  const { logSteps } = options;
+  const fused = oneOf(false, true)(options.fused, "fused");
+  const deferred = oneOf(false, true)(options.deferred ?? fused, "deferred");
+  if (fused && !deferred) throw new WarpfuseError("ERR_ARGUMENT", "a fused pool is always deferred");
+  if (logSteps !== undefined && (fused || !deferred))
+    throw new WarpfuseError("ERR_ARGUMENT", "logSteps needs deferred, and not fused");
+  if (fused && !canFuseGdn(sizes)) {
+    const { keySize, valueSize, taps } = sizes;
+    const needs = `${STEP_LIMITS.taps} taps and heads of at most ${STEP_LIMITS.headSize}`;
+    throw shapeError(`a fused pool needs ${needs}, but the layer has ${taps} and ${keySize} x ${valueSize}`);
+  }
+  return {
+    width: expectInteger("width", options.width ?? 4, 1, 8),
+    deferred,
+    fused,
+    logSteps,
+    stateDtype: oneOf("float32", "bfloat16")(options.stateDtype, "stateDtype"),
+    // The window holds activations, so their own dtype loses nothing.
+    convDtype: fused ? "bfloat16" : "float32",
+  } as const;
+}
+
+/** The memory that `createGdnPool` takes. */
+export function gdnPoolBytes(sizes: GdnPoolSizes, options: GdnPoolOptions = {}): number {
+  expectArguments("gdnPoolBytes", arguments, 2);
+  const { slots, heads, keySize, valueSize, channels, taps } = sizes;
+  const { width, deferred, fused, logSteps, stateDtype, convDtype } = settingsOf(sizes, options);
+  const state = [slots, heads, keySize, valueSize];
+  const log = fused ? stepLogShape(state) : draftLogShape(state, width, logSteps);
+  return (
+    product(state) * itemBytes(stateDtype) +
+    slots * channels * (width + taps - 2) * itemBytes(convDtype) +
+    (deferred ? product(log) * itemBytes("float32") : 0)
+  );
+}
+
 /** A zeroed pool. `heads` counts the value heads. */
 export function createGdnPool(device: Device, sizes: GdnPoolSizes, options: GdnPoolOptions = {}): GdnPool {
   expectArguments("createGdnPool", arguments, 3);
   const { slots, heads, keySize, valueSize, channels, taps } = sizes;
-  expectKeys("options", options as unknown, ["width", "deferred", "logSteps", "stateDtype"]);
-  const draft = expectInteger("width", options.width ?? 4, 1, 8);
-  const isDeferred = oneOf(false, true)(options.deferred, "deferred");
-  if (options.logSteps !== undefined && !isDeferred) throw new WarpfuseError("ERR_ARGUMENT", "logSteps needs deferred");
-  const dtype = oneOf("float32", "bfloat16")(options.stateDtype, "stateDtype");
+  const { width, deferred, fused, logSteps, stateDtype, convDtype } = settingsOf(sizes, options);
   return scope(() => {
-    // Keys run fastest, which verifies a few percent faster than the other layout.
-    const state = device.zeros([slots, heads, valueSize, keySize], dtype).permute(0, 1, 3, 2);
-    const conv = device.zeros([slots, draft + taps - 2, channels], "float32").permute(0, 2, 1);
-    return new GdnPool(
-      conv,
-      state,
-      isDeferred ? createDraftLog(state, draft, { steps: options.logSteps }) : undefined,
-      taps,
-    );
+    // Keys and channels run fastest, which the kernels read best.
+    const state = device.zeros([slots, heads, valueSize, keySize], stateDtype).permute(0, 1, 3, 2);
+    const conv = device.zeros([slots, width + taps - 2, channels], convDtype).permute(0, 2, 1);
+    if (!deferred) return new GdnPool(conv, state, undefined, taps);
+    const log = fused ? createStepLog(state) : createDraftLog(state, width, { steps: logSteps });
+    return new GdnPool(conv, state, log, taps);
   });
 }

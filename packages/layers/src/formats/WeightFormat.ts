@@ -51,6 +51,8 @@ export interface Gemm {
   /** Whether the epilogue can give `silu(gate) * up` of the outputs' halves. */
   readonly hasSwiglu: boolean;
   readonly hasGelu: boolean;
+  /** Present where it is no more than `x @ plainWeight.T`, which another kernel may then do on its way. */
+  readonly plainWeight?: Tensor<HalfDType>;
   multiply(x: Activations, out: Float, epilogue: Epilogue): void;
   /** Present where the epilogue can also quantise the SwiGLU to FP8 in blocks. */
   swigluFp8?(x: Activations): Activations;

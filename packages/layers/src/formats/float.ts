@@ -22,6 +22,7 @@ export const float: WeightFormat<Settings, Tensors, never> = {
       inputFormat: {},
       hasSwiglu: true,
       hasGelu: true,
+      ...(!bias && { plainWeight: weight }),
       multiply(x, out, { activation, gate, residual }) {
         const a = x.float ?? (x.data as Tensor<HalfDType>);
         floatGemm({ a, weight, bias, gate, residual }, { out, outDtype: out.dtype, activation });

@@ -1,17 +1,11 @@
 import { type Device, scope, type Tensor } from "@warpfuse/core";
-import { itemBytes, product, retain } from "@warpfuse/core/kit";
-import { draftLogShape, type GdnState } from "@warpfuse/gdn-verify";
-import { createGdnPool, type GdnPool } from "@warpfuse/layers";
+import { itemBytes, retain } from "@warpfuse/core/kit";
+import type { GdnState } from "@warpfuse/gdn-verify";
+import { canFuseGdn, createGdnPool, type GdnPool, type GdnPoolOptions, gdnPoolBytes } from "@warpfuse/layers";
 import type { DecoderConfig } from "./DecoderConfig.ts";
 import type { Drafting } from "./Drafting.ts";
 
 export const PAGE_SIZE = 64;
-
-/**
- * How many of the widest steps' tokens the log of a recurrent state has room for. The state is written back only when
- * the log could not take another step, so a longer log saves memory traffic and costs arithmetic.
- */
-const logStepsFor = (drafts: number): number => (drafts < 4 ? 2 : 1);
 
 const KV_DTYPES = { bfloat16: "bfloat16", fp8: "float8_e4m3fn" } as const;
 type KvDType = (typeof KV_DTYPES)[keyof typeof KV_DTYPES];
@@ -33,7 +27,7 @@ export interface KvPages {
 
 /** One Gated DeltaNet layer's convolution windows, recurrent states and draft logs, by slot. */
 export interface States {
-  readonly conv: Tensor<"float32">;
+  readonly conv: GdnPool["conv"];
   readonly state: GdnState;
   readonly log: Tensor<"float32">;
 }
@@ -57,6 +51,12 @@ function layerCounts({ layers }: DecoderConfig, hasDraftHead: boolean): { attend
   return { attending: layers.length - recurrent + (hasDraftHead ? 1 : 0), recurrent };
 }
 
+/** Where heads are too large for the fused step, the log has room for eight tokens. */
+function poolOptions({ deltaNet }: DecoderConfig, drafts: number, stateDtype: CacheFormats["state"]): GdnPoolOptions {
+  const kind = canFuseGdn(deltaNet) ? { fused: true } : { deferred: true, logSteps: drafts < 4 ? 2 : 1 };
+  return { ...kind, width: drafts + 1, stateDtype };
+}
+
 /** What a cache takes over all layers, for each page and for each slot. */
 export function cacheBytes(
   config: DecoderConfig,
@@ -65,14 +65,10 @@ export function cacheBytes(
 ): { page: number; slot: number } {
   const { attention, deltaNet } = config;
   const { attending, recurrent } = layerCounts(config, hasDraftHead);
-  const { heads, keySize, valueSize, channels, taps } = deltaNet;
-  const stateShape = [1, heads, keySize, valueSize];
-  const log = product(draftLogShape(stateShape, drafts + 1, logStepsFor(drafts)));
-  const convWindow = channels * (taps - 1 + drafts);
   const row = attention.headSize * itemBytes(KV_DTYPES[kvCache]) + (kvCache === "fp8" ? itemBytes("float32") : 0);
   return {
     page: attending * 2 * PAGE_SIZE * attention.kvHeads * row,
-    slot: recurrent * (product(stateShape) * itemBytes(state) + (log + convWindow) * itemBytes("float32")),
+    slot: recurrent && recurrent * gdnPoolBytes({ ...deltaNet, slots: 1 }, poolOptions(config, drafts, state)),
   };
 }
 
@@ -101,10 +97,7 @@ export class Cache implements Disposable {
         ? scope(() => device.empty([2 * attending, pages, kvHeads, PAGE_SIZE], "float32").permute(0, 1, 3, 2))
         : undefined;
     const sizes = { ...deltaNet, slots, heads: recurrent * heads, channels: recurrent * channels };
-    const pool =
-      recurrent > 0
-        ? createGdnPool(device, sizes, { width: drafts + 1, deferred: true, logSteps: logStepsFor(drafts), stateDtype })
-        : undefined;
+    const pool = recurrent > 0 ? createGdnPool(device, sizes, poolOptions(config, drafts, stateDtype)) : undefined;
     this.#pool = pool;
     this.#paged = scales ? [retain(all), retain(scales)] : [retain(all)];
 
