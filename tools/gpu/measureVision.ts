@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { parseArgs, promisify } from "node:util";
 import { device, loadTensors, scope } from "../../packages/core/dist/index.js";
 import { relativeError } from "../../packages/core/dist/kit.js";
+import { openModelFolder } from "../../packages/hub/dist/index.js";
 import type { Tower } from "../../packages/llm/dist/engine/Tower.js";
 import type { GenerateRequest, Message } from "../../packages/llm/dist/index.js";
 import { tokensIn } from "../../packages/llm/dist/models/Vision.js";
@@ -14,7 +15,7 @@ import { decodePicture, type FittedPicture, fitted } from "../../packages/vision
 import { loadSharp } from "../../packages/vision/dist/resized.js";
 import { qwen27b, qwen27bTower } from "./qwen27b.ts";
 import { saveReport } from "./saveReport.ts";
-import { freshPrompt, seededModel } from "./seeded27b.ts";
+import { freshPrompt, seededModel, TOY } from "./seeded27b.ts";
 import { visionOf } from "./visionOf.ts";
 
 const { values: flags } = parseArgs({
@@ -40,11 +41,14 @@ let pictures = 0;
 /** Waves under fine noise, which compress about as badly as a photograph. No two are alike. */
 async function freshPicture(format: "png" | "jpeg", width = SIDE, height = SIDE): Promise<Buffer> {
   let state = ++pictures;
-  const pixels = new Uint8Array(3 * width * height).map((_, i) => {
-    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
-    const across = (i / 3) % width;
-    return 120 + 100 * Math.sin((across * i) / 1e7 + across / 40 + 2 * (i % 3) + pictures) + (state >>> 29);
-  });
+  const wave = Uint8Array.from({ length: 4096 }, (_, i) => 120 + 100 * Math.sin((2 * Math.PI * i) / 4096));
+  const pixels = new Uint8Array(3 * width * height);
+  for (let y = 0, i = 0; y < height; y++) {
+    for (let x = 0; x < 3 * width; x++) {
+      state = (Math.imul(state, 1_664_525) + 1_013_904_223) | 0;
+      pixels[i++] = wave[(((x * (y + 80)) >> 4) + 1300 * (x % 3) + 97 * pictures) & 4095] + (state >>> 29);
+    }
+  }
   const raw = { width, height, channels: 3 } as const;
   return (await loadSharp())(pixels, { raw })
     .toFormat(format, format === "jpeg" ? { quality: 90 } : {})
@@ -72,7 +76,8 @@ const oracle = flags.alone ? undefined : await startOracle(folder);
 const vision = visionOf(text, flags.tiny);
 const quantize = flags.quantize === "bf16" ? undefined : (flags.quantize as "fp8");
 const options = { device: gpu, quantize, vision, maxContext: 4096, maxRequests: 1 };
-const { model, runner } = await seededModel(text, options, TEMPLATE);
+const tokenizer = await (await openModelFolder(TOY)).tokenizer();
+const { model, runner } = await seededModel(text, options, { tokenizer, chatTemplate: TEMPLATE });
 await oracle?.done;
 
 const tower = runner.machine.tower as Tower;

@@ -1,7 +1,7 @@
 // A Qwen3.5 on seeded weights, by default of the 27B's size, behind the public API.
 import { join } from "node:path";
 import { type Device, scope, type Tensor } from "../../packages/core/dist/index.js";
-import { openModelFolder } from "../../packages/hub/dist/index.js";
+import { openModelFolder, type Tokenizer } from "../../packages/hub/dist/index.js";
 import { tensorsOf, type WeightSource } from "../../packages/layers/dist/index.js";
 import { BatchingEngine } from "../../packages/llm/dist/engine/BatchingEngine.js";
 import { loadRunner, type RunnerOptions } from "../../packages/llm/dist/engine/loadRunner.js";
@@ -15,7 +15,7 @@ import { qwen3TowerTable } from "../../packages/vision/dist/index.js";
 import { qwen27b } from "./qwen27b.ts";
 import { seededTokenizer } from "./seededTokenizer.ts";
 
-const TOY = join(import.meta.dirname, "../../packages/llm/test/fixtures/qwen-chat");
+export const TOY = join(import.meta.dirname, "../../packages/llm/test/fixtures/qwen-chat");
 
 /** Beside the layers' results, which add up to about 10. Sized for about three tokens a step with three drafts. */
 const EMBEDDING_SIZE = 125;
@@ -42,6 +42,12 @@ function agreeing(source: WeightSource, { vocabulary, width }: DecoderConfig, si
   };
 }
 
+interface Chatting {
+  /** Default: the toy's, grown to the model's vocabulary, which takes seconds. */
+  readonly tokenizer?: Tokenizer;
+  readonly chatTemplate?: string;
+}
+
 interface Seeded {
   readonly model: LanguageModel;
   readonly engine: BatchingEngine;
@@ -55,7 +61,7 @@ export function seeded27b(layers: number, isTiny: boolean, options: RunnerOption
 export async function seededModel(
   json: Record<string, unknown>,
   options: RunnerOptions,
-  chatTemplate?: string,
+  { tokenizer, chatTemplate }: Chatting = {},
 ): Promise<Seeded> {
   const [config, hasDrafts] = [readConfig(json), options.drafts !== 0];
   const tower = options.vision && qwen3TowerTable(options.vision.tower, ["model.visual.patch_embed.proj.weight"]);
@@ -65,7 +71,7 @@ export async function seededModel(
   const engine = new BatchingEngine(runner);
   const model = new LanguageModel({
     engine,
-    tokenizer: await seededTokenizer(TOY, config.vocabulary),
+    tokenizer: tokenizer ?? (await seededTokenizer(TOY, config.vocabulary)),
     folder,
     template: { chatTemplate },
   });

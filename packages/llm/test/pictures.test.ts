@@ -1,13 +1,16 @@
+import { join } from "node:path";
 import { H100, RTX_4090 } from "@warpfuse/core";
+import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
 import { openModelFolder } from "@warpfuse/hub";
-import { cpu, describeDevices, expectFailure } from "@warpfuse/testing";
+import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
+import { everyMutation, unclearFailures } from "../../core/test/mutations.ts";
 import { BatchingEngine } from "../dist/engine/BatchingEngine.js";
 import { LanguageModel, loadModel } from "../dist/index.js";
 import { readConfig } from "../dist/models/readConfig.js";
 import { readVision } from "../dist/pictures/readVision.js";
 import { CallLog, openRunner } from "./passes.ts";
-import { asking, expectChat, logprobError, requestFor, TOLERANCE } from "./pictureChats.ts";
+import { asking, expectChat, logprobError, requestFor, TOLERANCE, visionCase } from "./pictureChats.ts";
 import { visionFolder } from "./pictureFolders.ts";
 
 const SMALL = { maxContext: 320, maxRequests: 4 };
@@ -142,6 +145,26 @@ describeDevices("pictures", (device) => {
     expect(distance(again, apart)).toBeLessThan(0.2);
     expect(distance(swapped, apart)).toBeGreaterThan(0.2);
   });
+});
+
+test("a folder that was converted to FP8 still sees", async () => {
+  const seen = await visionFolder("dense");
+  const folder = join(temporaryFolder(), "fp8");
+  await quantizeCheckpointFp8(seen.folder, folder, { device: cpu });
+  using model = await loadModel(folder, { ...SMALL, device: cpu, drafts: 0 });
+  expect(
+    logprobError(await model.generate(requestFor(seen, "one", "forced")), seen.logprobs["one.forced"]),
+  ).toBeLessThan(0.15);
+});
+
+test("a damaged vision_config or processor is read, or refused in clear words", async () => {
+  const { config, processor } = await visionCase("dense");
+  const decoder = readConfig(config);
+  const failures = await unclearFailures(everyMutation({ tower: config.vision_config, processor }), (text) => {
+    const given = JSON.parse(text || "null") ?? {};
+    readVision({ ...config, vision_config: given.tower }, given.processor, decoder);
+  });
+  expect(failures).toEqual([]);
 });
 
 const without = (pattern) => (seen) => ({
