@@ -42,8 +42,8 @@ interface MaskedStep {
 
 const maskedSteps: MaskedStep[] = [];
 const openStep = runner.open.bind(runner);
-runner.open = (pass) => {
-  const { drafts, finish } = openStep(pass);
+runner.open = (pass, takeLogits) => {
+  const { drafts, finish } = openStep(pass, takeLogits);
   const forwardEnd = gpu.currentStream.record();
   return {
     drafts,

@@ -4,6 +4,7 @@ import { run } from "../shell.ts";
 /** Each program, with the flags that make it short. */
 const PROGRAMS = [
   ["checkSmallCard"],
+  ["compareServers", "tiny", "--workloads=1-client,mixed"],
   ["measureEngine", "--requests=1"],
   ["measureImageRequests"],
   ["measureImageRequests", "--qwen"],

@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { device } from "../../packages/core/dist/index.js";
+import type { JsonSchema } from "../../packages/llm/dist/index.js";
 import { saveReport } from "./saveReport.ts";
 import { freshPrompt, seeded27b } from "./seeded27b.ts";
 
@@ -17,21 +18,36 @@ const { values: flags } = parseArgs({
   },
 });
 const [CLIENTS, LONGEST, SAMPLES, MEBIBYTE] = [flags.tiny ? 3 : 48, flags.tiny ? 80 : 6000, 10, 2 ** 20];
+const SCHEMA_TOKENS = 80;
 const gpu = device(flags.tiny ? undefined : "cuda");
 const { model } = await seeded27b(Number(flags.layers), flags.tiny, {
-  ...{ device: gpu, quantize: "fp8", drafts: 3, maxContext: 3 * LONGEST },
+  device: gpu,
+  quantize: "fp8",
+  maxContext: 3 * LONGEST,
   cacheBytes: Math.round(Number(flags.gibibytes) * 2 ** 30),
 });
 setFlagsFromString("--expose-gc");
 const collect: () => void = runInNewContext("gc");
 
-const totals = { replies: 0, aborts: 0, scorings: 0, promptTokens: 0, cachedTokens: 0, completionTokens: 0 };
+const totals = { replies: 0, aborts: 0, values: 0, scorings: 0, promptTokens: 0, cachedTokens: 0, completionTokens: 0 };
 const system = freshPrompt(LONGEST / 10, model.vocabulary);
 /** Most are short. */
 const upTo = (most: number): number => 1 + Math.floor(most * Math.random() ** 3);
 let isOver = false;
+/** The largest share of the pages that was held while requests waited for memory. */
+let fullest = 0;
 
-/** Conversations of several turns, with any settings; now and then a reply is given up, or a text is scored. */
+/** Thousands of different schemas, whose replies are short enough to end. */
+function someSchema(): JsonSchema {
+  const properties = {
+    kind: { enum: ["book", "film", "song"] },
+    count: { type: "integer", minimum: 0, maximum: upTo(5000) },
+    name: { type: "string", maxLength: upTo(40) },
+  };
+  return { type: "object", properties, required: Object.keys(properties), additionalProperties: false };
+}
+
+/** Conversations of several turns, with any settings or a schema; now and then a reply is given up, or a text is scored. */
 async function converse(): Promise<void> {
   for (let history: number[] = system; !isOver; ) {
     const ids = [...history, ...freshPrompt(upTo(LONGEST), model.vocabulary)];
@@ -43,8 +59,16 @@ async function converse(): Promise<void> {
     const settings = [{ temperature: 0 }, {}, { presencePenalty: 1.5 }, { topK: 0, topP: 0.9, logprobs: 5 }][
       Math.floor(4 * Math.random())
     ];
+    const schema = Math.random() < 0.25 ? someSchema() : undefined;
     try {
-      const reply = await model.generate({ ids, maxTokens: upTo(LONGEST / 10), ...settings, signal });
+      const maxTokens = schema ? SCHEMA_TOKENS : upTo(LONGEST / 10);
+      const reply = await model.generate({ ids, maxTokens, ...settings, schema, signal });
+      if (schema && reply.finishReason === "stop") {
+        assert.deepEqual(Object.keys(reply.value as object), ["kind", "count", "name"]);
+        totals.values++;
+      }
+      const { pages, waiting } = model.load;
+      if (waiting > 0) fullest = Math.max(fullest, pages);
       for (const key of ["promptTokens", "cachedTokens", "completionTokens"] as const) totals[key] += reply.usage[key];
       totals.replies++;
       history = ids.length < LONGEST && Math.random() < 0.7 ? [...ids, ...reply.ids] : system;
@@ -71,7 +95,16 @@ model.dispose();
 // The read of a step that was queued ahead holds the graphs' memory until it ends.
 await gpu.synchronize().then(() => setTimeout(100));
 const left = gpu.memory().liveBytes / MEBIBYTE;
-saveReport("soak", gpu, { seconds: Number(flags.seconds), layers: Number(flags.layers), totals, mebibytes, left });
+saveReport("soak", gpu, {
+  seconds: Number(flags.seconds),
+  layers: Number(flags.layers),
+  totals,
+  fullest,
+  mebibytes,
+  left,
+});
+for (const [name, count] of Object.entries(totals)) assert(count > 0, `the traffic had no ${name}`);
+assert(fullest > 0.5, "the cache was never scarce; give it fewer --gibibytes");
 for (const [name, values] of Object.entries(mebibytes)) {
   const [early, late] = [Math.max(...values.slice(1, 5)), Math.min(...values.slice(-3))];
   assert(late < early + Math.max(0.01 * early, 16), `${name} memory grew from ${early} to ${late} MiB`);

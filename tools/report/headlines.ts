@@ -4,6 +4,7 @@ import type { Bar } from "./chart.ts";
 import { IMAGE_MODELS, showMilliseconds } from "./imageTables.ts";
 import { table } from "./markdownTable.ts";
 import { recorded, rowsOn, type Timing } from "./recordings.ts";
+import { servingHeadlines } from "./servingTables.ts";
 
 export function headlines(): string {
   const { denoising, decoding } = recorded.images();
@@ -12,13 +13,15 @@ export function headlines(): string {
     `${ratio?.toFixed(2)}× as fast as compiled diffusers`,
   ];
   const served = recorded.server().rows.filter((_, i, all) => i === 0 || i === all.length - 1);
+  const alone = served.map(({ requests, tokensPerSecond }) => [
+    `Qwen3.5-27B in FP8 with drafts, ${requests} at once`,
+    ...[`${tokensPerSecond.toFixed(0)} tokens a second`, "No other engine was timed"],
+  ]);
+  const compared = servingHeadlines();
   return table(
     ["Work", "Warpfuse", "Beside the strongest peer timed"],
     [
-      ...served.map(({ requests, tokensPerSecond }) => [
-        `Qwen3.5-27B in FP8 with drafts, ${requests} at once`,
-        ...[`${tokensPerSecond.toFixed(0)} tokens a second`, "No other engine was timed"],
-      ]),
+      ...(compared.length > 0 ? compared : alone),
       ...denoising
         .filter((it) => it.peer)
         .map((it) =>

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { table } from "./markdownTable.ts";
 import { recorded, type Spread } from "./recordings.ts";
+import { comparedServers } from "./servingTables.ts";
 
 const MODELS = { bf16: "BF16", fp8: "FP8", int8: "INT8", "fp8.portable": "FP8, portable path" };
 
@@ -30,7 +31,7 @@ function layers(): string {
 }
 
 function steps(): string {
-  const rows = Object.entries({ engine: "INT8", "engine-float-drafts": "BF16" }).flatMap(([name, head]) => {
+  const rows = Object.entries({ engine: "A quantised copy", "engine-float-drafts": "BF16" }).flatMap(([name, head]) => {
     const { commit, steps } = recorded.engine(name);
     return Object.entries(steps).map(([requests, { milliseconds, tokens }]) => [
       ...[requests, head],
@@ -123,6 +124,7 @@ export function modelTables(): Record<string, string> {
     mixtures: mixtures(),
     layers: layers(),
     steps: steps(),
+    compared: comparedServers(),
     serving: serving(),
     schemas: schemas(),
     pictures: pictures(),

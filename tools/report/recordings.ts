@@ -1,5 +1,6 @@
 // What the programs in tools/gpu recorded, as the tables read it.
 import { existsSync, readdirSync } from "node:fs";
+import type { ServingResults } from "../gpu/servingWorkloads.ts";
 import type { ResultRow, Results } from "../results.ts";
 import { readJson } from "../shell.ts";
 
@@ -99,6 +100,10 @@ export const recorded = {
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
   server: (name = "server"): ServerResults => readJson(`packages/llm/bench/${name}.json`),
   hasOfLlm: (name: string): boolean => existsSync(`packages/llm/bench/${name}.json`),
+  serving(name: string, side: "warpfuse" | "vllm"): ServingResults | undefined {
+    const path = `packages/llm/bench/${name}.${side}.json`;
+    return existsSync(path) ? readJson(path) : undefined;
+  },
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),

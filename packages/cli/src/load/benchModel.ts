@@ -1,14 +1,11 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createInterface } from "node:readline";
 import { WarpfuseError } from "@warpfuse/core";
 import { type Command, InvalidArgumentError } from "commander";
 import { UsageError } from "../installedKernels.ts";
-import { beforeEnding } from "../interruption.ts";
 import { integerFrom, type LoadFlags, withLoadFlags } from "../modelFlags.ts";
 import { printable, printJson, printTable, progress } from "../output.ts";
 import { BusyMeter } from "./BusyMeter.ts";
-import { measureLoad, modelOf, type Target } from "./measureLoad.ts";
+import { measureLoad, modelOf } from "./measureLoad.ts";
+import { firstKey, startServer } from "./startServer.ts";
 
 export interface BenchModelFlags extends LoadFlags {
   readonly requests?: number[];
@@ -36,22 +33,7 @@ export function withBenchModelFlags(command: Command): Command {
     .option("--schema", "hold each client's replies to a JSON schema of its own");
 }
 
-const firstKey = (): string | undefined => process.env.WARPFUSE_API_KEY?.match(/\S+/)?.[0];
 const isUrl = (text: string): boolean => /^https?:\/\//.test(text);
-
-/** In a process of its own, so that the clients take no time from the engine. */
-async function startServer(model: string, flags: string[]): Promise<Target & Disposable> {
-  const child = spawn(process.execPath, [process.argv[1], "serve", "--port=0", ...flags, "--", model], {
-    stdio: ["ignore", "pipe", "pipe"],
-  });
-  const killing = beforeEnding(() => child.kill("SIGKILL"));
-  child.stderr.pipe(process.stderr);
-  const [url] = await Promise.race([once(createInterface(child.stdout), "line"), once(child, "close")]);
-  // Its log of requests would bury the progress.
-  child.stderr.unpipe().resume();
-  if (typeof url !== "string") throw new WarpfuseError("ERR_ARGUMENT", "the server did not start");
-  return { url, apiKey: firstKey(), ...killing };
-}
 
 export async function benchModel(what: string, flags: BenchModelFlags): Promise<void> {
   const {

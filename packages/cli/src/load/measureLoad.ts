@@ -1,5 +1,5 @@
 // Puts load on a server through /v1/completions, and times it as its clients see it.
-import { randomInt } from "node:crypto";
+import { createHash, randomInt } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { createParser } from "eventsource-parser";
 import { endlessSchema } from "./endlessSchema.ts";
@@ -18,6 +18,12 @@ export interface LoadShape {
   readonly output: number;
   /** Whether each client holds its replies to a JSON schema. */
   readonly schema: boolean;
+  /** The share by which a request's lengths may differ from those. Every run has the same lengths. Default: 0. */
+  readonly spread?: number | undefined;
+  /** The range of the prompts' random token ids. */
+  readonly promptIds?: readonly [first: number, end: number];
+  /** Fields of the request, in place of the server's defaults. */
+  readonly sampling?: Readonly<Record<string, number>>;
 }
 
 /** In milliseconds. */
@@ -38,6 +44,7 @@ export interface LoadResult {
   readonly firstToken: Spread;
   /** The time between two chunks is shared among the second's tokens. */
   readonly betweenTokens: Spread;
+  readonly betweenSteps: Spread;
 }
 
 /** Every vocabulary has these, and few have control tokens among them. */
@@ -69,16 +76,17 @@ export async function modelOf(target: Target): Promise<string> {
 async function timeReply(
   target: Target,
   model: string,
-  { input, output, schema }: LoadShape,
+  { input, output, schema, promptIds = PROMPT_IDS, sampling }: LoadShape,
   client: number,
 ): Promise<[milliseconds: number, tokens: number][]> {
-  const prompt = Array.from({ length: input }, () => randomInt(...PROMPT_IDS));
+  const prompt = Array.from({ length: input }, () => randomInt(...promptIds));
   const stream_options = { include_usage: true, continuous_usage_stats: true };
   const start = performance.now();
   const chunks: [number, number][] = [];
   const { body } = await call(target, "/v1/completions", {
     model,
     prompt,
+    ...sampling,
     max_tokens: output,
     ignore_eos: true,
     stream: true,
@@ -105,6 +113,14 @@ async function timeReply(
   return chunks;
 }
 
+/** The lengths of a run's request number `index`. */
+function varied(shape: LoadShape, index: number): LoadShape {
+  const { input, output, spread = 0 } = shape;
+  const noise = createHash("sha256").update(`${index}`).digest();
+  const about = (length: number, byte: number): number => Math.ceil(length * (1 + spread * (noise[byte] / 127.5 - 1)));
+  return { ...shape, input: about(input, 0), output: about(output, 1) };
+}
+
 function spreadOf(values: number[]): Spread {
   const sorted = values.toSorted((a, b) => a - b);
   const at = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1] ?? NaN;
@@ -117,7 +133,7 @@ export async function measureLoad(target: Target, model: string, shape: LoadShap
   const start = performance.now();
   async function client(index: number): Promise<void> {
     for (let round = 0; round < shape.rounds; round++) {
-      await timeReply(target, model, shape, index).then(
+      await timeReply(target, model, varied(shape, index * shape.rounds + round), index).then(
         (it) => replies.push(it),
         ({ message }) => failures.push(message),
       );
@@ -133,10 +149,11 @@ export async function measureLoad(target: Target, model: string, shape: LoadShap
     requests: shape.requests,
     failures,
     seconds,
-    tokensPerSecond: (replies.length * shape.output) / seconds,
+    tokensPerSecond: replies.flat().reduce((sum, [, tokens]) => sum + tokens, 0) / seconds,
     stepsPerSecond: (1000 * steps.length) / steps.reduce((sum, { gap }) => sum + gap, 0),
     tokensPerStep: gaps.length / steps.length,
     firstToken: spreadOf(replies.map(([[at]]) => at)),
     betweenTokens: spreadOf(gaps),
+    betweenSteps: spreadOf(steps.map(({ gap }) => gap)),
   };
 }
