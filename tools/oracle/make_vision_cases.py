@@ -5,7 +5,6 @@ greedy reply has no such tie.
 """
 
 import copy
-import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -121,16 +120,22 @@ def greedy_reply(model: PreTrainedModel, prompt: list[int], inputs: dict[str, Te
     return reply
 
 
+def untied_chat(model: PreTrainedModel, inputs: dict[str, Tensor]) -> tuple[str, list[int], list[int]]:
+    """A question, its prompt and its greedy reply."""
+    for number in range(10_000):
+        question = f"What is {number}?"
+        prompt = prompt_ids(question, inputs["image_grid_thw"])
+        if reply := greedy_reply(model, prompt, inputs):
+            return question, prompt, reply
+    raise RuntimeError("Every reply has a tie.")
+
+
 def write_model_case(name: str, config: dict[str, Any]) -> None:
     model, checkpoint = whole_model(config)
     chats, results = {}, {}
     for chat, pictures in CHATS.items():
         inputs = processed([PICTURES[it] for it in pictures], PROCESSOR)
-        for number in itertools.count():
-            question = f"What is {number}?"
-            prompt = prompt_ids(question, inputs["image_grid_thw"])
-            if reply := greedy_reply(model, prompt, inputs):
-                break
+        question, prompt, reply = untied_chat(model, inputs)
         chats[chat] = dict(pictures=pictures, question=question, promptTokens=len(prompt), reply=reply)
         for kind, tokens in dict(greedy=reply, plain=reply, forced=[FORCED_TOKEN] * 2 * REPLY_TOKENS).items():
             rows = logprobs_of(model, prompt + tokens[:-1], inputs, kind == "plain")[len(prompt) - 1 :]

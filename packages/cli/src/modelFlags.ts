@@ -50,9 +50,8 @@ export function withLoadFlags(command: Command): Command {
     .addOption(new Option("--state <format>", "bfloat16 halves the recurrent states").choices(["float32", "bfloat16"]))
     .option("--drafts <n>", "fixes the draft tokens a step, which are otherwise chosen as it runs", integerFrom(0))
     .option("--max-context <n>", "the most tokens of a prompt and its reply together", integerFrom(1))
-    .addOption(
-      new Option("--no-vision", "leave the vision tower unloaded").conflicts(["maxPictures", "maxPictureTokens"]),
-    )
+    .option("--vision", "refuse a model that cannot see pictures")
+    .option("--no-vision", "leave the vision tower unloaded")
     .option("--max-pictures <n>", "the most pictures in a conversation; 100 by default", integerFrom(1))
     .option("--max-picture-tokens <n>", "reduce larger pictures to this many tokens of 32 x 32 pixels", integerFrom(1))
     .option("--chat-template <file>", "a Jinja file, in place of the model's own chat template")

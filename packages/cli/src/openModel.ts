@@ -24,8 +24,9 @@ async function templateOptions({ chatTemplate, chatTemplateKwargs = "{}" }: Load
 }
 
 function visionOption({ vision, maxPictures, maxPictureTokens: maxTokens }: LoadFlags): LoadOptions["vision"] {
-  if (vision === false) return false;
-  return (maxPictures ?? maxTokens) === undefined ? undefined : { maxPictures, maxTokens };
+  if ((maxPictures ?? maxTokens) === undefined) return vision;
+  if (vision === false) throw new UsageError("--no-vision takes no limits on pictures");
+  return { maxPictures, maxTokens };
 }
 
 /** Loads a model, with progress on stderr. */

@@ -28,6 +28,10 @@ test("generate and chat show the model their pictures, in order", async () => {
   expect([status, stderr]).toEqual([1, expect.stringContaining("in no known format")]);
 });
 
+test("the flags for pictures have no default, which bench would take for a model's", () => {
+  expect(warpfuse(["bench", "geluCat"]).stderr).toContain("GPU");
+});
+
 test("a picture that is not there is named before the model is opened", () => {
   expect(warpfuse(["generate", "no-model", "?", "--image", "none.png"]).stderr).toContain("none.png");
 });

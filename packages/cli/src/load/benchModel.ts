@@ -55,6 +55,9 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
     state,
     drafts,
     "max-context": maxContext,
+    [flags.vision ? "vision" : "no-vision"]: flags.vision,
+    "max-pictures": flags.maxPictures,
+    "max-picture-tokens": flags.maxPictureTokens,
     device,
   }).filter(([, it]) => it !== undefined);
   if (isUrl(what) && given.length > 0) throw new UsageError(`--${given[0][0]} is for a model that bench loads itself`);
@@ -62,7 +65,7 @@ export async function benchModel(what: string, flags: BenchModelFlags): Promise<
     ? undefined
     : await startServer(
         what,
-        given.map(([name, it]) => `--${name}=${it}`),
+        given.map(([name, it]) => (typeof it === "boolean" ? `--${name}` : `--${name}=${it}`)),
       );
   const target = own ?? { url: what.replace(/(\/v1)?\/?$/, ""), apiKey: firstKey() };
   const model = await modelOf(target);
