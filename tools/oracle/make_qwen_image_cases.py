@@ -19,6 +19,13 @@ from torch import Tensor, nn
 
 WIDTH, HEIGHT, STEPS, TEXT_WIDTH = 96, 64, 3, 64
 SCHEDULE = {"use_dynamic_shifting": True, "max_shift": 0.9, "max_image_seq_len": 8192, "shift_terminal": 0.02}
+# Seeded heads attend widely. With these a wrong position shows.
+FACTORS = {f"transformer_blocks.{i}.attn.norm_q.weight": 4 for i in range(2)}
+# Small, so that a reference's tokens differ from one another by more than they have in common.
+STATISTICS = {
+    "latents_mean": [i % 5 / 8 - 0.25 for i in range(64)],
+    "latents_std": [i % 3 / 8 + 0.25 for i in range(64)],
+}
 TEMPLATE = "{% for it in messages %}<|im_start|>{{ it.role }}\n{{ it.content[0].text }}<|im_end|>\n{% endfor %}"
 
 
@@ -42,10 +49,10 @@ def text_encoder(tokenizer: T.PreTrainedTokenizerBase) -> nn.Module:
     ids = dict(zip(tiny_encoders.CONTROLS, tokenizer.convert_tokens_to_ids(tiny_encoders.CONTROLS), strict=True))
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [12, 10, 10], "mrope_interleaved": True}
     text = {"vocab_size": len(tokenizer), "hidden_size": TEXT_WIDTH, "intermediate_size": 64, "num_hidden_layers": 3}
-    text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64, "rope_parameters": rope}
+    attention = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64, "rope_parameters": rope}
     vision = {"depth": 2, "hidden_size": 72, "intermediate_size": 64, "num_heads": 1, "out_hidden_size": TEXT_WIDTH}
     config = T.Qwen3VLConfig(
-        text_config=text,
+        text_config=text | attention,
         vision_config=vision | {"num_position_embeddings": 16, "deepstack_visual_indexes": [0, 1]},
         image_token_id=ids["<|image_pad|>"],
         video_token_id=ids["<|video_pad|>"],
@@ -55,12 +62,20 @@ def text_encoder(tokenizer: T.PreTrainedTokenizerBase) -> nn.Module:
     return seeded(T.Qwen3VLForConditionalGeneration(config))
 
 
+def sharpened(model: nn.Module) -> nn.Module:
+    for name, factor in FACTORS.items():
+        model.get_parameter(name).mul_(factor)
+    return model
+
+
 def pipeline_with(sample_sigmas: list[float] | None = None) -> D.QwenImage21Pipeline:
-    vae = D.AutoencoderKLQwenImage21(base_dim=8, decoder_base_dim=8, num_res_blocks=1)
+    vae = D.AutoencoderKLQwenImage21(base_dim=8, decoder_base_dim=8, num_res_blocks=1, **STATISTICS)
     model = D.QwenImage21Transformer2DModel(num_layers=2, num_attention_heads=2, context_in_dim=TEXT_WIDTH, mlp_ratio=2)
     own = processor()
     scheduler = D.FlowMatchEulerDiscreteScheduler(**SCHEDULE)
-    return D.QwenImage21Pipeline(scheduler, seeded(vae), text_encoder(own.tokenizer), own, seeded(model), sample_sigmas)
+    return D.QwenImage21Pipeline(
+        scheduler, seeded(vae), text_encoder(own.tokenizer), own, sharpened(seeded(model)), sample_sigmas
+    )
 
 
 def smooth_rgba(width: int, height: int) -> Image.Image:
@@ -79,6 +94,18 @@ def files_of(pipeline: D.QwenImage21Pipeline, parts: dict[str, nn.Module]) -> di
         "scheduler/scheduler_config.json": json.loads(pipeline.scheduler.to_json_string()),
         **{f"{part}/config.json": config_of(model) for part, model in parts.items()},
     }
+
+
+def write_cache(inputs: dict, noisy: int) -> None:
+    """The last latents hardly depend on the prompt's own attention, so the values that it leads to are kept too."""
+    is_pad = inputs["img_mask"][0]
+    starts = (is_pad[1:] & ~is_pad[:-1]).nonzero()[:-1, 0]
+    tensors = {
+        "places": (~is_pad).cumsum(0)[starts].int(),
+        "references": inputs["hidden_states"][:, :-noisy].half().contiguous(),
+        "values": inputs["kv_cache"].get_layer(-1).v[0].flatten(1).half(),
+    }
+    save_file(tensors, OUT / "qwen-image-cache.safetensors")
 
 
 def write(name: str, pipeline: D.QwenImage21Pipeline, request: dict, images: list[Image.Image]) -> None:
@@ -106,8 +133,10 @@ def write(name: str, pipeline: D.QwenImage21Pipeline, request: dict, images: lis
     }
     parts = {key: it for key, it in pipeline.components.items() if isinstance(it, nn.Module)}
     shapes = {part: {key: list(it.shape) for key, it in model.named_parameters()} for part, model in parts.items()}
-    case = {"files": files_of(pipeline, parts), "shapes": shapes, "request": request}
+    case = {"files": files_of(pipeline, parts), "shapes": shapes, "factors": FACTORS, "request": request}
     save_file(tensors, OUT / f"{name}.safetensors", {"case": json.dumps(case, separators=(",", ":"))})
+    if images:
+        write_cache(seen[0], noise.shape[1])
 
 
 torch.set_grad_enabled(False)

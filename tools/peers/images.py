@@ -40,7 +40,7 @@ def seeded(kind: type[D.ModelMixin], config: dict[str, object]) -> nn.Module:
             weight.normal_(std=weight[0].numel() ** -0.5)
         else:
             weight.normal_(float(name.endswith("weight")), 0.2)
-    if isinstance(model, D.QwenImage21Transformer2DModel):
+    if kind is D.QwenImage21Transformer2DModel:
         renew_frequencies(model)
     return model.eval()
 
@@ -157,7 +157,7 @@ def milliseconds(runs: int) -> float:
 
 
 def flux_folder(folder: str, config: dict, vae: dict, text: int) -> tuple[D.DiffusionPipeline, dict[str, Tensor]]:
-    model = seeded(TRANSFORMERS["flux"], config)
+    model = seeded(D.FluxTransformer2DModel, config)
     absent = dict.fromkeys(["text_encoder", "tokenizer", "text_encoder_2", "tokenizer_2"])
     scheduler = D.FlowMatchEulerDiscreteScheduler(shift=3.0)
     pipeline = D.FluxPipeline(scheduler, seeded(D.AutoencoderKL, vae), transformer=model, **absent)
@@ -172,13 +172,19 @@ def flux_folder(folder: str, config: dict, vae: dict, text: int) -> tuple[D.Diff
     }
 
 
-def qwen_folder(folder: str, config: dict, vae: dict, text: int) -> tuple[D.DiffusionPipeline, dict[str, Tensor]]:
-    model = seeded(TRANSFORMERS["qwen"], config)
-    # The constructor asks the processor for two counts that embeddings have no use for.
+class NoProcessor:
+    """Qwen-Image's pipeline asks its processor for two numbers that embeddings have no use for."""
+
     tokenizer = SimpleNamespace(encode=lambda _: [0])
-    processor = SimpleNamespace(apply_chat_template=lambda *_, **__: [[]], tokenizer=tokenizer)
+
+    def apply_chat_template(self, *_: object, **__: object) -> list[list[int]]:
+        return [[]]
+
+
+def qwen_folder(folder: str, config: dict, vae: dict, text: int) -> tuple[D.DiffusionPipeline, dict[str, Tensor]]:
+    model = seeded(D.QwenImage21Transformer2DModel, config)
     scheduler = D.FlowMatchEulerDiscreteScheduler(shift=3.0)
-    pipeline = D.QwenImage21Pipeline(scheduler, seeded(D.AutoencoderKLQwenImage21, vae), None, processor, model)
+    pipeline = D.QwenImage21Pipeline(scheduler, seeded(D.AutoencoderKLQwenImage21, vae), None, NoProcessor(), model)
     pipeline.register_modules(processor=None)
     pipeline.save_pretrained(folder)
 

@@ -26,7 +26,7 @@ export interface Timing {
 }
 
 interface ImageRun extends Timing {
-  readonly model: "flux" | "longcat";
+  readonly model: "flux" | "longcat" | "qwen";
   readonly mode: string;
 }
 
@@ -92,10 +92,12 @@ interface VisionResults extends Recording {
   readonly errors: Readonly<Record<string, Record<"ours" | "transformersInBf16", number>>>;
 }
 
-const VISION = "packages/llm/bench/vision.json";
+type QwenRequestResults = Recording & Record<"generation" | "editing", ImageRequest>;
+
+const ifRecorded = <Results>(path: string): Results | undefined => (existsSync(path) ? readJson(path) : undefined);
 
 export const recorded = {
-  vision: (): VisionResults | undefined => (existsSync(VISION) ? readJson(VISION) : undefined),
+  vision: (): VisionResults | undefined => ifRecorded("packages/llm/bench/vision.json"),
   model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
   engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
   server: (name = "server"): ServerResults => readJson(`packages/llm/bench/${name}.json`),
@@ -107,5 +109,8 @@ export const recorded = {
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
+  qwenImage: (): ImageResults | undefined => ifRecorded("packages/diffusion/bench/qwen-image.json"),
+  qwenImageRequests: (): QwenRequestResults | undefined =>
+    ifRecorded("packages/diffusion/bench/qwen-image-requests.json"),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
 };

@@ -15,14 +15,12 @@ import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
 import { exitOnSignals } from "./interruption.ts";
 import { withBenchModelFlags } from "./load/benchModel.ts";
-import { integerFrom, MODEL, withImageFlags, withLoadFlags, withModelFlags } from "./modelFlags.ts";
+import { collect, integerFrom, MODEL, withImageFlags, withLoadFlags, withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
 import { refuseRepeatedFlags } from "./refuseRepeatedFlags.ts";
 
 const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
 const JSON_FLAG = ["--json", "print JSON instead of a table"] as const;
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 const { version } = readJson<{ version: string }>(fileURLToPath(new URL("../package.json", import.meta.url)));
 const program = new Command("warpfuse")

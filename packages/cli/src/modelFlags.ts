@@ -2,6 +2,8 @@ import type { LoraChoice } from "@warpfuse/diffusion";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { loraChoice } from "./loraChoice.ts";
 
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
 /** The flags of every command that loads a model. */
 export interface LoadFlags {
   readonly quantize?: string;
@@ -76,10 +78,10 @@ const pictureCount = numberFlag("an integer from 1 to 1000", (it) => Number.isIn
 
 export function withImageFlags(command: Command): Command {
   return command
-    .argument("<model>", "a folder of Flux or LongCat in diffusers' layout, or its Hub id")
+    .argument("<model>", "a folder of Flux, LongCat or Qwen-Image in diffusers' layout, or its Hub id")
     .argument("<text>", "what to show, or how to edit")
     .requiredOption("-o, --output <file>", "where to save it: PNG, JPEG or WebP")
-    .option("--image <file>", "the picture to edit, or to start from")
+    .option("--image <file>", "the picture to edit, or to start from; Qwen-Image takes several", collect)
     .option("--strength <s>", "for a model that does not edit: how much of --image changes; 0.6 by default", share)
     .option("--mask <file>", "likewise: only where it is white is --image repainted")
     .option("--repaint <pixels>", "transparent, for a mask whose holes are to be repainted")
@@ -90,7 +92,7 @@ export function withImageFlags(command: Command): Command {
     .option("--height <n>", "likewise", side)
     .option("--steps <n>", "this and the guidance default to the model's", integerFrom(1))
     .option("--guidance <g>", "how closely to follow the text", nonNegative)
-    .option("--negative-prompt <text>", "what to avoid, for LongCat with a guidance above 1")
+    .option("--negative-prompt <text>", "what to avoid, for LongCat and Qwen-Image with a guidance above 1")
     .option("--seed <n>", "random by default", integerFrom(0))
     .option("--quantize <format>", "quantise the transformer's blocks on load: int8 or fp8")
     .option("--attention <format>", "fp8 runs attention in 8 bits, on Hopper")

@@ -64,6 +64,7 @@ test("image edits, and refuses a slip before it loads anything", async () => {
     [["-o", "out.png", "--image", "absent.png"], 'the image "absent.png" cannot be read'],
     [["-o", "out.png"], "needs an image"],
     [["-o", "out.png", "--image", "in.png", "--guidance", "0.5"], "guidance must be at least 1"],
+    [["-o", "out.png", "--image", "in.png", "--image", "in.png"], "takes one image, but got 2"],
     [["-o", "in.png", "--image", "./in.png"], "would replace the image"],
     [["-o", "out.png", "--image", "in.png", "--lora", "absent:0.5"], "absent: no such file"],
     [["-o", "out.png", "--height", "1080"], "a multiple of 16, up to 4096; try 1072 or 1088"],

@@ -43,7 +43,7 @@ export async function openCase(name, changes = {}) {
   const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
     device: cpu,
   });
-  const [{ files, shapes, request }, { latents, pixels, source, text, pooled, ...inputs }, folder] = [
+  const [{ files, shapes, factors = {}, request }, { latents, pixels, source, text, pooled, ...inputs }, folder] = [
     JSON.parse(metadata.case),
     tensors,
     temporaryFolder(),
@@ -55,6 +55,8 @@ export async function openCase(name, changes = {}) {
   const weights = Object.fromEntries(Object.keys(shapes).map((part) => [part, {}]));
   for (const [part, own] of Object.entries(weights)) {
     for (const [key, shape] of Object.entries(shapes[part])) own[key] = await seeded(key, shape);
+    for (const [key, factor] of Object.entries(factors))
+      own[key]?.write((await own[key].toArray()).map((it) => it * factor));
     await saveTensors(
       join(folder, part, part.startsWith("text") ? "model.safetensors" : "diffusion_pytorch_model.safetensors"),
       own,

@@ -6,9 +6,10 @@ import { expect, test, vi } from "vitest";
 import { everyMutation, someMutations, unclearFailures } from "../../core/test/mutations.ts";
 import { readClipConfig } from "../dist/encoders/clip.js";
 import { EncoderMemory } from "../dist/encoders/EncoderMemory.js";
-import { readQwenTextConfig } from "../dist/encoders/qwenConfig.js";
+import { readQwen3TextConfig, readQwenTextConfig } from "../dist/encoders/qwenConfig.js";
 import { bucketOf, readT5Config } from "../dist/encoders/t5.js";
 import { loadPipeline } from "../dist/index.js";
+import { readQwenImageConfig } from "../dist/models/qwenImage/transformerTable.js";
 import { readTransformerConfig } from "../dist/models/transformerConfig.js";
 import { readVaeConfig } from "../dist/models/vaeConfig.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
@@ -24,6 +25,8 @@ const FLUX_CLASS = { className: "FluxTransformer2DModel", textWidth: 4096, embed
 const READERS: [name: string, file: string, read: (json) => number[]][] = [
   [FLUX, "transformer/config.json", (json) => [readTransformerConfig(json, FLUX_CLASS).width]],
   [FLUX, "scheduler/scheduler_config.json", (json) => [1, 65_536].flatMap((it) => readSchedule(json)(1000, it))],
+  ["qwen-image", "transformer/config.json", (json) => [readQwenImageConfig(json).mlpWidth]],
+  ["qwen-image", "text_encoder/config.json", (json) => [1 / readQwen3TextConfig(json).theta]],
   [FLUX, "vae/config.json", (json) => [readVaeConfig(json)].flatMap((it) => [it.scale, 1 / it.scale, it.shift])],
   [FLUX, "text_encoder/config.json", (json) => [readClipConfig(json).eps]],
   [FLUX, "text_encoder_2/config.json", (json) => [0, 8, 511].map((it) => bucketOf(it, readT5Config(json)))],
@@ -58,7 +61,7 @@ test.each([
   using _ = vi.spyOn(EncoderMemory.prototype, "run").mockRejectedValue(ENOUGH);
   const { folder, request } = await openCase(name);
   const json = JSON.parse(readFileSync(join(folder, file), "utf8"));
-  const small = { prompt: "cat", image: request.image, width: 16, height: 16, steps: 1, maxTextTokens: 4, seed: 1 };
+  const small = { prompt: "cat", image: request.image, width: 32, height: 32, steps: 1, maxTextTokens: 4, seed: 1 };
   const failures = await unclearFailures(someMutations(json, 10), async (text) => {
     writeFileSync(join(folder, file), text);
     using pipeline = await loadPipeline(folder, { device: cpu });
