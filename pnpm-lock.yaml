@@ -411,6 +411,9 @@ importers:
       '@warpfuse/cpu-kit':
         specifier: workspace:*
         version: link:../cpu-kit
+      '@warpfuse/gemm-kit':
+        specifier: workspace:*
+        version: link:../gemm-kit
 
   packages/nccl:
     devDependencies:

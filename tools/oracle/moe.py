@@ -1,4 +1,4 @@
-"""The meaning of @warpfuse/moe's operations, in FP64 and with no rounding on the way."""
+"""The meaning of @warpfuse/moe's operations, in FP64, with no rounding on the way but where that is said."""
 
 import torch
 from torch import Tensor
@@ -16,6 +16,26 @@ def moeRoute(logits: Tensor, topK: int, sharedGate: Tensor | None = None, normal
     return {"ids": ids.int(), "weights": weights.float()}
 
 
+def moeNormRoute(
+    x: Tensor,
+    norm: Tensor,
+    router: Tensor,
+    topK: int,
+    residual: Tensor | None = None,
+    normalize: bool = True,
+    hasShared: bool = False,
+    eps: float = 1e-6,
+    weightOffset: int = 0,
+) -> dict[str, Tensor]:
+    """The sum and the normed rows are results, and so are rounded before they are used."""
+    sums = {} if residual is None else {"sum": x + residual}
+    rows = sums.get("sum", x).double()
+    data = (rows * (rows.square().mean(1, keepdim=True) + eps).rsqrt() * (weightOffset + norm.double())).bfloat16()
+    logits = data.double() @ router.double().T
+    routed, shared = (logits[:, :-1], logits[:, -1]) if hasShared else (logits, None)
+    return {"data": data, **sums, **moeRoute(routed, topK, shared, normalize)}
+
+
 def weight_of(operands: dict[str, Tensor], name: str, expert: int) -> Tensor:
     own = {role.removeprefix(name): it[expert] for role, it in operands.items() if role.startswith(name)}
     if own[""].dtype == torch.uint8:
@@ -29,17 +49,24 @@ def weight_of(operands: dict[str, Tensor], name: str, expert: int) -> Tensor:
     return values * factors
 
 
+def through_fp8(rows: Tensor) -> Tensor:
+    runs = rows.float().unflatten(1, (-1, 128))
+    factors = torch.full_like(runs, 448) / runs.abs().amax(2, keepdim=True)
+    return ((runs * factors).to(torch.float8_e4m3fn).double() / factors).flatten(1)
+
+
 def moeExperts(
-    x: Tensor, ids: Tensor, weights: Tensor, shared: Tensor | None = None, **experts: Tensor
+    x: Tensor, ids: Tensor, weights: Tensor, shared: Tensor | None = None, *, in_fp8: bool = False, **experts: Tensor
 ) -> dict[str, Tensor]:
-    """`experts` are gateUp and down, with their scales and zeros."""
+    """`experts` are gateUp and down, with their scales and zeros. `in_fp8` rounds both products' inputs to FP8."""
+    operand = through_fp8 if in_fp8 else Tensor.double
     out = torch.zeros_like(x, dtype=torch.float64)
     for expert in ids[ids >= 0].unique().tolist():
         tokens, choices = torch.where(ids == expert)
         if shared is not None and expert == len(experts["gateUp"]):
             y = shared[tokens].double()
         else:
-            gate, up = (x[tokens].double() @ weight_of(experts, "gateUp", expert).T).chunk(2, 1)
-            y = (torch.nn.functional.silu(gate) * up) @ weight_of(experts, "down", expert).T
+            gate, up = (operand(x[tokens]) @ weight_of(experts, "gateUp", expert).T).chunk(2, 1)
+            y = operand(torch.nn.functional.silu(gate) * up) @ weight_of(experts, "down", expert).T
         out.index_add_(0, tokens, weights[tokens, choices, None].double() * y)
     return {"out": out.float()}

@@ -58,10 +58,12 @@ function cardSection(title: string, { date, versions, commit, rows }: Results, g
 }
 
 export function shapesOf(name: string): string {
-  return [
-    ...resultsOf(name).map((it) => cardSection(it.card, it, groupsOf(name))),
-    ...resultsOf(name, true).map((it) => cardSection(`The portable path, on ${it.card}`, it, groupsOf(name, true))),
-  ].join("\n\n");
+  return (
+    [
+      ...resultsOf(name).map((it) => cardSection(it.card, it, groupsOf(name))),
+      ...resultsOf(name, true).map((it) => cardSection(`The portable path, on ${it.card}`, it, groupsOf(name, true))),
+    ].join("\n\n") || "Not recorded yet."
+  );
 }
 
 function showRatio(group: TargetGroup, rows: readonly ResultRow[]): string {

@@ -43,6 +43,7 @@ export {
   type VerifyInputs,
 } from "./deltaNet/loadGatedDeltaNet.ts";
 export type { Experts } from "./experts/Experts.ts";
+export { type ExpertsMlp, expertsBranch } from "./experts/expertsBranch.ts";
 export { type ExpertsShard, type ExpertsSizes, expertsRule } from "./experts/expertsRule.ts";
 export { type FluxContext, type JointStream, jointBlock, type SingleBlock, singleBlock } from "./fluxBlocks.ts";
 export { type FluxInputs, type FluxSingleBlock, loadFluxSingleBlock } from "./fluxSingleBlock.ts";

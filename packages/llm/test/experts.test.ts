@@ -43,6 +43,15 @@ describeDevices("mixtures of experts", (device) => {
     },
   );
 
+  test("a prompt too long to be routed with its norm gives transformers' logits too", async () => {
+    const seeded = await seededCase("qwen3.5-moe");
+    using runner = await openRunner(await writeFolder(seeded), { device, maxContext: 128, maxRequests: 1 });
+    using log = new CallLog();
+    using logits = stepwiseLogits(runner, [...seeded.ids, ...Array(48).fill(1)], [64]);
+    expect(log.calls.map(({ op }) => op.name).join(" ")).toContain("addRmsNorm floatGemm moeRoute moeExperts");
+    await expectClose(logits.narrow(0, 0, seeded.ids.length), seeded.logits);
+  });
+
   test.each(["fp8", "int4"])(
     "routed experts in %s beside a float shared one give transformers' logits",
     async (format) => {
@@ -55,22 +64,20 @@ describeDevices("mixtures of experts", (device) => {
   );
 
   test.each(["fp8", "int4"])(
-    "quantize: %s gives the bits of the converted folder, in three calls a layer",
+    "quantize: %s gives the bits of the converted folder, in two calls a layer",
     async (quantize) => {
       const seeded = await seededCase("qwen3.5-moe");
       using stored = await logitsOf(await converted(seeded, quantize), seeded);
       using log = new CallLog();
       using onLoad = await logitsOf(await writeFolder(seeded), seeded, { quantize });
       await expectMatch(onLoad, stored);
-      expect(log.calls.map(({ op }) => op.name).join(" ")).toContain(
-        "addRmsNorm floatGemm moeRoute moeExperts addRmsNorm",
-      );
-      const first = log.calls.findIndex(({ op }) => op.name === "moeRoute") - 1;
+      expect(log.calls.map(({ op }) => op.name).join(" ")).toContain("Gemm moeNormRoute moeExperts addRmsNorm");
+      const first = log.calls.findIndex(({ op }) => op.name === "moeNormRoute");
       for (const target of [H100, RTX_4090])
         expect(
           log
             .plans(target)
-            .slice(first, first + 3)
+            .slice(first, first + 2)
             .flatMap(({ plan }) => plan.copies),
         ).toEqual([]);
     },

@@ -2,6 +2,7 @@
 // the eight BF16 weights of one such part. For that it needs the `Factor` that `load` reads for a row at some depth.
 #pragma once
 #include <warpfuse/e4m3.cuh>
+#include <warpfuse/ptx/cache.cuh>
 #include <warpfuse/ptx/math.cuh>
 
 #include "tile.cuh"
@@ -16,6 +17,7 @@ struct Bf16Weights {
   View<const bfloat16, 3> codes;
   WARPFUSE_FIELDS(codes)
 
+  __device__ void prefetchScales(int, int) const {}
   __device__ Factor load(int, int, int) const { return {}; }
   __device__ Words widen(const Words& words, int, Factor) const { return words; }
 };
@@ -29,6 +31,10 @@ struct Fp8Weights {
   View<const uint8_t, 3> codes;
   View<const float, 3> scales;  // Of 128 x 128 blocks. Null where they go by rows.
   WARPFUSE_FIELDS(codes, scales)
+
+  __device__ void prefetchScales(int expert, int row) const {
+    if (scales.data) ptx::prefetchLinesToL2<1>(scales.at(expert, row >> 7));
+  }
 
   __device__ Factor load(int expert, int row, int depth) const {
     return scales.data ? scales.at(expert, row >> 7)[depth >> 7] : 1.0f;
@@ -66,6 +72,11 @@ struct FourBitWeights {
   View<const uint8_t, 3> zeros;  // May be null.
   int32_t groupShift;            // A scale stands for 2^groupShift values.
   WARPFUSE_FIELDS(codes, scales, zeros, groupShift)
+
+  __device__ void prefetchScales(int expert, int row) const {
+    ptx::prefetchLinesToL2<1>(scales.at(expert, row));
+    if (zeros.data) ptx::prefetchLinesToL2<1>(zeros.at(expert, row));
+  }
 
   static __device__ __nv_bfloat162 pairOf(uint32_t bits) { return reinterpret_cast<__nv_bfloat162&>(bits); }
   static __device__ uint32_t bitsOf(__nv_bfloat162 pair) { return reinterpret_cast<uint32_t&>(pair); }

@@ -4,6 +4,9 @@
 
 namespace warpfuse::moe {
 
+// As in limits.ts.
+constexpr int kMostExperts = 1024;
+
 // Some pairs that chose one expert: `count` entries of the sorted pairs, from `first` on. A spare tile has none.
 struct alignas(16) Tile {
   int32_t expert, first, count;

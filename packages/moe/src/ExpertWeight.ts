@@ -21,7 +21,7 @@ export interface ExpertWeight<T> {
 }
 
 /** The kernels' formats, as in formats.cuh, with the bits of a weight. */
-export const BITS = { bf16: 16, fp8: 8, int4: 4, e2m1: 4 } as const;
+const BITS = { bf16: 16, fp8: 8, int4: 4, e2m1: 4 } as const;
 
 /** Four-bit codes are told apart by their scales, as in w4a16-gemm. */
 export function formatOf({ codes, scales }: ExpertWeight<TensorSpec>): keyof typeof BITS {
@@ -32,6 +32,10 @@ export function formatOf({ codes, scales }: ExpertWeight<TensorSpec>): keyof typ
 /** The values in a row. */
 export function depthOf({ codes }: ExpertWeight<TensorSpec>): number {
   return codes.shape[2] * (codes.dtype === "uint8" ? 2 : 1);
+}
+
+export function rowBytesOf(weight: ExpertWeight<TensorSpec>): number {
+  return (depthOf(weight) * BITS[formatOf(weight)]) / 8;
 }
 
 /** The rows, and the values of a row, that one scale stands for. */
@@ -58,6 +62,10 @@ export function scaleBlockOf(weight: ExpertWeight<TensorSpec>): ScaleBlock {
   if (found) return found;
   const allowed = listed([...new Set(shapes.map(showShape))]);
   throw shapeError(`${weight.name}Scale must have shape ${allowed}, but has ${showShape(shape)}`);
+}
+
+export function isBlockFp8(weight: ExpertWeight<TensorSpec>): boolean {
+  return formatOf(weight) === "fp8" && scaleBlockOf(weight).height > 1;
 }
 
 export function checkWeight(weight: ExpertWeight<TensorSpec>, [experts, rows, depth]: readonly number[]): void {

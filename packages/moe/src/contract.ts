@@ -6,7 +6,16 @@ import {
   type Tensor,
   WarpfuseError,
 } from "@warpfuse/core";
-import { expectDims, FLOATS, type InputRules, type Inputs, shapeError, type TensorSpec } from "@warpfuse/core/kit";
+import {
+  expectDims,
+  FLOATS,
+  type InputRules,
+  type Inputs,
+  oneOf,
+  type PlannedCall,
+  shapeError,
+  type TensorSpec,
+} from "@warpfuse/core/kit";
 import { checkWeight, type ExpertWeight } from "./ExpertWeight.ts";
 import { expectExpertCount } from "./limits.ts";
 
@@ -39,7 +48,13 @@ export interface MoeExpertsInputs {
   readonly shared?: Tensor<"bfloat16">;
 }
 
-export type MoeExpertsOptions = CommonOptions<Tensor<"bfloat16">, typeof knobs>;
+export interface MoeExpertsOptions extends CommonOptions<Tensor<"bfloat16">, typeof knobs> {
+  /**
+   * Keeps the activations in BF16. Otherwise Hopper rounds those of many tokens to FP8 where both weights are FP8 in
+   * blocks, as such checkpoints ask for. Default: false.
+   */
+  readonly weightOnly?: boolean;
+}
 
 export interface MoeExperts extends OpMembers<MoeExpertsInputs, MoeExpertsOptions> {
   (inputs: MoeExpertsInputs, options?: MoeExpertsOptions): Tensor<"bfloat16">;
@@ -72,10 +87,15 @@ export function weightOf<T>(inputs: ExpertsInputs<T>, name: ExpertWeight<T>["nam
 
 export const knobs = {
   height: {
-    description: "The most tokens that share one reading of an expert: 8 or 16 for few tokens, 64 for the grouped GEMM",
-    values: [8, 16, 64],
+    description:
+      "The most tokens that share one reading of an expert. 128 is Hopper's grouped GEMM, on FP8 activations",
+    values: [1, 8, 16, 64, 128],
   },
 } as const satisfies Knobs;
+
+export const options = { weightOnly: oneOf(false, true) };
+
+export type PlannedExperts = PlannedCall<typeof inputs, { readonly weightOnly: boolean }, typeof knobs>;
 
 export function check(specs: ExpertsInputs<TensorSpec>): { out: TensorSpec } {
   const { x, ids, weights, shared } = specs;

@@ -1,7 +1,7 @@
 import { defineOp } from "@warpfuse/core";
 import { plainGemm, simdGemm } from "#cpu-kit";
 import { computeOnHost } from "./computeOnHost.ts";
-import { check, expectIdsInRange, inputs, knobs, type MoeExperts } from "./contract.ts";
+import { check, expectIdsInRange, inputs, knobs, type MoeExperts, options } from "./contract.ts";
 import { kernels } from "./kernels.ts";
 import { planExperts } from "./planExperts.ts";
 
@@ -9,7 +9,7 @@ import { planExperts } from "./planExperts.ts";
 export const moeExperts: MoeExperts = defineOp({
   name: "moeExperts",
   inputs,
-  options: {},
+  options,
   knobs,
   kernels,
   check,

@@ -49,15 +49,16 @@ const experts: Workload<ExpertsShape> = {
     };
   },
 
-  // The last tokens.
+  // The last tokens. Hopper's grouped GEMM rounds activations to FP8, and the CPU does not.
   excerpts({ inputs }, { tokens }) {
     const count = Math.min(tokens, EXCERPT_TOKENS);
     const last = (it: Tensor): Tensor => it.narrow(0, tokens - count, count);
+    const rowError = moeExperts.plan(inputs as never).program === "hopper" ? 7e-2 : 1e-2;
     return [
       {
         inputs: { ...inputs, x: last(inputs.x), ids: last(inputs.ids), weights: last(inputs.weights) },
         pick: ({ out }) => ({ out: last(out) }),
-        tolerances: { out: { rowError: 1e-2 } },
+        tolerances: { out: { rowError } },
       },
     ];
   },

@@ -1,5 +1,5 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
-import { mapTensors, plainReference } from "@warpfuse/core/kit";
+import { isHopper, mapTensors, plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -13,15 +13,22 @@ import {
 } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import * as library from "../dist/index.js";
-import { mostTiles } from "../dist/planExperts.js";
+import { mostTiles } from "../dist/planSort.js";
 import { FORMS, operands } from "./operands.ts";
+import { withFp8Activations } from "./withFp8Activations.ts";
 
-const { moeExperts, moeRoute } = library;
+const { moeExperts, moeNormRoute, moeRoute } = library;
 
 testCaseFiles(new URL("cases/", import.meta.url), library);
 
 /** BF16 rounds the weights on a GPU, the hidden values, each expert's result and the sum. */
 const TOLERANCE = { rowError: 1e-2 };
+
+/** E4M3 is off by 2.7% of a value on average, in the gate's inputs, the up's and the down's. */
+const FP8_TOLERANCE = { rowError: 7e-2 };
+
+/** Beside an oracle that rounds at the same places, a few hidden values still fall on the other side of a tie. */
+const ROUNDED_ALIKE = { rowError: 2e-2 };
 
 const ints = (rows) => cpu.tensor(rows.flat(), [rows.length, rows[0].length], "int32");
 
@@ -48,12 +55,41 @@ describeDevices("moeRoute", (device) => {
   });
 });
 
+describeDevices("moeNormRoute", (device) => {
+  test.each([
+    { tokens: 1, width: 2048, experts: 256, topK: 8, hasShared: true, hasResidual: true },
+    { tokens: 11, width: 2216, experts: 5, topK: 2, hasShared: true, hasResidual: true },
+    { tokens: 17, width: 8, experts: 300, topK: 3, hasShared: false, hasResidual: false },
+  ])("norms %j, and routes the rounded rows", async ({ tokens, width, experts, hasResidual, ...choosing }) => {
+    const random = (seed, shape, std = 1) => cpu.randn(shape, "bfloat16", { seed, std });
+    const router = random(1, [experts + Number(choosing.hasShared), width], width ** -0.5);
+    const inputs = { x: random(2, [tokens, width]), norm: random(3, [width], 0.3), router };
+    if (hasResidual) inputs.residual = random(4, [tokens, width]);
+    const options = { ...choosing, eps: 0.1, weightOffset: 1 };
+    const got = await runGuarded(device, moeNormRoute, { inputs, options }, "padded");
+    const want = plainReference(moeNormRoute)(inputs, options);
+    if (hasResidual) await expectMatch(got.sum, want.sum);
+    await expectMatch(got.data, want.data, { rowError: 1e-3 });
+
+    const [rows, weights] = await Promise.all([got.data, router].map((it) => it.cast("float32").toArray()));
+    const logitOf = (token, row) =>
+      rows.subarray(token * width, (token + 1) * width).reduce((sum, it, i) => sum + it * weights[row * width + i], 0);
+    const [count] = router.shape;
+    const values = Array.from({ length: tokens * count }, (_, i) => logitOf(Math.floor(i / count), i % count));
+    const all = cpu.tensor(values, [tokens, count], "float32");
+    const sharedGate = choosing.hasShared ? all.select(1, experts) : undefined;
+    const routed = moeRoute({ logits: all.narrow(1, 0, experts), sharedGate }, { topK: choosing.topK });
+    await expectMatch(got.ids, routed.ids);
+    await expectMatch(got.weights, routed.weights, { absError: 1e-4 });
+  });
+});
+
 describeDevices("moeExperts", (device) => {
-  /** On a GPU, with every height of tile. */
+  /** On a GPU, with every height of tile that keeps the activations in BF16. */
   async function expectRight(inputs, { placement = "contiguous", hasBadIndex = false, want = undefined } = {}) {
     const wanted = want ?? plainReference(moeExperts)(inputs);
-    const configs = device === cpu ? [] : moeExperts.knobs.height.values.map((height) => ({ config: { height } }));
-    for (const options of [{}, ...configs]) {
+    const configs = device === cpu ? [] : [1, 8, 16, 64].map((height) => ({ config: { height } }));
+    for (const options of [{ weightOnly: true }, ...configs]) {
       const { out } = await runGuarded(device, moeExperts, { inputs, options, hasBadIndex }, placement);
       await expectMatch(out, wanted, TOLERANCE, JSON.stringify(options));
     }
@@ -121,7 +157,28 @@ describeGpu("moeExperts", (gpu) => {
     const inputs = mapTensors(made, (it) => it.to(gpu));
     const first = moeExperts(inputs);
     for (let run = 0; run < 5; run++) await expectMatch(moeExperts(inputs), first);
-    await expectMatch(first, moeExperts(made), TOLERANCE);
+    const want = moeExperts(made);
+    await expectMatch(first, want, moeExperts.plan(inputs).program === "hopper" ? FP8_TOLERANCE : TOLERANCE);
+    await expectMatch(moeExperts(inputs, { weightOnly: true }), want, TOLERANCE);
+  });
+
+  test.each([1e-30, 1e12])("takes a token's activations of size %d, which FP16 does not hold", async (std) => {
+    const inputs = operands("fp8 blocks", { tokens: 1, topK: 2, experts: 2, width: 640, inner: 128 });
+    inputs.x = cpu.randn([1, 640], "bfloat16", { std });
+    inputs.gateUpScale = cpu.randn([2, 2, 5], "float32", { std: 0.04 / std });
+    await expectMatch((await runGuarded(gpu, moeExperts, { inputs })).out, moeExperts(inputs), TOLERANCE);
+  });
+
+  // Tiles that are whole, that end in either warpgroup and that go round the rings; widths that end inside a tile.
+  test.runIf(gpu && isHopper(gpu.info)).each([
+    { tokens: 1, topK: 1, experts: 1, width: 128, inner: 128 },
+    { tokens: 200, topK: 2, experts: 3, width: 640, inner: 256 },
+    { tokens: 420, topK: 6, experts: 80, width: 384, inner: 256 },
+  ])("rounds the activations of %j to FP8, and nothing else", async (sizes) => {
+    const inputs = operands("fp8 blocks", sizes);
+    if (sizes.tokens > 1) inputs.ids.select(0, 7).select(0, 1).fill(-1);
+    const { out } = await runGuarded(gpu, moeExperts, { inputs, options: { config: { height: 128 } } }, "padded");
+    await expectMatch(out, await withFp8Activations(inputs), ROUNDED_ALIKE);
   });
 });
 
@@ -142,10 +199,10 @@ test("no routing needs more tiles than the plan has", () => {
 });
 
 test.each([
-  [1, 8],
-  [256, 16],
-  [8192, 64],
-])("%i tokens of a real model take tiles of %i, with a block for every SM and no copy", (tokens, height) => {
+  [1, 1, 1],
+  [256, 128, 16],
+  [8192, 128, 64],
+])("%i tokens of a real model take tiles of %i or %i, with a block for every SM and no copy", (tokens, ...heights) => {
   const sketch = (dtype, ...shape) => ({ dtype, shape });
   const inputs = {
     x: sketch("bfloat16", tokens, 2048),
@@ -156,11 +213,15 @@ test.each([
     gateUpScale: sketch("float32", 256, 8, 16),
     downScale: sketch("float32", 256, 16, 4),
   };
-  for (const target of [H100, RTX_4090]) {
+  for (const [i, target] of [H100, RTX_4090].entries()) {
     const { config, copies, launches } = moeExperts.planFor(target, inputs);
-    expect({ config, copies }).toEqual({ config: { height }, copies: [] });
-    for (const { grid } of launches.slice(-3, -1)) expect(grid[0]).toBeGreaterThan(target.smCount);
+    expect({ config, copies }).toEqual({ config: { height: heights[i] }, copies: [] });
+    for (const { kernel, grid } of launches) {
+      if (kernel !== "sort") expect(grid.reduce((all, it) => all * it)).toBeGreaterThan(0.95 * target.smCount);
+    }
   }
+  expect(moeExperts.planFor(H100, inputs, { weightOnly: true }).config).toEqual({ height: heights[1] });
+  expectFailure(() => moeExperts.planFor(RTX_4090, inputs, { config: { height: 128 } }), "ERR_CONFIG", "needs Hopper");
 });
 
 test("what does not fit is refused by name", () => {
@@ -185,6 +246,8 @@ test("what does not fit is refused by name", () => {
   expectFailure(call({ ...mxfp4, downZeros: mxfp4.downScale.view("uint8") }), "ERR_ARGUMENT", "takes no downZeros");
   expectFailure(call({ ...mxfp4, downScale: mxfp4.downScale.cast("float32") }), "ERR_DTYPE", "bfloat16 or float16");
   const logits = cpu.zeros([1, 4], "float32");
+  const normed = { x: inputs.x, norm: inputs.x.select(0, 0), router: inputs.x };
+  expectFailure(() => moeNormRoute(normed, { topK: 2, hasShared: true }), "ERR_SHAPE", "router has 1 experts");
   expectFailure(() => moeRoute({ logits }, {}), "ERR_ARGUMENT", "topK must be an integer from 1 to 32");
   expectFailure(() => moeRoute({ logits }, { topK: 5 }), "ERR_SHAPE", "topK is 5, but logits has 4 experts");
   expectFailure(() => moeRoute({ logits: cpu.zeros([1, 1025], "float32") }, { topK: 1 }), "ERR_SHAPE", "1024 experts");

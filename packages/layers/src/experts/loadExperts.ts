@@ -1,6 +1,7 @@
 // Each expert goes straight into its place in one matrix for gate/up and one for down.
 import { type Device, scope, type Tensor } from "@warpfuse/core";
 import { disposeAll, roundUp } from "@warpfuse/core/kit";
+import type { Fp8Settings } from "#checkpoint-kit";
 import { float } from "../formats/float.ts";
 import { allocate } from "../formats/matrices.ts";
 import type { Matrix } from "../formats/WeightFormat.ts";
@@ -8,7 +9,7 @@ import { LinearLayer } from "../LinearLayer.ts";
 import { loadLinear, type Read, writeRun } from "../weights/loadLinear.ts";
 import type { LoadPlan, Run } from "../weights/loadPlan.ts";
 import type { ExpertsRule, TensorRule } from "../weights/WeightTable.ts";
-import { Experts, type StackedExperts } from "./Experts.ts";
+import { Experts, type ExpertsParts, type StackedExperts } from "./Experts.ts";
 import { PRODUCTS, planExperts } from "./planExperts.ts";
 
 /** An expert's tensors are small, and reading one is mostly waiting. So this many experts are read at once. */
@@ -17,15 +18,19 @@ const EXPERTS_AT_ONCE = 32;
 /** Hopper's GEMM would have to copy a result whose rows end inside 16 bytes. */
 const ROUTER_ROW_MULTIPLE = 8;
 
-async function loadRouter(runs: readonly Run[], read: Read, device: Device): Promise<LinearLayer> {
+type Router = Pick<ExpertsParts, "router" | "routerRows">;
+
+async function loadRouter(runs: readonly Run[], read: Read, device: Device): Promise<Router> {
   const [run] = runs;
-  if (runs.length > 1 || run.format !== float) return loadLinear(runs, read, device);
+  if (runs.length > 1 || run.format !== float) return { router: await loadLinear(runs, read, device) };
   const shape = run.shape.with(0, roundUp(run.shape[0], ROUTER_ROW_MULTIPLE));
   const padded = scope(() => allocate(device, { ...run, shape }, false));
   using weight = padded.tensors.weight;
   weight.fill(0);
   await writeRun(padded, run, read);
-  return new LinearLayer([padded]);
+  const router = new LinearLayer([padded]);
+  if (weight.dtype !== "bfloat16") return { router };
+  return { router, routerRows: scope(() => weight.narrow(0, 0, run.shape[0])) as Tensor<"bfloat16"> };
 }
 
 /** Reads the routed experts' layers as views of the one tensor that holds them all, and any other layer as usual. */
@@ -76,8 +81,8 @@ export async function loadExperts(rule: ExpertsRule, plan: LoadPlan, read: Read,
   const { router, stacks, apart } = planExperts(rule, plan);
   const stacked: Record<string, Tensor> = {};
   const linears: LinearLayer[] = [];
+  const routing = await loadRouter(router, read, device);
   try {
-    linears.push(await loadRouter(router, read, device));
     for (const product of PRODUCTS) {
       const runs = stacks[product];
       const [{ format, settings, shape }] = runs;
@@ -93,12 +98,13 @@ export async function loadExperts(rule: ExpertsRule, plan: LoadPlan, read: Read,
       if (apart) linears.push(await loadLinear(apart[product], read, device));
     }
   } catch (error) {
-    for (const it of [...linears, ...Object.values(stacked)]) it.dispose();
+    for (const it of [...Object.values(routing), ...linears, ...Object.values(stacked)]) it.dispose();
     throw error;
   }
-  const [routerLayer, gateUp, down] = linears;
+  const [gateUp, down] = linears;
   return new Experts(rule.routing, {
-    router: routerLayer,
+    ...routing,
+    weightOnly: PRODUCTS.some((it) => (stacks[it][0].settings as Partial<Fp8Settings>).weightOnly),
     stacked: stacked as unknown as StackedExperts,
     apart: apart && { gateUp, down },
   });

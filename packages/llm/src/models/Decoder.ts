@@ -4,6 +4,7 @@ import {
   type Activations,
   byRowRanges,
   deltaNet,
+  expertsBranch,
   type LinearLayer,
   normedBranch,
   type ResidualStream as Stream,
@@ -103,9 +104,7 @@ export function mix(
 export function mlp(model: Decoder, weights: LayerWeights, stream: Required<Stream>): Stream {
   const { norm } = model.config;
   const { x, residual } =
-    "experts" in weights
-      ? normedBranch(stream, weights.mlpNorm, norm, weights.experts, (it) => weights.experts.forward(it))
-      : swigluBranch(stream, weights, norm);
+    "experts" in weights ? expertsBranch(stream, weights, norm) : swigluBranch(stream, weights, norm);
   return { x: summed(model, x), residual };
 }
 
