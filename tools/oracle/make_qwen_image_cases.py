@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 WIDTH, HEIGHT, STEPS, TEXT_WIDTH = 96, 64, 3, 64
 SCHEDULE = {"use_dynamic_shifting": True, "max_shift": 0.9, "max_image_seq_len": 8192, "shift_terminal": 0.02}
-# Seeded heads attend widely. With these a wrong position shows.
+# Seeded heads attend widely. With these, in an edit, a wrong position shows.
 FACTORS = {f"transformer_blocks.{i}.attn.norm_q.weight": 4 for i in range(2)}
 # Small, so that a reference's tokens differ from one another by more than they have in common.
 STATISTICS = {
@@ -62,20 +62,12 @@ def text_encoder(tokenizer: T.PreTrainedTokenizerBase) -> nn.Module:
     return seeded(T.Qwen3VLForConditionalGeneration(config))
 
 
-def sharpened(model: nn.Module) -> nn.Module:
-    for name, factor in FACTORS.items():
-        model.get_parameter(name).mul_(factor)
-    return model
-
-
 def pipeline_with(sample_sigmas: list[float] | None = None) -> D.QwenImage21Pipeline:
     vae = D.AutoencoderKLQwenImage21(base_dim=8, decoder_base_dim=8, num_res_blocks=1, **STATISTICS)
     model = D.QwenImage21Transformer2DModel(num_layers=2, num_attention_heads=2, context_in_dim=TEXT_WIDTH, mlp_ratio=2)
     own = processor()
     scheduler = D.FlowMatchEulerDiscreteScheduler(**SCHEDULE)
-    return D.QwenImage21Pipeline(
-        scheduler, seeded(vae), text_encoder(own.tokenizer), own, sharpened(seeded(model)), sample_sigmas
-    )
+    return D.QwenImage21Pipeline(scheduler, seeded(vae), text_encoder(own.tokenizer), own, seeded(model), sample_sigmas)
 
 
 def smooth_rgba(width: int, height: int) -> Image.Image:
@@ -109,6 +101,9 @@ def write_cache(inputs: dict, noisy: int) -> None:
 
 
 def write(name: str, pipeline: D.QwenImage21Pipeline, request: dict, images: list[Image.Image]) -> None:
+    factors = FACTORS if images else {}
+    for key, factor in factors.items():
+        pipeline.transformer.get_parameter(key).mul_(factor)
     seen, steps, step = [], [], pipeline.scheduler.step
     pipeline.transformer.register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs), with_kwargs=True)
     pipeline.scheduler.step = lambda *args, **named: steps.append(step(*args, **named)) or steps[-1]
@@ -133,7 +128,7 @@ def write(name: str, pipeline: D.QwenImage21Pipeline, request: dict, images: lis
     }
     parts = {key: it for key, it in pipeline.components.items() if isinstance(it, nn.Module)}
     shapes = {part: {key: list(it.shape) for key, it in model.named_parameters()} for part, model in parts.items()}
-    case = {"files": files_of(pipeline, parts), "shapes": shapes, "factors": FACTORS, "request": request}
+    case = {"files": files_of(pipeline, parts), "shapes": shapes, "factors": factors, "request": request}
     save_file(tensors, OUT / f"{name}.safetensors", {"case": json.dumps(case, separators=(",", ":"))})
     if images:
         write_cache(seen[0], noise.shape[1])

@@ -1,12 +1,17 @@
 // Against the cases of tools/oracle/make_qwen_image_cases.py.
 import { join } from "node:path";
-import { saveTensors } from "@warpfuse/core";
+import { loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
 import { floatGemm } from "@warpfuse/float-gemm";
+import { openPipelineFolder } from "@warpfuse/hub";
+import { concat, fileWeights } from "@warpfuse/layers";
+import { ropeTable } from "@warpfuse/ops";
 import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/testing";
 import sharp from "sharp";
 import { expect, test, vi } from "vitest";
+import { qwenImage } from "../dist/families/qwenImage.js";
 import { loadPipeline } from "../dist/index.js";
+import { loadNetworks } from "../dist/models/loadNetworks.js";
 import { readSources } from "../dist/pipeline/ImageRequest.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
 import { asComfyFile, openCase, storedAs } from "./folders.ts";
@@ -49,6 +54,32 @@ describeDevices("Qwen-Image", (device) => {
     expect(await relativeError(tensorOf(picture), found.latents)).toBeLessThan(allowed);
     expect([picture.channels, picture.pixels.length]).toEqual([4, want.length]);
     expect(picture.pixels.reduce((sum, it, i) => sum + Math.abs(it - want[i]), 0) / want.length).toBeLessThan(levels);
+  });
+
+  test("gives diffusers' latents for the references, and its cached values for them and the text", async () => {
+    const { folder, request, text } = await openCase("qwen-image-edit");
+    const file = new URL("fixtures/qwen-image-cache.safetensors", import.meta.url);
+    const { tensors: want } = await loadTensors(file, { device: cpu });
+    const { index, config, weights } = await openPipelineFolder(folder);
+    const model = await qwenImage.describe({ index, config, names: [] });
+    const { transformer, vae, owned } = await loadNetworks(
+      { blueprint: model.transformer([]), source: fileWeights(await weights("transformer")) },
+      { blueprint: model.vae, source: fileWeights(await weights("vae")) },
+      { device },
+    );
+    const places = await want.places.toArray();
+    const references = (await readSources(request, model.rules)).images.map(({ width, height, pixels }, i) => ({
+      latents: vae.encode(device.fromBytes(pixels, [height, width, 4], "uint8")),
+      grid: { rows: height / 16, columns: width / 16 },
+      place: places[i],
+    }));
+    const positions = model.positions(text.shape[1], { rows: 2, columns: 2 }, references);
+    const angles = ropeTable(device, positions, { axes: transformer.ropeAxes });
+    const cache = transformer.embedText(text.to(device).cast("bfloat16").select(0, 0), { references, ...angles });
+    const latents = references.map((it) => it.latents);
+    expect(await relativeError(concat(latents, 1), want.references)).toBeLessThan(0.02);
+    expect(await relativeError(cache.select(0, 1).narrow(1, 256, 256), want.values)).toBeLessThan(0.02);
+    for (const it of owned) it[Symbol.dispose]();
   });
 
   test("ComfyUI's file gives the folder's bits, and stays close in INT8 ConvRot, as does FP8", async () => {
