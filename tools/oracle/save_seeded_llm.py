@@ -13,6 +13,8 @@ torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
 torch.backends.cudnn.allow_tf32 = False
 torch.manual_seed(0)
 model, checkpoint = seeded_model(json.loads((folder / "config.json").read_text()))
+if hasattr(model.config, "num_experts"):
+    model.set_experts_implementation("eager")  # The grouped GEMM is for 16 bits.
 ids = torch.randint(model.config.vocab_size, (tokens,))
 with torch.no_grad():
     logits = model(ids[None], use_cache=False).logits[0]
