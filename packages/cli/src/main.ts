@@ -15,11 +15,11 @@ import { tune } from "./commands/tune.ts";
 import { readJson, UsageError } from "./installedKernels.ts";
 import { exitOnSignals } from "./interruption.ts";
 import { withBenchModelFlags } from "./load/benchModel.ts";
-import { collect, integerFrom, MODEL, withImageFlags, withLoadFlags, withModelFlags } from "./modelFlags.ts";
+import { collect, DEVICE, withImageFlags, withModelFlags } from "./modelFlags.ts";
 import { printable } from "./output.ts";
 import { refuseRepeatedFlags } from "./refuseRepeatedFlags.ts";
+import { withServeFlags } from "./serveFlags.ts";
 
-const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
 const JSON_FLAG = ["--json", "print JSON instead of a table"] as const;
 
 const { version } = readJson<{ version: string }>(fileURLToPath(new URL("../package.json", import.meta.url)));
@@ -40,40 +40,8 @@ withModelFlags(program.command("chat"))
   .description("talk with a language model: each line of stdin, or each paste, is a message")
   .option(...DEVICE)
   .action(chat);
-withLoadFlags(program.command("serve"))
-  .description("serve a language model by OpenAI's and Anthropic's protocols")
-  .argument(...MODEL)
-  .option("--host <address>", "where to listen; 127.0.0.1 by default")
-  .option("--port <n>", "8000 by default; 0 for any that is free", integerFrom(0))
-  .addOption(
-    new Option("--api-key <keys>", "what clients must send; may be repeated, or hold several between spaces")
-      .env("WARPFUSE_API_KEY")
-      .argParser((keys, earlier: string[] = []) => [...earlier, ...keys.trim().split(/\s+/)]),
-  )
-  .option(
-    "--allow-origin <origin>",
-    "a web page that may call it, such as https://chat.example; may be repeated",
-    collect,
-  )
-  .option(
-    "--allow-picture-host <host>",
-    "a host from which to fetch the pictures that messages link to; may be repeated",
-    collect,
-  )
-  .option("--name <id>", "the model's id in the protocol; by default as it is given here")
-  .option("--max-requests <n>", "the most replies that run at once; 64 by default", integerFrom(1))
-  .option("--max-waiting <n>", "the most that wait beyond those; 256 by default", integerFrom(0))
-  .option("--max-body-bytes <n>", "the largest request; 8 MiB by default", integerFrom(1))
-  .option("--max-held-bytes <n>", "the memory for all bodies and answers under way; 256 MiB by default", integerFrom(1))
-  .option(
-    "--max-stored-bytes <n>",
-    "the memory for responses that clients refer back to; 256 MiB by default",
-    integerFrom(0),
-  )
-  .option("--cache-bytes <n>", "the memory for keys, values and states; by default what is free", integerFrom(1))
-  .option("--no-prefix-cache", "compute every prompt anew")
-  .option("--id-file <path>", "for ranks on several machines: a path in a folder that they share")
-  .option(...DEVICE)
+withServeFlags(program.command("serve"))
+  .description("serve a language or image model by OpenAI's and Anthropic's protocols")
   .action(serve);
 withImageFlags(program.command("image"))
   .description("make or edit a picture")

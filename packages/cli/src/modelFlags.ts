@@ -2,8 +2,6 @@ import type { LoraChoice } from "@warpfuse/diffusion";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { loraChoice } from "./loraChoice.ts";
 
-export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-
 /** The flags of every command that loads a model. */
 export interface LoadFlags {
   readonly quantize?: string;
@@ -43,6 +41,9 @@ export const integerFrom = (least: number) =>
 const nonNegative = numberFlag("a number of at least 0", (value) => value >= 0);
 const share = numberFlag("above 0 and at most 1", (value) => value > 0 && value <= 1);
 
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export const DEVICE = ["--device <name>", "cpu, cuda or cuda:N"] as const;
 export const MODEL = ["<model>", "a Hugging Face folder, or a Hub id such as Qwen/Qwen3-0.6B"] as const;
 
 export function withLoadFlags(command: Command): Command {
@@ -76,8 +77,16 @@ function side(text: string): number {
 const loraChoices = (text: string, earlier: LoraChoice[] = []): LoraChoice[] => [...earlier, loraChoice(text)];
 const pictureCount = numberFlag("an integer from 1 to 1000", (it) => Number.isInteger(it) && it >= 1 && it <= 1000);
 
-export function withImageFlags(command: Command): Command {
+export function withPipelineFlags(command: Command): Command {
   return command
+    .option("--attention <format>", "fp8 runs attention in 8 bits, on Hopper")
+    .option("--merge-loras", "merge LoRAs into a copy of the weights: the default where the GPU holds that")
+    .option("--no-merge-loras", "run LoRAs beside the layers: slower, in less memory")
+    .option("--transformer <file>", "a single file in BFL's or ComfyUI's naming, in place of the folder's");
+}
+
+export function withImageFlags(command: Command): Command {
+  command
     .argument("<model>", "a folder of Flux, LongCat or Qwen-Image in diffusers' layout, or its Hub id")
     .argument("<text>", "what to show, or how to edit")
     .requiredOption("-o, --output <file>", "where to save it: PNG, JPEG or WebP")
@@ -94,11 +103,8 @@ export function withImageFlags(command: Command): Command {
     .option("--guidance <g>", "how closely to follow the text", nonNegative)
     .option("--negative-prompt <text>", "what to avoid, for LongCat and Qwen-Image with a guidance above 1")
     .option("--seed <n>", "random by default", integerFrom(0))
-    .option("--quantize <format>", "quantise the transformer's blocks on load: int8 or fp8")
-    .option("--attention <format>", "fp8 runs attention in 8 bits, on Hopper")
-    .option("--merge-loras", "merge LoRAs into a copy of the weights: the default where the GPU holds that")
-    .option("--no-merge-loras", "run LoRAs beside the layers: slower, in less memory")
-    .option("--transformer <file>", "a single file in BFL's or ComfyUI's naming, in place of the folder's");
+    .option("--quantize <format>", "quantise the transformer's blocks on load: int8 or fp8");
+  return withPipelineFlags(command);
 }
 
 export function withModelFlags(command: Command): Command {

@@ -1,5 +1,6 @@
+import { createRequire } from "node:module";
 import type { Problem } from "@warpfuse/core/kit";
-import { getBorderCharacters, table } from "table";
+import type * as Table from "table";
 
 /** Text from a file may hold control characters, which a terminal would obey. */
 export function printable(text: string): string {
@@ -7,6 +8,8 @@ export function printable(text: string): string {
 }
 
 export function printTable(headings: readonly string[], rows: readonly (readonly string[])[]): void {
+  // It is slow to load, and most commands print no table.
+  const { getBorderCharacters, table }: typeof Table = createRequire(import.meta.url)("table");
   const isNumeric = (column: number): boolean => rows.every((row) => /^([\d+-]|$)/.test(row[column]));
   const text = table([headings, ...rows.map((row) => row.map(printable))], {
     border: getBorderCharacters("void"),

@@ -3,13 +3,15 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { openCase } from "../../diffusion/test/folders.ts";
+import { writeLora } from "../../server/test/seededLora.ts";
 import { COMMAND, warpfuse } from "./warpfuse.ts";
 
 const MODEL = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
 vi.setConfig({ testTimeout: 90_000 });
 
-async function start(flags = [], env = {}, nodeFlags = []) {
-  const args = [...nodeFlags, COMMAND, "serve", MODEL, "--port", "0", "--max-context", "256", ...flags];
+async function launch(flags, env = {}, nodeFlags = []) {
+  const args = [...nodeFlags, COMMAND, "serve", "--port", "0", ...flags];
   const child = spawn(process.execPath, args, { env: { ...process.env, WARPFUSE_DEVICE: "cpu", ...env } });
   onTestFinished(() => child.kill("SIGKILL"));
   const ended = Promise.all([once(child, "exit"), child.stderr.toArray()]).then(([[status], log]) => ({
@@ -18,6 +20,11 @@ async function start(flags = [], env = {}, nodeFlags = []) {
   }));
   ended.catch(() => {});
   const [url] = await once(createInterface(child.stdout), "line");
+  return { child, ended, url };
+}
+
+async function start(flags = [], env = {}, nodeFlags = []) {
+  const { child, ended, url } = await launch([MODEL, "--max-context", "256", ...flags], env, nodeFlags);
   function ask(more = {}, headers = {}) {
     const body = JSON.stringify({
       messages: [{ role: "user", content: "Count from 3 to 17." }],
@@ -48,6 +55,16 @@ test("serve takes several keys, and goes on when nobody reads its log", async ()
     statuses.push((await fetch(`${url}/v1/models`, { headers: { authorization: `Bearer ${key}` } })).status);
   }
   expect(statuses).toEqual([200, 200, 200, 401, 200]);
+});
+
+test("a server of text loads neither diffusion nor sharp", async () => {
+  const hook = `import { registerHooks } from "node:module";
+    registerHooks({ resolve: (name, context, next) => (console.error("imports", name), next(name, context)) });`;
+  const { child, ended, ask } = await start([], {}, ["--import", `data:text/javascript,${encodeURIComponent(hook)}`]);
+  expect((await ask({ max_tokens: 1 })).status).toBe(200);
+  child.kill("SIGTERM");
+  const imported = (await ended).log.match(/(?<=^imports )(@warpfuse\/(llm|diffusion)|sharp)$/gm);
+  expect(new Set(imported)).toEqual(new Set(["@warpfuse/llm"]));
 });
 
 test("after a GPU's fault, the request gets a 500 and serve exits with 1", async () => {
@@ -105,9 +122,35 @@ test("bench gives its clients schemas, under which replies are as long", async (
 test.each([
   [["serve", MODEL, "--port", "70000"], 1, "port must be"],
   [["serve", MODEL, "--id-file", "id"], 2, "is for several ranks"],
+  [["serve", MODEL, "--port", "0", "--lora", "a=b"], 2, "--lora is for image models"],
   [["bench", "http://localhost:9", "--drafts", "1"], 2, "--drafts is for a model that bench loads itself"],
   [["bench", "geluCat", "--requests", "1"], 2, "need a model"],
   [["bench", MODEL, "--against", "a.json"], 2, "--against is for kernels"],
 ])("%j is refused before any load", (args, status, words) => {
   expect(warpfuse(args)).toMatchObject({ status, stdout: "", stderr: expect.stringMatching(`^warpfuse: .*${words}`) });
+});
+
+test("serve makes pictures with an image model, and offers its LoRAs by name", async () => {
+  const { folder, weights } = await openCase("flux-prompt");
+  const lora = await writeLora(folder, weights);
+  const { child, ended, url } = await launch([folder, "--lora", `sketch=${lora}`, "--max-steps", "2", "--no-metadata"]);
+  const body = {
+    prompt: "A red cat",
+    size: "32x16",
+    num_inference_steps: 1,
+    max_sequence_length: 8,
+    loras: { sketch: 1 },
+  };
+  const response = await fetch(`${url}/v1/images/generations`, { method: "POST", body: JSON.stringify(body) });
+  const png = Buffer.from((await response.json()).data[0].b64_json, "base64");
+  expect([png.readUInt32BE(16), png.readUInt32BE(20), png.includes("red cat")]).toEqual([32, 16, false]);
+  child.kill("SIGTERM");
+  expect(await ended).toEqual({ status: 0, log: expect.stringContaining("generations 200 pictures=1 steps=1 ") });
+  for (const [flags, words] of [
+    [["--drafts", "1"], "--drafts is for language models"],
+    [["--lora", "sketch=absent.safetensors"], "absent.safetensors"],
+  ]) {
+    const { stdout, stderr } = warpfuse(["serve", folder, "--port", "0", ...flags]);
+    expect([stdout, stderr]).toEqual(["", expect.stringMatching(`^warpfuse: .*${words}`)]);
+  }
 });

@@ -1,14 +1,15 @@
 import { extname } from "node:path";
 import { expectWritableFile, isAmongFiles } from "@warpfuse/core/kit";
-import type { ImageRequest, LoadPipelineOptions, LoraChoice } from "@warpfuse/diffusion";
+import type { ImageRequest, LoraChoice } from "@warpfuse/diffusion";
 import { expectInstalled, UsageError } from "../installedKernels.ts";
 import { loadProgress } from "../loadProgress.ts";
+import { openPipeline, type PipelineFlags } from "../openPipeline.ts";
 import { printable, progress } from "../output.ts";
 
 type RequestFlag = "width" | "height" | "steps" | "guidance" | "seed" | "negativePrompt" | "strength" | "repaint";
 
 type ImageFlags = Pick<ImageRequest, RequestFlag> &
-  Pick<LoadPipelineOptions, "device" | "quantize" | "attention" | "transformer" | "mergeLoras"> & {
+  PipelineFlags & {
     readonly output: string;
     readonly image?: ImageRequest["image"];
     readonly mask?: string;
@@ -44,7 +45,7 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
   const request = { ...settings, prompt, loras };
   if (prompt === "") throw new UsageError("the text is empty");
   expectInstalled("pictures", "diffusion");
-  const { loadPipeline, pictureFormatOf } = await import("@warpfuse/diffusion");
+  const { pictureFormatOf } = await import("@warpfuse/diffusion");
   pictureFormatOf(output);
   const paths = pathsOf(output, count);
   await checkFiles(paths, flags);
@@ -53,19 +54,14 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
   // The encoders are downloaded and loaded with the first picture, so loading ends with the last news of it.
   let loadedAt = start;
   const showLoading = loadProgress();
-  using status = progress(`Opening ${name}`);
-  using pipeline = await loadPipeline(name, {
-    device,
-    quantize,
-    attention,
-    transformer,
-    mergeLoras,
+  using pipeline = await openPipeline(name, flags, {
     firstRequest: request,
     onProgress(state) {
       loadedAt = performance.now();
       showLoading(state);
     },
   });
+  using status = progress("Encoding the text");
   let saved = 0;
   const onStep: ImageRequest["onStep"] = ({ done, total }) => {
     const text = `${count > 1 ? `Picture ${saved + 1} of ${count}, step` : "Step"} ${done} of ${total}`;

@@ -1,16 +1,21 @@
 import { createHash } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { listTensors } from "@warpfuse/core";
 import { cacheFolder } from "@warpfuse/core/kit";
+import type { Pipeline } from "@warpfuse/diffusion";
 import type { LanguageModel } from "@warpfuse/llm";
 import type { Communicator } from "@warpfuse/nccl";
 import type { ServeOptions } from "@warpfuse/server";
+import type { Command } from "commander";
 import { expectInstalled, UsageError } from "../installedKernels.ts";
 import { catchInterrupt } from "../interruption.ts";
 import type { LoadFlags } from "../modelFlags.ts";
 import { openModel } from "../openModel.ts";
+import { openPipeline, type PipelineFlags } from "../openPipeline.ts";
+import { expectFlagsFor } from "../serveFlags.ts";
 
-export interface ServeFlags extends LoadFlags {
+export interface ServeFlags extends LoadFlags, PipelineFlags {
   readonly name?: string;
   readonly host?: string;
   readonly port?: number;
@@ -25,6 +30,10 @@ export interface ServeFlags extends LoadFlags {
   readonly cacheBytes?: number;
   readonly prefixCache: boolean;
   readonly idFile?: string;
+  readonly lora?: readonly [name: string, path: string][];
+  readonly maxPixels?: number;
+  readonly maxSteps?: number;
+  readonly metadata: boolean;
 }
 
 const STOPPING = ["SIGINT", "SIGTERM"] as const;
@@ -41,7 +50,7 @@ function log(line: string): void {
 
 function optionsOf(model: string, flags: ServeFlags): ServeOptions {
   const { name = model, host, port, apiKey, allowOrigin: allowOrigins, allowPictureHost: allowPictureHosts } = flags;
-  const { maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting } = flags;
+  const { maxBodyBytes, maxHeldBytes, maxStoredBytes, maxWaiting, lora, maxPixels, maxSteps } = flags;
   return {
     name,
     host,
@@ -53,6 +62,10 @@ function optionsOf(model: string, flags: ServeFlags): ServeOptions {
     maxHeldBytes,
     maxStoredBytes,
     maxWaiting,
+    loras: lora && Object.fromEntries(lora),
+    maxPixels,
+    maxSteps,
+    metadata: flags.metadata ? undefined : false,
     log,
   };
 }
@@ -76,19 +89,37 @@ async function joinRanks({ idFile, device }: ServeFlags): Promise<Communicator |
   return communicator({ idFile: idFile ?? usualIdFile() });
 }
 
-export async function serve(name: string, flags: ServeFlags): Promise<void> {
+/** Loads whichever kind of model `name` holds. */
+async function open(
+  name: string,
+  flags: ServeFlags,
+  command: Command,
+  communicator?: Communicator,
+): Promise<LanguageModel | Pipeline> {
+  expectInstalled("models", "hub");
+  const { isPipelineFolder } = await import("@warpfuse/hub");
+  const kind = (await isPipelineFolder(name)) ? "image" : "language";
+  expectFlagsFor(kind, command);
+  const { maxRequests, cacheBytes, prefixCache, lora = [] } = flags;
+  if (kind === "language") return openModel(name, flags, { maxRequests, cacheBytes, prefixCache, communicator });
+  if (communicator) throw new UsageError("an image model runs on one GPU; start a server for each, without a launcher");
+  // So that a slip shows before the long load.
+  for (const [, path] of lora) await listTensors(path);
+  return openPipeline(name, flags);
+}
+
+export async function serve(name: string, flags: ServeFlags, command: Command): Promise<void> {
   expectInstalled("servers", "server");
   await using communicator = await joinRanks(flags);
-  const { maxRequests, cacheBytes, prefixCache } = flags;
-  let model: LanguageModel | undefined;
-  async function load(): Promise<LanguageModel> {
-    model = await openModel(name, flags, { maxRequests, cacheBytes, prefixCache, communicator });
+  let model: LanguageModel | Pipeline | undefined;
+  async function load(): Promise<LanguageModel | Pipeline> {
+    model = await open(name, flags, command, communicator);
     return model;
   }
   const stopping = new AbortController();
   try {
     if (communicator?.rank) {
-      const follower = await load();
+      const follower = (await load()) as LanguageModel;
       // A launcher passes its signal to every rank, and this one must last until rank 0 has drained.
       using _ = catchInterrupt(stopping, STOPPING);
       return await follower.follow();

@@ -1,17 +1,14 @@
 // The `openai` package's `images`, on seeded models.
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { saveTensors } from "@warpfuse/core";
 import { loadPipeline } from "@warpfuse/diffusion";
-import { cpu } from "@warpfuse/testing";
 import { toFile } from "openai";
 import { expect, onTestFinished, test } from "vitest";
 import { openCase } from "../../../diffusion/test/folders.ts";
+import { writeLora } from "../seededLora.ts";
 import { open } from "../servers.ts";
 
 const ASKED = { prompt: "A red\ncat", size: "32x32", num_inference_steps: 2, max_sequence_length: 16, seed: 7 };
 const REQUEST = { prompt: "A red\ncat", width: 32, height: 32, steps: 2, maxTextTokens: 16, seed: 7 };
-const LAYER = "transformer_blocks.0.attn.to_v";
 
 /** A PNG of 2 x 1 pixels, of which the first is transparent. */
 const MASK = Buffer.from(
@@ -31,12 +28,7 @@ async function served(name) {
   const { folder, weights } = await openCase(name);
   const pipeline = await loadPipeline(folder, { device: "cpu" });
   onTestFinished(() => pipeline.dispose());
-  const [rows, columns] = weights[`${LAYER}.weight`].shape;
-  const path = join(folder, "pencil.safetensors");
-  await saveTensors(path, {
-    [`transformer.${LAYER}.lora_A.weight`]: cpu.randn([4, columns], "bfloat16", { seed: 1, std: 0.3 }),
-    [`transformer.${LAYER}.lora_B.weight`]: cpu.randn([rows, 4], "bfloat16", { seed: 2, std: 0.3 }),
-  });
+  const path = await writeLora(folder, weights);
   return { pipeline, folder, path, ...(await open(pipeline, { apiKey: "sesame", loras: { sketch: path } })) };
 }
 
