@@ -76,3 +76,20 @@ test("what the model refuses is a 400 that names the field, and a LoRA's path is
   expect(failure).toMatchObject({ status: 500, message: expect.not.stringContaining(folder) });
   await expect.poll(() => lines.at(-1)).toContain(path);
 });
+
+test("an edit model takes several images, and gives RGBA", async () => {
+  const { folder, request } = await openCase("qwen-image-edit");
+  using pipeline = await loadPipeline(folder, { device: "cpu" });
+  const { client } = await open(pipeline);
+  const { prompt, width, height, image } = request;
+  const asked = {
+    prompt,
+    size: `${width}x${height}`,
+    seed: 3,
+    image: await Promise.all(image.map((it) => toFile(it))),
+  };
+  const { data } = await client.images.edit(asked);
+  const picture = await pipeline.generate({ prompt, width, height, seed: 3, image });
+  expect([image.length, picture.channels, data[0].b64_json]).toEqual([2, 4, await base64(picture, "png")]);
+  await expect(client.images.edit({ ...asked, mask: await toFile(MASK) })).rejects.toMatchObject({ param: "mask" });
+});
