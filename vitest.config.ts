@@ -14,6 +14,10 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//] } },
     // A developer's own tuning results would change the plans.
     env: { WARPFUSE_CACHE_DIR: fileURLToPath(new URL(".reports/no-tuning", import.meta.url)) },
+    // Files share a process, since loading and compiling the packages costs more than most tests. A GPU's fault would
+    // outlast its file, so a run that asks for one keeps them apart.
+    isolate: process.env.WARPFUSE_DEVICE?.startsWith("cuda") ?? false,
+    setupFiles: [fileURLToPath(new URL("packages/core/testing/betweenFiles.ts", import.meta.url))],
     testTimeout: 60_000,
   },
 });

@@ -1,5 +1,6 @@
 // The root package's commands. Usage: node tools/workspace.ts COMMAND [ARGUMENT...]
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { bundleForGpu } from "./gpu/bundleForGpu.ts";
 import { rehearse } from "./gpu/rehearse.ts";
 import { bundleForInstall } from "./install/bundleForInstall.ts";
@@ -33,6 +34,8 @@ async function test(): Promise<void> {
   // A test run that was cached without a GPU must not stand in for one with a GPU.
   const { probeCuda } = await import("../packages/core/dist/kit.js");
   process.env.WARPFUSE_GPUS = JSON.stringify(probeCuda().gpus);
+  // Most of a short process's time goes to compiling the same modules.
+  process.env.NODE_COMPILE_CACHE ??= resolve("node_modules/.cache/compiled");
   const reports = testedPackageNames().map((name) => `packages/${name}/.reports/tests.json`);
   for (const report of reports) rmSync(report, { force: true });
   const passed = tryRun("turbo", [...turbo(["test"], "new-only"), "--continue"]);

@@ -16,6 +16,6 @@ export function collectGarbage(): void {
 
 /** Frees what earlier tests dropped, which a finalizer could otherwise do between two counts of live bytes. */
 export async function freeDropped(): Promise<void> {
-  collectGarbage();
+  gc({ type: "major", execution: "sync" });
   await setTimeout(10);
 }

@@ -1,5 +1,5 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
-import { MINIFLOATS, mapTensors, plainReference } from "@warpfuse/core/kit";
+import { itemBytes, MINIFLOATS, mapTensors, plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -45,6 +45,14 @@ function callOf(form, epilogue, [m, columns, k], outDtype, vectorDtype = "bfloat
     inputs.residual = cpu.randn([m, n], outDtype, { seed: 5 });
   }
   return { inputs, options: { outDtype, activation: ["gelu", "swiglu"].includes(epilogue) ? epilogue : "none" } };
+}
+
+/** Clears each value's sign, which is the top bit of its last byte. */
+async function magnitudes(tensor) {
+  const bytes = await tensor.toBytes();
+  const item = itemBytes(tensor.dtype);
+  for (let i = item - 1; i < bytes.length; i += item) bytes[i] &= 0x7f;
+  return cpu.fromBytes(bytes, tensor.shape, tensor.dtype);
 }
 
 /** One config for each distinct plan that the knobs can give for a call. */
@@ -115,7 +123,7 @@ describeDevices("floatGemm", (device) => {
     // FP32 accumulators of tensor cores round toward zero, which 2048 steps of one sign add up.
     test.each([2, 40, 260])("keeps 32768 terms of one sign accurate in %i rows", async (m) => {
       const call = callOf(form, "plain", [m, 8, 32_768], "float32");
-      for (const name of ["a", "weight"]) call.inputs[name].write((await call.inputs[name].toArray()).map(Math.abs));
+      for (const name of ["a", "weight"]) call.inputs[name] = await magnitudes(call.inputs[name]);
       const rowError = sumError(device, call) || 2 ** -10;
       await expectMatch(floatGemm(on(device, call.inputs), call.options), await oracle(call.inputs), { rowError });
     });

@@ -27,12 +27,22 @@ function scales(shape, size) {
   );
 }
 
+const drawn = new Map();
+
+/** A seed gives the same first values whatever the shape, so each dtype's are drawn once. */
+function activations(m, k, dtype) {
+  if (!(drawn.get(dtype)?.shape[0] >= m * k))
+    drawn.set(dtype, cpu.randn([m * k], dtype, { seed: 1, std: dtype === FP8 ? 100 : 1 }));
+  using first = drawn.get(dtype).narrow(0, 0, m * k);
+  return first.clone().reshape([m, k]);
+}
+
 /** Random operands on the CPU whose products are of size 1. */
 export function operands(form, m, n, k) {
   const [aType, weightType, scaling] = FORMS[form];
   const [across, weightSize] = [scaling === "blocks" ? [k / 128] : [], Math.max(k, 1) ** -0.5];
   return {
-    a: cpu.randn([m, k], aType, { seed: 1, std: aType === FP8 ? 100 : 1 }),
+    a: activations(m, k, aType),
     weight: cpu.randn([n, k], weightType, { seed: 2, std: scaling ? 100 : weightSize }),
     ...(aType === FP8 && { aScale: scales([m, ...across], 0.01) }),
     ...(scaling && {

@@ -1,13 +1,22 @@
 import { cpu } from "@warpfuse/testing";
 
 async function dequantized(matrix, scale, rowsInBlock) {
-  const [values, scales] = [Float64Array.from(await matrix.toArray()), await scale?.toArray()];
+  const [values, scales] = [new Float64Array(await matrix.toArray()), await scale?.toArray()];
   if (!scales) return values;
   const [depth, across] = [matrix.shape[1], scale.shape[1] ?? 1];
   const down = scales.length === matrix.shape[0] * across ? 1 : scales.length === 1 ? Infinity : rowsInBlock;
-  return values.map(
-    (it, i) => it * scales[Math.floor(i / depth / down) * across + Math.floor(((i % depth) * across) / depth)],
-  );
+  const width = depth / across;
+  for (let first = 0; first < values.length; first += width) {
+    const factor = scales[Math.floor(first / depth / down) * across + (first % depth) / width];
+    for (let i = first; i < first + width; i++) values[i] *= factor;
+  }
+  return values;
+}
+
+function dot(x, xFirst, w, wFirst, length) {
+  let sum = 0;
+  for (let i = 0; i < length; i++) sum += x[xFirst + i] * w[wFirst + i];
+  return sum;
 }
 
 /** floatGemm of a matrix `a`, in FP64 and in the plainest way. */
@@ -15,11 +24,7 @@ export async function oracle({ a, aScale, weight, weightScale, ...others }, { ac
   const [x, w] = [await dequantized(a, aScale, 1), await dequantized(weight, weightScale, 128)];
   const [bias, gate, residual] = await Promise.all(["bias", "gate", "residual"].map((it) => others[it]?.toArray()));
   const [[m, k], n] = [a.shape, weight.shape[0] / (activation === "swiglu" ? 2 : 1)];
-  const linear = (row, column) => {
-    let sum = bias?.[column] ?? 0;
-    for (let i = 0; i < k; i++) sum += x[row * k + i] * w[column * k + i];
-    return sum;
-  };
+  const linear = (row, column) => (bias?.[column] ?? 0) + dot(x, row * k, w, column * k, k);
   const values = new Float64Array(m * n).map((_, i) => {
     const [row, column] = [Math.floor(i / n), i % n];
     const y = linear(row, column);
