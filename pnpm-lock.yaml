@@ -252,6 +252,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
 
   packages/gelu-cat:
     devDependencies:
@@ -447,6 +450,9 @@ importers:
       '@warpfuse/core':
         specifier: workspace:^
         version: link:../core
+      '@warpfuse/cpu-kit':
+        specifier: workspace:*
+        version: link:../cpu-kit
 
   packages/server:
     dependencies:

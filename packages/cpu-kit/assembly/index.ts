@@ -27,6 +27,18 @@ export function zeroVector(address: usize): void {
   v128.store(address, i32x4.splat(0));
 }
 
+/** `matrix = matrix * decay + column x row`, in FP32. */
+export function decayAndAdd(matrix: usize, decay: f32, column: usize, row: usize, rows: usize, rowBytes: usize): void {
+  const decays = f32x4.splat(decay);
+  for (const end = column + 4 * rows; column < end; column += 4, matrix += rowBytes) {
+    const factor = v128.load32_splat(column);
+    for (let at: usize = 0; at < rowBytes; at += 16) {
+      const kept = f32x4.mul(v128.load(matrix + at), decays);
+      v128.store(matrix + at, f32x4.add(kept, f32x4.mul(v128.load(row + at), factor)));
+    }
+  }
+}
+
 /** `Sum` is `f32` for rows of FP32, and `i32` for rows of 16-bit integers. */
 function multiplyAdd<Sum>(sums: v128, x: v128, y: v128): v128 {
   return v128.add<Sum>(sums, isFloat<Sum>() ? f32x4.mul(x, y) : i32x4.dot_i16x8_s(x, y));

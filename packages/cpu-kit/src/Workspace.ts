@@ -82,7 +82,7 @@ export class Workspace {
     for (let row = 0; row < rows; row++) {
       const from = sums / 4 + row * width;
       const to = corner + row * outStride;
-      for (let column = 0; column < columns; column++) out[to + column] = floats[from + column];
+      out.set(floats.subarray(from, from + columns), to);
     }
   }
 }

@@ -25,19 +25,26 @@ export function finishSums(
   const gate = epilogue.gate?.read();
   const residual = epilogue.residual?.read();
 
+  const isBare = activation === "none" && !(rowScales || columnScales || bias || gate || residual);
+  if (isBare) return sums instanceof Float32Array ? sums : new Float32Array(sums);
+
   const columns = activation === "swiglu" ? weightRows / 2 : weightRows;
   const out = new Float32Array(rows * columns);
   const linear = new Float64Array(weightRows);
+  const scaleStride = Number(columnScales?.length !== 1);
   for (let row = 0; row < rows; row++) {
     const rowScale = rowScales ? rowScales[row] : 1;
     for (let n = 0; n < linear.length; n++) {
-      const columnScale = columnScales ? columnScales[n % columnScales.length] : 1;
+      const columnScale = columnScales ? columnScales[n * scaleStride] : 1;
       linear[n] = sums[row * linear.length + n] * rowScale * columnScale + (bias ? bias[n] : 0);
     }
-    for (let n = 0, i = row * columns; n < columns; n++, i++) {
-      if (activation === "swiglu") out[i] = silu(linear[n]) * linear[columns + n];
-      else if (activation === "gelu") out[i] = tanhGelu(linear[n]);
-      else out[i] = (residual ? residual[i] : 0) + (gate ? gate[n] : 1) * linear[n];
+    const first = row * columns;
+    if (activation === "swiglu")
+      for (let n = 0; n < columns; n++) out[first + n] = silu(linear[n]) * linear[columns + n];
+    else if (activation === "gelu") for (let n = 0; n < columns; n++) out[first + n] = tanhGelu(linear[n]);
+    else {
+      for (let n = 0; n < columns; n++)
+        out[first + n] = (residual ? residual[first + n] : 0) + (gate ? gate[n] : 1) * linear[n];
     }
   }
   return out;

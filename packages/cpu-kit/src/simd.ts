@@ -7,6 +7,7 @@ export interface Simd extends Record<CodeFormat, (target: number, source: number
   scaleGroups(values: number, scales: number, count: number, width: number): void;
   shiftGroups(values: number, zeros: number, count: number, width: number): void;
   zeroVector(address: number): void;
+  decayAndAdd(matrix: number, decay: number, column: number, row: number, rows: number, rowBytes: number): void;
   multiplyTile(
     areIntegers: boolean,
     out: number,

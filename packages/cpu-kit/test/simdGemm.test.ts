@@ -2,7 +2,7 @@ import { MINIFLOATS } from "@warpfuse/core/kit";
 import { cpu, expectMatch, seeded } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
 import { CODE_FORMATS } from "../dist/CodedMatrix.js";
-import { plainGemm, simdGemm } from "../dist/index.js";
+import { plainGemm, SimdMatrix, simdGemm } from "../dist/index.js";
 
 const PACKED = ["packedInt4", "packedE2m1"];
 const SMALL_FLOATS = Object.keys(CODE_FORMATS).filter((format) => format in MINIFLOATS);
@@ -84,4 +84,17 @@ describe.each(SMALL_FLOATS)("%s", (format) => {
       scaled(await randomMatrix(format, 130, 256, 2)),
     );
   });
+});
+
+test("a SimdMatrix decays, takes an outer product, and multiplies a vector", () => {
+  const counting = (length, step) => Float32Array.from({ length }, (_, i) => (i + 1) * step);
+  const matrix = new SimdMatrix(8, 12);
+  matrix.values.set(counting(96, 2));
+  matrix.decayAndAdd(0.5, counting(8, 1), counting(12, -1));
+  const want = counting(96, 1).map((it, i) => it - (Math.floor(i / 12) + 1) * ((i % 12) + 1));
+  expect(matrix.values).toEqual(want);
+  const out = new Float64Array(9);
+  matrix.times(counting(12, 1), out, 1);
+  const sumOf = (row) => want.subarray(12 * row, 12 * row + 12).reduce((sum, it, i) => sum + it * (i + 1), 0);
+  expect([...out]).toEqual([0, ...Array.from({ length: 8 }, (_, row) => sumOf(row))]);
 });

@@ -36,9 +36,12 @@ const ROWS_PER_BLOCK = 4;
 /** On the CPU, in place. */
 export function normAndGate(x: Float64Array, gates: Float64Array, weights: Float64Array, eps: number): void {
   for (let first = 0; first < x.length; first += weights.length) {
-    const row = x.subarray(first, first + weights.length);
-    const factor = (row.reduce((sum, it) => sum + it * it, 0) / row.length + eps) ** -0.5;
-    row.set(row.map((it, i) => (it * factor * weights[i] * gates[first + i]) / (1 + Math.exp(-gates[first + i]))));
+    const end = first + weights.length;
+    let squares = 0;
+    for (let i = first; i < end; i++) squares += x[i] * x[i];
+    const factor = (squares / weights.length + eps) ** -0.5;
+    for (let i = first; i < end; i++)
+      x[i] = (x[i] * factor * weights[i - first] * gates[i]) / (1 + Math.exp(-gates[i]));
   }
 }
 

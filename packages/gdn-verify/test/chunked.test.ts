@@ -1,5 +1,5 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
-import { mapTensors } from "@warpfuse/core/kit";
+import { mapTensors, plainReference } from "@warpfuse/core/kit";
 import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, runGuarded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { gdnChunked, gdnPrefill } from "../dist/index.js";
@@ -82,7 +82,7 @@ async function expectCloseToFp64(device, inputs) {
 
 async function expectAsPrefill(device, inputs, hasBadIndex = false) {
   const got = await runGuarded(device, gdnChunked, { inputs, hasBadIndex });
-  const want = await runGuarded(cpu, gdnPrefill, { inputs, hasBadIndex });
+  const want = await runGuarded(cpu, plainReference(gdnPrefill), { inputs, hasBadIndex });
   await expectMatch(got.out, want.out, CLOSE.out, "out");
   await expectMatch(got.state, want.state, CLOSE.state, "state");
 }

@@ -1,3 +1,4 @@
+import { plainReference } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -148,7 +149,7 @@ describeGpu("gdnVerify", (gpu) => {
         slots.write(range(4 * batch, (i) => (i + shift) % (4 * batch)));
         accepted.write(counts);
       }
-      await expectMatch(graph.replay(), gdnVerify(onCpu), OUT);
+      await expectMatch(graph.replay(), plainReference(gdnVerify)(onCpu), OUT);
       await expectMatch(onGpu.state, onCpu.state, STATE);
     }
   });

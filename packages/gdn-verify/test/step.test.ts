@@ -201,7 +201,11 @@ describeDevices("gdnStep", (device) => {
         inputs: { state: state.to(cpu), log: log.to(cpu), slots: ints(cpu, [5, 6, 3]), accepted: ints(cpu, [2, 1, 2]) },
       });
       const committed = await runGuarded(device, gdnStepCommit, commit(got), placement);
-      await expectMatch(committed.state, (await runGuarded(cpu, gdnStepCommit, commit(want))).state, ONE_ROUNDING);
+      await expectMatch(
+        committed.state,
+        (await runGuarded(cpu, plainReference(gdnStepCommit), commit(want))).state,
+        ONE_ROUNDING,
+      );
     },
   );
 

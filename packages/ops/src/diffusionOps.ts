@@ -38,6 +38,11 @@ export const gelu: FusedOp<"x", object, GeluOptions> = defineFusedOp({
     if (from % 8 === 0 && from <= x.shape[1]) return {};
     throw unexpected("from", `a multiple of 8 up to ${x.shape[1]}`, from);
   },
-  compute: ({ inputs: { x }, options: { from } }) =>
-    x.read().map((it, i) => (i % x.shape[1] < from ? it : tanhGelu(it))),
+  compute({ inputs: { x }, options: { from } }) {
+    const values = x.read();
+    const [, columns] = x.shape;
+    for (let first = 0; first < values.length; first += columns)
+      for (let i = first + from; i < first + columns; i++) values[i] = tanhGelu(values[i]);
+    return values;
+  },
 });

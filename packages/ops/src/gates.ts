@@ -7,12 +7,13 @@ import { type NormOptions, normaliseRuns } from "./norms.ts";
 /** The head sizes that `normGate` takes: those at which a head lies within one warp. */
 export const NORM_GATE_SIZES: readonly number[] = [16, 32, 64, 128, 256];
 
-const sigmoid = (x: number): number => 1 / (1 + Math.exp(-x));
-const silu = (x: number): number => x * sigmoid(x);
-
-function gated(values: Float64Array, gate: HostTensor, activation: (x: number) => number): Float64Array {
+function gated(values: Float64Array, gate: HostTensor, activation: "sigmoid" | "silu"): Float64Array {
   const out = gate.read();
-  for (let i = 0; i < out.length; i++) out[i] = activation(out[i]) * values[i];
+  const isSilu = activation === "silu";
+  for (let i = 0; i < out.length; i++) {
+    const sigmoid = 1 / (1 + Math.exp(-out[i]));
+    out[i] = (isSilu ? out[i] * sigmoid : sigmoid) * values[i];
+  }
   return out;
 }
 
@@ -23,7 +24,7 @@ export const swiglu: FusedOp<"gate" | "up"> = defineFusedOp({
   operands: ["gate", "up"],
   axes: ["T", "N"],
   options: {},
-  compute: ({ inputs: { gate, up } }) => gated(up.read(), gate, silu),
+  compute: ({ inputs: { gate, up } }) => gated(up.read(), gate, "silu"),
 });
 
 /** `x * sigmoid(gate)`, from `[T, heads, D]` to `[T, heads * D]`. */
@@ -33,7 +34,7 @@ export const sigmoidGate: FusedOp<"x" | "gate"> = defineFusedOp({
   operands: ["x", "gate"],
   axes: ["T", "heads", "D"],
   options: {},
-  compute: ({ inputs: { x, gate } }) => gated(x.read(), gate, sigmoid),
+  compute: ({ inputs: { x, gate } }) => gated(x.read(), gate, "sigmoid"),
 });
 
 /** `x / rms(x) * weight * silu(gate)` for each head, from `[T, heads, D]` to `[T, heads * D]`. `weight` is `[D]`. */
@@ -49,5 +50,5 @@ export const normGate: FusedOp<"x" | "gate", { readonly weight: Tensor<FloatDTyp
     throw shapeError(`a head of x must be a power of two from 16 to 256 wide, but is ${x.shape[2]}`);
   },
   compute: ({ inputs: { x, gate, weight }, options }) =>
-    gated(normaliseRuns(x.read(), weight.read(), options.eps), gate, silu),
+    gated(normaliseRuns(x.read(), weight.read(), options.eps), gate, "silu"),
 });

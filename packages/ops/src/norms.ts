@@ -13,7 +13,9 @@ export interface OffsetNormOptions extends NormOptions {
 export const offsetNormRules = { eps: normEps, weightOffset: oneOf(0, 1) };
 
 function meanOf(values: Float64Array): number {
-  return values.reduce((sum, it) => sum + it, 0) / values.length;
+  let sum = 0;
+  for (let i = 0; i < values.length; i++) sum += values[i];
+  return sum / values.length;
 }
 
 /** One over the root of the mean square of `length` values. */
@@ -31,10 +33,11 @@ export function normalised(x: Float64Array, eps: number): Float64Array {
 /** `layerNorm(x) * (1 + scale) + shift` */
 export function modulated(x: Float64Array, scale: Float64Array, shift: Float64Array, eps: number): Float64Array {
   const mean = meanOf(x);
-  return normalised(
-    x.map((it) => it - mean),
-    eps,
-  ).map((it, i) => it * (1 + scale[i]) + shift[i]);
+  const out = new Float64Array(x.length);
+  for (let i = 0; i < x.length; i++) out[i] = x[i] - mean;
+  const factor = inverseRms(out, 0, x.length, eps);
+  for (let i = 0; i < x.length; i++) out[i] = out[i] * factor * (1 + scale[i]) + shift[i];
+  return out;
 }
 
 /** An RMS norm of each run of `x` that is as long as `weight`. */

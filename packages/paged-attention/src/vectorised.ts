@@ -1,7 +1,7 @@
 // Attention on the CPU as two vectorised GEMMs for each key head, with a softmax between them.
 import type { DType } from "@warpfuse/core";
 import { type Call, type HostTensor, product } from "@warpfuse/core/kit";
-import { type CodedMatrix, simdGemm } from "#cpu-kit";
+import { type CodedMatrix, simdGemm, softmax } from "#cpu-kit";
 import type { AttentionDType, Options, rules } from "./contract.ts";
 import { type Sequence, sequencesOf } from "./sequences.ts";
 import { widenPage } from "./widenPage.ts";
@@ -64,20 +64,6 @@ function matrixOf(dtype: DType, codes: ArrayBufferView, rows: number, depth: num
   return { format: dtype as CodedMatrix["format"], bytes, rows, depth };
 }
 
-/** Turns a row's first `seen` scores into their softmax and the rest into zeros. Gives the log of the sum. */
-function softmax(row: Float32Array, seen: number, scale: number): number {
-  let most = -Infinity;
-  for (let i = 0; i < seen; i++) most = Math.max(most, row[i] * scale);
-  let sum = 0;
-  for (let i = 0; i < seen; i++) {
-    row[i] = Math.exp(row[i] * scale - most);
-    sum += row[i];
-  }
-  for (let i = 0; i < seen; i++) row[i] /= sum;
-  row.fill(0, seen);
-  return most + Math.log(sum);
-}
-
 export function vectorised({ inputs, results, options }: Call<typeof rules, Options, HostTensor>): void {
   const [allTokens, heads, size] = inputs.q.shape;
   const keyHeads = inputs.kCache.shape[2];
@@ -104,7 +90,9 @@ export function vectorised({ inputs, results, options }: Call<typeof rules, Opti
         const weights = simdGemm(matrixOf(queries.dtype, queries.viewBytes(), rows, size), k.rows(keyHead, width));
         for (let row = 0; row < rows; row++) {
           const scores = weights.subarray(row * width, (row + 1) * width);
-          lse[headOf(row) * allTokens + tokenOf(row)] = softmax(scores, seenByFirst + Math.floor(row / group), scale);
+          const seen = seenByFirst + Math.floor(row / group);
+          lse[headOf(row) * allTokens + tokenOf(row)] = softmax(scores.subarray(0, seen), scale);
+          scores.fill(0, seen);
         }
         const mixed = simdGemm(matrixOf("float32", weights, rows, width), v.columns(keyHead, width));
         for (let row = 0; row < rows; row++) {

@@ -1,5 +1,6 @@
 import { type CommonOptions, defineOp, type OpMembers, type Tensor, WarpfuseError } from "@warpfuse/core";
 import { type Call, ceilDiv, expectDims, finiteNumber, type HostTensor, listed, shapeError } from "@warpfuse/core/kit";
+import { simdAttention } from "#cpu-kit";
 import { kernels } from "./kernels.ts";
 import { dot, logSumExp } from "./reference.ts";
 
@@ -39,7 +40,9 @@ const rules = {
   keyMask: { dtypes: ["bool"], optional: true },
 } as const;
 
-function reference({ inputs, results, options }: Call<typeof rules, { scale: number | undefined }, HostTensor>): void {
+type HostCall = Call<typeof rules, { scale: number | undefined }, HostTensor>;
+
+function reference({ inputs, results, options }: HostCall): void {
   const [[tokens, heads, size], [, keyHeads]] = [inputs.q.shape, inputs.k.shape];
   const [q, k, v, { scale = size ** -0.5 }] = [inputs.q.read(), inputs.k.read(), inputs.v.read(), options];
   const [bias, ranges, mask] = [inputs.bias?.read(), inputs.keyRanges?.read(), inputs.keyMask?.read()];
@@ -60,6 +63,29 @@ function reference({ inputs, results, options }: Call<typeof rules, { scale: num
     }
   }
   results.out.write(out);
+}
+
+function vectorised({ inputs, results, options }: HostCall): void {
+  const [tokens, heads, size] = inputs.q.shape;
+  const [, keyHeads] = inputs.k.shape;
+  const { q, k, v, bias, keyRanges, keyMask } = inputs;
+  const [biases, ranges, mask] = [bias, keyRanges, keyMask].map((it) => it?.read());
+  const values = v.read();
+  // A weight of zero would not hide a NaN.
+  for (let key = 0; mask && key < tokens; key++)
+    if (!mask[key]) values.fill(0, key * keyHeads * size, (key + 1) * keyHeads * size);
+
+  function adjust(scores: Float32Array, row: number, head: number): void {
+    const from = ranges ? ranges[2 * row] : 0;
+    const to = ranges ? ranges[2 * row + 1] : tokens;
+    const ofBias = head * (2 * tokens - 1) - row + tokens - 1;
+    for (let key = 0; key < tokens; key++) {
+      if (key < from || key >= to || (mask && !mask[key])) scores[key] = -Infinity;
+      else if (biases) scores[key] += biases[ofBias + key];
+    }
+  }
+  const { scale = size ** -0.5 } = options;
+  results.out.write(simdAttention({ q: q.read(), k: k.read(), v: values, heads, keyHeads, size, scale, adjust }));
 }
 
 /** Attention within one sequence, with the bias and the masks that text and vision encoders need. */
@@ -108,4 +134,5 @@ export const encoderAttention: EncoderAttention = defineOp({
   },
 
   reference,
+  vectorised,
 });

@@ -1,3 +1,4 @@
+import { plainReference } from "@warpfuse/core/kit";
 import { cpu, describeDevices, expectFailure, expectMatch, runGuarded, testRandomCalls } from "@warpfuse/testing";
 import { test } from "vitest";
 import { encoderAttention } from "../dist/index.js";
@@ -22,7 +23,7 @@ describeDevices("encoderAttention", (device) => {
     const all = cpu.randn([tokens, 3, 2, size], "bfloat16", { std: 1.5 });
     const inputs = { q: all.select(1, 0), k: all.select(1, 1), v: all.select(1, 2) };
     const { out } = await runGuarded(device, encoderAttention, { inputs });
-    await expectMatch(out, encoderAttention(inputs), { rowError: 8e-3 });
+    await expectMatch(out, plainReference(encoderAttention)(inputs), { rowError: 8e-3 });
   });
 });
 

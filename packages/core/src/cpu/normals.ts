@@ -28,6 +28,12 @@ export function threefry(seed: number, counter: number, words = new Uint32Array(
   return words;
 }
 
+/** A word's upper bits choose one of this many angles, and its lower bits turn a little further. */
+const COARSE_BITS = 10;
+const coarseAngle = (_: unknown, i: number): number => (2 * Math.PI * i) / 2 ** COARSE_BITS;
+const COSINES = Float64Array.from({ length: 2 ** COARSE_BITS }, coarseAngle).map(Math.cos);
+const SINES = Float64Array.from({ length: 2 ** COARSE_BITS }, coarseAngle).map(Math.sin);
+
 /** Each counter gives two normals by the Box-Muller transform. */
 export function normals(count: number, seed: number, deviation: number): Float64Array {
   const values = new Float64Array(count + (count % 2));
@@ -35,9 +41,14 @@ export function normals(count: number, seed: number, deviation: number): Float64
   for (let pair = 0; 2 * pair < count; pair++) {
     threefry(seed, pair, words);
     const radius = deviation * Math.sqrt(-2 * Math.log((words[0] + 0.5) / 2 ** 32));
-    const angle = (Math.PI * (words[1] + 0.5)) / 2 ** 31;
-    values[2 * pair] = radius * Math.cos(angle);
-    values[2 * pair + 1] = radius * Math.sin(angle);
+    const coarse = words[1] >>> (32 - COARSE_BITS);
+    // The rest of the angle is so small that these terms give its sine and cosine to FP64's precision.
+    const rest = ((words[1] & (-1 >>> COARSE_BITS)) + 0.5) * (Math.PI / 2 ** 31);
+    const square = rest * rest;
+    const cos = 1 - square * (1 / 2 - square * (1 / 24));
+    const sin = rest * (1 - square * (1 / 6 - square * (1 / 120)));
+    values[2 * pair] = radius * (COSINES[coarse] * cos - SINES[coarse] * sin);
+    values[2 * pair + 1] = radius * (SINES[coarse] * cos + COSINES[coarse] * sin);
   }
   return values.subarray(0, count);
 }

@@ -14,6 +14,20 @@ const WORDS = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array } as const;
 /** Below this many words, a loop is faster than making a view for `set`. */
 const SHORT_RUN = 32;
 
+type Words = Uint8Array | Uint16Array | Uint32Array;
+
+function copyWords(
+  target: Words,
+  to: number,
+  toStep: number,
+  source: Words,
+  from: number,
+  fromStep: number,
+  count: number,
+): void {
+  for (let i = 0; i < count; i++) target[to + i * toStep] = source[from + i * fromStep];
+}
+
 /** Copies between the region and its row-major bytes. */
 function transfer(region: Region, bytes: Uint8Array, direction: "gather" | "scatter"): void {
   const { layout } = region;
@@ -36,6 +50,12 @@ function transfer(region: Region, bytes: Uint8Array, direction: "gather" | "scat
     const step = (axes[depth]?.strides[0] ?? 0) * words;
     if (depth > 0) {
       for (let i = 0; i < size; i++) walk(depth - 1, first + i * step);
+      return;
+    }
+    if (run === 1) {
+      if (isGather) copyWords(target, done, 1, source, first, step, size);
+      else copyWords(target, first, step, source, done, 1, size);
+      done += size;
       return;
     }
     for (let i = 0; i < size; i++, done += run) {

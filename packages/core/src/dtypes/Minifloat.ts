@@ -6,8 +6,43 @@ function highWord(value: number): number {
   return scratch.getUint32(0) & 0x7fffffff;
 }
 
-const single = new Float32Array(1);
-const singleWord = new Int32Array(single.buffer);
+/** Many values are converted a run at a time, so that each loop meets one kind of array and stays in the cache. */
+const RUN = 2048;
+const singles = new Float32Array(RUN);
+const singleWords = new Int32Array(singles.buffer);
+const runCodes = new Uint16Array(RUN);
+/** The places in a run that `roundRun` has left out. */
+const hardPlaces = new Uint16Array(RUN);
+
+/**
+ * Rounds the first `count` of `singles` into `runCodes`. Rounding to FP32 on the way has changed nothing unless it ended
+ * on a tie, so ties and the ends of the range are left out. Gives their number.
+ */
+function roundRun(count: number, mantissaBits: number, bias: number, largest: number, sign: number): number {
+  const dropped = 23 - mantissaBits;
+  const half = 1 << (dropped - 1);
+  const steps = 1 << mantissaBits;
+  const rebias = (127 - bias) * steps;
+  let hard = 0;
+  for (let i = 0; i < count; i++) {
+    const word = singleWords[i];
+    const magnitude = word & 0x7fffffff;
+    const code = ((magnitude + half) >>> dropped) - rebias;
+    if (code > steps && code < largest && (magnitude & (2 * half - 1)) !== half)
+      runCodes[i] = code | ((word >> 31) & sign);
+    else if (magnitude === 0) runCodes[i] = (word >> 31) & sign;
+    else hardPlaces[hard++] = i;
+  }
+  return hard;
+}
+
+/** A BF16 is the upper half of its FP32, which is faster than a table that leaves the cache. */
+export function widenBfloat16(codes: Uint16Array, values: Float64Array): void {
+  for (let i = 0; i < codes.length; i++) {
+    singleWords[0] = codes[i] << 16;
+    values[i] = singles[0];
+  }
+}
 
 const POWERS = Float64Array.from({ length: 601 }, (_, index) => 2 ** (index - 300));
 
@@ -54,17 +89,13 @@ function signedFormat(exponentBits: number, mantissaBits: number, hasInfinity: b
     return Math.min(code, largest) | (value < 0 || Object.is(value, -0) ? sign : 0);
   }
 
-  // Rounding to FP32 on the way changes nothing unless it ends on a tie. Ties and the ends of the range go to `encode`.
   function encodeAll(given: Float32Array | Float64Array, codes: Uint8Array | Uint16Array): void {
-    const dropped = 23 - mantissaBits;
-    const half = 1 << (dropped - 1);
-    const rebias = (127 - bias) * steps;
-    for (let i = 0; i < given.length; i++) {
-      single[0] = given[i];
-      const magnitude = singleWord[0] & 0x7fffffff;
-      const code = ((magnitude + half) >>> dropped) - rebias;
-      const isPlain = code > steps && code < largest && (magnitude & (2 * half - 1)) !== half;
-      codes[i] = isPlain ? code | ((singleWord[0] >> 31) & sign) : encode(given[i]);
+    for (let first = 0; first < given.length; first += RUN) {
+      const run = given.length > RUN ? given.subarray(first, first + RUN) : given;
+      singles.set(run);
+      const hard = roundRun(run.length, mantissaBits, bias, largest, sign);
+      for (let i = 0; i < hard; i++) runCodes[hardPlaces[i]] = encode(run[hardPlaces[i]]);
+      codes.set(runCodes.subarray(0, run.length), first);
     }
   }
 

@@ -2,7 +2,7 @@
 import { show, unexpected } from "../expectations.ts";
 import { WarpfuseError } from "../WarpfuseError.ts";
 import { type ArrayOf, type DType, isFloat, itemBytes } from "./dtype.ts";
-import { MINIFLOATS, type Minifloat, roundEven } from "./Minifloat.ts";
+import { MINIFLOATS, type Minifloat, roundEven, widenBfloat16 } from "./Minifloat.ts";
 
 export type Numbers = ArrayLike<number | bigint | boolean>;
 
@@ -58,7 +58,8 @@ export function decodeToDoubles(bytes: Uint8Array, dtype: DType): Float64Array {
   }
   const codes = elementsOf(bytes, dtype);
   const values = new Float64Array(codes.length);
-  for (let i = 0; i < values.length; i++) values[i] = table[codes[i] as number];
+  if (dtype === "bfloat16") widenBfloat16(codes as Uint16Array, values);
+  else for (let i = 0; i < values.length; i++) values[i] = table[codes[i] as number];
   return values;
 }
 

@@ -1,3 +1,4 @@
+import type { DType } from "../dtypes/dtype.ts";
 import { decode } from "../dtypes/numbers.ts";
 import { showShape } from "../expectations.ts";
 import { sameShape } from "../tensor/Layout.ts";
@@ -17,10 +18,8 @@ export interface Tolerance {
 
 type Values = ArrayLike<number>;
 
-async function valuesOf(tensor: Tensor, asCodes: boolean): Promise<Values> {
-  const bytes = await tensor.toBytes();
-  if (asCodes) return bytes;
-  const values = decode(bytes, tensor.dtype);
+function valuesOf(bytes: Uint8Array, dtype: DType): Values {
+  const values = decode(bytes, dtype);
   return values instanceof BigInt64Array ? Float64Array.from(values, Number) : values;
 }
 
@@ -39,7 +38,8 @@ function elementFault(got: Values, want: Values, { absError, steps = 0 }: Tolera
 function rowFault(got: Values, want: Values, width: number, { rowError = 0, flips }: Tolerance): string | undefined {
   let flipped = 0;
   for (let start = 0; start < want.length; start += width) {
-    let [error, size] = [0, 0];
+    let error = 0;
+    let size = 0;
     for (let i = start; i < start + width; i++) {
       const difference = Math.abs(got[i] - want[i]);
       error += difference ** 2;
@@ -60,15 +60,21 @@ export async function mismatch(got: Tensor, want: Tensor, tolerance: Tolerance =
   const isExact = tolerance.rowError === undefined && tolerance.absError === undefined;
   if (isExact && got.dtype !== want.dtype) return `dtype ${got.dtype}, expected ${want.dtype}`;
   const asCodes = isExact && want.dtype.startsWith("float8") && tolerance.steps !== undefined;
-  const [gotValues, wantValues] = await Promise.all([valuesOf(got, asCodes), valuesOf(want, asCodes)]);
+  const [gotBytes, wantBytes] = await Promise.all([got.toBytes(), want.toBytes()]);
+  if (isExact && Buffer.compare(gotBytes, wantBytes) === 0) return undefined;
+  const gotValues = asCodes ? gotBytes : valuesOf(gotBytes, got.dtype);
+  const wantValues = asCodes ? wantBytes : valuesOf(wantBytes, want.dtype);
   if (tolerance.rowError === undefined) return elementFault(gotValues, wantValues, tolerance);
   return rowFault(gotValues, wantValues, want.shape.at(-1) ?? 1, tolerance);
 }
 
 /** `|got - want| / |want|` over all elements. */
 export async function relativeError(got: Tensor, want: Tensor): Promise<number> {
-  const [gotValues, wantValues] = await Promise.all([valuesOf(got, false), valuesOf(want, false)]);
-  let [error, size] = [0, 0];
+  const [gotValues, wantValues] = await Promise.all(
+    [got, want].map(async (it) => valuesOf(await it.toBytes(), it.dtype)),
+  );
+  let error = 0;
+  let size = 0;
   for (let i = 0; i < wantValues.length; i++) {
     error += (gotValues[i] - wantValues[i]) ** 2;
     size += wantValues[i] ** 2;

@@ -5,7 +5,9 @@ import { WarpfuseError } from "../WarpfuseError.ts";
 export type Shape = readonly number[];
 
 export function product(sizes: Shape): number {
-  return sizes.reduce((total, size) => total * size, 1);
+  let total = 1;
+  for (let axis = 0; axis < sizes.length; axis++) total *= sizes[axis];
+  return total;
 }
 
 export function sameShape(first: Shape, second: Shape): boolean {
@@ -29,6 +31,13 @@ export function expectShape(shape: unknown): Shape {
   return shape;
 }
 
+/** `toSpliced` takes several times as long on a frozen array. */
+function without(values: Shape, axis: number): number[] {
+  const others: number[] = [];
+  for (let i = 0; i < values.length; i++) if (i !== axis) others.push(values[i]);
+  return others;
+}
+
 /** A layout derived from another, and how many bytes further on it starts. */
 export interface Slice {
   readonly layout: Layout;
@@ -47,10 +56,11 @@ export class Layout {
 
   constructor(dtype: DType, shape: Shape, strides: Shape = rowMajorStrides(shape)) {
     this.dtype = dtype;
-    this.shape = Object.freeze(shape.slice());
-    this.strides = Object.freeze(strides.slice());
+    this.shape = Object.freeze([...shape]);
+    this.strides = Object.freeze([...strides]);
     this.count = product(shape);
-    const last = shape.reduce((offset, size, axis) => offset + (size - 1) * strides[axis], 0);
+    let last = 0;
+    for (let axis = 0; axis < shape.length; axis++) last += (shape[axis] - 1) * strides[axis];
     this.extent = this.count === 0 ? 0 : (last + 1) * itemBytes(dtype);
   }
 
@@ -97,7 +107,7 @@ export class Layout {
     const axis = this.#axis(dim);
     expectInteger("index", index, -this.shape[axis], this.shape[axis] - 1);
     return {
-      layout: new Layout(this.dtype, this.shape.toSpliced(axis, 1), this.strides.toSpliced(axis, 1)),
+      layout: new Layout(this.dtype, without(this.shape, axis), without(this.strides, axis)),
       byteOffset: (index < 0 ? index + this.shape[axis] : index) * this.strides[axis] * itemBytes(this.dtype),
     };
   }

@@ -12,6 +12,7 @@ import {
 } from "../recurrence/contract.ts";
 import { findPromptFault } from "../recurrence/promptFaults.ts";
 import { reference } from "../recurrence/reference.ts";
+import { SimdHeadState } from "../recurrence/SimdHeadState.ts";
 import { checkIndices, KEEPING, type Keeping } from "../sequences.ts";
 import { plan } from "./plan.ts";
 
@@ -37,6 +38,7 @@ export const gdnChunked: GdnChunked = seeingLog(
     check: (inputs, options) => check("prefill", inputs, options),
     plan,
     reference: (call) => reference("chunked", call),
+    vectorised: (call) => reference("chunked", call, new SimdHeadState(call.inputs.state)),
     findFault: findPromptFault,
     checkIndices: (inputs, read) => checkIndices(indicesOf(inputs), limitsOf("prefill", inputs), read),
   }),

@@ -30,13 +30,14 @@ export class HeadState {
   readonly #isBfloat16: boolean;
 
   /** `pool` has the states of all slots and heads. Each is loaded into the same memory, in turn. */
-  constructor(pool: HostTensor) {
-    this.values = new Float32Array(product(pool.shape.slice(2)));
+  constructor(pool: HostTensor, memory: Float32Array = new Float32Array(product(pool.shape.slice(2)))) {
+    this.values = memory;
     this.#isBfloat16 = pool.dtype === "bfloat16";
   }
 
   load(stored: HostTensor): void {
-    if (stored.dtype === "float32") new Uint8Array(this.values.buffer).set(stored.viewBytes());
+    const { buffer, byteOffset } = this.values;
+    if (stored.dtype === "float32") new Uint8Array(buffer, byteOffset).set(stored.viewBytes());
     else this.values.set(stored.read());
   }
 

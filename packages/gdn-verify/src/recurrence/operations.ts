@@ -33,6 +33,7 @@ import { draftLogShape, MOST_STEPS } from "./draftLog.ts";
 import { plan } from "./plan.ts";
 import { findPromptFault } from "./promptFaults.ts";
 import { reference } from "./reference.ts";
+import { SimdHeadState } from "./SimdHeadState.ts";
 import { tuningOf } from "./tuning.ts";
 
 function defineForm<Typed>(name: string, form: Form): Typed {
@@ -49,6 +50,7 @@ function defineForm<Typed>(name: string, form: Form): Typed {
     check: (inputs, options) => check(form, inputs, options),
     plan: (call, planner) => plan(form, call, planner),
     reference: (call) => reference(form, call),
+    vectorised: (call) => reference(form, call, new SimdHeadState(call.inputs.state)),
     findFault: form === "prefill" ? findPromptFault : undefined,
     checkIndices: (inputs, read, options) => checkIndices(indicesOf(inputs), limitsOf(form, inputs, options), read),
   });

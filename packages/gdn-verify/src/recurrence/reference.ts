@@ -42,11 +42,11 @@ function writeLog(log: HostTensor, changes: readonly Change[], settled: number):
 export function reference(
   form: Form | "chunked",
   { inputs, results: { out }, options }: Call<InputRules, FormOptions, HostTensor>,
+  state = new HeadState(inputs.state),
 ): void {
   const [pool, heads, keys] = inputs.state.shape;
   const rules = form === "chunked" ? "prefill" : form;
   const outputs = new Float64Array(out ? product(out.shape) : 0);
-  const state = new HeadState(inputs.state);
   const step = out && stepper(inputs, outputs, options.scale ?? keys ** -0.5);
   for (const { first, length, accepted, slot, slots, kept } of liveSequences(
     indicesOf(inputs),

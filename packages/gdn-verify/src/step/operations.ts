@@ -12,6 +12,7 @@ import {
 import { notingLogAndWindow } from "../commitGuard.ts";
 import { kernels } from "../kernels.ts";
 import { type FormInputs, type GdnState, indicesOf } from "../recurrence/contract.ts";
+import { SimdHeadState } from "../recurrence/SimdHeadState.ts";
 import { checkIndices } from "../sequences.ts";
 import {
   COMMIT_INPUTS,
@@ -54,7 +55,7 @@ export const gdnStep: GdnStep = notingLogAndWindow(
     plan,
     reference: (call) => stepOnHost(call, ENTRIES),
     // A CPU stores a state faster than it replays a log. But each store rounds a BF16 one.
-    vectorised: (call) => stepOnHost(call, call.inputs.state.dtype === "float32" ? 0 : ENTRIES),
+    vectorised: (call) => stepOnHost(call, call.inputs.state.dtype === "float32" ? 0 : ENTRIES, SimdHeadState),
   }),
 );
 
@@ -67,7 +68,8 @@ export const gdnStepCommit: GdnStepCommit = defineOp({
   knobs: {},
   check: checkCommit,
   plan: (call, planner) => ({ ...plan(call, planner), config: {} }),
-  reference: commitOnHost,
+  reference: (call) => commitOnHost(call),
+  vectorised: (call) => commitOnHost(call, SimdHeadState),
 });
 
 /** An empty log for `gdnStep`, with drafts of any width. Its first axis is the pool's, and zeros empty a slot. */

@@ -15,7 +15,9 @@ const { bfloat16 } = MINIFLOATS;
 function rounded(values: Float64Array): Float64Array {
   const codes = new Uint16Array(values.length);
   bfloat16.encodeAll(values, codes);
-  return values.map((_, i) => bfloat16.values[codes[i]]);
+  const out = new Float64Array(values.length);
+  for (let i = 0; i < out.length; i++) out[i] = bfloat16.values[codes[i]];
+  return out;
 }
 
 /** A copy of one head's log. */
@@ -49,7 +51,8 @@ class HeadLog {
 
   get(i: number): Change {
     const { codes, update } = this.#entry(i);
-    const key = new Float32Array(codes.length).map((_, k) => bfloat16.values[codes[keyOrder(k)]]);
+    const key = new Float32Array(codes.length);
+    for (let k = 0; k < key.length; k++) key[k] = bfloat16.values[codes[keyOrder(k)]];
     return { key, update, decay: this.floats[i] };
   }
 
@@ -59,8 +62,10 @@ class HeadLog {
     const ordered = new Float64Array(rawKey.length);
     for (let k = 0; k < rawKey.length; k++) ordered[keyOrder(k)] = rawKey[k];
     bfloat16.encodeAll(ordered, codes);
-    const length = Math.sqrt(rawKey.reduce((sum, it) => sum + it * it, 1e-6));
-    update.set(change.update.map((it) => it / length));
+    let squares = 1e-6;
+    for (let k = 0; k < rawKey.length; k++) squares += rawKey[k] * rawKey[k];
+    const length = Math.sqrt(squares);
+    for (let v = 0; v < update.length; v++) update[v] = change.update[v] / length;
     this.floats[i] = change.decay;
   }
 }
@@ -113,10 +118,11 @@ function projectedGates({ hidden, baWeight }: FormInputs<HostTensor>): FormInput
 function forEachHead(
   inputs: FormInputs<HostTensor>,
   sequences: readonly Sequence[],
+  State: typeof HeadState,
   visit: (at: { sequence: Sequence; head: number; state: HeadState; log: HeadLog; store: () => void }) => void,
 ): void {
   const [, heads, keys, values] = inputs.state.shape;
-  const state = new HeadState(inputs.state);
+  const state = new State(inputs.state);
   for (const sequence of sequences) {
     for (let head = 0; head < heads; head++) {
       const stored = inputs.state.select(0, sequence.slot).select(0, head).permute(1, 0);
@@ -130,8 +136,8 @@ function forEachHead(
   }
 }
 
-export function commitOnHost({ inputs }: Call<InputRules, object, HostTensor>): void {
-  forEachHead(inputs, liveSequences(indicesOf(inputs), limitsOf(inputs)), ({ log, store }) => {
+export function commitOnHost({ inputs }: Call<InputRules, object, HostTensor>, State = HeadState): void {
+  forEachHead(inputs, liveSequences(indicesOf(inputs), limitsOf(inputs)), State, ({ log, store }) => {
     store();
     log.floats.fill(0, 0, HEADER_FLOATS);
   });
@@ -141,6 +147,7 @@ export function commitOnHost({ inputs }: Call<InputRules, object, HostTensor>): 
 export function stepOnHost(
   { inputs, results, options }: Call<InputRules, StepOptions, HostTensor>,
   room: number,
+  State = HeadState,
 ): void {
   const [, heads, keys, values] = inputs.state.shape;
   const [rows, keyHeads] = inputs.q.shape;
@@ -153,7 +160,7 @@ export function stepOnHost(
   const rawKeys = tokens.k.read();
   const outputs = new Float64Array(rows * heads * values);
   const step = stepper(tokens, outputs, options.scale ?? keys ** -0.5);
-  forEachHead(inputs, sequences, ({ sequence: { first, length, accepted }, head, state, log, store }) => {
+  forEachHead(inputs, sequences, State, ({ sequence: { first, length, accepted }, head, state, log, store }) => {
     const live = log.live(accepted);
     const isFull = live + length > room;
     if (isFull) store();

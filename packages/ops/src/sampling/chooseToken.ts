@@ -32,12 +32,16 @@ export function chooseToken(
   noise: (token: number) => number,
 ): number {
   const [temperature, topK, topP, minP] = settings;
-  const scores = logits.map((logit, token) => {
-    const score = counts?.[token] ? penalised(logit, counts[token], settings.subarray(4)) : logit;
-    return Number.isNaN(score) ? -Infinity : Math.min(score, LARGEST_FLOAT);
-  });
-  let tokens = new Uint32Array(scores.length).map((_, token) => token);
-  const top = best(tokens, (token) => scores[token]);
+  const penalties = settings.subarray(4);
+  const scores = new Float64Array(logits.length);
+  let tokens = new Uint32Array(scores.length);
+  let top = 0;
+  for (let token = 0; token < scores.length; token++) {
+    const score = counts?.[token] ? penalised(logits[token], counts[token], penalties) : logits[token];
+    scores[token] = Number.isNaN(score) ? -Infinity : Math.min(score, LARGEST_FLOAT);
+    tokens[token] = token;
+    if (scores[token] > scores[top]) top = token;
+  }
   if (!(temperature >= LEAST_TEMPERATURE) || scores[top] === -Infinity) return top;
 
   const weightOf = (token: number): number => Math.exp((scores[token] - scores[top]) / temperature);
