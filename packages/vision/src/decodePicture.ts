@@ -19,6 +19,9 @@ const UNREADABLE: readonly [start: RegExp, format: string][] = [
   [/^(.{4}ftyp(?!.*avi[fs])|.E\xdf\xa3|RIFF.{4}AVI )/s, "a video"],
 ];
 
+/** A file can be made to take far longer than its size suggests. */
+const MOST_SECONDS = 30;
+
 const startOf = (bytes?: Uint8Array): string => Buffer.from(bytes?.subarray(0, 32) ?? []).toString("latin1");
 
 function adviceFor(format: string | undefined): string {
@@ -66,5 +69,7 @@ export async function inspectPicture(bytes: Uint8Array, { maxPixels }: PictureLi
  * animation, the first frame.
  */
 export function decodePicture(bytes: Uint8Array): Promise<Pixels> {
-  return withFile(bytes, (it) => pixelsOf(it.flatten({ background: "white" }).toColourspace("srgb")));
+  return withFile(bytes, (it) =>
+    pixelsOf(it.timeout({ seconds: MOST_SECONDS }).flatten({ background: "white" }).toColourspace("srgb")),
+  );
 }
