@@ -39,7 +39,7 @@ export async function asPng(bytes) {
 }
 
 /** `changes` go into the configs, by file. The folder lasts until the test ends. */
-export async function openCase(name, changes = {}) {
+export async function openCase(name, changes = {}, { hasEncoders = true } = {}) {
   const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
     device: cpu,
   });
@@ -52,7 +52,8 @@ export async function openCase(name, changes = {}) {
     mkdirSync(dirname(join(folder, file)), { recursive: true });
     writeFileSync(join(folder, file), typeof json === "string" ? json : JSON.stringify({ ...json, ...changes[file] }));
   }
-  const weights = Object.fromEntries(Object.keys(shapes).map((part) => [part, {}]));
+  const parts = Object.keys(shapes).filter((it) => hasEncoders || !it.startsWith("text"));
+  const weights = Object.fromEntries(parts.map((part) => [part, {}]));
   for (const [part, own] of Object.entries(weights)) {
     for (const [key, shape] of Object.entries(shapes[part])) own[key] = await seeded(key, shape);
     for (const [key, factor] of Object.entries(factors))

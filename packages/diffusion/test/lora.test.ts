@@ -39,7 +39,7 @@ describeDevices("LoRAs", (device) => {
       using pipeline = await loadPipeline(folder, { device, quantize, mergeLoras });
       const choices = await saveInEveryNaming(folder, await drawLora("style", weights), rename);
       // The others differ from these three only in how their keys are spelled.
-      for (const naming of quantize ? ["diffusers", "kohya", "ComfyUI"] : Object.keys(choices)) {
+      for (const naming of quantize || name !== FLUX ? ["diffusers", "kohya", "ComfyUI"] : Object.keys(choices)) {
         const picture = await denoised(pipeline, { ...request, loras: [choices[naming]] });
         expect(await errorOf(picture, results.style), naming).toBeLessThan(allowed);
         expect(await errorOf(picture, results.plain), naming).toBeGreaterThan(0.2);

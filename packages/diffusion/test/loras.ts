@@ -10,7 +10,7 @@ import { openCase, seeded } from "./folders.ts";
 
 /** A case's folder, with a short request, and diffusers' latents for what `results` names. */
 export async function openResults(name) {
-  const { folder, weights } = await openCase(name);
+  const { folder, weights } = await openCase(name, {}, { hasEncoders: false });
   const { tensors } = await loadTensors(new URL(`fixtures/${name}.results.safetensors`, import.meta.url), {
     device: cpu,
   });

@@ -29,9 +29,16 @@ describeDevices("a picture to start from", (device) => {
 });
 
 test("at full strength LongCat makes the picture that it makes without an image", async () => {
-  const { folder, request } = await openCase("longcat-prompt");
+  const { folder } = await openCase("longcat-prompt", {}, { hasEncoders: false });
   using pipeline = await loadPipeline(folder, { device: cpu });
-  const plain = { prompt: request.prompt, maxTextTokens: 32, guidance: 1, width: 16, height: 16, steps: 1, seed: 1 };
+  const plain = {
+    promptEmbeds: cpu.randn([1, 2, 128], "float32", { seed: 1 }),
+    guidance: 1,
+    width: 16,
+    height: 16,
+    steps: 1,
+    seed: 1,
+  };
   const image = await filled("red").png().toBuffer();
   expect(await pipeline.generate({ ...plain, image, strength: 1 })).toEqual(await pipeline.generate(plain));
 });
@@ -67,7 +74,7 @@ test("what cannot be repainted is refused", async () => {
     await expectFailure(pipeline.check({ ...request, ...change }), code, message);
   const size = await pipeline.check({ ...request, noise: undefined, image: large, width: undefined });
   expect(size).toEqual({ width: 128, height: 32, steps: 2 });
-  const edit = await openCase("longcat-edit-prompt");
+  const edit = await openCase("longcat-edit-prompt", {}, { hasEncoders: false });
   const firstRequest = { ...edit.request, strength: 0.5 };
   await expectFailure(loadPipeline(edit.folder, { device: cpu, firstRequest }), "ERR_ARGUMENT", "takes no strength");
 });
