@@ -8,6 +8,7 @@ import {
   normGate,
   type OutputFormat,
   pixelNorm,
+  rescoreLogits,
   rmsNorm,
   ropeAppend,
   type SamplingSettings,
@@ -118,6 +119,14 @@ const SAMPLERS: [string, Problem][] = [
   ["sample, top-k 20 and top-p 0.95", sampling({ topK: 20, topP: 0.95 }, 3)],
   ["sample, top-p 0.95, logits of deviation 8", sampling({ topP: 0.95 }, 8)],
   ["sample, top-p 0.95, logits of deviation 2", sampling({ topP: 0.95 }, 2)],
+  [
+    "rescoreLogits",
+    calling(rescoreLogits, (rows) => ({
+      logits: kept(gpu.randn([rows, VOCABULARY], "float32", { seed: 1 })),
+      x: random(rows, HIDDEN),
+      weight: random(VOCABULARY, HIDDEN),
+    })),
+  ],
 ];
 
 async function printTimes(problems: readonly [string, Problem][], rowCounts: readonly number[]): Promise<void> {

@@ -16,7 +16,7 @@ const QWEN_27B = {
 
 const card = (gibibytes) => ({ name: "the card", kind: "cuda", bytes: 0.95 * gibibytes * 2 ** 30 });
 const size = (gibibytes, options, more = {}) =>
-  sizeModel({ config: readConfig({ ...QWEN_27B, ...more }) }, card(gibibytes), { drafts: 3, ...options });
+  sizeModel({ config: readConfig({ ...QWEN_27B, ...more }) }, card(gibibytes), options);
 
 test("the four-bit 27B has room for 32,768 tokens and a reply in 22 GiB, with drafts", () => {
   expect(size(22, { quantize: "int4" }).maxContext).toBeGreaterThan(32768 + 1024);
@@ -35,6 +35,12 @@ test("a quantised checkpoint's config is sized as four bits, and is not told to 
   const stored = { quantization_config: { quant_method: "modelopt", quant_algo: "NVFP4" } };
   expect(size(24, {}, stored).maxContext).toBeGreaterThan(32768);
   expectFailure(() => size(12, {}, stored), "ERR_OUT_OF_MEMORY", /has room for [^;]*$/);
+});
+
+test("choosing the depth leaves room for as many requests as three drafts do", () => {
+  const [chosen, fixed] = [{}, { drafts: 3 }].map((it) => size(76, { quantize: "fp8", ...it }));
+  expect([chosen.drafts, chosen.requests]).toEqual([7, fixed.requests]);
+  expect(chosen.slots).toBeGreaterThanOrEqual(0.95 * fixed.slots);
 });
 
 test("a context that fits a card fits every larger one", () => {

@@ -11,6 +11,7 @@ export {
   type PlaceTokensOptions,
   placeTokens,
 } from "./drafts/placeTokens.ts";
+export { type RescoreLogits, type RescoreLogitsInputs, rescoreLogits } from "./drafts/rescoreLogits.ts";
 export { type Embedding, type EmbeddingInputs, type EmbeddingOptions, embedding } from "./embedding.ts";
 export { type EulerStep, type EulerStepInputs, type EulerStepOptions, eulerStep } from "./eulerStep.ts";
 export type { HalfDType } from "./floats.ts";

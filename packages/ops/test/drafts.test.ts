@@ -1,6 +1,6 @@
 import { cpu, describeDevices, expectFailure, runGuarded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { acceptDrafts, copyRows, placeTokens } from "../dist/index.js";
+import { acceptDrafts, copyRows, placeTokens, rescoreLogits } from "../dist/index.js";
 
 const list = (...values) => cpu.tensor(values, [values.length], "int32");
 const table = (...rows) => cpu.tensor(rows.flat(), [rows.length, rows[0].length], "int32");
@@ -62,6 +62,36 @@ describeDevices("a step's bookkeeping", (device) => {
     expect(await copied({ to: list(2, -1, 3) }, true)).toEqual([9, 9, 9, 9, 1, 2]);
     expect(await copied({ from: list(1), to: list(0) })).toEqual([3, 4, 9, 9, 9, 9]);
   });
+
+  test.each([
+    [4500, 40, "contiguous"],
+    [300, 8, "permuted"],
+    [5, 1288, "unaligned"],
+  ])("rescoreLogits makes each class's best of %i tokens exact (width %i, %s)", async (count, width, placement) => {
+    // Small whole numbers make ties, and sums that no order rounds.
+    const values = (length, step) => Array.from({ length }, (_, i) => ((i * step + (i >> 5) * (i >> 9)) % 13) - 6);
+    const scores = values(2 * count, 7)
+      .with(1, NaN)
+      .with(2, -Infinity);
+    const x = values(2 * width, 3);
+    const weight = values(count * width, 5);
+    const inputs = {
+      logits: cpu.tensor(scores, [2, count], "float32"),
+      x: cpu.tensor(x, [2, width], "bfloat16"),
+      weight: cpu.tensor(weight, [count, width], "bfloat16"),
+    };
+    const want = [...scores];
+    for (const row of [0, 1]) {
+      const scoreOf = (token) => (Number.isFinite(scores[row * count + token]) ? scores[row * count + token] : -9);
+      for (let first = 0; first < Math.min(count, 128); first++) {
+        const tokens = [...Array(count).keys()].filter((token) => token % 128 === first);
+        const [best] = tokens.sort((a, b) => scoreOf(b) - scoreOf(a));
+        const weights = weight.slice(best * width, (best + 1) * width);
+        want[row * count + best] = weights.reduce((sum, it, i) => sum + it * x[row * width + i], 0);
+      }
+    }
+    expect((await run(rescoreLogits, { inputs }, placement)).logits).toEqual(want);
+  });
 });
 
 test("misshapen tables, and indices that cannot be meant, are refused", () => {
@@ -72,6 +102,8 @@ test("misshapen tables, and indices that cannot be meant, are refused", () => {
   const tooLong = () =>
     placeTokens.definition.checkIndices({ pageTable: source }, () => [3], { width: 3, pageSize: 4 });
   expectFailure(tooLong, "ERR_INDEX", "lengths[0] is 3");
+  const [logits, x] = [cpu.zeros([1, 3], "float32"), cpu.zeros([1, 8], "bfloat16")];
+  expectFailure(() => rescoreLogits({ logits, x, weight: x }), "ERR_SHAPE", "weight");
   const each = { lengths: list(1, 1), limits: list(2, 2), endTokens: source };
   expectFailure(() => acceptDrafts({ sampled: source, drafts: source, ...each }), "ERR_SHAPE", "drafts");
 });

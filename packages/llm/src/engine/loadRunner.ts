@@ -10,14 +10,16 @@ import {
   type WeightSource,
 } from "@warpfuse/layers";
 import { Cache } from "../models/Cache.ts";
+import type { Half } from "../models/Decoder.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
 import { draftingOf } from "../models/Drafting.ts";
+import type { DraftHead } from "../models/draftHead.ts";
 import { type RankGroup, shardedConfig, shardOf } from "../models/shard.ts";
 import { harmlessTensors, weightTable } from "../models/weightTable.ts";
 import type { CapacityOptions, PictureOptions } from "./fitCapacity.ts";
 import { checkTower } from "./loadTower.ts";
 import { Runner } from "./Runner.ts";
-import { draftHeadFormat, sizeModel } from "./sizeModel.ts";
+import { DRAFT_HEAD_FORMAT, sizeModel } from "./sizeModel.ts";
 
 export interface RunnerOptions extends Omit<LoadWeightsOptions, "fp8Scales">, CapacityOptions, PictureOptions {
   readonly drafts?: number;
@@ -84,13 +86,11 @@ export async function loadRunner(whole: DecoderConfig, source: WeightSource, opt
     const { draft, ...weights } = loaded.weights;
     const weight = weights.head ?? weights.embeddings;
     const head = weight instanceof LinearLayer ? weight : own(new LinearLayer({ weight }));
-    function smallerHead(): LinearLayer {
-      if (weight instanceof LinearLayer || draftsInFloat) return head;
-      const format = draftHeadFormat(config, quantize);
-      const group = format === "int8" ? [256, 64, 16].find((it) => config.width % it === 0) : undefined;
-      return own(new LinearLayer({ weight }, { quantize: format, rotate: group }));
+    function logitsForDrafts(): Pick<DraftHead, "head" | "exact"> {
+      if (weight instanceof LinearLayer || draftsInFloat) return { head };
+      return { head: own(new LinearLayer({ weight }, { quantize: DRAFT_HEAD_FORMAT })), exact: weight as Half };
     }
-    const draftHead = draft && { ...draft, head: smallerHead() };
+    const draftHead = draft && { ...draft, ...logitsForDrafts() };
     const angles = config.attention.frequencies;
     const frequencies = own(device.tensor(angles, [angles.length], "float32"));
     // Loading left free blocks in the allocator, of sizes that nothing will ask for again.

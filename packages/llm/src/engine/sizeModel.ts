@@ -28,10 +28,8 @@ export interface SizeOptions extends CapacityOptions {
 
 type Change = Partial<SizeOptions>;
 
-/** Drafts read a smaller copy of a float `lm_head`. Beside four-bit layers, INT8 would take a card's last room. */
-export function draftHeadFormat({ width, storedAs }: DecoderConfig, quantize?: WeightQuantization): "int4" | "int8" {
-  return (quantize ?? storedAs?.sizedAs) === "int4" && width % 32 === 0 ? "int4" : "int8";
-}
+/** Drafts read a smaller copy of a float `lm_head`. */
+export const DRAFT_HEAD_FORMAT = "int4";
 
 /** One rank's. A quantised checkpoint that is not at hand counts as the least that it may take, so as not to refuse it. */
 export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptions): number {
@@ -45,7 +43,7 @@ export function weightBytesOf(model: SizedModel, { quantize, drafts }: SizeOptio
     return loadedBytes({ ...table, head: undefined }, sizedAs) + (table.head ? headIn(sizedAs) : 0);
   }
   const hasCopy = hasDraftHead && !(table.head instanceof ProjectionRule);
-  return loadedBytes(table, quantize, stored) + (hasCopy ? headIn(draftHeadFormat(config, quantize)) : 0);
+  return loadedBytes(table, quantize, stored) + (hasCopy ? headIn(DRAFT_HEAD_FORMAT) : 0);
 }
 
 /** Ways to take less memory, from the mildest. Each of the cache's options adds to those before it. */

@@ -1,7 +1,7 @@
 // Qwen3.5's MTP head. From the trunk's output at a position and the token after it, it predicts the token after that.
 import { scope, type Tensor } from "@warpfuse/core";
 import { type Activations, type LinearLayer, type ResidualStream, split } from "@warpfuse/layers";
-import { addRmsNorm, embedding } from "@warpfuse/ops";
+import { addRmsNorm, embedding, rescoreLogits } from "@warpfuse/ops";
 import type { Batch } from "./Batch.ts";
 import type { KvPages } from "./Cache.ts";
 import { type Decoder, embed, gathered, type Half, type Logits, mix, mlp } from "./Decoder.ts";
@@ -10,6 +10,8 @@ import type { DraftWeights } from "./weightTable.ts";
 export interface DraftHead extends DraftWeights {
   /** `lm_head`, or a cheaper copy of it. */
   readonly head: LinearLayer;
+  /** Beside a copy: `lm_head`, from which the likeliest tokens get their exact logits. */
+  readonly exact?: Half;
 }
 
 export interface Drafted {
@@ -63,6 +65,10 @@ export function draftStates(
   });
 }
 
-export function draftLogits(model: Decoder, { head }: DraftHead, { forHead }: Drafted): Logits {
-  return scope(() => gathered(model, head.forward(forHead, { outDtype: "float32" })));
+export function draftLogits(model: Decoder, { head, exact }: DraftHead, { hidden, forHead }: Drafted): Logits {
+  return scope(() => {
+    const logits = head.forward(forHead, { outDtype: "float32" });
+    if (exact) rescoreLogits({ logits, x: hidden, weight: exact });
+    return gathered(model, logits);
+  });
 }
