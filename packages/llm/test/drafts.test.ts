@@ -202,6 +202,28 @@ describeDevices("drafts", (device) => {
     }
   });
 
+  test("without a draft head, a reply that quotes its prompt is the same, in fewer steps", async () => {
+    const { tensors } = await loadTensors(QWEN_CHAT, { device: cpu });
+    const folder = await writeFolder({
+      config: JSON.parse(readFileSync(join(QWEN_CHAT, "config.json"), "utf8")),
+      weights: Object.fromEntries(Object.entries(tensors).filter(([name]) => !name.startsWith("mtp."))),
+    });
+    // The reply is in the prompt already, and one request beside it is masked.
+    const ids = [...REPEAT.ids, ...REPEAT.greedy, ...REPEAT.ids];
+    const replies = [];
+    for (const drafts of [0, 3, undefined]) {
+      const model = await open({ drafts }, folder);
+      const requests = [{}, { minTokens: 5 }].map((more) => ({ ids, temperature: 0, maxTokens: 14, ...more }));
+      replies.push(await Promise.all(requests.map((it) => model.generate(it))));
+    }
+    const [[plain], ...drafted] = replies;
+    expect(plain.usage.drafts).toBe(0);
+    for (const { ids, usage } of drafted.flat()) {
+      expect(ids).toEqual(plain.ids);
+      expect(usage.steps).toBeLessThan(plain.usage.steps);
+    }
+  });
+
   test("a draft head that is missing a tensor is refused, unless drafts are off", async () => {
     const { tensors } = await loadTensors(QWEN_CHAT, { device: cpu });
     const { "mtp.norm.weight": _, ...weights } = tensors;

@@ -51,7 +51,7 @@ export function simulatedDevice(capacity) {
       const row = rows[rowOf(table, at)];
       hash = hashOn(hash, row.token);
       if (row.hash !== hash) assert.fail(`position ${at} holds another sequence's keys`);
-      assert.equal(row.next, at + 1 < first ? rows[rowOf(table, at + 1)].token : ids[0], "a stale draft key");
+      if (row.next !== (at + 1 < first ? rows[rowOf(table, at + 1)].token : ids[0])) assert.fail("a stale draft key");
     }
     if (isRecurrent) assert.equal(state, hash, "the recurrent state is not that of the pages");
     return ids.map((token, t) => {

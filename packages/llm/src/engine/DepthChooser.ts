@@ -12,9 +12,12 @@ const TRIAL_SHARE = 0.01;
 /** A trial's first step makes the drafts that its second verifies. */
 const TRIAL_STEPS = 2;
 
-/** In steps: the least that a trial is charged, and what it costs to capture a shape's graph. */
+/** A new shape's first steps load its kernels and capture its graph, and are not timed. */
+const UNTIMED_STEPS = 2;
+
+/** In steps: the least that a trial is charged, and what those first steps cost the host. */
 const LEAST_PRICE = 0.3;
-const CAPTURE_PRICE = 3;
+const CAPTURE_PRICE = 2;
 
 /** What one sequence's drafts came to in a pass. */
 export interface Outcome {
@@ -35,7 +38,7 @@ export class DepthChooser {
   #depth = 3;
   /** The steps' worth of time that trials may still lose. */
   #credit = 0;
-  #trial = { depth: 0, stepsLeft: 0, isDeeper: false };
+  #trial = { depth: 0, stepsLeft: 0, isDeeper: true };
 
   constructor(limits: StepLimits, costs: StepCosts) {
     this.#limits = limits;
@@ -75,10 +78,11 @@ export class DepthChooser {
   }
 
   #mayStartTrial(shape: StepShape, loss: number): void {
-    const price = LEAST_PRICE + TRIAL_STEPS * loss + (this.#captured.has(keyOf(shape)) ? 0 : CAPTURE_PRICE);
+    const isNew = !this.#captured.has(keyOf(shape));
+    const steps = TRIAL_STEPS + (isNew ? UNTIMED_STEPS : 0);
     this.#credit += TRIAL_SHARE;
-    if (this.#credit < price) return;
+    if (this.#credit < LEAST_PRICE + steps * loss + (isNew ? CAPTURE_PRICE : 0)) return;
     this.#credit = 0;
-    this.#trial = { depth: shape.depth, stepsLeft: TRIAL_STEPS, isDeeper: shape.depth > this.#depth };
+    this.#trial = { depth: shape.depth, stepsLeft: steps, isDeeper: shape.depth > this.#depth };
   }
 }

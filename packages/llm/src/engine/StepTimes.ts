@@ -10,18 +10,24 @@ export interface StepCosts {
 export const STEP_COSTS = { cuda: { draft: 0.045, row: 1 / 160 }, cpu: { draft: 0.2, row: 1 / 3 } } as const;
 
 /** How much of a difference one measurement mends, and the most that it is believed, as a logarithm. */
-const GAIN = 0.4;
-const MOST_ERROR = 0.3;
+const GAIN = 0.5;
+const MOST_ERROR = 0.4;
+
+/** Steps that lie further apart than this many passes are not compared. */
+const MOST_APART = 4;
+
+const sumOf = (values: readonly number[]): number => values.reduce((sum, it) => sum + it, 0);
 
 /**
- * How the time of a step grows with its depth. Times drift as sequences get longer, so only two steps in a row say
- * anything: where they have the same size and differ in depth, their ratio corrects the depths between them.
+ * How the time of a step grows with its depth. Times drift as sequences get longer, so only steps close together say
+ * anything: where two have the same size and differ in depth, their ratio corrects the depths between them.
  */
 export class StepTimes {
   readonly #costs: StepCosts;
   /** By size, and then by draft: the logarithm of the factor that the guess lacks for adding that draft. */
-  readonly #corrections = new Map<number, number[]>();
-  #last: (StepShape & { readonly milliseconds: number }) | undefined;
+  readonly #corrections = new Map<number, Map<number, number>>();
+  #passes = 0;
+  #last: (StepShape & { readonly milliseconds: number; readonly pass: number }) | undefined;
 
   constructor(costs: StepCosts) {
     this.#costs = costs;
@@ -29,22 +35,31 @@ export class StepTimes {
 
   /** In a unit that only steps of one size share. */
   of({ size, depth }: StepShape): number {
-    const corrections = this.#corrections.get(size)?.slice(0, depth) ?? [];
     const guess = 1 + depth * this.#costs.draft + size * (depth + 1) * this.#costs.row;
-    return guess * Math.exp(corrections.reduce((sum, it) => sum + it, 0));
+    return guess * Math.exp(sumOf(this.#correctionsUpTo(size, depth)));
   }
 
   /** Takes every pass in turn. One that was not timed has no `milliseconds`. */
   add(shape: StepShape, milliseconds: number | undefined): void {
+    const { size, depth } = shape;
+    const pass = this.#passes++;
     const last = this.#last;
-    this.#last = milliseconds ? { ...shape, milliseconds } : undefined;
-    if (!milliseconds || last?.size !== shape.size || last.depth === shape.depth) return;
+    if (!milliseconds) return;
+    this.#last = { size, depth, milliseconds, pass };
+    if (last?.size !== size || last.depth === depth || pass - last.pass > MOST_APART) return;
     const error = Math.log(milliseconds / last.milliseconds) - Math.log(this.of(shape) / this.of(last));
-    const change = (GAIN * Math.min(Math.max(error, -MOST_ERROR), MOST_ERROR)) / (shape.depth - last.depth);
-    const corrections = this.#corrections.get(shape.size) ?? [];
-    for (let draft = Math.min(shape.depth, last.depth); draft < Math.max(shape.depth, last.depth); draft++) {
-      corrections[draft] = (corrections[draft] ?? 0) + change;
+    const change = (GAIN * Math.min(Math.max(error, -MOST_ERROR), MOST_ERROR)) / (depth - last.depth);
+    const measured = this.#corrections.get(size) ?? new Map<number, number>();
+    for (const [draft, before] of this.#correctionsUpTo(size, Math.max(depth, last.depth)).entries()) {
+      if (draft >= Math.min(depth, last.depth)) measured.set(draft, before + change);
     }
-    this.#corrections.set(shape.size, corrections);
+    this.#corrections.set(size, measured);
+  }
+
+  /** A draft that was never measured at this size is like the mean of those that were. */
+  #correctionsUpTo(size: number, depth: number): number[] {
+    const measured = this.#corrections.get(size);
+    const mean = measured ? sumOf([...measured.values()]) / measured.size : 0;
+    return Array.from({ length: depth }, (_, draft) => measured?.get(draft) ?? mean);
   }
 }
