@@ -68,6 +68,16 @@ function activationBytes({ width, mlpWidth, experts }: DecoderConfig, rows: numb
   return 2 * rows * (24 * width + 4 * mlpWidth + ofExperts);
 }
 
+/** The multiply-adds of a pass that replies wait for: some 80 ms of an H100 in FP8 (tools/gpu/compareServers.ts). */
+const SHARED_WORK = 31e12;
+
+/** A large model's passes are shorter beside replies, in whole tiles of rows. */
+function sharedRowsOf({ layers, width, mlpWidth, experts }: DecoderConfig, most: number): number {
+  const inner = experts ? experts.topK * experts.width + experts.sharedWidth : mlpWidth;
+  const workOfRow = layers.length * width * (4 * width + 3 * inner);
+  return Math.min(Math.max(Math.floor(SHARED_WORK / workOfRow / 128) * 128, TIGHT.rows.shared), most);
+}
+
 function workingBytes(config: DecoderConfig, rows: Capacity["rows"], limits: StepLimits): number {
   // The machine keeps a pass's logits, and ranks gather theirs beside them.
   const logitBytes = 4 * config.vocabulary * (rows.scored + 2 * sampledRowsUpTo(limits));
@@ -106,7 +116,7 @@ export function fitCapacity(
   const { page, slot: states } = cacheBytes(config, drafting, formats);
   const unclaimed = room.bytes - weightBytes - ceilDiv(asked ?? 0, PAGE_SIZE) * page;
   const spending = room.kind === "cpu" ? CPU : spendingOnGpu(config, unclaimed, drafting);
-  const { rows } = spending;
+  const rows = { ...spending.rows, shared: sharedRowsOf(config, spending.rows.shared) };
   const { maxRequests = spending.requests } = options;
   const picturePixels = picturePixelsFor(options, spending.pictureTokens);
   const tower = options.vision && towerBytes(options.vision, { picturePixels, requests: maxRequests });
