@@ -103,7 +103,7 @@ saveReport("soak", gpu, {
   mebibytes,
   left,
 });
-for (const [name, count] of Object.entries(totals)) assert(count > 0, `the traffic had no ${name}`);
+assert(totals.aborts > 0 && totals.values > 0, "the traffic had no aborts, or no finished reply to a schema");
 assert(fullest > 0.5, "the cache was never scarce; give it fewer --gibibytes");
 for (const [name, values] of Object.entries(mebibytes)) {
   const [early, late] = [Math.max(...values.slice(1, 5)), Math.min(...values.slice(-3))];

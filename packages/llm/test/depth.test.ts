@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { DepthChooser } from "../dist/engine/DepthChooser.js";
 import { Repeats } from "../dist/engine/Repeats.js";
 import { STEP_COSTS } from "../dist/engine/StepTimes.js";
-import { depthsAt } from "../dist/engine/stepShapes.js";
+import { depthsAt, sampledRowsUpTo } from "../dist/engine/stepShapes.js";
 
 const LIMITS = { requests: 64, drafts: 7, hasDraftHead: true, choosesDepth: true };
 
@@ -75,6 +75,18 @@ test.each([1, 64])("%i requests take up drafts again once their text allows it",
   serve(1000, 0);
   serve(150, 0.86);
   expect(serve(200, 0.86)).toBeGreaterThan(0.9 * rateAt(size, 3, 0.86, card));
+});
+
+test("no depth is chosen whose rows the machine has no room for, whatever the largest batch", () => {
+  for (const requests of [1, 2, 5, 64, 100, 256]) {
+    const limits = { ...LIMITS, requests };
+    const chooser = new DepthChooser(limits, { ...STEP_COSTS.cuda, row: 0 });
+    for (let count = 1; count <= requests; count++) {
+      const depth = chooser.choose(count, count);
+      expect(depth).toBeGreaterThanOrEqual(3);
+      expect(count * depth + requests).toBeLessThanOrEqual(sampledRowsUpTo(limits));
+    }
+  }
 });
 
 test("a number of drafts fixes the depth, and a pass without drafts verifies none", () => {

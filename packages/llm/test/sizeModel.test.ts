@@ -49,7 +49,7 @@ test("a context that fits a card fits every larger one", () => {
 });
 
 test("advice before the download allows for the drafts that the checkpoint may bring", () => {
-  const check = (options) => expectRoomFor({ config: readConfig(QWEN_27B) }, card(31), options);
+  const check = (options) => expectRoomFor({ config: readConfig(QWEN_27B) }, card(30.25), options);
   expectFailure(() => check({}), "ERR_OUT_OF_MEMORY", 'quantize: "int8" with drafts: 0 or quantize: "int4"');
   expect(() => check({ quantize: "int8" })).not.toThrow();
 });

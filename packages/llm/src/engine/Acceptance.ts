@@ -1,8 +1,8 @@
 /** What is left of the evidence after each pass, so that it follows the text within some thirty passes. */
 const MEMORY = 0.97;
 
-/** Before any draft has been verified, one in five counts as wrong. */
-const FIRST_GUESS = 0.8;
+/** What stands for evidence before any draft has been verified. */
+const FIRST_GUESS = { tried: 5, accepted: 4 };
 
 /** How often each place's draft is accepted when those before it were, over all sequences of the recent passes. */
 export class Acceptance {
@@ -10,8 +10,8 @@ export class Acceptance {
   readonly #accepted: Float64Array;
 
   constructor(places: number) {
-    this.#tried = new Float64Array(places).fill(2, 0, 1);
-    this.#accepted = this.#tried.map((it) => it * FIRST_GUESS);
+    this.#tried = new Float64Array(places).fill(FIRST_GUESS.tried, 0, 1);
+    this.#accepted = new Float64Array(places).fill(FIRST_GUESS.accepted, 0, 1);
   }
 
   /** Of one sequence's `offered` drafts, the first `accepted` were right. */

@@ -4,10 +4,15 @@ import type { StepShape } from "./stepShapes.ts";
 export interface StepCosts {
   readonly draft: number;
   readonly row: number;
+  /** In steps: the time that a new shape loses until it has a graph. */
+  readonly capture: number;
 }
 
 /** From Qwen3.5-27B in FP8 on an H100 (tools/gpu/measureEngine.ts), and from tools/measureCpu.ts. */
-export const STEP_COSTS = { cuda: { draft: 0.045, row: 1 / 160 }, cpu: { draft: 0.2, row: 1 / 3 } } as const;
+export const STEP_COSTS = {
+  cuda: { draft: 0.045, row: 1 / 160, capture: 2 },
+  cpu: { draft: 0.2, row: 1 / 3, capture: 0 },
+} as const;
 
 /** How much of a difference one measurement mends, and the most that it is believed, as a logarithm. */
 const GAIN = 0.5;
