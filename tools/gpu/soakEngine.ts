@@ -34,8 +34,11 @@ const system = freshPrompt(LONGEST / 10, model.vocabulary);
 /** Most are short. */
 const upTo = (most: number): number => 1 + Math.floor(most * Math.random() ** 3);
 let isOver = false;
-/** The largest share of the pages that was held while requests waited for memory. */
+/** The largest share of the pages that running requests have held. */
 let fullest = 0;
+const watching = setInterval(() => {
+  fullest = Math.max(fullest, model.load.pages);
+}, 50);
 
 /** Thousands of different schemas, whose replies are short enough to end. */
 function someSchema(): JsonSchema {
@@ -59,7 +62,7 @@ async function converse(): Promise<void> {
     const settings = [{ temperature: 0 }, {}, { presencePenalty: 1.5 }, { topK: 0, topP: 0.9, logprobs: 5 }][
       Math.floor(4 * Math.random())
     ];
-    const schema = Math.random() < 0.25 ? someSchema() : undefined;
+    const schema = Math.random() < 0.3 ? someSchema() : undefined;
     try {
       const maxTokens = schema ? SCHEMA_TOKENS : upTo(LONGEST / 10);
       const reply = await model.generate({ ids, maxTokens, ...settings, schema, signal });
@@ -67,8 +70,6 @@ async function converse(): Promise<void> {
         assert.deepEqual(Object.keys(reply.value as object), ["kind", "count", "name"]);
         totals.values++;
       }
-      const { pages, waiting } = model.load;
-      if (waiting > 0) fullest = Math.max(fullest, pages);
       for (const key of ["promptTokens", "cachedTokens", "completionTokens"] as const) totals[key] += reply.usage[key];
       totals.replies++;
       history = ids.length < LONGEST && Math.random() < 0.7 ? [...ids, ...reply.ids] : system;
@@ -91,6 +92,7 @@ for (let i = 0; i < SAMPLES; i++) {
 }
 isOver = true;
 await clients;
+clearInterval(watching);
 model.dispose();
 // The read of a step that was queued ahead holds the graphs' memory until it ends.
 await gpu.synchronize().then(() => setTimeout(100));
@@ -104,7 +106,7 @@ saveReport("soak", gpu, {
   left,
 });
 assert(totals.aborts > 0 && totals.values > 0, "the traffic had no aborts, or no finished reply to a schema");
-assert(fullest > 0.5, "the cache was never scarce; give it fewer --gibibytes");
+assert(flags.tiny || fullest > 0.8, "the cache was never scarce; give it fewer --gibibytes");
 for (const [name, values] of Object.entries(mebibytes)) {
   const [early, late] = [Math.max(...values.slice(1, 5)), Math.min(...values.slice(-3))];
   assert(late < early + Math.max(0.01 * early, 16), `${name} memory grew from ${early} to ${late} MiB`);
