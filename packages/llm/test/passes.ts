@@ -38,12 +38,13 @@ export function stepwiseLogits(runner: Runner, ids: readonly number[], chunks: r
     const pass = { kind: "prefill", rows: [], depth: 0, starts, chunks: [chunk] } as const;
     runner.run(pass, (_chunk, _first, logits) => keep(logits));
   }
-  // Steps keep all their tokens, then one fewer, and so on, so that every rollback is met.
+  // Steps keep all their tokens, then one fewer, and so on, so that every rollback is met. Every third verifies
+  // only what it keeps, so that the depth changes too.
   for (let [accepted, next] = [1, width]; at < ids.length; [accepted, next] = [next, next - 1 || width]) {
     const tokens = Array.from({ length: width }, (_, t) => (t < next ? (ids[at + t] ?? 0) : 0));
     scope(() => void runner.machine.cursors.select(0, 0).write([at + 1, accepted, ...tokens]));
     const row = { ...memory, limit: ids.length + width, endTokens: [], sampling: GREEDY };
-    runner.run({ kind: "step", rows: [row], depth: width - 1 });
+    runner.run({ kind: "step", rows: [row], depth: (next % 3 === 1 ? next : width) - 1 });
     keep(runner.machine.logits, Math.min(next, ids.length - at));
   }
   return all;

@@ -37,10 +37,10 @@ test("a quantised checkpoint's config is sized as four bits, and is not told to 
   expectFailure(() => size(12, {}, stored), "ERR_OUT_OF_MEMORY", /has room for [^;]*$/);
 });
 
-test("choosing the depth leaves room for as many requests as three drafts do", () => {
+test("choosing the depth leaves room for as many requests as three drafts do, and nearly as many snapshots", () => {
   const [chosen, fixed] = [{}, { drafts: 3 }].map((it) => size(76, { quantize: "fp8", ...it }));
   expect([chosen.drafts, chosen.requests]).toEqual([7, fixed.requests]);
-  expect(chosen.slots).toBeGreaterThanOrEqual(0.95 * fixed.slots);
+  expect(chosen.slots).toBeGreaterThanOrEqual(0.97 * fixed.slots);
 });
 
 test("a context that fits a card fits every larger one", () => {
