@@ -3,8 +3,9 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 setFlagsFromString("--expose-gc");
-
 const gc: (options: object) => void = runInNewContext("gc");
+// V8 takes cached code only under the flags that it was compiled with.
+setFlagsFromString("--no-expose-gc");
 
 /**
  * A full collection. It also returns V8's young generation to the system, which would otherwise add tens of megabytes

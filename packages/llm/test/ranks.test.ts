@@ -3,27 +3,32 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { quantizeCheckpointFp8 } from "@warpfuse/float-gemm";
 import { cpu, expectFailure, temporaryFolder } from "@warpfuse/testing";
-import { expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
 import { chatWithExperts, withExpertsApart } from "./experts.ts";
 import { packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 import { visionFolder } from "./pictureFolders.ts";
 
-/** Each rank's exit code, or its error's message. */
+/** All tests use the same threads, since loading and compiling the packages in one takes longer than its work. */
+const threads = [];
+
+// A thread ends by itself only if no model has left a timer or a port behind.
+afterAll(async () => {
+  const exits = threads.map((it) => once(it, "exit"));
+  for (const thread of threads) thread.postMessage("end");
+  expect((await Promise.all(exits)).flat()).toEqual(threads.map(() => 0));
+}, 60_000);
+
+/** For each rank 0, or its error's message. */
 function onThreads(size, optionsOf) {
   const shared = new SharedArrayBuffer(2 ** 23);
-  const ranks = Array.from({ length: size }, (_, rank) => {
-    const workerData = { rank, size, shared, options: { which: [1, 3, 11], ...optionsOf(rank) } };
-    return once(new Worker(new URL("threadRank.ts", import.meta.url), { workerData }), "exit");
+  const ranks = Array.from({ length: size }, async (_, rank) => {
+    threads[rank] ??= new Worker(new URL("threadRank.ts", import.meta.url));
+    threads[rank].postMessage({ rank, size, shared, options: { which: [1, 3, 11], ...optionsOf(rank) } });
+    const [outcome] = await once(threads[rank], "message");
+    return outcome;
   });
-  return Promise.all(
-    ranks.map((it) =>
-      it.then(
-        ([code]) => code,
-        ({ message }) => message,
-      ),
-    ),
-  );
+  return Promise.all(ranks);
 }
 
 test.each([
