@@ -126,7 +126,7 @@ test("Qwen's config means the same with its fields at the top, and in transforme
   const { rope_scaling, rope_theta, ...text } = json.text_config;
   const rope_parameters = { rope_type: "default", rope_theta, mrope_section: rope_scaling.mrope_section };
   const want = readQwenTextConfig(json);
-  expect(want).toMatchObject({ theta: 1000, sections: [8, 12, 12] });
+  expect(want).toMatchObject({ theta: 1000, axes: [8, 12, 12].flatMap((it, axis) => Array(it).fill(axis)) });
   expect(readQwenTextConfig({ ...json.text_config, model_type: "qwen2_5_vl" })).toEqual(want);
   expect(readQwenTextConfig({ model_type: "qwen2_5_vl", text_config: { ...text, rope_parameters } })).toEqual(want);
 });
