@@ -1,7 +1,10 @@
 // Runs the scheduler's passes on a model of hashes, and asserts that every read finds what its sequence wrote.
 import assert from "node:assert/strict";
 import { sampledRowsUpTo } from "../dist/engine/stepShapes.js";
-import { PAGE_SIZE } from "../dist/models/Cache.js";
+import * as cache from "../dist/models/Cache.js";
+
+// Each use of an imported name is a call of a getter here.
+const { PAGE_SIZE } = cache;
 
 const hashOn = (hash, token) => (Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d) + token + 1) >>> 0;
 const TOKENS = 50;

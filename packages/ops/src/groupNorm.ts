@@ -73,16 +73,21 @@ export const groupNorm: GroupNorm = defineOp({
     const count = x.length / groups;
     const means = new Float64Array(groups);
     const variances = new Float64Array(groups);
-    for (let i = 0; i < x.length; i++) means[groupOf[i % channels]] += x[i] / count;
-    for (let i = 0; i < x.length; i++) {
-      const group = groupOf[i % channels];
-      x[i] -= means[group];
-      variances[group] += (x[i] * x[i]) / count;
+    for (let first = 0; first < x.length; first += channels)
+      for (let c = 0; c < channels; c++) means[groupOf[c]] += x[first + c] / count;
+    for (let first = 0; first < x.length; first += channels) {
+      for (let c = 0; c < channels; c++) {
+        x[first + c] -= means[groupOf[c]];
+        variances[groupOf[c]] += (x[first + c] * x[first + c]) / count;
+      }
     }
-    for (let i = 0; i < x.length; i++) {
-      const channel = i % channels;
-      const normed = (x[i] / Math.sqrt(variances[groupOf[channel]] + eps)) * weight[channel] + bias[channel];
-      x[i] = activation === "silu" ? normed / (1 + Math.exp(-normed)) : normed;
+    const deviations = variances.map((it) => Math.sqrt(it + eps));
+    const isSilu = activation === "silu";
+    for (let first = 0; first < x.length; first += channels) {
+      for (let c = 0; c < channels; c++) {
+        const normed = (x[first + c] / deviations[groupOf[c]]) * weight[c] + bias[c];
+        x[first + c] = isSilu ? normed / (1 + Math.exp(-normed)) : normed;
+      }
     }
     out.write(x);
   },

@@ -71,12 +71,15 @@ function sectionsRule(value: unknown, name: string): readonly number[] | undefin
 
 /** Turns column i of each head with column i + R / 2, in place. */
 function turn(heads: Float64Array, size: number, angles: Float64Array, gain: number): Float64Array {
-  for (const [i, angle] of angles.entries()) {
-    const [cos, sin] = [gain * Math.cos(angle), gain * Math.sin(angle)];
+  const pairs = angles.length;
+  for (let i = 0; i < pairs; i++) {
+    const cos = gain * Math.cos(angles[i]);
+    const sin = gain * Math.sin(angles[i]);
     for (let at = i; at < heads.length; at += size) {
-      const [first, second] = [heads[at], heads[at + angles.length]];
+      const first = heads[at];
+      const second = heads[at + pairs];
       heads[at] = first * cos - second * sin;
-      heads[at + angles.length] = second * cos + first * sin;
+      heads[at + pairs] = second * cos + first * sin;
     }
   }
   return heads;
@@ -168,6 +171,8 @@ export const ropeAppend: RopeAppend = defineOp({
     const [pages, pageSize, , size] = kCache.shape;
     const [frequencies, positions] = [inputs.frequencies.read(), inputs.positions.read()];
     const offsets = inputs.offsets?.read();
+    const qWeights = qNorm?.read();
+    const kWeights = kNorm?.read();
     const { sections = [0, 0, 0] } = options;
     const offsetOf = (token: number, pair: number): number =>
       offsets && pair % 3 > 0 && pair < 3 * sections[pair % 3] ? offsets[2 * token + (pair % 3) - 1] : 0;
@@ -175,24 +180,24 @@ export const ropeAppend: RopeAppend = defineOp({
       const angles = frequencies.map((it, pair) =>
         Math.fround(Math.fround(positions[token] + offsetOf(token, pair)) * it),
       );
-      const turned = (source: HostTensor, norm: HostTensor | undefined): Float64Array => {
+      const turned = (source: HostTensor, norm: Float64Array | undefined): Float64Array => {
         const heads = source.select(0, token).read();
         return turn(
-          norm ? normaliseRuns(heads, norm.read(), options.eps, options.weightOffset) : heads,
+          norm ? normaliseRuns(heads, norm, options.eps, options.weightOffset) : heads,
           size,
           angles,
           options.gain,
         );
       };
-      out.select(0, token).write(turned(q, qNorm));
+      out.select(0, token).write(turned(q, qWeights));
       if (row < 0 || row >= pages * pageSize) continue;
       const rowOf = (cache: HostTensor): HostTensor =>
         cache.select(0, Math.floor(row / pageSize)).select(0, row % pageSize);
       if (kScale && vScale) {
-        writeFp8Rows(turned(k, kNorm), { data: rowOf(kCache), scale: rowOf(kScale) });
+        writeFp8Rows(turned(k, kWeights), { data: rowOf(kCache), scale: rowOf(kScale) });
         writeFp8Rows(v.select(0, token).read(), { data: rowOf(vCache), scale: rowOf(vScale) });
       } else {
-        rowOf(kCache).write(turned(k, kNorm));
+        rowOf(kCache).write(turned(k, kWeights));
         rowOf(vCache).writeBytes(v.select(0, token).readBytes());
       }
     }

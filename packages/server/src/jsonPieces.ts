@@ -44,7 +44,7 @@ export class Base64 {
 function isPlain(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return true;
   if (value instanceof LazyArray || value instanceof RawJson || value instanceof Base64) return false;
-  return Object.values(value).every(isPlain);
+  return (Array.isArray(value) ? value : Object.values(value)).every(isPlain);
 }
 
 /** A value's JSON in pieces, none of which holds more than one item of a `LazyArray`. */

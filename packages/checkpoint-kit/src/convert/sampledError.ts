@@ -9,8 +9,9 @@ export async function sampledError(
   let size = 0;
   for (let row = 0; row < rows; row += Math.ceil(rows / SAMPLED_ROWS)) {
     const [floats, quantizedAt] = await rowAt(row);
-    for (const [i, value] of [...floats].entries()) {
-      error += (quantizedAt(i) - value) ** 2;
+    let column = 0;
+    for (const value of floats) {
+      error += (quantizedAt(column++) - value) ** 2;
       size += value ** 2;
     }
   }

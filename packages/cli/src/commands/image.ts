@@ -45,10 +45,10 @@ export async function image(name: string, prompt: string, flags: ImageFlags): Pr
   const request = { ...settings, prompt, loras };
   if (prompt === "") throw new UsageError("the text is empty");
   expectInstalled("pictures", "diffusion");
-  const { pictureFormatOf } = await import("@warpfuse/diffusion");
-  pictureFormatOf(output);
   const paths = pathsOf(output, count);
   await checkFiles(paths, flags);
+  const { pictureFormatOf } = await import("@warpfuse/diffusion");
+  pictureFormatOf(output);
 
   const start = performance.now();
   // The encoders are downloaded and loaded with the first picture, so loading ends with the last news of it.

@@ -5,6 +5,9 @@ import { GEOMETRY } from "./planConv.ts";
 /** A patch is nine times its pixel, so patches are made for this many pixels at a time. */
 const BAND_PIXELS = 512;
 
+/** Up to here, a loop copies a pixel sooner than a view of it is made. */
+const FEW_CHANNELS = 64;
+
 interface HostConv {
   readonly inputs: Readonly<Record<"x" | "weight", HostTensor> & Record<"bias" | "residual", HostTensor | undefined>>;
   readonly results: Readonly<Record<string, HostTensor>>;
@@ -16,21 +19,22 @@ export function convolveOnHost({ inputs, results: { out }, options }: HostConv, 
   const [height, width, channels] = inputs.x.shape;
   const [outHeight, outWidth, outputs] = out.shape;
   const { stride, padding, doubles } = GEOMETRY[options.resample];
-  const image = inputs.x.viewBytes();
-  const pixelBytes = 2 * channels;
+  const image = new Uint16Array(inputs.x.readBytes().buffer);
 
   function patchesOf(first: number, count: number): Uint8Array {
-    const patches = new Uint8Array(9 * count * pixelBytes);
+    const patches = new Uint16Array(9 * count * channels);
     for (let pixel = first; pixel < first + count; pixel++) {
       for (let tap = 0; tap < 9; tap++) {
         const row = (Math.floor(pixel / outWidth) * stride - padding + Math.floor(tap / 3)) >> doubles;
         const column = ((pixel % outWidth) * stride - padding + (tap % 3)) >> doubles;
         if (row < 0 || row >= height || column < 0 || column >= width) continue;
-        const source = (row * width + column) * pixelBytes;
-        patches.set(image.subarray(source, source + pixelBytes), (9 * (pixel - first) + tap) * pixelBytes);
+        const from = (row * width + column) * channels;
+        const to = (9 * (pixel - first) + tap) * channels;
+        if (channels > FEW_CHANNELS) patches.set(image.subarray(from, from + channels), to);
+        else for (let c = 0; c < channels; c++) patches[to + c] = image[from + c];
       }
     }
-    return patches;
+    return new Uint8Array(patches.buffer);
   }
 
   const pixels = outHeight * outWidth;
@@ -41,7 +45,8 @@ export function convolveOnHost({ inputs, results: { out }, options }: HostConv, 
   for (let first = 0; first < pixels; first += BAND_PIXELS) {
     const rows = Math.min(BAND_PIXELS, pixels - first);
     const band = gemm({ format: "bfloat16", bytes: patchesOf(first, rows), rows, depth }, filters);
-    for (let i = 0; i < band.length; i++) sums[first * outputs + i] += band[i] + (bias ? bias[i % outputs] : 0);
+    for (let at = 0; at < band.length; at += outputs)
+      for (let n = 0; n < outputs; n++) sums[first * outputs + at + n] += band[at + n] + (bias ? bias[n] : 0);
   }
   out.write(sums);
 }

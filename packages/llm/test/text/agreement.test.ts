@@ -5,7 +5,7 @@ import { validatorOf } from "../../../grammar/testing/checkRandomSchemas.ts";
 import { Random } from "../../../grammar/testing/Random.ts";
 import { objectSchema, randomSchema } from "../../../grammar/testing/randomSchema.ts";
 import { isSet } from "../../../grammar/testing/Speaker.ts";
-import { LanguageModel } from "../../src/LanguageModel.ts";
+import { LanguageModel } from "../../dist/LanguageModel.js";
 import { TEMPLATES } from "./markup.ts";
 import { messages, tokenizer } from "./scriptedModel.ts";
 

@@ -2,8 +2,8 @@ import { parseExactJson, stringifyExactJson } from "@warpfuse/core/kit";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { everyMutation } from "../../../core/test/mutations.ts";
-import { TAGS } from "../../src/text/markup/tags.ts";
-import { StopStrings } from "../../src/text/StopStrings.ts";
+import { TAGS } from "../../dist/text/markup/tags.js";
+import { StopStrings } from "../../dist/text/StopStrings.js";
 import { call, jsonCall, parsed } from "./markup.ts";
 
 const RUNS = { seed: 1, numRuns: 5000 };

@@ -1,5 +1,5 @@
-import { MarkupParser } from "../../src/text/markup/MarkupParser.ts";
-import { ReplyParts } from "../../src/text/ReplyParts.ts";
+import { MarkupParser } from "../../dist/text/markup/MarkupParser.js";
+import { ReplyParts } from "../../dist/text/ReplyParts.js";
 
 const parameter = ([key, value]) => `<parameter=${key}>\n${value}\n</parameter>\n`;
 

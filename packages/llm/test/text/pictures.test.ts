@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expectFailure } from "@warpfuse/testing";
 import { expect, test } from "vitest";
-import { DecodedPictures } from "../../src/pictures/DecodedPictures.ts";
+import { DecodedPictures } from "../../dist/pictures/DecodedPictures.js";
 import { QWEN_CHAT } from "../folders.ts";
 import { dataUrl, pictureFile, picturePart } from "../pictureChats.ts";
 import { seeingModel } from "./seeingModel.ts";

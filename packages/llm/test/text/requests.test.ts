@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expectFailure } from "@warpfuse/testing";
 import { describe, expect, test, vi } from "vitest";
-import { readDefaults } from "../../src/text/readDefaults.ts";
+import { readDefaults } from "../../dist/text/readDefaults.js";
 import { messages, scriptedModel, tokenizer } from "./scriptedModel.ts";
 
 async function jobFor(request, options?) {

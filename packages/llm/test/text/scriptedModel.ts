@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { openModelFolder } from "@warpfuse/hub";
+import { LanguageModel } from "../../dist/LanguageModel.js";
 import type { Job } from "../../src/engine/Engine.ts";
-import { LanguageModel } from "../../src/LanguageModel.ts";
 
 const fixture = await openModelFolder(new URL("../fixtures/qwen-chat", import.meta.url));
 export const tokenizer = await fixture.tokenizer();

@@ -24,7 +24,8 @@ function turnedInputs({ inputs, options }: HostCall): Pick<HostTensor, "shape" |
       const factor = (dot(head, 0, head, 0, HEAD_SIZE) / HEAD_SIZE + eps) ** -0.5;
       const weight = weights[Number(token >= textTokens)];
       for (let i = 0, angle = (token * HEAD_SIZE) / 2; i < HEAD_SIZE; i += 2, angle++) {
-        const [even, odd] = [head[i] * factor * weight[i], head[i + 1] * factor * weight[i + 1]];
+        const even = head[i] * factor * weight[i];
+        const odd = head[i + 1] * factor * weight[i + 1];
         head[i] = even * cos[angle] - odd * sin[angle];
         head[i + 1] = odd * cos[angle] + even * sin[angle];
       }
