@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expectFailure } from "@warpfuse/testing";
 import { describe, expect, test, vi } from "vitest";
-import { openModelFolder, openPipelineFolder } from "../dist/index.js";
+import { isPipelineFolder, openModelFolder, openPipelineFolder } from "../dist/index.js";
 import { BYTE_LEVEL, folderOf, safetensors } from "./folders.ts";
 import { COMMIT, mockHub } from "./mockHub.ts";
 
@@ -104,6 +104,20 @@ describe("a Hub id", () => {
     await Promise.all([openWhole("org/model"), openWhole("org/model")]);
     hub.tokens.length = 0;
     expect([await openWhole("org/model"), hub.tokens]).toEqual([["a", "b"], []]);
+  });
+
+  test("is a pipeline if it has an index, whatever config lies beside that", async () => {
+    const hub = await mockHub({ "config.json": {}, "model_index.json": {} });
+    expect([await isPipelineFolder("org/model"), hub.downloads]).toEqual([true, ["model_index.json"]]);
+  });
+
+  test("is no pipeline without one, which takes no request once the model is downloaded", async () => {
+    const hub = await mockHub(SHARDED);
+    expect([await isPipelineFolder("org/model"), hub.downloads]).toEqual([false, []]);
+    await openWhole("org/model");
+    rmSync(join(hub.root, ".no_exist"), { recursive: true });
+    hub.tokens.length = 0;
+    expect([await isPipelineFolder("org/model"), hub.tokens]).toEqual([false, []]);
   });
 
   test("opens offline from a snapshot that has no record of absent files", async () => {

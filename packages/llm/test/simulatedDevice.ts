@@ -50,11 +50,13 @@ export function simulatedDevice(capacity) {
   /** Reads the `first` earlier tokens, writes `ids` behind them, and gives the hash after each. */
   function attend(table, first, ids, state) {
     let hash = 0;
+    let following = first > 0 && rows[rowOf(table, 0)];
     for (let at = 0; at < first; at++) {
-      const row = rows[rowOf(table, at)];
+      const row = following;
+      following = at + 1 < first && rows[rowOf(table, at + 1)];
       hash = hashOn(hash, row.token);
       if (row.hash !== hash) assert.fail(`position ${at} holds another sequence's keys`);
-      if (row.next !== (at + 1 < first ? rows[rowOf(table, at + 1)].token : ids[0])) assert.fail("a stale draft key");
+      if (row.next !== (at + 1 < first ? following.token : ids[0])) assert.fail("a stale draft key");
     }
     if (isRecurrent) assert.equal(state, hash, "the recurrent state is not that of the pages");
     return ids.map((token, t) => {
