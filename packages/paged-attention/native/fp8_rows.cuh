@@ -3,15 +3,33 @@
 #pragma once
 #include <warpfuse/e4m3.cuh>
 #include <warpfuse/ptx/barrier.cuh>
+#include <warpfuse/ptx/cache.cuh>
 
 #include "rows.cuh"
 
 namespace warpfuse {
 
+// Where one head's rows lie, from some key on to the end of its page.
+struct Fp8Source {
+  const uint8_t* codes;
+  const float* scales;
+  int rows;  // Up to the sequence's end. None in a page outside the cache.
+
+  __device__ Fp8Source ofLane(int lane) const {
+    auto get = [&](auto* own) { return decltype(own)(__shfl_sync(~0u, uint64_t(own), lane)); };
+    return {get(codes), get(scales), __shfl_sync(~0u, rows, lane)};
+  }
+};
+
 struct Fp8Cache {
   View<const uint8_t, 4> codes;  // [pages, rows, heads, columns]
   View<const float, 3> scales;   // [pages, rows, heads]
   WARPFUSE_FIELDS(codes, scales)
+
+  __device__ Fp8Source locate(const Batch& batch, const Work& work, int key) const {
+    const int page = batch.pageOf(work, key), top = batch.rowInPage(key);
+    return {codes.at(page, top, work.keyHead), scales.at(page, top, work.keyHead), page < 0 ? 0 : work.keys - key};
+  }
 };
 
 struct Fp8Params {
@@ -24,31 +42,37 @@ struct Fp8Params {
 template <int Rows, int HeadSize>
 class alignas(16) Fp8Rows {
  public:
-  // The rows from `key` on, which is a multiple of `Rows`, so that they lie in one page. Those past the sequence's end,
-  // or in a page outside the cache, become zeros with scale 0. The caller commits the copies.
-  __device__ void loadAsync(const Fp8Cache& cache, const Batch& batch, const Work& work, int key) {
+  // `from` starts at a multiple of `Rows`, so that they lie in one page. Those that it lacks become zeros with scale 0.
+  // The caller commits the copies.
+  __device__ void loadAsync(const Fp8Cache& cache, const Fp8Source& from) {
     constexpr int kRowPieces = HeadSize / 16, kRowsAtOnce = 32 / kRowPieces;
     static_assert(kRunKeys % Rows == 0 && Rows % kRowsAtOnce == 0);
-    const int page = batch.pageOf(work, key), top = batch.rowInPage(key);
-    const int rows = page < 0 ? 0 : work.keys - key, ownRow = lane() / kRowPieces;
-    const uint8_t* source = cache.codes.at(page, top + ownRow, work.keyHead) + 16 * (lane() % kRowPieces);
+    const int rows = from.rows, ownRow = lane() / kRowPieces;
+    const uint8_t* source = from.codes + ownRow * cache.codes.strides[1] + 16 * (lane() % kRowPieces);
 #pragma unroll
     for (int row = 0; row < Rows; row += kRowsAtOnce, source += kRowsAtOnce * cache.codes.strides[1]) {
       ptx::copyOrClearAsync(codes_ + row * HeadSize + 16 * lane(), source, row + ownRow < rows);
     }
     if (lane() < min(rows, Rows)) {
-      ptx::copyWordAsync(&scales_[lane()], cache.scales.at(page, top + lane(), work.keyHead));
+      ptx::copyWordAsync(&scales_[lane()], from.scales + lane() * cache.scales.strides[1]);
     } else if (lane() < Rows) {
       scales_[lane()] = 0;
     }
   }
 
+  static __device__ void prefetch(const Fp8Cache& cache, const Fp8Source& from) {
+    const int row = lane() % Rows, first = lane() / Rows * 128;
+    if (row >= from.rows || first >= HeadSize) return;
+    ptx::prefetchLinesToL2<128>(from.codes + row * cache.codes.strides[1] + first);
+    if (first == 0) ptx::prefetchLinesToL2<4>(from.scales + row * cache.scales.strides[1]);
+  }
+
   // Into the rows from `top` on, once each lane has waited for its copies. Afterwards the next rows may be loaded.
-  template <class T, int TileRows>
+  // The compiler moves no load above a store to shared memory, so `Together` loads are issued at once by hand.
+  template <class T, int Together = 4, int TileRows>
   __device__ void widen(Tile<TileRows, HeadSize>& tile, uint32_t top) const {
     constexpr int kRowPieces = HeadSize / 8, kRowsAtOnce = 32 / kRowPieces, kSteps = Rows / kRowsAtOnce;
-    // The compiler moves no load above a store to shared memory, so a few loads are issued together by hand.
-    constexpr int kTogether = kSteps < 4 ? kSteps : 4;
+    constexpr int kTogether = kSteps < Together ? kSteps : Together;
     static_assert(Rows % 8 == 0);
     const uint32_t ownRow = lane() / kRowPieces, piece = lane() % kRowPieces;
     uint8_t* const first = tile.at(top) + piece / 8 * tile.kPanelBytes;

@@ -42,23 +42,42 @@ class Widener {
  private:
   static constexpr int kAhead = Shared::kAhead, kWideners = kWarpgroups - Shared::kGroups;
   static_assert(kAhead % kWideners == 0);
+  // With few rows, L2 is filled this many of the warp's turns further ahead than shared memory has room for.
+  static constexpr int kPrefetchTurns = Shared::kSplitsKeys ? 2 : 0;
+  using Run = Fp8Rows<kRunKeys, Shared::kHeadSize>;
 
   // A work's steps are its last tile's keys, then that tile's values, and so on to its first tile. Two
   // widening warpgroups take every other step.
   __device__ void fillTiles(const Work& work) {
     const int steps = 2 * (work.endTile - work.firstTile);
+    Fp8Source sources = {};
+    int turn = 0;
 #pragma unroll 1
     for (int step = (kWideners == 2 ? warp_ / 4 : 0) - kAhead; step < steps; step += kWideners) {
       if (step >= 0) widen(step);
       // Each turn commits one group, even an empty one, so that a step's always has as many after it.
-      if (step + kAhead < steps) loadAsync(work, step + kAhead);
+      if (step + kAhead < steps) {
+        // Finding a run is a long chain of dependent instructions, so each lane finds that of another turn.
+        if (turn == 0) sources = locate(work, step + kAhead + threadIdx.x % 32 * kWideners);
+        loadAsync(step + kAhead, sources, turn);
+        turn = turn + 1 < 32 - kPrefetchTurns ? turn + 1 : 0;
+      }
       ptx::commitCopies();
     }
   }
 
-  __device__ void loadAsync(const Work& work, uint32_t step) {
-    const int key = (work.endTile - 1 - step / 2) * Shared::kTileKeys + warp_ % 4 * kRunKeys;
-    stages_.runs[warp_ % 4][step % kAhead].loadAsync(step % 2 ? p_.v : p_.k, p_.problem.batch, work, key);
+  __device__ const Fp8Cache& cacheOf(uint32_t step) const { return step % 2 ? p_.v : p_.k; }
+
+  // A step past the work's last has no rows.
+  __device__ Fp8Source locate(const Work& work, uint32_t step) const {
+    const int tile = work.endTile - 1 - step / 2;
+    if (tile < work.firstTile) return {};
+    return cacheOf(step).locate(p_.problem.batch, work, tile * Shared::kTileKeys + warp_ % 4 * kRunKeys);
+  }
+
+  __device__ void loadAsync(uint32_t step, const Fp8Source& sources, int turn) {
+    stages_.runs[warp_ % 4][step % kAhead].loadAsync(cacheOf(step), sources.ofLane(turn));
+    if constexpr (kPrefetchTurns > 0) Run::prefetch(cacheOf(step), sources.ofLane(turn + kPrefetchTurns));
   }
 
   __device__ void widen(uint32_t step) {
@@ -66,7 +85,8 @@ class Widener {
     auto& tile = (step % 2 ? stages_.values : stages_.keys)[ring.stageOf(position_)];
     ptx::Barrier& written = ring.waitUntilEmpty(position_);
     ptx::waitForCopies<kAhead / kWideners - 1>();
-    stages_.runs[warp_ % 4][step % kAhead].template widen<typename Shared::Element>(tile, warp_ % 4 * kRunKeys);
+    stages_.runs[warp_ % 4][step % kAhead].template widen<typename Shared::Element, Shared::kSplitsKeys ? 16 : 4>(
+        tile, warp_ % 4 * kRunKeys);
     ptx::fenceForAsyncReads();
     __syncwarp();
     if (threadIdx.x % 32 == 0) written.arrive();

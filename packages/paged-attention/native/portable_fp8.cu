@@ -60,8 +60,9 @@ __device__ void attendTo(const Fp8Params& p, const Work& work, Shared<HeadSize>&
   // Each call commits one group, even an empty one, so that the next tile's is always the oldest of `kAhead`.
   auto loadAsync = [&](int tile) {
     if (tile >= work.firstTile) {
-      codesOf(tile).keys.loadAsync(p.k, p.problem.batch, work, tile * kTileKeys + warp * kWarpKeys);
-      codesOf(tile).values.loadAsync(p.v, p.problem.batch, work, tile * kTileKeys + warp * kWarpKeys);
+      const int key = tile * kTileKeys + warp * kWarpKeys;
+      codesOf(tile).keys.loadAsync(p.k, p.k.locate(p.problem.batch, work, key));
+      codesOf(tile).values.loadAsync(p.v, p.v.locate(p.problem.batch, work, key));
     }
     ptx::commitCopies();
   };
