@@ -130,7 +130,7 @@ describeDevices("gdnStep", (device) => {
     },
   );
 
-  test("convolves with convVerify's bits, and leaves its windows", async () => {
+  test("convolves as convVerify does, and leaves the same windows", async () => {
     const size = device === cpu ? { ...SMALL, keyHeads: 2, heads: 6 } : { ...FULL, keyHeads: 16, heads: 48 };
     const batch = device === cpu ? 2 : 12;
     const { convWeight, convState } = stages(device, 1, batch, size);
@@ -152,9 +152,35 @@ describeDevices("gdnStep", (device) => {
         return { q, k, v, a, b, aLog, dtBias, ...indices };
       };
       const want = gdnStep({ ...draftOf(convVerify({ x, weight: convWeight, state: apart, ...indices })), ...plain });
-      await expectMatch(gdnStep({ ...draftOf(x), ...fused, convWeight, convState }).data, want.data);
+      await expectMatch(gdnStep({ ...draftOf(x), ...fused, convWeight, convState }).data, want.data, ONE_ROUNDING);
       await expectMatch(convState, apart);
     }
+  });
+
+  test.each([
+    [FULL, 5128],
+    [SMALL, 1000],
+  ])("projects the gates of %j from %i inputs", async (size, depth) => {
+    const hidden = cpu.randn([9, depth], "bfloat16", { seed: 7 });
+    const baWeight = cpu.randn([4, depth], "bfloat16", { seed: 8, std: depth ** -0.5 });
+    const [x, weights] = [await hidden.toArray(), await baWeight.toArray()];
+    const dot = (t, row) => range(depth).reduce((sum, i) => sum + x[t * depth + i] * weights[row * depth + i], 0);
+    const [b, a] = [0, 2].map((row) =>
+      device.tensor(
+        range(18, (i) => dot(i >> 1, row + (i % 2))),
+        [9, 2],
+        "bfloat16",
+      ),
+    );
+    const run = (gates) =>
+      gdnStep({
+        ...tokens(device, 9, size, 1),
+        ...slotsOf(pool(device, 2, size, "float32", "keys-fastest")),
+        ...mapTensors({ slots: [1, 0], accepted: [1, 1], cuSeqlens: [0, 1, 9] }, (it) => ints(device, it)),
+        ...gates,
+      }).data;
+    const projected = run({ a: undefined, b: undefined, hidden: hidden.to(device), baWeight: baWeight.to(device) });
+    await expectMatch(projected, run({ a, b }), ONE_ROUNDING);
   });
 
   test("gives a sequence the same bits whatever its neighbours, its later drafts and the layout", async () => {

@@ -124,7 +124,7 @@ struct alignas(16) Shared {
   float overlaps[2][kTokens][kTokens];    // [j][t]: key j times query t, and times key t.
   float factors[2][kTokens];              // What normalises each query, and each key.
   float decays[kTokens], betas[kTokens];
-  float partialGates[kWarps][2][kTokens];
+  float partialGates[kWarps][2][kTokens];  // Each projecting warp's share of b, and of a.
   bool isLastReader;
 };
 

@@ -8,6 +8,19 @@ namespace warpfuse::step {
 
 constexpr int kConvWarps = 2 * kParts;
 
+// Two neighbouring channels' filters, as they are stored.
+struct RawFilters {
+  uint4 weights[2];
+  RawFloat biases[2];
+
+  __device__ Filter<kTaps> widen(const auto& p, int i) const {
+    const uint2 pairs = i == 0 ? uint2{weights[0].x, weights[0].y} : uint2{weights[0].z, weights[0].w};
+    const float4 four = p.filters.dtype == DType::Float32 ? reinterpret_cast<const float4&>(weights[i])
+                                                          : unpackFour(p.filters.dtype, pairs);
+    return {{four.x, four.y, four.z, four.w}, p.filterBias.widen(biases[i])};
+  }
+};
+
 // The half of the head's query, key or value that one of the first warps takes. It computes two channels in each lane,
 // and copies eight in each, four rows at a time.
 struct Channels {
@@ -29,21 +42,16 @@ struct Channels {
     return reinterpret_cast<uint4*>(&shared.history[row][part][copied() / 2]);
   }
 
-  __device__ void loadFilters(const auto& p, Filter<kTaps> (&filters)[2]) const {
-    if (!p.window.data || computed() >= size) return;
+  // It does not wait for memory.
+  __device__ RawFilters loadFilters(const auto& p) const {
+    RawFilters raw = {};
+    if (!p.window.data || part >= kParts || computed() >= size) return raw;
     const int channel = origin + computed();
-    const uint16_t* first = p.filters.at(kTaps * channel);
-    // One branch for both, so that the second load does not wait for the first.
-    float4 fours[2];
-    if (p.filters.dtype == DType::Float32) {
-      for (int i = 0; i < 2; ++i) fours[i] = reinterpret_cast<const float4*>(first)[i];
-    } else {
-      const uint2 pairs[] = {reinterpret_cast<const uint2*>(first)[0], reinterpret_cast<const uint2*>(first)[1]};
-      for (int i = 0; i < 2; ++i) fours[i] = unpackFour(p.filters.dtype, pairs[i]);
-    }
-    for (int i = 0; i < 2; ++i)
-      filters[i] = {{fours[i].x, fours[i].y, fours[i].z, fours[i].w},
-                    p.filterBias.data ? p.filterBias(channel + i) : 0};
+    const auto* first = reinterpret_cast<const uint4*>(p.filters.at(kTaps * channel));
+    raw.weights[0] = first[0];
+    if (p.filters.dtype == DType::Float32) raw.weights[1] = first[1];
+    for (int i = 0; i < 2 && p.filterBias.data; ++i) raw.biases[i] = p.filterBias.load(channel + i);
+    return raw;
   }
 
   // A wait for copies must follow.
@@ -61,28 +69,25 @@ struct Channels {
     }
   }
 
-  // Two tokens at a time, with convVerify's bits. It waits for the warp's copies.
-  __device__ void convolve(const auto& p, int count, Shared& shared) const {
-    Filter<kTaps> filters[2] = {};
-    loadFilters(p, filters);
-    ptx::waitForCopies<0>();
-    __syncwarp();
+  // Two tokens at a time, once the warp's copies have landed.
+  __device__ void convolve(const auto& p, const RawFilters& raw, int count, Shared& shared) const {
+    const Filter<kTaps> filters[] = {raw.widen(p, 0), raw.widen(p, 1)};
     const int pair = computed() / 2, target = part == kValue ? pair : keyOrder(pair);
 #pragma unroll 1
     for (int t = 0; t < count; t += 2) {
       auto input = [&](int i) { return shared.history[t + i][part][pair]; };
       uint2 results = {input(kTaps - 1), input(kTaps)};
       if (p.window.data) {
-        float sums[4];
+        float x[4];
         for (int i = 0; i < 4; ++i) {
           float window[kTaps];
           for (int tap = 0; tap < kTaps; ++tap) {
             const float2 both = unpackPair<bfloat16>(input(i / 2 + tap));
             window[tap] = i % 2 ? both.y : both.x;
           }
-          sums[i] = filters[i % 2].sumOf(window, 0);
+          x[i] = ptx::silu(filters[i % 2].sumOf(window, 0));
         }
-        results = siluOfFour<bfloat16>(sums);
+        results = {packPair<bfloat16>(x[0], x[1]), packPair<bfloat16>(x[2], x[3])};
       }
       shared.vectors[part][t][target] = results.x;
       shared.vectors[part][t + 1][target] = results.y;
@@ -99,10 +104,12 @@ struct Channels {
   }
 };
 
-// The head's b and a, as `hidden @ baWeight^T`. Each warp leaves its share of the sums, and a barrier must follow.
+// The head's b and a, as `hidden @ baWeight^T`, by the `Warps` warps after the block's usual ones. Each leaves its
+// share of the sums, and a barrier must follow.
+template <int Warps>
 __device__ void projectGates(const auto& p, const Place& place, Shared& shared) {
-  constexpr int kInFlight = 10, kStride = 32 * kWarps;
-  const int row = lane() / 4, warp = threadIdx.x / 32;
+  constexpr int kInFlight = 10, kStride = 32 * Warps;
+  const int row = lane() / 4, warp = threadIdx.x / 32 - kWarps;
   const uint16_t* hidden = p.hidden.at(place.firstRow + row);
   const uint16_t* weights = p.baWeight.at(row * int(p.heads.value) + place.head);
   const int hiddenEnd = row < place.count ? p.depth : 0, weightsEnd = row < 2 ? p.depth : 0;
@@ -129,20 +136,12 @@ __device__ void projectGates(const auto& p, const Place& place, Shared& shared) 
   if (row < 2) *reinterpret_cast<float2*>(&shared.partialGates[warp][row][lane() % 4 * 2]) = {sums[0], sums[1]};
 }
 
-// By one warp, a token in each lane.
-__device__ void stageGates(const auto& p, const Place& place, Shared& shared) {
-  const int t = lane();
-  if (t >= place.count) return;
-  auto projected = [&](int which) {
-    float sum = 0;
-    for (int warp = 0; warp < kWarps; ++warp) sum += shared.partialGates[warp][which][t];
-    return float(bfloat16(sum));
-  };
-  const RawFloat aLog = p.aLog.load(place.head), dtBias = p.dtBias.load(place.head);
-  const float2 ba = p.hidden.data ? float2{projected(0), projected(1)}
-                                  : float2{p.b(place.firstRow + t, place.head), p.a(place.firstRow + t, place.head)};
-  shared.decays[t] = expf(-expf(p.aLog.widen(aLog)) * softplus(ba.y + p.dtBias.widen(dtBias)));
-  shared.betas[t] = ptx::sigmoid(ba.x);
+// By one warp, a token in each lane. `gateOf(which)` gives its b, or its a.
+__device__ void stageGates(const auto& p, const Place& place, Shared& shared, auto gateOf) {
+  if (lane() >= place.count) return;
+  const float aLog = p.aLog(place.head), dtBias = p.dtBias(place.head), b = gateOf(0), a = gateOf(1);
+  shared.decays[lane()] = expf(-expf(aLog) * softplus(a + dtBias));
+  shared.betas[lane()] = ptx::sigmoid(b);
 }
 
 // By one warp: fills `shared.overlaps` and `shared.factors`.

@@ -86,8 +86,8 @@ __device__ void storeOutput(const auto& p, int head, int row, int t, const Share
 __device__ void storeZeros(const auto& p, int row) {
   const int heads = p.heads.value, words = heads * p.values() / (p.scales.data ? 4 : 2);
   void* first = p.scales.data ? static_cast<void*>(outputAt<uint8_t>(p, row, 0)) : outputAt<bfloat16>(p, row, 0);
-  for (int i = threadIdx.x; i < words; i += kThreads) static_cast<uint32_t*>(first)[i] = 0;
-  for (int head = threadIdx.x; p.scales.data && head < heads; head += kThreads) *p.scales.at(row, head) = 0;
+  for (int i = threadIdx.x; i < words; i += blockDim.x) static_cast<uint32_t*>(first)[i] = 0;
+  for (int head = threadIdx.x; p.scales.data && head < heads; head += blockDim.x) *p.scales.at(row, head) = 0;
 }
 
 }  // namespace warpfuse::step

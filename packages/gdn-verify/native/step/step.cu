@@ -3,6 +3,7 @@
 // The stored state lags behind by the entries of its log. A step reads both, folds the log into the state in
 // registers, and multiplies that by all new keys and queries at once. The delta rule is then a few corrections to those
 // products, and its updates join the log. The state is stored only when they would not fit.
+#include <warpfuse/ptx/barrier.cuh>
 #include <warpfuse/ptx/grid.cuh>
 
 #include "outputs.cuh"
@@ -11,11 +12,34 @@
 namespace warpfuse::step {
 namespace {
 
-constexpr int kGateWarp = kConvWarps;
 constexpr int kLastWarp = kWarps - 1;
 
+// The warps that a block has beyond its usual ones, if it projects the gates. Without them, two dense blocks fit an SM.
+template <bool kIsDense>
+constexpr int kProjectors = kIsDense ? kWarps : 2;
+
+// Named barriers, by what is in shared memory after each.
+enum Ready { kInputs = 1, kPartialGates, kProducts, kOutputs };
+
+// No gate is needed before the products are ready, so their projection takes no time from the rest.
+template <bool kIsDense>
+__device__ void runProjector(const Params<kIsDense>& p, const Place& place, int warp, Shared& shared) {
+  projectGates<kProjectors<kIsDense>>(p, place, shared);
+  ptx::syncNamed(kPartialGates, 32 * kProjectors<kIsDense>);
+  if (warp == kWarps) {
+    stageGates(p, place, shared, [&](int which) {
+      float sum = 0;
+      for (int i = 0; i < kProjectors<kIsDense>; ++i) sum += shared.partialGates[i][which][lane()];
+      return float(bfloat16(sum));
+    });
+  }
+  __syncwarp();
+  ptx::syncNamed(kProducts, blockDim.x);
+}
+
 template <class State, bool kIsDense>
-__global__ void __launch_bounds__(kThreads, kIsDense ? 2 : 1) step(const __grid_constant__ Params<kIsDense> p) {
+__global__ void __launch_bounds__(kThreads + 32 * kProjectors<kIsDense>, 1)
+    step(const __grid_constant__ Params<kIsDense> p) {
   __shared__ Shared shared;
   const Sequences& sequences = p.sequences;
   const uint32_t block = blockIdx.x - sequences.sweepers;
@@ -28,18 +52,17 @@ __global__ void __launch_bounds__(kThreads, kIsDense ? 2 : 1) step(const __grid_
   }
   ptx::enterGrid();
   if (blockIdx.x < sequences.sweepers) return sequences.sweep([&](int row) { storeZeros(p, row); });
+  const Channels channels(p, place, warp);
+  const RawFilters filters = channels.loadFilters(p);
   place = p.withRows(p.withSlot(place));
   if (place.slot < 0 || place.count == 0) return;
+  if (warp >= kWarps) return runProjector(p, place, warp, shared);
 
-  // The projection needs the registers that the state then takes.
+  // Loads return in order, so the convolution's go first, and it runs while the state is on its way.
   const Log log(p, place);
-  if (p.hidden.data) {
-    projectGates(p, place, shared);
-    __syncthreads();
-  }
-  const StoredState<State, kIsDense> state(p, place);
-  const Channels channels(p, place, warp);
   if (warp < kConvWarps) channels.fetch(p, place, shared);
+  ptx::commitCopies();
+  const StoredState<State, kIsDense> state(p, place);
   if (warp < kTokens / 2) fetchGates(p, place, shared);
   const int live = log.live(place.accepted);
   log.fetch(p, live, shared);
@@ -47,12 +70,19 @@ __global__ void __launch_bounds__(kThreads, kIsDense ? 2 : 1) step(const __grid_
 
   const bool prefetches = kIsDense && warp == kLastWarp && p.ahead > 0 && block + p.ahead >= p.firstWave;
   auto later = [&] { return p.withSlot(p.placeOf(block + p.ahead)); };
-  if (warp < kConvWarps) channels.convolve(p, place.count, shared);
-  if (warp == kGateWarp) stageGates(p, place, shared);
-  if (prefetches) prefetchSlot<State>(p, later(), 0);
-  if (warp == kLastWarp) stageNormWeights(p, shared);
+  if (warp < kConvWarps) {
+    ptx::waitForCopies<1>();
+    __syncwarp();
+    channels.convolve(p, filters, place.count, shared);
+  } else if (warp == kLastWarp) {
+    if (prefetches) prefetchSlot<State>(p, later(), 0);
+    stageNormWeights(p, shared);
+  } else if (!p.hidden.data) {
+    stageGates(p, place, shared, [&](int which) { return (which ? p.a : p.b)(place.firstRow + lane(), place.head); });
+  }
   ptx::waitForCopies<0>();
-  __syncthreads();
+  __syncwarp();
+  ptx::syncNamed(kInputs, kThreads);
 
   // A key head's window serves several blocks, so the last to have read it stores the new one.
   const uint32_t otherReaders = p.headsPerKey.value - 1;
@@ -74,16 +104,26 @@ __global__ void __launch_bounds__(kThreads, kIsDense ? 2 : 1) step(const __grid_
   }
   products.store(shared);
   if (threadIdx.x == 0) shared.isLastReader = earlierReaders == otherReaders;
-  __syncthreads();
+  __syncwarp();
+  ptx::syncNamed(kProducts, blockDim.x);
 
+  // Half of the warps solve, and the others store what is known already.
   const int settled = isFull ? 0 : live;
-  if (threadIdx.x < p.values()) solveColumn(p, threadIdx.x, place.count, log.entry(p, settled), shared);
-  if (threadIdx.x >= kHead) logKeys(p, log, settled, place.count, shared);
-  if (prefetches) prefetchEntries(p, later());
-  __syncthreads();
+  if (warp < kWarps / 2) {
+    if (threadIdx.x < p.values()) solveColumn(p, threadIdx.x, place.count, log.entry(p, settled), shared);
+  } else {
+    logKeys(p, log, settled, place.count, shared);
+    const int drafted = log.drafted();
+#pragma unroll 1
+    for (int i = warp - kWarps / 2; i < kConvWarps && p.window.data; i += kWarps / 2)
+      Channels(p, place, i).storeWindow(p, place.slot, place.count, drafted, shared);
+    __syncwarp();
+    if (prefetches) prefetchEntries(p, later());
+  }
+  __syncwarp();
+  ptx::syncNamed(kOutputs, kThreads);
 
   if (warp < place.count) storeOutput(p, place.head, place.firstRow + warp, warp, shared);
-  if (warp < kConvWarps && p.window.data) channels.storeWindow(p, place.slot, place.count, log.drafted(), shared);
 }
 
 template <class State, bool kIsDense>
@@ -115,7 +155,7 @@ __global__ void __launch_bounds__(kThreads, 1) commit(const __grid_constant__ Pa
 
 template <class State, bool kIsDense>
 void addBoth(const std::string& name) {
-  addKernel("step." + name, step<State, kIsDense>, {kThreads});
+  addKernel("step." + name, step<State, kIsDense>, {kThreads + 32 * kProjectors<kIsDense>});
   addKernel("stepCommit." + name, commit<State, kIsDense>, {kThreads});
 }
 

@@ -15,12 +15,16 @@ import { type knobs, limitsOf, type StepOptions } from "./contract.ts";
 import { STEP_LIMITS } from "./stepLog.ts";
 
 const BLOCKS_PER_SM = 2;
+const THREADS = 256;
 
-/** H100; `warpfuse bench gdn-verify`. */
+/** The further threads of a block that projects the gates. */
+const PROJECTORS = { dense: 256, general: 64 };
+
+/** Less leaves DRAM idle, and more is slower too (H100; `warpfuse bench gdnStep`). */
 const LOOKAHEAD = 1;
 
 const flatAndAligned = (it: Operand): Operand | false | undefined =>
-  it.isContiguous && it.hasAlignedRows(4 * itemBytes(it.dtype)) && it.reshaped([product(it.shape)]);
+  it.isContiguous && it.alignment >= 16 && it.reshaped([product(it.shape)]);
 
 /** Of a step, or without tokens of a commit. */
 export function plan(
@@ -71,12 +75,17 @@ export function plan(
     eps: options.eps ?? 1e-6,
     out: fours(results.data),
     scales: results.scale ? planner.alignedRows(results.scale, 4) : null,
-    firstWave: BLOCKS_PER_SM * smCount,
+    firstWave: (hidden ? 1 : BLOCKS_PER_SM) * smCount,
     ahead: Math.round(lookahead * smCount),
     stateBytes: state.strides[2] === keys ? keys * values * itemBytes(state.dtype) : 0,
   };
   const blocks = sequences.sweepers + batch * heads;
-  const launch = { kernel: `${q ? "step" : "stepCommit"}.${state.dtype}.${name}`, grid: [blocks] as const, params };
+  const launch = {
+    kernel: `${q ? "step" : "stepCommit"}.${state.dtype}.${name}`,
+    grid: [blocks] as const,
+    threads: THREADS + (hidden ? PROJECTORS[name] : 0),
+    params,
+  };
   return {
     name,
     reason:
