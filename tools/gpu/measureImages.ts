@@ -130,7 +130,9 @@ async function errorsOf({ family, text }: Work, config: object, vae: object): Pr
   const [folder, steps] = [mkdtempSync(join(tmpdir(), "warpfuse-")), 4];
   const peer = await peerFor("write_folder", { folder, family, config, vae, side: SIDE, text, steps });
   peer?.[Symbol.dispose]();
-  return peer && measureErrors(folder, { width: SIDE, height: SIDE, steps });
+  const errors = peer && (await measureErrors(folder, { width: SIDE, height: SIDE, steps }));
+  if (errors) console.error(errors);
+  return errors;
 }
 
 async function timeEach(rows: readonly (readonly [Work, Mode, Peers?])[]): Promise<object[]> {
@@ -168,7 +170,6 @@ async function measureQwenImage(): Promise<void> {
     ...([denoisingPeer(QWEN, false), denoisingPeer(QWEN, true)] as const),
   ]);
   const decoding = await timeDecoding("qwen");
-  console.error({ errors, decoding });
   const denoising = await timeEach([
     [QWEN, BF16, peers[0]],
     [QWEN, EIGHT_BITS, peers[1]],
