@@ -23,21 +23,22 @@ class Consumer {
     const float scale = p_.problem.scoreScale();
     pipeline_.open();
     for (uint32_t position = 0;; ++position) {
-      const Work& work = stages_.works[stages_.workRing.waitUntilFull(position)];
-      if (uniform(work.head) < 0) break;
+      const BlockWork& work = stages_.works[stages_.workRing.waitUntilFull(position)];
+      if (uniform(work.head) < 0) return pipeline_.close(uniform(work.leader));
       Softmax<T> softmax;
       Outputs outputs = {};
       if (uniform(work.firstTile < work.endTile)) {
-        Rows rows{*this, work, Mask(p_.problem, work, 16 * warp_)};
-        pipeline_.attend(rows, uniform(work.firstTile), uniform(work.endTile), scale, softmax, outputs);
+        const bool skips = uniform(work.skipper == warp_ / 4);
+        if (skips) pipeline_.skipTile();
+        Rows rows{*this, work, Mask(p_.problem, work, topOf(work))};
+        pipeline_.attend(rows, uniform(work.firstTile), uniform(work.endTile) - skips, scale, softmax, outputs);
       }
       const int warp = ptx::clusterRank() * kConsumerWarps + warp_, warps = p_.clusterSize * kConsumerWarps;
       if (p_.lastWave.join(work.piece, warp, warps, outputs, softmax.sum, softmax.base))
-        storeRows(p_.problem, work, 16 * warp_, softmax, outputs, stages_.staging[warp_]);
+        storeRows(p_.problem, work, topOf(work), softmax, outputs, stages_.staging[warp_]);
       __syncwarp();
       stages_.workRing.release(position);
     }
-    pipeline_.close();
   }
 
  private:
@@ -59,6 +60,8 @@ class Consumer {
       if constexpr (sizeof(T) == 2) consumer.clearValueTail(work, work.keys.length - firstKey);
     }
   };
+
+  __device__ int topOf(const BlockWork& work) const { return work.tops[warp_ / 4] + 16 * (warp_ % 4); }
 
   // TMA clips at the tensor's end, not the sequence's, and a weight of 0 times NaN is NaN. Each warpgroup clears the
   // whole tail, so neither waits for the other.

@@ -9,6 +9,7 @@
 namespace warpfuse {
 
 constexpr int kConsumerWarps = 8;
+constexpr int kGroupRows = 64;
 
 struct HopperParams {
   // [batch, rows, heads, columns]. `kTail` is the key's columns from 128 on, which may be a tensor of one head.
@@ -20,6 +21,15 @@ struct HopperParams {
   uint32_t clusterSize;
   bool isTailShared;
   WARPFUSE_FIELDS(q, k, kTail, v, problem, lastWave, nextTile, clusterSize, isTailShared)
+};
+
+// A work as this block's two warpgroups share it. In every block of the cluster, the one that has the first turn takes
+// 64 rows from the work's later half, and the other 64 from its earlier half. Under a causal mask those do not see the
+// last tile of keys, so every block saves half a step, and none waits for its partner.
+struct BlockWork : Work {
+  int tops[2];  // Each warpgroup's first row.
+  int leader;   // The warpgroup with the first turn.
+  int skipper;  // The one that leaves out the last tile, or -1.
 };
 
 template <class T, int HeadSize>
@@ -41,14 +51,16 @@ struct Stages {
   QueryPanel queries[kKeyPanels];
   Panel keys[kDepth][kKeyPanels], values[kDepth][kValuePanels];
   uint8_t staging[kConsumerWarps][2048];
-  Work works[2];
+  BlockWork works[2];
+  uint2 drawn;  // The index of the cluster's next work, from its first block.
   Ring<2> workRing;
-  Ring<1> queryRing;
+  Ring<1> queryRing, drawRing;
   Ring<kDepth> keyRing, valueRing;
 
   __device__ void initialize(uint32_t clusterSize) {
     workRing.initialize(1, kConsumerWarps);
     queryRing.initialize(1, kConsumerWarps);
+    drawRing.initialize(1, 1);
     keyRing.initialize(1, kConsumerWarps * clusterSize);
     valueRing.initialize(1, kConsumerWarps * clusterSize);
   }
@@ -82,7 +94,7 @@ class Producer {
   __device__ void run() {
     const uint32_t workers = gridDim.x / p_.clusterSize;
     for (uint32_t index = blockIdx.x / p_.clusterSize; index < p_.lastWave.indicesFor(p_.problem.order.count());) {
-      const Work work = workAt(index);
+      const BlockWork work = workAt(index);
       const bool hasKeys = work.firstTile < work.endTile;
       if (work.rows > 0 || hasKeys) announce(work);
       if (hasKeys) {
@@ -94,35 +106,64 @@ class Producer {
         }
       }
       // Every tile is followed by one draw, so the last draw wraps the counter to zero.
-      index = workers + (p_.nextTile ? atomicInc(p_.nextTile, p_.problem.order.count() - 1) : index);
+      const bool draws = p_.nextTile && ptx::clusterRank() == 0;
+      index = workers + (draws ? atomicInc(p_.nextTile, p_.problem.order.count() - 1) : index);
       if (hasKeys) loadValues(work, work.firstTile);
+      if (p_.nextTile && p_.clusterSize > 1) index = shareDraw(index);
+      // The warpgroup with one turn fewer ends first, and so begins the next work.
+      if (work.skipper >= 0) leader_ = work.skipper;
     }
-    announce(Work{.head = -1});
+    announce(BlockWork{{.head = -1}, {}, leader_});
   }
 
  private:
   static constexpr int kTileKeys = Shared::kTileKeys;
 
   // Only a work that sees all keys is ever cut.
-  __device__ Work workAt(uint32_t index) const {
+  __device__ BlockWork workAt(uint32_t index) const {
     const LastWave::Piece piece = p_.lastWave.pieceAt(index);
-    Work work = p_.problem.workAt<kTileKeys>(piece.work, ptx::clusterRank(), p_.clusterSize);
+    BlockWork work{p_.problem.workAt<kTileKeys>(piece.work, p_.clusterSize)};
     if (piece.count > 1) work.firstTile = piece.firstOf(work.endTile), work.endTile = piece.endOf(work.endTile);
     work.piece = piece;
+
+    const int half = kGroupRows * p_.clusterSize, early = kGroupRows * ptx::clusterRank();
+    work.leader = leader_;
+    work.tops[0] = leader_ == 0 ? early + half : early;
+    work.tops[1] = leader_ == 0 ? early : early + half;
+    const int lastTile = work.endTile - 1;
+    const bool skips = lastTile > work.firstTile && work.diagonal + half + p_.problem.right <= lastTile * kTileKeys;
+    work.skipper = skips ? 1 - leader_ : -1;
     return work;
   }
 
-  __device__ void announce(const Work& work) {
+  // The cluster's first block draws for both.
+  __device__ uint32_t shareDraw(uint32_t index) {
+    auto& ring = stages_.drawRing;
+    if (ptx::clusterRank() == 0) {
+      ptx::sendTo(1, &stages_.drawn, {index}, ring.waitUntilEmpty(draws_++));
+      return index;
+    }
+    ring.full[0].arriveExpecting(sizeof stages_.drawn);
+    ring.waitUntilFull(draws_++);
+    index = stages_.drawn.x;
+    ring.empty[0].arriveAt(0, true);
+    return index;
+  }
+
+  __device__ void announce(const BlockWork& work) {
     ptx::Barrier& written = stages_.workRing.waitUntilEmpty(works_);
     stages_.works[works_++ % 2] = work;
     written.arrive();
   }
 
-  __device__ void loadQueries(const Work& work) {
+  __device__ void loadQueries(const BlockWork& work) {
     ptx::Barrier& landed = stages_.queryRing.waitUntilEmpty(queries_++);
     landed.arriveExpecting(sizeof stages_.queries);
     for (int i = 0; i < Shared::kKeyPanels; ++i) {
-      ptx::loadBox(stages_.queries[i], p_.q, {i * Shared::kPanelColumns, work.head, work.firstRow, work.batch}, landed);
+      for (int group = 0; group < Shared::kGroups; ++group) {
+        ptx::loadBox(stages_.queries[i] + group * kGroupRows * 128, p_.q,
+                     {i * Shared::kPanelColumns, work.head, work.firstRow + work.tops[group], work.batch}, landed);
+      }
     }
   }
 
@@ -135,7 +176,7 @@ class Producer {
   }
 
   __device__ void loadKeys(const Work& work, int tile) {
-    ptx::Barrier& landed = stages_.keyRing.waitUntilEmpty(keys_);
+    ptx::Barrier& landed = stages_.keyRing.sleepUntilEmpty(keys_);
     auto& stage = stages_.keys[stages_.keyRing.stageOf(keys_++)];
     landed.arriveExpecting(sizeof stage);
     for (int i = 0; i < Shared::kKeyPanels; ++i) {
@@ -146,7 +187,7 @@ class Producer {
   }
 
   __device__ void loadValues(const Work& work, int tile) {
-    ptx::Barrier& landed = stages_.valueRing.waitUntilEmpty(values_);
+    ptx::Barrier& landed = stages_.valueRing.sleepUntilEmpty(values_);
     auto& stage = stages_.values[stages_.valueRing.stageOf(values_++)];
     landed.arriveExpecting(sizeof stage);
     const int row =
@@ -158,7 +199,8 @@ class Producer {
 
   const HopperParams& p_;
   Shared& stages_;
-  uint32_t works_ = 0, queries_ = 0, keys_ = 0, values_ = 0;
+  uint32_t works_ = 0, queries_ = 0, keys_ = 0, values_ = 0, draws_ = 0;
+  int leader_ = 0;
 };
 
 }  // namespace warpfuse

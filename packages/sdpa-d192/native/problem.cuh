@@ -45,9 +45,9 @@ struct Problem {
     return all >= 0 ? fmaxf(all, 0x1p-126f) : NAN;
   }
 
-  // The blocks of a cluster take neighbouring row tiles. They have no mask and no lengths, so they see the same keys.
+  // A cluster's work is one row tile for each of its blocks. Its sequences are not packed.
   template <int TileKeys>
-  __device__ Work workAt(uint32_t index, int rank = 0, int clusterSize = 1) const {
+  __device__ Work workAt(uint32_t index, int clusterSize = 1) const {
     const auto [column, rowTile] = placeOf(order, index);
     Work work;
     work.head = column % heads, work.split = column / heads % splits, work.batch = column / (heads * splits);
@@ -55,16 +55,16 @@ struct Problem {
 
     const int stretch = queries.stretchOfTile(rowTile);
     const Span own = queries.spanOf(work.batch, stretch);
-    const int top = (int(rowTile) * clusterSize + rank - queries.firstTileOf(own, stretch)) * kTileRows;
+    const int top = (int(rowTile) * clusterSize - queries.firstTileOf(own, stretch)) * kTileRows;
     work.firstRow = own.first + top;
-    work.rows = min((queries.bounds.data ? own.length : queries.rows) - top, kTileRows);
-    work.liveRows = queries.isSequence(stretch) ? min(own.length - top, kTileRows) : 0;
+    work.rows = min((queries.bounds.data ? own.length : queries.rows) - top, clusterSize * kTileRows);
+    work.liveRows = queries.isSequence(stretch) ? min(own.length - top, clusterSize * kTileRows) : 0;
     work.keys = keys.spanOf(work.batch, stretch);
     work.firstValueTile = keys.firstTileOf(work.keys, stretch);
     work.diagonal = top + (isBottomRight ? work.keys.length - own.length : 0);
 
     const int from = max(work.diagonal - left, 0), to = min(work.diagonal + work.liveRows + right, work.keys.length);
-    const bool seesKeys = from < to && (work.liveRows > 0 || clusterSize > 1);
+    const bool seesKeys = from < to && work.liveRows > 0;
     const int first = from / TileKeys, tiles = seesKeys ? (to - 1) / TileKeys + 1 - first : 0;
     work.firstTile = first + tiles * work.split / splits;
     work.endTile = first + tiles * (work.split + 1) / splits;

@@ -109,7 +109,7 @@ export const knobs = {
     values: ["natural", "lpt", "lpt-l2"],
   },
   cluster: {
-    description: "Blocks that share one fetch of K and V; 2 needs Hopper, no mask and no lengths",
+    description: "Blocks that share one fetch of K and V; 2 needs Hopper and no lengths, and under a mask no splits",
     values: [1, 2],
   },
   splits: {

@@ -127,13 +127,19 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const { q, k, kTail, v } = operands;
   const [[batch, rows, heads, size], { left, right }] = [q.shape, reachOf(options)];
 
-  const isUneven = isMasked(options) || Boolean(inputs.seqlensQ ?? inputs.seqlensKv ?? inputs.cuSeqlensQ);
+  const hasLengths = Boolean(inputs.seqlensQ ?? inputs.seqlensKv ?? inputs.cuSeqlensQ);
+  const isUneven = isMasked(options) || hasLengths;
   const [rowTiles, sequences] = [tilesOf(call, rows), Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1)];
   const likelyTiles = batch * heads * Math.max(ceilDiv(rows, TILE), sequences);
   const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + TILE), target) } = config;
-  // Sharing K and V saves power, which counts in long calls (H100; `warpfuse bench sdpa`).
   const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32;
-  const cluster = isHopper && !isUneven ? (config.cluster ?? (isLong ? 2 : 1)) : 1;
+  // Sharing K and V saves power, which counts in long calls, and in causal ones of a few waves whose pairs are nearly
+  // all whole. A window would cost a pair a tile (H100; `config.cluster` set to each value).
+  const isEven = rowTiles % 2 === 0 || rowTiles >= 32;
+  const likesPairs = isMasked(options) ? left === Infinity && isEven && likelyTiles > 3 * target.smCount : isLong;
+  // Under a mask a pair would split its keys at other places, which would change low bits.
+  const mayPair = isHopper && !hasLengths && (splits === 1 || !isUneven);
+  const cluster = mayPair ? (config.cluster ?? (likesPairs ? 2 : 1)) : 1;
   const columns = {
     count: batch * splits * heads,
     headsPerKey: heads / k.shape[2],
@@ -169,7 +175,7 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
         params: {
           ...{
             ...shared,
-            q: new TensorMap(q, [1, TILE, 1]),
+            q: new TensorMap(q, [1, TILE / 2, 1]),
             k: mapOf(k),
             kTail: mapOf(kTail),
             v: mapOf(v),

@@ -43,9 +43,9 @@ test("a long call's last wave is cut at the same row tile for either cluster, un
   expect(lastWave({ splits: 1 })).toMatchObject({ wholeWorks: 17 * 17, pieces: 1 });
 });
 
-test("a cluster is refused under a mask", () => {
+test("a cluster is refused where a mask's keys are split", () => {
   expectFailure(
-    () => sdpa.planFor(H100, sizes(1, 1, 256), { causal: true, config: { cluster: 2 } }),
+    () => sdpa.planFor(H100, sizes(1, 1, 256), { causal: true, config: { cluster: 2, splits: 2 } }),
     "ERR_CONFIG",
     "config.cluster",
   );

@@ -88,6 +88,24 @@ describeGpu("sdpa", (gpu) => {
     }
   });
 
+  test.each(DTYPES.flatMap((dtype) => [192, 128].map((size) => [dtype, size])))(
+    "pairs of blocks give single blocks' bits under any mask: %s, heads of %i",
+    async (dtype, size) => {
+      const masks = [
+        [[700, 700], { causal: true }],
+        [[700, 330], { causal: true, align: "bottom-right" }],
+        [[390, 555], { causal: true, align: "bottom-right" }],
+        [[600, 600], { window: { left: 100, right: 30 } }],
+      ];
+      for (const [[rows, keys], mask] of masks) {
+        const inputs = qkv(gpu, [1, rows, 48], [1, keys, 48], { dtype, size });
+        const cluster = sdpa.plan(inputs).program === "hopper" ? 2 : 1;
+        const [pairs, singles] = [cluster, 1].map((it) => sdpa(inputs, { ...mask, config: { cluster: it } }));
+        await expectAttention(pairs, singles);
+      }
+    },
+  );
+
   test.each(
     DTYPES.flatMap((dtype) => [
       [dtype, "grow"],

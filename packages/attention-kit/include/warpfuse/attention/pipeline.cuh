@@ -26,8 +26,18 @@ class AttentionPipeline {
     if (group_ == 1) passTurn();
   }
 
-  __device__ void close() const {
-    if (group_ == 0) takeTurn();
+  // `leader` is the warpgroup whose turn would come next.
+  __device__ void close(int leader = 0) const {
+    if (group_ == leader) takeTurn();
+  }
+
+  // Lets a tile pass that this warpgroup does not need. It takes no turn, so only the warpgroup that goes second may
+  // call it, once before an `attend`, and it then goes first in the next one.
+  __device__ void skipTile() {
+    stages_.keyRing.waitUntilFull(position_);
+    stages_.keyRing.release(position_, clusterSize_);
+    waitForValues();
+    stages_.valueRing.release(position_++, clusterSize_);
   }
 
   // For the 128 threads of this warpgroup.
