@@ -27,11 +27,11 @@ const PROGRAMS: Readonly<Record<Height, { name: string; reason: string }>> = {
 };
 
 /**
- * Reading by pair is the fastest with half a pair for each expert. With one, it loses to Hopper's GEMM alone (H200, FP8).
+ * Reading by pair is the fastest up to one pair for each expert, where Hopper's GEMM draws level (H100, FP8).
  * Otherwise, the lowest tile that holds all the pairs of most experts, so that few are read twice.
  */
 function heightFor(tokens: number, pairsPerExpert: number, mayQuantize: boolean): Height {
-  if (tokens === 1 || pairsPerExpert <= (mayQuantize ? 0.75 : 1)) return 1;
+  if (tokens === 1 || pairsPerExpert <= 1) return 1;
   if (tokens <= 8) return 8;
   if (tokens <= 16) return 16;
   if (mayQuantize) return HOPPER_HEIGHT;

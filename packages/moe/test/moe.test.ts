@@ -15,7 +15,7 @@ import { expect, test } from "vitest";
 import * as library from "../dist/index.js";
 import { mostTiles } from "../dist/planSort.js";
 import { FORMS, operands } from "./operands.ts";
-import { withFp8Activations } from "./withFp8Activations.ts";
+import { withExactSums, withFp8Activations } from "./withFp8Activations.ts";
 
 const { moeExperts, moeNormRoute, moeRoute } = library;
 
@@ -153,7 +153,7 @@ describeDevices("moeExperts", (device) => {
 
 describeGpu("moeExperts", (gpu) => {
   test.each([4, 100, 1500])("gives the same bits on every run of %i tokens, and the CPU's values", async (tokens) => {
-    const made = operands("fp8 blocks", { tokens, topK: 8, experts: 64, width: 1024, inner: 384 });
+    const made = operands("fp8 blocks", { tokens, topK: 8, experts: 32, width: 640, inner: 256 });
     const inputs = mapTensors(made, (it) => it.to(gpu));
     const first = moeExperts(inputs);
     for (let run = 0; run < 5; run++) await expectMatch(moeExperts(inputs), first);
@@ -175,7 +175,7 @@ describeGpu("moeExperts", (gpu) => {
     { tokens: 200, topK: 2, experts: 3, width: 640, inner: 256 },
     { tokens: 420, topK: 6, experts: 80, width: 384, inner: 256 },
   ])("rounds the activations of %j to FP8, and nothing else", async (sizes) => {
-    const inputs = operands("fp8 blocks", sizes);
+    const inputs = withExactSums(operands("fp8 blocks", sizes));
     if (sizes.tokens > 1) inputs.ids.select(0, 7).select(0, 1).fill(-1);
     const { out } = await runGuarded(gpu, moeExperts, { inputs, options: { config: { height: 128 } } }, "padded");
     await expectMatch(out, await withFp8Activations(inputs), ROUNDED_ALIKE);

@@ -1,6 +1,6 @@
 import type { Tensor } from "@warpfuse/core";
 import { MINIFLOATS } from "@warpfuse/core/kit";
-import { cpu } from "@warpfuse/testing";
+import { cpu, seeded } from "@warpfuse/testing";
 
 const { float8_e4m3fn: e4m3 } = MINIFLOATS;
 
@@ -18,6 +18,24 @@ function rounded(values: Float32Array): Float32Array {
     for (const [i, code] of codes.entries()) result[first + i] = e4m3.values[code] / factor;
   }
   return result;
+}
+
+/**
+ * With `x` and `gateUp` on coarse grids, whose products the tensor cores' FP8 accumulator sums exactly. Otherwise its
+ * error would tip some hidden values to their next code, and a large one of those moves a row by several percent.
+ */
+export function withExactSums(inputs: Record<string, Tensor>): Record<string, Tensor> {
+  const choose = seeded(1);
+  const { x, gateUp } = inputs;
+  const sizeOf = ({ shape }: Tensor): number => shape.reduce((all, it) => all * it);
+  const gains = Array.from({ length: sizeOf(x) / 128 }, () => choose.integer(30, 100) / 100);
+  const values = new Float32Array(sizeOf(x)).map((_, i) => gains[i >> 7] * choose.oneOf(-2, -1, 0, 1, 2));
+  const weights = new Float32Array(sizeOf(gateUp)).map(() => choose.integer(-2, 2));
+  return {
+    ...inputs,
+    x: cpu.tensor(values, x.shape, "bfloat16"),
+    gateUp: cpu.tensor(weights, gateUp.shape, "float32").cast("float8_e4m3fn"),
+  };
 }
 
 /** An expert's block FP8 matrix times one row. */
