@@ -1,5 +1,5 @@
 // From a request's pictures to their places in its prompt. Only their headers are read.
-import { subtle } from "node:crypto";
+import { createHash, subtle } from "node:crypto";
 import { WarpfuseError } from "@warpfuse/core";
 import { show } from "@warpfuse/core/kit";
 import { gridFor, inspectPicture, type Size } from "@warpfuse/vision";
@@ -26,6 +26,8 @@ export type Sight = (Vision & FileLimits) | { readonly blindness: string };
 /** What `detail: "low"` means to OpenAI. */
 const LOW_DETAIL_PIXELS = 512 * 512;
 
+const HASHED_BYTES = 2 ** 18;
+
 const BASE64_URL = /^data:[^,]{0,256};base64,/i;
 
 /** Blames a request's picture, counted from 1, for whatever is wrong with it. */
@@ -50,13 +52,23 @@ function bytesOf(url: GivenPicture["url"], { maxBytes }: FileLimits): Uint8Array
   return bytes;
 }
 
+/** In pieces, which threads hash side by side: on one, a large PNG would take a quarter as long as to decode it. */
+async function digestOf(bytes: Uint8Array): Promise<string> {
+  const pieces = Array.from({ length: Math.ceil(bytes.length / HASHED_BYTES) }, (_, i) =>
+    subtle.digest("SHA-256", bytes.subarray(i * HASHED_BYTES, (i + 1) * HASHED_BYTES)),
+  );
+  const whole = createHash("sha256");
+  for (const piece of await Promise.all(pieces)) whole.update(new Uint8Array(piece));
+  return whole.digest("base64");
+}
+
 async function inspect({ url, isLowDetail }: GivenPicture, sight: Vision & FileLimits, scope: string) {
   const bytes = bytesOf(url, sight);
-  const [own, digest] = await Promise.all([inspectPicture(bytes, sight), subtle.digest("SHA-256", bytes)]);
+  const [own, digest] = await Promise.all([inspectPicture(bytes, sight), digestOf(bytes)]);
   const { side, least } = sight.processor;
   const most = Math.min(sight.processor.most, isLowDetail ? LOW_DETAIL_PIXELS : Infinity);
   const grid = gridFor(own, { side, most, least: Math.min(least, most) });
-  const key = JSON.stringify([Buffer.from(digest).toString("base64"), grid.rows, grid.columns, scope]);
+  const key = JSON.stringify([digest, grid.rows, grid.columns, scope]);
   return { bytes, grid, key, size: { width: grid.columns * side, height: grid.rows * side } };
 }
 

@@ -42,6 +42,14 @@ test("a file is the same picture however its URL is written, but not in another 
   expect(jobs[1].pictures[0].key).not.toBe(jobs[0].pictures[0].key);
 });
 
+test("long files that differ in their last byte alone have different keys", async () => {
+  const { model, jobs } = await seeingModel();
+  await model.generate({
+    messages: [user(...[0, 1].map((last) => Buffer.concat([WIDE, Buffer.alloc(2 ** 19), Buffer.of(last)])))],
+  });
+  expect(jobs[0].pictures[0].key).not.toBe(jobs[0].pictures[1].key);
+});
+
 test("low detail is the area of 512 x 512 pixels", async () => {
   const { model, jobs } = await seeingModel({ least: 2 ** 19, most: 2 ** 20, maxContext: 2000 });
   await model.generate({ messages: [user(WIDE, { type: "image_url", image_url: { url: WIDE, detail: "low" } })] });

@@ -2,7 +2,7 @@
 import { type Device, type FloatDType, scope, type Tensor } from "@warpfuse/core";
 import { floatGemm } from "@warpfuse/float-gemm";
 import { type LinearLayer, ProjectionRule, TensorRule } from "@warpfuse/layers";
-import { erfGelu, type RopeTable, ropeTable, scaledAdd } from "@warpfuse/ops";
+import { copyRows, erfGelu, type RopeTable, ropeTable, scaledAdd } from "@warpfuse/ops";
 import type { FittedPicture, Grid } from "../Pixels.ts";
 import type { Processor } from "../processor.ts";
 import type { Half } from "./StagedPass.ts";
@@ -53,8 +53,22 @@ export function patchPositions(tokens: Iterable<number>, { columns }: Grid, merg
   return positions;
 }
 
-export const anglesOf = (device: Device, positions: number[][], { headSize, theta }: TowerConfig): RopeTable =>
-  ropeTable(device, positions, { axes: [headSize / 2, headSize / 2], theta });
+/** The host computes the angles of each coordinate once, and the device deals them out to the patches. */
+export function anglesOf(device: Device, positions: number[][], { headSize, theta }: TowerConfig): RopeTable {
+  const coordinates = new Int32Array(2 * positions.length).map((_, i) => positions[i >> 1][i & 1]);
+  const length = coordinates.reduce((most, it) => Math.max(most, it), 0) + 1;
+  return scope(() => {
+    const table = ropeTable(device, [...Array(length).keys()], { axes: [headSize / 2], theta });
+    const from = device.fromBytes(coordinates, [coordinates.length], "int32");
+    const [cos, sin] = [table.cos, table.sin].map((it) => {
+      // `copyRows` moves 32-bit words, whatever they mean.
+      const target = device.empty([coordinates.length, headSize / 4], "int32");
+      copyRows({ source: it.view("int32"), target, from });
+      return target.view("float32").reshape([positions.length, -1]);
+    });
+    return { cos, sin };
+  });
+}
 
 /** `[patches, width]`, token by token. The device cuts and normalises the picture, so the host only sends its bytes. */
 export function embeddedPatches(

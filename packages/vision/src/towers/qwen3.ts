@@ -102,7 +102,8 @@ function withPositions(x: Half, learned: Half, positions: number[][], grid: Grid
     const row = Math.floor(y) + (corner >> 1);
     const column = Math.floor(x) + (corner & 1);
     ids[at] = Math.min(row, learnedSide - 1) * learnedSide + Math.min(column, learnedSide - 1);
-    weights.fill((1 - Math.abs(y - row)) * (1 - Math.abs(x - column)), at * QUAD, (at + 1) * QUAD);
+    const weight = (1 - Math.abs(y - row)) * (1 - Math.abs(x - column));
+    for (let i = 0; i < QUAD; i++) weights[at * QUAD + i] = weight;
   }
   const corners = device.fromBytes(ids, [4, count], "int32");
   const scales = device.fromBytes(weights, [4, count, QUAD], "float32");
