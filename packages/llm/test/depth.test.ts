@@ -10,7 +10,7 @@ const LIMITS = { requests: 64, drafts: 7, hasDraftHead: true, choosesDepth: true
 
 /** A step's milliseconds on cards that the chooser's first guess fits, underrates and overrates. */
 const CARDS = {
-  "as guessed": (size, depth) => 11 + 0.5 * depth + 0.07 * size * (depth + 1),
+  "as guessed": (size, depth) => 11 + 0.44 * depth + 0.055 * size * (depth + 1),
   "with dear drafts": (size, depth) => 2 + 0.4 * depth + 0.04 * size * (depth + 1),
   "with cheap rows": (size, depth) => 30 + 0.5 * depth + 0.02 * size * (depth + 1),
 };

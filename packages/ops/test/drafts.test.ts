@@ -64,15 +64,16 @@ describeDevices("a step's bookkeeping", (device) => {
   });
 
   test.each([
-    [4500, 40, "contiguous"],
-    [300, 8, "permuted"],
+    [70_000, 8, "contiguous"],
+    [300, 40, "permuted"],
     [5, 1288, "unaligned"],
-  ])("rescoreLogits makes each class's best of %i tokens exact (width %i, %s)", async (count, width, placement) => {
+  ])("rescoreLogits makes each group's best of %i tokens exact (width %i, %s)", async (count, width, placement) => {
     // Small whole numbers make ties, and sums that no order rounds.
     const values = (length, step) => Array.from({ length }, (_, i) => ((i * step + (i >> 5) * (i >> 9)) % 13) - 6);
     const scores = values(2 * count, 7)
       .with(1, NaN)
-      .with(2, -Infinity);
+      .with(2, -Infinity)
+      .with(-1, 7);
     const x = values(2 * width, 3);
     const weight = values(count * width, 5);
     const inputs = {
@@ -83,9 +84,12 @@ describeDevices("a step's bookkeeping", (device) => {
     const want = [...scores];
     for (const row of [0, 1]) {
       const scoreOf = (token) => (Number.isFinite(scores[row * count + token]) ? scores[row * count + token] : -9);
-      for (let first = 0; first < Math.min(count, 128); first++) {
-        const tokens = [...Array(count).keys()].filter((token) => token % 128 === first);
-        const [best] = tokens.sort((a, b) => scoreOf(b) - scoreOf(a));
+      const order = [...Array(count).keys()].sort((a, b) => scoreOf(b) - scoreOf(a));
+      const classes = new Set();
+      const taken = Array(16).fill(0);
+      for (const best of order) {
+        if (classes.has(best % 4096) || taken[(best >> 3) % 16]++ >= 8) continue;
+        classes.add(best % 4096);
         const weights = weight.slice(best * width, (best + 1) * width);
         want[row * count + best] = weights.reduce((sum, it, i) => sum + it * x[row * width + i], 0);
       }

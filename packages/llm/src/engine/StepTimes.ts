@@ -10,7 +10,7 @@ export interface StepCosts {
 
 /** From Qwen3.5-27B in FP8 on an H100 (tools/gpu/measureEngine.ts), and from tools/measureCpu.ts. */
 export const STEP_COSTS = {
-  cuda: { draft: 0.045, row: 1 / 160, capture: 2 },
+  cuda: { draft: 0.04, row: 1 / 200, capture: 2 },
   cpu: { draft: 0.2, row: 1 / 3, capture: 0 },
 } as const;
 

@@ -18,13 +18,30 @@ export interface RescoreLogits extends OpMembers<RescoreLogitsInputs> {
   (inputs: RescoreLogitsInputs): void;
 }
 
-/** Tokens are classed by their remainder, since a vocabulary's common tokens lie together. */
-const CLASSES = 128;
-const CLASSES_PER_BLOCK = 8;
+/**
+ * Tokens are classed by their remainder, since a vocabulary's common tokens lie together. Runs of eight classes go to
+ * the groups in turn, and each group is a block of the kernel.
+ */
+const CLASSES = 4096;
+const GROUPS = 16;
+const RUN = 8;
+const CHOSEN_PER_GROUP = 8;
+
+/** Of each group, the best among its classes' best tokens. */
+function chosenTokens(scores: Float64Array): number[] {
+  const scoreOf = (token: number): number => (Number.isNaN(scores[token]) ? -Infinity : scores[token]);
+  const groups = Array.from({ length: GROUPS }, (): number[] => []);
+  for (let first = 0; first < Math.min(CLASSES, scores.length); first++) {
+    let best = first;
+    for (let token = first; token < scores.length; token += CLASSES) if (scoreOf(token) > scoreOf(best)) best = token;
+    groups[Math.floor(first / RUN) % GROUPS].push(best);
+  }
+  return groups.flatMap((it) => it.sort((a, b) => scoreOf(b) - scoreOf(a) || a - b).slice(0, CHOSEN_PER_GROUP));
+}
 
 const BFLOAT16 = { dtypes: ["bfloat16"] } as const;
 
-/** In each row, computes the largest logit of each class of tokens anew, which takes in nearly all the likely ones. */
+/** Computes 128 of the largest logits of each row anew, which takes in nearly all the likely tokens. */
 export const rescoreLogits: RescoreLogits = defineOp({
   name: "rescoreLogits",
   inputs: { logits: { dtypes: ["float32"], mutable: true }, x: BFLOAT16, weight: BFLOAT16 },
@@ -44,8 +61,8 @@ export const rescoreLogits: RescoreLogits = defineOp({
   plan({ inputs: { logits, x, weight } }, planner) {
     const [vocabulary, width] = weight.shape;
     const params = { logits, x: planner.matrix(x), weight: planner.matrix(weight), vocabulary, width };
-    const grid = [logits.shape[0], CLASSES / CLASSES_PER_BLOCK] as const;
-    return soleProgram("classes", ...(grid[0] > 0 ? [{ kernel: "rescoreLogits", grid, params }] : []));
+    const grid = [logits.shape[0], GROUPS] as const;
+    return soleProgram("groups", ...(grid[0] > 0 ? [{ kernel: "rescoreLogits", grid, params }] : []));
   },
 
   reference({ inputs: { logits, x, weight } }) {
@@ -53,14 +70,7 @@ export const rescoreLogits: RescoreLogits = defineOp({
     for (let row = 0; row < logits.shape[0]; row++) {
       const scores = logits.select(0, row).read();
       const inputs = x.select(0, row).read();
-      for (let first = 0; first < Math.min(CLASSES, scores.length); first++) {
-        let best = first;
-        let largest = -Infinity;
-        for (let token = first; token < scores.length; token += CLASSES) {
-          if (!(scores[token] > largest)) continue;
-          best = token;
-          largest = scores[token];
-        }
+      for (const best of chosenTokens(scores)) {
         weightsOf[best] ??= weight.select(0, best).read();
         const weights = weightsOf[best];
         scores[best] = 0;
