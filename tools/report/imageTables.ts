@@ -58,6 +58,18 @@ function imageErrors(): string {
   return table(["Model", "Mode", "Latents", "Pixels"], rows);
 }
 
+function loras(): string {
+  const results = recorded.loras();
+  if (!results) return "Not recorded yet.";
+  const rows = results.steps.map(({ model, mode, without, merged, beside, merging }) => [
+    ...[IMAGE_MODELS[model], mode, showMilliseconds(without)],
+    ...[merged, beside].map((it) => (it / without).toFixed(2)),
+    showMilliseconds(merging),
+  ]);
+  const headings = ["Model", "Mode", "A step without, ms", "Merged, ratio", "Beside, ratio", "Reading and merging, ms"];
+  return `${table(headings, rows)}\n\nCommit ${results.commit}.`;
+}
+
 export function imageTables(): Record<string, string> {
-  return { images: images(), imageRequests: imageRequests(), imageErrors: imageErrors() };
+  return { images: images(), imageRequests: imageRequests(), imageErrors: imageErrors(), loras: loras() };
 }

@@ -78,6 +78,11 @@ interface ImageResults extends Recording {
   readonly errors: readonly { readonly mode: string; readonly percent: number; readonly pixels: number }[];
 }
 
+interface LoraResults extends Recording {
+  readonly steps: readonly (Pick<ImageRun, "model" | "mode"> &
+    Record<"without" | "merged" | "beside" | "merging", number>)[];
+}
+
 interface RequestResults extends Recording {
   readonly requests: readonly ImageRequest[];
   readonly onSmallCard: ImageRequest;
@@ -112,5 +117,6 @@ export const recorded = {
   qwenImage: (): ImageResults | undefined => ifRecorded("packages/diffusion/bench/qwen-image.json"),
   qwenImageRequests: (): QwenRequestResults | undefined =>
     ifRecorded("packages/diffusion/bench/qwen-image-requests.json"),
+  loras: (): LoraResults | undefined => ifRecorded("packages/diffusion/bench/loras.json"),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
 };
