@@ -51,17 +51,22 @@ struct LoadedChunk {
   __device__ uint2 pairOfWords(int group, int word) const {
     return {a[group][word / 2][word % 2 * 2], a[group][word / 2][word % 2 * 2 + 1]};
   }
+
+  // Two words of operands that the tensor cores take as they are.
+  __device__ void multiplyWords(typename F::Sum* sums, int half, int group, int word) const {
+    const Words &upper = weights[2 * half], &lower = weights[2 * half + 1];
+    const uint32_t w[] = {upper[word], lower[word], upper[word + 1], lower[word + 1]};
+    F::multiply(sums, w, a[group][0][word], a[group][0][word + 1]);
+  }
 };
 
-template <class F, int RowGroups, bool = F::kWidensWeights>
+template <class F, int RowGroups, bool = F::kHasFp8Weights>
 struct Chunk : LoadedChunk<F, RowGroups> {
   __device__ void multiply(typename F::Sum (&sums)[2][RowGroups][4]) const {
 #pragma unroll
     for (int word = 0; word < 4; word += 2) {
       for (int half = 0; half < 2; ++half) {
-        const Words &upper = this->weights[2 * half], &lower = this->weights[2 * half + 1];
-        const uint32_t w[] = {upper[word], lower[word], upper[word + 1], lower[word + 1]};
-        for (int i = 0; i < RowGroups; ++i) F::multiply(sums[half][i], w, this->a[i][0][word], this->a[i][0][word + 1]);
+        for (int i = 0; i < RowGroups; ++i) this->multiplyWords(sums[half][i], half, i, word);
       }
     }
   }
@@ -72,29 +77,37 @@ struct Chunk<F, RowGroups, true> : LoadedChunk<F, RowGroups> {
   RunScales<F> scales;  // Lane l has those of row l.
 
   __device__ uint2 activations(int group, int word) const {
-    if constexpr (F::kWidensA) {
+    if constexpr (F::kHasFp8A) {
       return F::widen(this->a[group][0][word]);
     } else {
       return this->pairOfWords(group, word);
     }
   }
 
+  __device__ void multiplyRun(float (&run)[4], int half, int group) const {
+    if constexpr (F::kMultipliesFp8) {
+      for (int word = 0; word < 4; word += 2) this->multiplyWords(run, half, group, word);
+    } else {
+      const Words &upper = this->weights[2 * half], &lower = this->weights[2 * half + 1];
+#pragma unroll
+      for (int word = 0; word < 4; ++word) {
+        const uint2 above = F::widen(upper[word]), below = F::widen(lower[word]), x = activations(group, word);
+        const uint32_t w[] = {above.x, below.x, above.y, below.y};
+        F::multiply(run, w, x.x, x.y);
+      }
+    }
+  }
+
   __device__ void multiply(float (&sums)[2][RowGroups][4]) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const Words &upper = this->weights[2 * half], &lower = this->weights[2 * half + 1];
       const float ofLane = scales.row * scales.halves[half];
 #pragma unroll
       for (int i = 0; i < RowGroups; ++i) {
         float run[4] = {};
-#pragma unroll
-        for (int word = 0; word < 4; ++word) {
-          const uint2 above = F::widen(upper[word]), below = F::widen(lower[word]), x = activations(i, word);
-          const uint32_t w[] = {above.x, below.x, above.y, below.y};
-          F::multiply(run, w, x.x, x.y);
-        }
+        multiplyRun(run, half, i);
         for (int row = 0; row < 2; ++row) {
-          const float scale = F::kWidensA ? __shfl_sync(~0u, ofLane, 8 * i + threadIdx.x % 4 * 2 + row) : ofLane;
+          const float scale = F::kHasFp8A ? __shfl_sync(~0u, ofLane, 8 * i + threadIdx.x % 4 * 2 + row) : ofLane;
           for (int j = row; j < 4; j += 2) sums[half][i][j] = fmaf(run[j], scale, sums[half][i][j]);
         }
       }
@@ -104,7 +117,7 @@ struct Chunk<F, RowGroups, true> : LoadedChunk<F, RowGroups> {
 
 // On Blackwell, FP8 weights with more than 8 rows need more than 128 registers. As in portableLaunches.ts.
 template <class ThisChunk>
-constexpr bool kIsHalved = kIsBlackwellBuild && ThisChunk::Format::kWidensWeights && ThisChunk::kRowGroups > 1;
+constexpr bool kIsHalved = kIsBlackwellBuild && ThisChunk::Format::kHasFp8Weights && ThisChunk::kRowGroups > 1;
 
 template <class ThisChunk>
 __global__ void __launch_bounds__(kIsHalved<ThisChunk> ? kMostThreads / 2 : kMostThreads, 1)
@@ -148,7 +161,7 @@ __global__ void __launch_bounds__(kIsHalved<ThisChunk> ? kMostThreads / 2 : kMos
       const int offset = first + (warp * kInFlight + i) * 64 + lane % 4 * 16;
       if (offset >= p.weightBytes) continue;
       chunks[i].load(weightRows, rows, offset);
-      if constexpr (F::kWidensWeights) chunks[i].scales.load(p.blockScales, epilogue, lane, firstColumn, offset);
+      if constexpr (F::kHasFp8Weights) chunks[i].scales.load(p.blockScales, epilogue, lane, firstColumn, offset);
     }
 #pragma unroll
     for (const ThisChunk& chunk : chunks) chunk.multiply(sums);

@@ -158,11 +158,11 @@ class Block : Warp<T> {
       if (step < 0) return;
       scales.load(p_.blockScales, p_.epilogue, origin_.y + own(), origin_.x, step * T::kStepBytes / F::kParts);
     };
-    if constexpr (F::kWidensWeights) loadScales(lastStep());
+    if constexpr (F::kHasFp8Weights) loadScales(lastStep());
     slices_[0].load(shared_.stages[0], 0);
 #pragma unroll 1
     for (int step = lastStep(); step >= 0; --step) {
-      if constexpr (F::kWidensWeights) {
+      if constexpr (F::kHasFp8Weights) {
         static_assert(T::kRows == kHalf, "a thread has one row of one half");
         shared_.runScales[step % 2][ownHalf()][own()] = scales.row * (ownHalf() ? scales.halves[1] : scales.halves[0]);
         loadScales(step - 1);
@@ -179,10 +179,20 @@ class Block : Warp<T> {
   // Once the last slice is in registers the stage is free, and the next one is wanted.
   __device__ void multiplyStep(Sums& sums, int step) {
     Stage<T>& stage = shared_.stages[stage_];
+    if constexpr (F::kMultipliesFp8 && kIsHopperBuild) {
+      // Hopper emulates FP8 `mma.sync`, and would spill if it worked on several slices at once.
+#pragma unroll 1
+      for (int slice = 1; slice < kSlices; ++slice) {
+        slices_[0].multiply(sums);
+        slices_[0].load(stage, slice);
+      }
+      slices_[1] = slices_[0];
+    } else {
 #pragma unroll
-    for (int slice = 1; slice < kSlices; ++slice) {
-      slices_[slice % 2].load(stage, slice);
-      slices_[1 - slice % 2].multiply(sums);
+      for (int slice = 1; slice < kSlices; ++slice) {
+        slices_[slice % 2].load(stage, slice);
+        slices_[1 - slice % 2].multiply(sums);
+      }
     }
     stage_ = stage_ + 1 == T::kStages ? 0 : stage_ + 1;
     ptx::waitForCopies<T::kStages - 2>();
@@ -263,10 +273,10 @@ void addTile(const std::string& prefix) {
 // Registers `prefix`.COLUMNS. The steps are the fastest on an H100 that fit Ada's 99 KiB.
 template <class F>
 void addTiles(const std::string& prefix) {
-  constexpr bool kTakesShortSteps = F::kParts == 1 && !F::kWidensWeights;
+  constexpr bool kTakesShortSteps = F::kParts == 1 && !F::kHasFp8Weights;
   constexpr int kStages = 1 + F::kParts;
   addTile<std::conditional_t<kTakesShortSteps, Tile<F, 128, 64, 4>, Tile<F, 128, 128, kStages>>>(prefix);
-  if constexpr (!F::kWidensWeights) addTile<Tile<F, 256, 128, kStages>>(prefix);
+  if constexpr (!F::kHasFp8Weights) addTile<Tile<F, 256, 128, kStages>>(prefix);
 }
 
 }  // namespace warpfuse::portable

@@ -16,10 +16,15 @@ struct Format {
   static constexpr bool kIsInteger = std::is_integral_v<A>;
   using Sum = std::conditional_t<kIsInteger, int32_t, float>;
 
-  // Ampere has no FP8 tensor cores, so codes are widened in registers. Short sums of them join the total times their
-  // block scales, which are 1 where the scales go by rows.
-  static constexpr bool kWidensA = std::is_same_v<A, Fp8>, kWidensWeights = std::is_same_v<Weight, Fp8>;
-  using Wide = std::conditional_t<kWidensA, float16, A>;
+  // Short sums of FP8 codes join the total times their block scales, which are 1 where the scales go by rows.
+  static constexpr bool kHasFp8A = std::is_same_v<A, Fp8>;
+  static constexpr bool kHasFp8Weights = std::is_same_v<Weight, Fp8>;
+
+  // Codes are widened in registers, unless both operands are FP8 and the tensor cores take that, as from Ada on.
+  static constexpr bool kMultipliesFp8 = kHasFp8A && kBuildArchitecture >= 890;
+  static constexpr bool kWidensA = kHasFp8A && !kMultipliesFp8;
+  static constexpr bool kWidensWeights = kHasFp8Weights && !kMultipliesFp8;
+  using Wide = std::conditional_t<kHasFp8A, float16, A>;
 
   // Bytes of activations for each byte of weights.
   static constexpr int kParts = sizeof(A) / sizeof(Weight);
@@ -27,6 +32,8 @@ struct Format {
   static __device__ void multiply(Sum* d, const uint32_t* a, uint32_t b0, uint32_t b1) {
     if constexpr (kIsInteger) {
       ptx::multiply(d, a, b0, b1);
+    } else if constexpr (kMultipliesFp8) {
+      ptx::multiplyE4m3(d, a, b0, b1);
     } else {
       ptx::multiply<Wide>(d, a, b0, b1);
     }
@@ -45,7 +52,7 @@ struct RunScales {
 
   // No tile's half crosses a block's edge, and only with SwiGLU are the two in different blocks.
   __device__ void load(const BlockScales& scales, const Epilogue& epilogue, int ownRow, int firstColumn, int k) {
-    if (F::kWidensA && scales.a.data) row = *scales.ofRow(epilogue, ownRow, k / 128);
+    if (F::kHasFp8A && scales.a.data) row = *scales.ofRow(epilogue, ownRow, k / 128);
     if (!scales.weights.data) return;
     for (int half = 0; half < 2; ++half) halves[half] = *scales.ofColumn(epilogue, half, firstColumn, k / 128);
   }

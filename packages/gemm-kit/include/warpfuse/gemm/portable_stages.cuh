@@ -22,7 +22,7 @@ template <class F, int Columns, int StepBytes, int Stages>
 struct Tile {
   using Format = F;
   // FP8 weights need registers for a second set of sums.
-  static constexpr int kRows = F::kWidensWeights ? 64 : 128;
+  static constexpr int kRows = F::kHasFp8Weights ? 64 : 128;
   static constexpr int kColumns = Columns, kHalf = Columns / 2, kThreads = Columns;
   static constexpr int kStepBytes = StepBytes;  // Of each row of activations.
   static constexpr int kStages = Stages;
@@ -54,7 +54,7 @@ struct Shared {
   float2 factors[2][T::kHalf];
   int2 origin;  // For the epilogue, which the compiler would otherwise prepare in registers that the loop needs.
   float rowScales[T::kRows];
-  float runScales[2][2][T::Format::kWidensWeights ? T::kRows : 1];  // Of even and odd steps, for each half and row.
+  float runScales[2][2][T::Format::kHasFp8Weights ? T::kRows : 1];  // Of even and odd steps, for each half and row.
 };
 
 // A thread's part in copying an operand: one piece of every few rows. Rows past the end are left as they are, and
