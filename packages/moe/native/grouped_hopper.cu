@@ -87,7 +87,7 @@ class Producer {
   __device__ void loadPiece(int expert, int block, int row) {
     const int half = thread() / kScaleSteps;
 #pragma unroll 1
-    for (int step = 0; step < p_.steps; ++step, place_.advance()) {
+    for (int step = 0; step < p_.steps; ++step, place_.advance(Shared::kStages)) {
       auto& stage = shared_.stages[place_.stage];
       ptx::Barrier& landed = shared_.operands.full[place_.stage];
       shared_.operands.empty[place_.stage].wait(place_.parity ^ 1);
@@ -108,7 +108,7 @@ class Producer {
         if (half < 2)
           ptx::copyWordAsync(scales.blocks[half].steps + own,
                              p_.weightScales.at(expert, block) + min(step + own, p_.steps - 1));
-        scaleSlot_.advance();
+        scaleSlot_.advance(Shared::kStages);
       }
       landed.arriveAfterCopies();
     }
@@ -128,8 +128,8 @@ class Producer {
 
   const Params<Store>& p_;
   Shared& shared_;
-  tiles::Cursor<Shared::kStages> place_;
-  tiles::Cursor<Shared::kStages> scaleSlot_;
+  Cursor place_;
+  Cursor scaleSlot_;
 };
 
 template <class Store>

@@ -3,6 +3,7 @@
 // any multiple of 16 weight rows, up to 128, and the plan picks the height that spreads them evenly over the SMs.
 // Where even that leaves SMs idle, a cluster splits the depth, and each block finishes a share of the rows.
 #pragma once
+#include <warpfuse/gemm/cursor.cuh>
 #include <warpfuse/gemm/epilogue.cuh>
 #include <warpfuse/gemm/main_loops.cuh>
 #include <warpfuse/gemm/scale_ring.cuh>
@@ -42,15 +43,9 @@ struct Shared {
   ptx::Barrier full[kMostStages], empty[kMostStages], sumsLanded;
 };
 
-// A place in a ring whose length is known only at run time.
-struct Cursor {
-  const int stages;
-  int stage = 0;
-  uint32_t parity = 0, scalesRead = 0;
-
-  __device__ void advance() {
-    if (++stage == stages) stage = 0, parity ^= 1;
-  }
+// The consumers' place in the ring of operands, and in that of the scales.
+struct Place : Cursor {
+  uint32_t scalesRead = 0;
 };
 
 template <class T, int Tokens>
@@ -98,9 +93,9 @@ struct Block {
   }
 
   __device__ void loadOperands() const {
-    Cursor cursor{stages};
+    Cursor cursor;
     for (int tile = firstTile; tile < p.tiles; tile += workers) {
-      for (int step = firstStep; step < endStep; ++step, cursor.advance()) {
+      for (int step = firstStep; step < endStep; ++step, cursor.advance(stages)) {
         uint8_t* stage = ring + cursor.stage * stageBytes;
         ptx::Barrier& landed = shared.full[cursor.stage];
         shared.empty[cursor.stage].wait(cursor.parity ^ 1);
@@ -123,7 +118,7 @@ struct Block {
   }
 
   // FP8 products leave the tensor cores' short accumulator after every step.
-  __device__ void addScaled(Sums& sums, const Sums& part, Cursor& cursor, int step) const {
+  __device__ void addScaled(Sums& sums, const Sums& part, Place& cursor, int step) const {
     if (!hasBlockScales()) {
 #pragma unroll
       for (int i = 0; i < Tokens / 2; ++i) sums[i] += part[i];
@@ -142,10 +137,10 @@ struct Block {
     });
   }
 
-  __device__ void multiply(Sums& sums, Cursor& cursor) const {
+  __device__ void multiply(Sums& sums, Place& cursor) const {
 #pragma unroll
     for (Sum& sum : sums) sum = 0;
-    for (int step = firstStep; step < endStep; ++step, cursor.advance()) {
+    for (int step = firstStep; step < endStep; ++step, cursor.advance(stages)) {
       shared.full[cursor.stage].wait(cursor.parity);
       const uint8_t* stage = ring + cursor.stage * stageBytes;
       const ptx::SharedMatrix weights(stage + warp / 4 * halfBytes), tokens(stage + 2 * halfBytes);
@@ -245,7 +240,7 @@ struct Block {
   __device__ void consume() const {
     if (threadIdx.x < Tokens) shared.rowScales[threadIdx.x] = p.epilogue.rowScale(firstRow + threadIdx.x);
     if (threadIdx.x == 0) shared.sumsLanded.arriveExpecting(bytesHandedOver());
-    Cursor cursor{stages};
+    Place cursor;
     for (int tile = firstTile; tile < p.tiles; tile += workers) {
       const int half = threadIdx.x / 64 % 2, row = threadIdx.x % 64;
       const float2 factors = p.epilogue.columnFactors(half, firstColumnOf(tile, half) + row);

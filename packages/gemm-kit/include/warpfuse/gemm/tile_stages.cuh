@@ -1,6 +1,7 @@
 // The tiled Hopper GEMM's shared memory, and the consumers' side of its ring of operands.
 #pragma once
 #include <algorithm>
+#include <warpfuse/gemm/cursor.cuh>
 #include <warpfuse/gemm/main_loops.cuh>
 #include <warpfuse/gemm/tile_params.cuh>
 #include <warpfuse/ring.cuh>
@@ -45,22 +46,11 @@ struct Shared {
   Ring<1> factorRing;
 };
 
-// A place in a ring. Its two parts are kept apart, because dividing a count would delay every step's first product.
-template <int Stages>
-struct Cursor {
-  uint32_t stage = 0;
-  uint32_t parity = 0;
-
-  __device__ void advance() {
-    if (++stage == Stages) stage = 0, parity ^= 1;
-  }
-};
-
 // A consumer warp's side of the ring. See main_loops.cuh.
 template <class Config>
 class Feed {
   using Stage = typename Shared<Config>::Stage;
-  using Place = Cursor<Shared<Config>::kStages>;
+  static constexpr int kStages = Shared<Config>::kStages;
 
  public:
   const typename Config::Rows& rows;
@@ -79,7 +69,7 @@ class Feed {
   // `firstBlockColumns` of the tile take the first of its two weight scales.
   __device__ void startPiece(int row, int step, int firstBlockColumns) {
     firstRow = row, firstStep = step;
-    if (scaleStep_ > 0) scaleSlot_.advance();
+    if (scaleStep_ > 0) scaleSlot_.advance(kStages);
     scaleStep_ = step % ScaleMaps::kSteps;
     firstBlockColumns_ = firstBlockColumns;
   }
@@ -89,14 +79,14 @@ class Feed {
   __device__ Operands acquire() {
     const Operands operands = next_;
     waitForStep();
-    const int bytes = (acquired_.stage == 0 ? 1 - Shared<Config>::kStages : 1) * int(sizeof(Stage));
+    const int bytes = (acquired_.stage == 0 ? 1 - kStages : 1) * int(sizeof(Stage));
     next_.a.low += bytes / 16, next_.weights.low += bytes / 16;
     return operands;
   }
 
   __device__ void release() {
     shared_.operands.releaseStage(released_.stage, clusterSize_);
-    released_.advance();
+    released_.advance(kStages);
   }
 
   // The next step's scales for the lane's upper and lower row, in each of the tile's equal groups of columns.
@@ -113,7 +103,7 @@ class Feed {
       const float ofBlock = column == 0 || (column < 128 && column < firstBlockColumns_) ? ofBlocks.x : ofBlocks.y;
       scales[i] = {ofRows.x * ofBlock, ofRows.y * ofBlock};
     }
-    if (++scaleStep_ == ScaleMaps::kSteps) scaleStep_ = 0, scaleSlot_.advance();
+    if (++scaleStep_ == ScaleMaps::kSteps) scaleStep_ = 0, scaleSlot_.advance(kStages);
   }
 
   // For a warpgroup below the last row, which leaves the tensor cores and their power to the others.
@@ -126,16 +116,16 @@ class Feed {
   __device__ uint32_t waitForStep() {
     const uint32_t stage = acquired_.stage;
     shared_.operands.full[stage].wait(acquired_.parity);
-    acquired_.advance();
+    acquired_.advance(kStages);
     return stage;
   }
 
   Shared<Config>& shared_;
   const uint32_t& clusterSize_;  // A kernel parameter, so it costs no register.
   Operands next_;  // Of the step that `acquire` gives next, so that its first product waits for no arithmetic.
-  Place acquired_;
-  Place released_;
-  Place scaleSlot_;
+  Cursor acquired_;
+  Cursor released_;
+  Cursor scaleSlot_;
   uint32_t scaleStep_ = 0;
   int firstBlockColumns_ = 0;
 };

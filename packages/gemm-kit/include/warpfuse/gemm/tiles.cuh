@@ -30,7 +30,7 @@ struct Block {
   using Tile = typename Config::Tile;
   using Loop = typename Config::Loop;
   using Pieces = typename Config::Scheduler::Pieces;
-  using Place = Cursor<Shared<Config>::kStages>;
+  static constexpr int kStages = Shared<Config>::kStages;
   static constexpr int kStepDepth = kStepBytes / sizeof(typename Loop::Element);
 
   const Params<typename Config::Scheduler>& p;
@@ -55,7 +55,7 @@ struct Block {
   __device__ void prefetchWeights() const {
     Piece piece;
     if (!Pieces(p.scheduler, worker).next(piece)) return;
-    const int end = min(piece.firstStep + Shared<Config>::kStages, piece.endStep);
+    const int end = min(piece.firstStep + kStages, piece.endStep);
     const int2 origin = originOf(piece);
     for (int step = piece.firstStep; step < end; ++step) {
       for (int half = rank; half < 2; half += p.clusterSize)
@@ -86,20 +86,20 @@ struct Block {
 
   // For one thread.
   __device__ void produce() const {
-    Place place;
-    Place scaleSlot;
+    Cursor place;
+    Cursor scaleSlot;
     Piece piece;
     for (Pieces pieces(p.scheduler, worker); pieces.next(piece);) {
       const int2 origin = originOf(piece);
 #pragma unroll 1
-      for (int step = piece.firstStep; step < piece.endStep; ++step, place.advance()) {
+      for (int step = piece.firstStep; step < piece.endStep; ++step, place.advance(kStages)) {
         const bool hasScales = Loop::kHasBlockScales && (step == piece.firstStep || step % ScaleMaps::kSteps == 0);
         ptx::Barrier& landed = shared.operands.full[place.stage];
         shared.operands.empty[place.stage].wait(place.parity ^ 1);
         landed.arriveExpecting(sizeof shared.stages[0] + hasScales * Shared<Config>::Scales::kLoadedBytes);
         loadStep(shared.stages[place.stage], origin, step, landed);
         if constexpr (Loop::kHasBlockScales) {
-          if (hasScales) loadScales(shared.scales[scaleSlot.stage], origin, step, landed), scaleSlot.advance();
+          if (hasScales) loadScales(shared.scales[scaleSlot.stage], origin, step, landed), scaleSlot.advance(kStages);
         }
       }
     }
