@@ -5,9 +5,20 @@ import { table } from "./markdownTable.ts";
 import { recorded, type Spread } from "./recordings.ts";
 import { comparedServers } from "./servingTables.ts";
 
-const MODELS = { bf16: "BF16", fp8: "FP8", int8: "INT8", "fp8.portable": "FP8, portable path" };
+const MODELS = {
+  bf16: "BF16",
+  fp8: "FP8",
+  int8: "INT8",
+  int4: "INT4",
+  "fp8.portable": "FP8, portable path",
+  "int4.portable": "INT4, portable path",
+};
 
 const MIXTURES = { "fp8-moe": "FP8", "int4-moe": "INT4" };
+
+function recordedOf(titles: Record<string, string>): [string, string][] {
+  return Object.entries(titles).filter(([name]) => recorded.hasOfLlm(`llm-${name}`));
+}
 
 function models(titles: [string, string][]): string {
   const rows = titles.map(([name, title]) => {
@@ -57,7 +68,7 @@ function serving(name?: string): string {
 
 /** Those of the 35B-A3B's tables that have a recording. */
 function mixtures(): string {
-  const titles = Object.entries(MIXTURES).filter(([name]) => recorded.hasOfLlm(`llm-${name}`));
+  const titles = recordedOf(MIXTURES);
   const tables = [titles.length > 0 && models(titles), recorded.hasOfLlm("server-moe") && serving("server-moe")];
   return tables.filter(Boolean).join("\n\n") || "Not recorded yet.";
 }
@@ -120,7 +131,7 @@ function memory(): string {
 
 export function modelTables(): Record<string, string> {
   return {
-    models: models(Object.entries(MODELS)),
+    models: models(recordedOf(MODELS)),
     mixtures: mixtures(),
     layers: layers(),
     steps: steps(),
