@@ -8,7 +8,7 @@ export {
   wholeVectors,
 } from "./Gemm.ts";
 export { type HopperConfig, hopperKnobs, type Tile } from "./hopperKnobs.ts";
-export { isStreamed, planStreamed } from "./planStreamed.ts";
+export { isStreamed, mostClusters, planStreamed } from "./planStreamed.ts";
 export { type HopperProgram, planTiles } from "./planTiles.ts";
 export { planTransposedTiles } from "./planTransposedTiles.ts";
 export {

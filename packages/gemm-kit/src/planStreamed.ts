@@ -29,7 +29,7 @@ interface Spread {
 }
 
 /** A cluster lies within one GPC, whose SMs may not divide by its size: an H100 holds 66 of 2, 30 of 4 and 15 of 8. */
-function mostClusters(smCount: number, size: number): number {
+export function mostClusters(smCount: number, size: number): number {
   return Math.floor((size > 2 ? 0.91 * smCount : smCount) / size);
 }
 

@@ -3,7 +3,7 @@ import type { Launch, Operand, Params, Planner } from "@warpfuse/core/kit";
 import { itemBytes, TensorMap } from "@warpfuse/core/kit";
 import { type Gemm, wholeVectors } from "./Gemm.ts";
 import type { HopperConfig, Tile } from "./hopperKnobs.ts";
-import { chooseTileSchedule, TILE_ROWS } from "./tileSchedule.ts";
+import { type Cycles, chooseTileSchedule, TILE_ROWS } from "./tileSchedule.ts";
 
 const CONSUMER_WARPS = 8;
 
@@ -22,6 +22,7 @@ export interface TileKernels<Width extends Tile> {
   readonly kernel: string;
   readonly tiles: readonly Width[];
   readonly outScales?: Operand;
+  readonly cycles?: Cycles | undefined;
   /** Where rows are not a matrix's. */
   readonly maps?: Readonly<Record<"a" | "out", TensorMap>>;
 }
@@ -53,11 +54,16 @@ function scaleMaps({ blockScales }: Gemm, planner: Planner): Params | null {
 /** The weights' rows are aligned. */
 export function planTiles<Width extends Tile>(
   gemm: Gemm,
-  { kernel, tiles, outScales, maps }: TileKernels<Width>,
+  { kernel, tiles, outScales, cycles, maps }: TileKernels<Width>,
   asked: HopperConfig,
   planner: Planner,
 ): HopperProgram<Width> {
-  const sizes = { ...gemm, depth: gemm.depth * itemBytes(gemm.a.dtype), isFp8: gemm.a.dtype === "float8_e4m3fn" };
+  const sizes = {
+    ...gemm,
+    depth: gemm.depth * itemBytes(gemm.a.dtype),
+    isFp8: gemm.a.dtype === "float8_e4m3fn",
+    cycles,
+  };
   const { config, tileColumns, cluster, order, schedule } = chooseTileSchedule(
     sizes,
     planner.target.smCount,

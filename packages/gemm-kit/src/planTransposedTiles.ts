@@ -1,18 +1,19 @@
 // Four-bit weights on the tiled GEMM. They widen in registers, from which wgmma takes only its rows, so the kernel
 // computes the transposed product.
 import { type Params, type Planner, TensorMap } from "@warpfuse/core/kit";
-import { ACTIVATIONS, type Gemm } from "./Gemm.ts";
+import { ACTIVATIONS, type Gemm, wholeVectors } from "./Gemm.ts";
 import type { HopperConfig, Tile } from "./hopperKnobs.ts";
 import { type HopperProgram, planTiles } from "./planTiles.ts";
-import { TILE_ROWS } from "./tileSchedule.ts";
+import { type Cycles, TILE_ROWS } from "./tileSchedule.ts";
 
 export interface TransposedKernels<Width extends Tile> {
   readonly kernel: string;
   readonly tiles: readonly Width[];
+  readonly cycles?: Cycles;
   /** Of one step of a weight row. */
   readonly stepBytes: 32 | 64;
-  /** Further members of the kernel's `rows`. */
-  readonly rowParams?: Params;
+  /** The kernel's parameters beside `transpose` and `product`. */
+  readonly params?: Params;
 }
 
 /** The product with weight rows as its rows, and tokens as its columns. Its epilogue only fetches the tokens' scales. */
@@ -29,7 +30,7 @@ function transposeOf(gemm: Gemm): Gemm {
 /** The weights' rows are aligned. */
 export function planTransposedTiles<Width extends Tile>(
   gemm: Gemm,
-  { kernel, tiles, stepBytes, rowParams }: TransposedKernels<Width>,
+  { kernel, tiles, cycles, stepBytes, params }: TransposedKernels<Width>,
   config: HopperConfig,
   planner: Planner,
 ): HopperProgram<Width> {
@@ -37,7 +38,13 @@ export function planTransposedTiles<Width extends Tile>(
     .halvesOf(gemm.weights)
     .map((it) => new TensorMap(it, [TILE_ROWS / 2], undefined, stepBytes));
   // Results leave without TMA, so the map that is fetched ahead for them is the second half's.
-  const program = planTiles(transposeOf(gemm), { kernel, tiles, maps: { a, out: secondHalf } }, config, planner);
-  const rows = { ...rowParams, secondHalf, epilogue: gemm.epilogue, out: planner.matrix(gemm.out) };
-  return { ...program, launches: program.launches.map((it) => ({ ...it, params: { transpose: it.params, rows } })) };
+  const program = planTiles(
+    transposeOf(gemm),
+    { kernel, tiles, cycles, maps: { a, out: secondHalf } },
+    config,
+    planner,
+  );
+  const product = { secondHalf, epilogue: gemm.epilogue, out: wholeVectors(gemm.out, planner) };
+  const launches = program.launches.map((it) => ({ ...it, params: { ...params, transpose: it.params, product } }));
+  return { ...program, launches };
 }

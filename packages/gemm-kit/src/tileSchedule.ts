@@ -13,6 +13,8 @@ export interface Sizes {
   readonly depth: number;
   readonly isSwiglu: boolean;
   readonly isFp8: boolean;
+  /** Of a four-bit kernel that has measured its own. It is transposed: `rows` are weight rows, and `weightRows` tokens. */
+  readonly cycles?: Cycles | undefined;
 }
 
 type Choice<Width = Tile> = Pick<HopperConfig, "schedule" | "pieces" | "cluster"> & { readonly tile: Width };
@@ -26,7 +28,8 @@ export interface TileSchedule<Width = Tile> {
   readonly schedule: { workers: number; steps: number; wholeTiles: number; sharedTiles: number; share: number };
 }
 
-type Cycles = Record<number, { step: number; sharedStep: number; epilogue: number; partial: number }>;
+/** What a tile costs, by its width. */
+export type Cycles = Record<number, { step: number; sharedStep: number; epilogue: number; partial: number }>;
 
 /**
  * Clock cycles by tile width, fitted to timings on an H100 (`warpfuse tune int8Gemm`). A narrow tile's step waits on L2,
@@ -46,6 +49,7 @@ const FP8_CYCLES: Cycles = {
   80: { step: 580, sharedStep: 700, epilogue: 1000, partial: 2000 },
 };
 
+const WIDEST_TILE = 256;
 const FEW_ODD_TILES = [5, 7, 9];
 
 const columnsOf = (tile: Tile): number => Number(tile.split("x")[1]);
@@ -70,9 +74,9 @@ function scheduleOf<Width extends Tile>(
 /** From here on a call is long enough to reach the power limit, where the SMs that idle speed up the rest. */
 const MANY_WAVES = 3;
 
-function cyclesOf({ tileColumns, schedule }: TileSchedule, isFp8: boolean): number {
+function cyclesOf({ tileColumns, schedule }: TileSchedule, { isFp8, cycles }: Sizes): number {
   const { workers, steps, wholeTiles, sharedTiles, share } = schedule;
-  const { step, sharedStep, epilogue, partial } = (isFp8 ? FP8_CYCLES : CYCLES)[tileColumns];
+  const { step, sharedStep, epilogue, partial } = (cycles ?? (isFp8 ? FP8_CYCLES : CYCLES))[tileColumns];
   const evenWaves = wholeTiles / workers;
   const waves = evenWaves < MANY_WAVES ? Math.ceil(evenWaves) : (evenWaves + Math.ceil(evenWaves)) / 2;
   const shared = sharedTiles > 0 ? share * sharedStep + epilogue + ceilDiv(steps, share) * partial : 0;
@@ -88,7 +92,9 @@ export function chooseTileSchedule<Width extends Tile>(
 ): TileSchedule<Width> {
   const cluster = asked.cluster ?? (sizes.rows > TILE_ROWS ? 2 : 1);
   // Workers that are out of step share nothing in L2, which costs nothing where each weight is read once anyway.
-  const isOneBand = sizes.isFp8 && sizes.rows <= cluster * TILE_ROWS;
+  const isOneBand = sizes.cycles
+    ? sizes.weightRows <= 2 * WIDEST_TILE
+    : sizes.isFp8 && sizes.rows <= cluster * TILE_ROWS;
   const schedules = [
     { schedule: "regular" } as const,
     ...hopperKnobs.pieces.values
@@ -104,7 +110,7 @@ export function chooseTileSchedule<Width extends Tile>(
   const all = tiles
     .filter((tile) => !sizes.isSwiglu || columnsOf(tile) % 128 === 0)
     .flatMap((tile) => choices.map((it) => scheduleOf(sizes, smCount, { tile, ...it })))
-    .sort((a, b) => cyclesOf(a, sizes.isFp8) - cyclesOf(b, sizes.isFp8));
+    .sort((a, b) => cyclesOf(a, sizes) - cyclesOf(b, sizes));
   const agrees = ({ config }: TileSchedule): boolean =>
     (["tile", "schedule", "pieces"] as const).every(
       (knob) => asked[knob] === undefined || asked[knob] === config[knob],

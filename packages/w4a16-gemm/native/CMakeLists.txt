@@ -5,4 +5,4 @@ include(../../core/cmake/Warpfuse.cmake)
 warpfuse_use_kit(gemm-kit)
 warpfuse_kernels(
   PORTABLE portable.cu few_rows.cu quantize.cu repack.cu
-  HOPPER hopper.cu)
+  HOPPER hopper.cu streamed.cu)

@@ -1,4 +1,4 @@
-// A few tokens, at the speed of reading the weights. A block takes 16 or 32 whole weight rows and its warps share out
+// Up to 8 tokens, at the speed of reading the weights. A block takes 16 to 48 whole weight rows and its warps share out
 // the depth, so no block waits for another, and both operands go from global memory straight into registers.
 //
 // A sum does not care in which order its terms come. So a lane takes a whole chunk of a row, with its one scale and the
@@ -22,14 +22,13 @@ struct FewRowsParams {
 };
 
 // A product's upper 8 rows are of the tile's first half, and its lower 8 of the second. As in planFewRows.ts.
-template <class WeightFormat, int Height, int Tokens>
+template <class WeightFormat, int Height>
 struct FewRows {
   using Format = WeightFormat;
   static constexpr int kProducts = Height / 16;
   static constexpr int kHalf = Height / 2;
-  static constexpr int kTokenGroups = Tokens / 8;
-  static constexpr int kMostThreads = Tokens > 8 ? 384 : Height == 16 ? 768 : 512;
-  using Sums = float[kProducts][kTokenGroups][4];
+  static constexpr int kMostThreads = Height == 16 ? 768 : Height == 32 ? 512 : 384;
+  using Sums = float[kProducts][4];
 };
 
 // A lane's chunk of each of its weight rows, and what meets it.
@@ -39,10 +38,10 @@ struct Loaded {
 
   Chunk codes[Config::kProducts][2];
   StoredScales scales[Config::kProducts][2];
-  Vector<uint32_t, 4> a[Config::kTokenGroups][4];
+  Vector<uint32_t, 4> a[4];
 
   // A chunk past the end repeats the last one, and gets the scale 0.
-  __device__ void load(const Weight& weight, const uint32_t (*rows)[2], const uint16_t* const* tokens, int chunk) {
+  __device__ void load(const Weight& weight, const uint32_t (*rows)[2], const uint16_t* token, int chunk) {
     chunk = min(chunk, weight.chunks - 1);
 #pragma unroll
     for (int i = 0; i < 2 * Config::kProducts; ++i) {
@@ -52,8 +51,7 @@ struct Loaded {
       scales[i / 2][i % 2] = Format::load(weight, row, chunk);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * Config::kTokenGroups; ++i)
-      a[i / 4][i % 4] = reinterpret_cast<const Vector<uint32_t, 4>*>(tokens[i / 4] + kChunk * chunk)[i % 4];
+    for (int i = 0; i < 4; ++i) a[i] = reinterpret_cast<const Vector<uint32_t, 4>*>(token + kChunk * chunk)[i];
   }
 
   __device__ void multiply(typename Config::Sums& sums, const Weight& weight, int chunk) const {
@@ -68,10 +66,7 @@ struct Loaded {
         uint32_t fragment[4];
         for (int j = 0; j < 4; ++j)
           fragment[j] = Format::widen(codes[product][j % 2][word + j / 2], pair, factors[j % 2]);
-        for (int group = 0; group < Config::kTokenGroups; ++group) {
-          const auto& eight = a[group][pair];
-          ptx::multiply<typename Format::Element>(sums[product][group], fragment, eight[word], eight[word + 1]);
-        }
+        ptx::multiply<typename Format::Element>(sums[product], fragment, a[pair][word], a[pair][word + 1]);
       }
     }
   }
@@ -83,22 +78,22 @@ __device__ void finish(const FewRowsParams& p, const typename Config::Sums& sums
   constexpr int kHalf = Config::kHalf;
   constexpr float kSumScale = Config::Format::kSumScale;
   extern __shared__ float2 memory[];
-  auto* partials = reinterpret_cast<float2(*)[8 * Config::kTokenGroups][kHalf]>(memory);  // One for each warp.
+  auto* partials = reinterpret_cast<float2(*)[8][kHalf]>(memory);  // One for each warp.
   const Epilogue& epilogue = p.epilogue;
   const int lane = threadIdx.x % 32, place = threadIdx.x % kHalf;
 #pragma unroll
-  for (int i = 0; i < 2 * Config::kProducts * Config::kTokenGroups; ++i) {
-    const int product = i / 2 % Config::kProducts, group = i / 2 / Config::kProducts;
-    const float* four = sums[product][group];
-    partials[threadIdx.x / 32][8 * group + lane % 4 * 2 + i % 2][8 * product + lane / 4] = {four[i % 2],
-                                                                                            four[i % 2 + 2]};
+  for (int i = 0; i < 2 * Config::kProducts; ++i) {
+    const float* four = sums[i / 2];
+    partials[threadIdx.x / 32][lane % 4 * 2 + i % 2][i / 2 * 8 + lane / 4] = {four[i % 2], four[i % 2 + 2]};
   }
   const int columns[] = {firstColumn + place, firstColumn + epilogue.halfStart(1, kHalf) + place};
   const float2 factors[] = {epilogue.columnFactors(0, columns[0]), epilogue.columnFactors(1, columns[1])};
   __syncthreads();
 
+  const int tokensAtOnce = blockDim.x / kHalf;
+  if (threadIdx.x >= tokensAtOnce * kHalf) return;
 #pragma unroll 1
-  for (int token = threadIdx.x / kHalf; token < epilogue.rows; token += blockDim.x / kHalf) {
+  for (int token = threadIdx.x / kHalf; token < epilogue.rows; token += tokensAtOnce) {
     float2 total{};
 #pragma unroll 4
     for (int warp = 0; warp < blockDim.x / 32; ++warp) {
@@ -125,13 +120,13 @@ __global__ void __launch_bounds__(Config::kMostThreads, 1) fewRows(const __grid_
   const int firstColumn = blockIdx.x * p.epilogue.tileColumns(kHalf);
   auto rowOf = [&](int half, int index) { return weight.rowOf(p.epilogue, firstColumn, kHalf, half, index); };
   if (threadIdx.x < 2 * kHalf && blockIdx.x < p.firstWave && p.prefetchBytes > 0) {
-    weight.prefetchCodes(rowOf(lane / kHalf, lane % kHalf), 0, p.prefetchBytes);
-    weight.prefetchScales<typename Config::Format>(rowOf(lane / kHalf, lane % kHalf), 0, weight.chunks);
+    const uint32_t row = rowOf(threadIdx.x / kHalf, threadIdx.x % kHalf);
+    weight.prefetchCodes(row, 0, p.prefetchBytes);
+    weight.prefetchScales<typename Config::Format>(row, 0, weight.chunks);
   }
   uint32_t rows[Config::kProducts][2];
   for (int i = 0; i < 2 * Config::kProducts; ++i) rows[i / 2][i % 2] = rowOf(i % 2, i / 2 * 8 + lane / 4);
-  const uint16_t* tokens[Config::kTokenGroups];
-  for (int i = 0; i < Config::kTokenGroups; ++i) tokens[i] = p.a.at(min(8 * i + lane / 4, p.epilogue.rows - 1));
+  const uint16_t* token = p.a.at(min(lane / 4, p.epilogue.rows - 1));
   ptx::enterGrid();
 
   // A warp reads a whole line of each row at a time. The other warps of its SM multiply while it waits.
@@ -140,7 +135,7 @@ __global__ void __launch_bounds__(Config::kMostThreads, 1) fewRows(const __grid_
   for (int first = 8 * warp; first < weight.chunks; first += 8 * (blockDim.x / 32)) {
     Loaded<Config> loaded[2];
 #pragma unroll
-    for (int i = 0; i < 2; ++i) loaded[i].load(weight, rows, tokens, first + 4 * i + lane % 4);
+    for (int i = 0; i < 2; ++i) loaded[i].load(weight, rows, token, first + 4 * i + lane % 4);
     __syncwarp();  // Keeps every load ahead of the first product.
 #pragma unroll
     for (int i = 0; i < 2; ++i) loaded[i].multiply(sums, weight, first + 4 * i + lane % 4);
@@ -148,18 +143,16 @@ __global__ void __launch_bounds__(Config::kMostThreads, 1) fewRows(const __grid_
   finish<Config>(p, sums, firstColumn);
 }
 
-template <class Format, int Height, int Tokens>
+template <class Config>
 void add(const std::string& name) {
-  using Config = FewRows<Format, Height, Tokens>;
-  addKernel(name + "." + std::to_string(Height) + "x" + std::to_string(Tokens), fewRows<Config>,
-            {Config::kMostThreads});
+  addKernel(name + "." + std::to_string(2 * Config::kHalf), fewRows<Config>, {Config::kMostThreads});
 }
 
 WARPFUSE_KERNELS() {
   forEachFormat("few-rows", []<class Format>(Format, const std::string& name) {
-    add<Format, 16, 8>(name);
-    add<Format, 32, 8>(name);
-    add<Format, 32, 16>(name);
+    add<FewRows<Format, 16>>(name);
+    add<FewRows<Format, 32>>(name);
+    add<FewRows<Format, 48>>(name);
   });
 }
 

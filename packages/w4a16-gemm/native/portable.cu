@@ -13,7 +13,6 @@ namespace warpfuse::w4 {
 namespace {
 
 // As in planPortable.ts.
-constexpr int kMostThreads = 256;
 constexpr int kStepChunks = 4;
 constexpr int kHalf = 16;
 constexpr int kCodeRowBytes = kStepChunks * sizeof(Chunk);
@@ -34,13 +33,13 @@ template <class WeightFormat, int Tokens>
 struct Portable {
   using Format = WeightFormat;
   static constexpr int kTokens = Tokens;
+  static constexpr int kWarps = Tokens == 16 ? 4 : 8;
   static constexpr int kStages = Tokens == 64 ? 3 : 4;
   static constexpr int kJoinBatch = Tokens == 64 ? 1 : Tokens == 32 ? 4 : 3;  // As many as there are registers for.
-  static constexpr int kLeastBlocks = Tokens == 16 ? 2 : 1;
+  static constexpr int kLeastBlocks = Tokens == 16 ? 4 : 1;
 };
 
 __device__ int lane() { return threadIdx.x % 32; }
-__device__ int warps() { return blockDim.x / 32; }
 
 // Shared memory is [stages, tokens, 256 bytes], then [warps, stages, 32 rows, 64 bytes]. Both are swizzled in pieces of
 // 16 bytes, so that `ldmatrix` finds eight rows in different banks.
@@ -66,9 +65,10 @@ struct WarpTile {
   int firstColumn;
   int firstToken;
 
-  __device__ static WarpTile of(const PortableParams& p, const Piece& piece, int warp, int tokens) {
+  template <class Config>
+  __device__ static WarpTile of(const PortableParams& p, const Piece& piece, int warp) {
     const int2 place = p.scheduler.placeOf(piece);
-    return {(place.x * warps() + warp) * p.epilogue.tileColumns(kHalf), place.y * tokens};
+    return {(place.x * Config::kWarps + warp) * p.epilogue.tileColumns(kHalf), place.y * Config::kTokens};
   }
 
   __device__ uint32_t row(const PortableParams& p, int eight, int index) const {
@@ -91,14 +91,31 @@ class Loader {
     startPiece(p.prefetchBytes);
   }
 
-  // One group of copies, which is empty after the last step.
-  __device__ void loadStep(int stage) {
-    if (step_ < endStep_) {
-      copyCodes(stage);
-      copyTokens(stage);
-      if (++step_ == endStep_) startPiece(0);
+  // The copies have no branch, so that they can go between products. After the last step they read nothing.
+  // Past the end of the depth, whatever is in the stage meets zeros.
+  __device__ void copyCodes(int stage) const {
+    const int chunk = kStepChunks * step_ + lane() % 4;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      ptx::copyAsyncIf(memory_ + codesTarget_ + stage * kWarpBytes + 8 * i * kCodeRowBytes,
+                       p_.weight.chunkAt(rows_[i], chunk), chunk < endChunk_);
     }
+  }
+
+  __device__ void copyTokens(int stage) const {
+    const int left = kStepChunks * step_ + int(threadIdx.x % 16 / 4) < endChunk_ ? tokensLeft_ : 0;
+    const uint16_t* source = token_ + kStepChunks * kChunk * step_;
+#pragma unroll
+    for (int token = 0; token < Config::kTokens; token += 2 * Config::kWarps) {
+      ptx::copyOrClearAsync(memory_ + tokenTarget_ + (stage * Config::kTokens + token) * kTokenBytes,
+                            source + token * p_.a.strides[0], token < left);
+    }
+  }
+
+  // Ends a step's group of copies.
+  __device__ void advance() {
     ptx::commitCopies();
+    if (kStepChunks * ++step_ >= endChunk_) startPiece(0);
   }
 
  private:
@@ -106,35 +123,15 @@ class Loader {
     Piece piece;
     if (!pieces_.next(piece)) return;
     step_ = piece.firstStep;
-    endStep_ = piece.endStep;
-    const WarpTile tile = WarpTile::of(p_, piece, warp_, Config::kTokens);
+    endChunk_ = min(kStepChunks * piece.endStep, p_.weight.chunks);
+    const WarpTile tile = WarpTile::of<Config>(p_, piece, warp_);
     for (int i = 0; i < 4; ++i) rows_[i] = tile.row(p_, i, lane() / 4);
     tokensLeft_ = kept(min(Config::kTokens, p_.epilogue.rows - tile.firstToken) - int(threadIdx.x / 16));
     token_ = kept(p_.a.at(tile.firstToken + int(threadIdx.x / 16)) + threadIdx.x % 16 * 8);
 
     const uint32_t row = tile.row(p_, lane() / 8, lane() % 8);
-    p_.weight.prefetchCodes(row, kStepChunks * step_, min(prefetchBytes, kCodeRowBytes * (endStep_ - step_)));
-    p_.weight.prefetchScales<typename Config::Format>(row, kStepChunks * step_, kStepChunks * endStep_);
-  }
-
-  // Past the end of the depth, whatever is in the stage meets zeros.
-  __device__ void copyCodes(int stage) const {
-    const int chunk = kStepChunks * step_ + lane() % 4;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      ptx::copyAsyncIf(memory_ + codesTarget_ + stage * kWarpBytes + 8 * i * kCodeRowBytes,
-                       p_.weight.chunkAt(rows_[i], chunk), chunk < p_.weight.chunks);
-    }
-  }
-
-  // Tokens past the end are left as they are, since their sums are not stored.
-  __device__ void copyTokens(int stage) const {
-    const bool isInside = kStepChunks * step_ + int(threadIdx.x % 16 / 4) < p_.weight.chunks;
-    const uint16_t* source = token_ + kStepChunks * kChunk * step_;
-    const int apart = blockDim.x / 16;
-#pragma unroll 1
-    for (int token = 0; token < tokensLeft_; token += apart, source += apart * p_.a.strides[0])
-      ptx::copyOrClearAsync(memory_ + tokenTarget_ + (stage * Config::kTokens + token) * kTokenBytes, source, isInside);
+    p_.weight.prefetchCodes(row, kStepChunks * step_, min(prefetchBytes, kCodeRowBytes * (piece.endStep - step_)));
+    p_.weight.prefetchScales<typename Config::Format>(row, kStepChunks * step_, endChunk_);
   }
 
   const PortableParams& p_;
@@ -144,39 +141,46 @@ class Loader {
   const int tokenTarget_;
   StreamKScheduler::Pieces pieces_;
   int step_ = 0;
-  int endStep_ = 0;
+  int endChunk_ = 0;
   uint32_t rows_[4] = {};
   const uint16_t* token_ = nullptr;  // This thread's piece of its first token, at step 0.
   int tokensLeft_ = 0;               // From that one on.
 };
 
-// Lane t of a quad has the `factors` of the step's chunk t, for each of the quad's four rows.
-template <class Config>
+// Lane t of a quad has the `factors` of the step's chunk t, for each of the quad's four rows. `beside(chunk)` is work
+// that the chunk's products hide.
+template <class Config, class Beside>
 __device__ void multiplyStep(float (&sums)[Config::kTokens], const Stages<Config>& stages, int stage,
-                             const uint32_t (&factors)[4]) {
+                             const uint32_t (&factors)[4], Beside beside) {
   using Format = typename Config::Format;
+  uint32_t words[2][4], ofChunk[2][4];
+  auto readCodes = [&](int chunk) {
+    ptx::loadMatrices(words[chunk % 2], stages.chunk(stage, lane(), chunk));
+    for (int i = 0; i < 4; ++i) ofChunk[chunk % 2][i] = __shfl_sync(~0u, factors[i], chunk, 4);
+  };
+  readCodes(0);
 #pragma unroll
   for (int chunk = 0; chunk < kStepChunks; ++chunk) {
-    uint32_t words[4], ofChunk[4], fragments[2][8];
-    ptx::loadMatrices(words, stages.chunk(stage, lane(), chunk));
-    for (int i = 0; i < 4; ++i) ofChunk[i] = __shfl_sync(~0u, factors[i], chunk, 4);
-    for (int i = 0; i < 2; ++i) widenChunk<Format>(fragments[i], words + 2 * i, ofChunk + 2 * i);
+    uint32_t fragments[2][8], a[Config::kTokens / 8][4];
+    for (int i = 0; i < 2; ++i) widenChunk<Format>(fragments[i], words[chunk % 2] + 2 * i, ofChunk[chunk % 2] + 2 * i);
 #pragma unroll
-    for (int token = 0; token < Config::kTokens; token += 8) {
-      uint32_t a[4];
-      ptx::loadMatrices(a, stages.tokenPiece(stage, lane() % 8, 4 * chunk + lane() / 8) + token * kTokenBytes);
+    for (int i = 0; i < Config::kTokens / 8; ++i)
+      ptx::loadMatrices(a[i], stages.tokenPiece(stage, lane() % 8, 4 * chunk + lane() / 8) + 8 * i * kTokenBytes);
+    if (chunk + 1 < kStepChunks) readCodes(chunk + 1);
+    beside(chunk);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int product = i % 2, k = i / 2;
-        ptx::multiply<typename Format::Element>(sums + token + 4 * product, fragments[product] + 4 * k, a[2 * k],
-                                                a[2 * k + 1]);
+    for (int k = 0; k < 2; ++k) {
+#pragma unroll
+      for (int i = 0; i < Config::kTokens / 4; ++i) {
+        const uint32_t* eight = a[i / 2] + 2 * k;
+        ptx::multiply<typename Format::Element>(sums + 4 * i, fragments[i % 2] + 4 * k, eight[0], eight[1]);
       }
     }
   }
 }
 
 template <class Config>
-__global__ void __launch_bounds__(kMostThreads, Config::kLeastBlocks)
+__global__ void __launch_bounds__(32 * Config::kWarps, Config::kLeastBlocks)
     portable(const __grid_constant__ PortableParams p) {
   using Format = typename Config::Format;
   constexpr int kStages = Config::kStages;
@@ -186,46 +190,61 @@ __global__ void __launch_bounds__(kMostThreads, Config::kLeastBlocks)
   Loader<Config> loader(p, stages, warp);
   ptx::enterGrid();
 #pragma unroll 1
-  for (int stage = 0; stage < kStages - 1; ++stage) loader.loadStep(stage);
+  for (int stage = 0; stage < kStages - 1; ++stage) {
+    loader.copyCodes(stage);
+    loader.copyTokens(stage);
+    loader.advance();
+  }
 
   int stage = kStages - 1;  // The one that was multiplied last.
   Piece piece;
   for (StreamKScheduler::Pieces pieces(p.scheduler, blockIdx.x); pieces.next(piece);) {
-    const WarpTile tile = WarpTile::of(p, piece, warp, Config::kTokens);
+    const WarpTile tile = WarpTile::of<Config>(p, piece, warp);
     uint32_t rows[4];
     StoredScales scales[4];  // A step ahead.
     for (int i = 0; i < 4; ++i) {
       rows[i] = tile.row(p, i, lane() / 4);
       scales[i] = Format::load(p.weight, rows[i], kStepChunks * piece.firstStep + lane() % 4);
     }
-    WarpResults<Format, 2, kWarpBytes> results;
+    WarpResults<Format, kWarpBytes> results;
     results.prepare(p.epilogue, tile.firstColumn);
     float sums[Config::kTokens] = {};
 #pragma unroll 1
     for (int step = piece.firstStep; step < piece.endStep; ++step) {
       uint32_t factors[4];
       for (int i = 0; i < 4; ++i) factors[i] = Format::factorsOf(p.weight, scales[i]);
-      for (int i = 0; i < 4; ++i) scales[i] = Format::load(p.weight, rows[i], kStepChunks * (step + 1) + lane() % 4);
       ptx::waitForCopies<kStages - 2>();
       __syncthreads();
-      loader.loadStep(stage);
+      const int spent = stage;
       stage = stage == kStages - 1 ? 0 : stage + 1;
-      multiplyStep(sums, stages, stage, factors);
+      multiplyStep(sums, stages, stage, factors, [&](int chunk) {
+        for (int i = 0; i < 4 && chunk == 0; ++i)
+          scales[i] = Format::load(p.weight, rows[i], kStepChunks * (step + 1) + lane() % 4);
+        if (chunk == 1) loader.copyCodes(spent);
+        if (chunk == 2) loader.copyTokens(spent);
+      });
+      loader.advance();
     }
 
     if (tile.firstColumn >= p.epilogue.columns) continue;
     // The warp's codes of the last step are spent, and nothing is copied there before the next step's barrier.
     if (p.scheduler.isWhole(piece) ||
-        p.scheduler.join<false, Config::kJoinBatch>(sums, piece, blockIdx.x, warp, warps()))
+        p.scheduler.join<false, Config::kJoinBatch>(sums, piece, blockIdx.x, warp, Config::kWarps))
       results.store(p.epilogue, p.out, sums, tile.firstToken, reinterpret_cast<float*>(stages.chunk(stage, 0, 0)));
   }
+  ptx::waitForCopies<0>();
+}
+
+template <class Config>
+void add(const std::string& name) {
+  addKernel(name + "." + std::to_string(Config::kTokens), portable<Config>, {32 * Config::kWarps});
 }
 
 WARPFUSE_KERNELS() {
   forEachFormat("portable", []<class Format>(Format, const std::string& name) {
-    addKernel(name + ".16", portable<Portable<Format, 16>>, {kMostThreads});
-    addKernel(name + ".32", portable<Portable<Format, 32>>, {kMostThreads});
-    addKernel(name + ".64", portable<Portable<Format, 64>>, {kMostThreads});
+    add<Portable<Format, 16>>(name);
+    add<Portable<Format, 32>>(name);
+    add<Portable<Format, 64>>(name);
   });
 }
 

@@ -8,9 +8,9 @@ const WARP_ROWS = 32;
 
 /** The kernels, by the tokens of a tile. `residentWarps` is what an SM has registers for. */
 const KERNELS = [
-  { tokens: 16, stages: 4, residentWarps: 16 },
-  { tokens: 32, stages: 4, residentWarps: 8 },
-  { tokens: 64, stages: 3, residentWarps: 8 },
+  { tokens: 16, warps: 4, stages: 4, residentWarps: 16 },
+  { tokens: 32, warps: 8, stages: 4, residentWarps: 8 },
+  { tokens: 64, warps: 8, stages: 3, residentWarps: 8 },
 ] as const;
 
 /** The system keeps this much shared memory for each block. */
@@ -21,7 +21,7 @@ const LEAST_SHARE = 4;
 const MOST_PIECES = 16;
 
 /** A second block on an SM hides more waits, but doubles the pieces, so it needs this many steps of its own. */
-const LEAST_STEPS_OF_SECOND_BLOCK = 16;
+const LEAST_STEPS_OF_SECOND_BLOCK = 6;
 
 type Schedule = Record<"workers" | "steps" | "wholeTiles" | "sharedTiles" | "share", number>;
 
@@ -39,10 +39,7 @@ function scheduleOf(down: number, across: number, steps: number, most: number): 
 export function planPortable(gemm: PackedGemm, asked: W4Config, planner: Planner): Program<typeof knobs> {
   const { rows, weightRows, depth, a, weight, epilogue } = gemm;
   const { smCount, sharedMemoryPerBlock } = planner.target;
-  const { tokens, stages, residentWarps } = KERNELS.find((it) => rows <= it.tokens) ?? KERNELS[2];
-  // Up to 32 tokens, two small blocks on an SM are a tenth faster than a large one (H200).
-  const isSmall = tokens <= 32 || weightRows <= 4 * WARP_ROWS;
-  const warps = asked.warps === 4 || (asked.warps !== 8 && isSmall) ? 4 : 8;
+  const { tokens, warps, stages, residentWarps } = KERNELS.find((it) => rows <= it.tokens) ?? KERNELS[2];
   const sharedBytes = stages * STEP_DEPTH * (2 * tokens + (warps * WARP_ROWS) / 2);
   const down = ceilDiv(rows, tokens);
   const across = ceilDiv(weightRows, warps * WARP_ROWS);
@@ -69,9 +66,7 @@ export function planPortable(gemm: PackedGemm, asked: W4Config, planner: Planner
   return {
     name: "portable",
     reason: `${workers} blocks take ${wholeTiles} whole tiles and share ${sharedTiles}`,
-    config: { tile: "portable", warps, blocks, prefetch, band },
-    launches: [
-      { kernel: `portable.${gemm.format}.${tokens}`, grid: [workers], threads: 32 * warps, sharedBytes, params },
-    ],
+    config: { tile: "portable", blocks, prefetch, band },
+    launches: [{ kernel: `portable.${gemm.format}.${tokens}`, grid: [workers], sharedBytes, params }],
   };
 }

@@ -36,7 +36,7 @@ async function expectRight(device, inputs, options = {}, placement = "contiguous
   await expectMatch(out, want, toleranceFor(inputs, options), JSON.stringify(config));
 }
 
-const ROWS = [1, 7, 13, 30, 70];
+const ROWS = [1, 7, 13, 30, 50, 70];
 
 describeDevices("w4a16Gemm", (device) => {
   for (const dtype of ["bfloat16", "float16"]) {
@@ -82,9 +82,10 @@ describeDevices("w4a16Gemm", (device) => {
 });
 
 const CONFIGS = [
-  ...[16, 32].flatMap((height) => [2, 5, 12].map((warps) => ({ tile: "few-rows", height, warps }))),
-  ...[4, 8].flatMap((warps) => [1, 2].map((blocks) => ({ tile: "portable", warps, blocks }))),
-  ...["128x64", "128x128", "128x256"].flatMap((tile) =>
+  ...[16, 32, 48].flatMap((height) => [2, 5, 12].map((warps) => ({ tile: "few-rows", height, warps }))),
+  ...[1, 2].map((blocks) => ({ tile: "portable", blocks })),
+  ...[48, 128, 272].flatMap((height) => [1, 4].map((split) => ({ tile: "streamed", height, split }))),
+  ...["128x128", "128x256"].flatMap((tile) =>
     [1, 2].flatMap((cluster) => [
       { tile, cluster, schedule: "regular" },
       { tile, cluster, schedule: "stream-k", pieces: 3 },
@@ -97,6 +98,7 @@ describeGpu("w4a16Gemm's programs", (gpu) => {
     [5, 610, 2336, "INT4 by 128", "swiglu"],
     [16, 300, 2336, "INT4 by 32 with FP16 scales and zeros", undefined],
     [29, 610, 1184, "NVFP4", "swiglu"],
+    [50, 700, 1184, "INT4 by 128", "gelu"],
     [300, 410, 1184, "INT4 by 64 with zeros", undefined],
     [9, 36_000, 160, "INT4 by 128", undefined],
     [200, 9000, 96, "INT4 by rows", "swiglu"],
@@ -120,9 +122,10 @@ describeGpu("w4a16Gemm's programs", (gpu) => {
 });
 
 test.each([
-  [4, "few-rows", "few-rows"],
-  [16, "portable", "portable"],
-  [64, "hopper", "portable"],
+  [1, "few-rows", "few-rows"],
+  [4, "streamed", "few-rows"],
+  [16, "streamed", "portable"],
+  [64, "streamed", "portable"],
   [4096, "hopper", "portable"],
 ])("plans %i rows of a large layer with no copy", (m, ...programs) => {
   const inputs = {
