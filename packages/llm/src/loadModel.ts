@@ -49,8 +49,8 @@ export interface LoadModelOptions extends CapacityOptions {
    */
   readonly drafts?: number;
   /**
-   * `false` leaves the vision tower unloaded. `true`, or limits on pictures, refuse a folder that has none. Default: it
-   * is loaded where the folder has one.
+   * `false` leaves the vision tower unloaded. `true`, or limits on pictures, refuse a folder without a sound one.
+   * Default: it is loaded where the folder has one, and a faulty one draws a warning.
    */
   readonly vision?: boolean | VisionOptions;
   /** Shares the model among its ranks. Rank 0 takes the requests, and the others call `follow`. */
@@ -127,7 +127,7 @@ export async function loadModel(model: string, options: LoadModelOptions = {}): 
     if (template.chatTemplate)
       tokenizer.encodeChat(readChat({ messages: [{ role: "user", content: "?" }] }, [], template).chat);
     const source = fileWeights(await folder.weights());
-    const { vision, blindness } = await findVision(folder, config, [...source.headers.keys()], options.vision);
+    const { vision, blindness } = await findVision(folder, config, source, options.vision);
     const runner = await loadRunner(config, source, {
       ...options,
       vision,

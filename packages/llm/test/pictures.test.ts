@@ -192,7 +192,11 @@ test.each([
   ["out_hidden_size is 64", withConfig((it) => ({ vision_config: { ...it.vision_config, out_hidden_size: 64 } }))],
   ["image_token_id is 448", withConfig(() => ({ image_token_id: 448 }))],
   ["the patches differ", (seen) => ({ ...seen, processor: {} })],
-])("a tower with a fault in %s is refused, with the way around it", async (fault, change) => {
+])("a tower with a fault in %s leaves a text model, unless it is asked for", async (fault, change) => {
   const { folder } = await visionFolder("dense", change);
-  await expect(loadModel(folder, { device: cpu })).rejects.toThrow(new RegExp(`${fault}.*vision: false`));
+  await expect(loadModel(folder, { device: cpu, vision: true })).rejects.toThrow(fault);
+  using warning = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  using model = await loadModel(folder, { ...SMALL, device: cpu });
+  expect(model.pictures).toBeUndefined();
+  expect(warning).toHaveBeenCalledWith(expect.stringContaining(fault), "WarpfuseWarning");
 });

@@ -1,6 +1,6 @@
 import { checkWeights, type LoadWeightsOptions, loadedBytes, loadWeights, type WeightSource } from "@warpfuse/layers";
 import { qwen3TowerTable } from "@warpfuse/vision";
-import { type Vision, withTextAdvice } from "../models/Vision.ts";
+import type { Vision } from "../models/Vision.ts";
 import { Tower, type TowerCapacity } from "./Tower.ts";
 
 /** A tower whose tensors match its config. */
@@ -15,7 +15,7 @@ const OF_TEXT = /^(?!.*\bvisual\.)|\.inv_freq$/;
 
 export async function checkTower(vision: Vision, source: WeightSource): Promise<CheckedTower> {
   const table = qwen3TowerTable(vision.tower, [...source.headers.keys()]);
-  const stored = await checkWeights(table, source, OF_TEXT).catch((error) => Promise.reject(withTextAdvice(error)));
+  const stored = await checkWeights(table, source, OF_TEXT);
   return {
     vision,
     weightBytes: loadedBytes(table, undefined, stored),

@@ -1,4 +1,3 @@
-import { WarpfuseError } from "@warpfuse/core";
 import type { FittedPicture, Grid, Processor, Qwen3TowerConfig } from "@warpfuse/vision";
 
 /** How a model sees pictures. */
@@ -9,12 +8,6 @@ export interface Vision {
   readonly padToken: number;
   /** How mRoPE shares out the pairs of columns. */
   readonly sections: readonly number[];
-}
-
-/** For an error about the tower alone. */
-export function withTextAdvice(error: unknown): unknown {
-  if (!(error instanceof WarpfuseError)) return error;
-  return new WarpfuseError(error.code, `${error.message}; vision: false loads the text model alone`);
 }
 
 /** A picture's place in a prompt: a run of pad tokens, row by row. */

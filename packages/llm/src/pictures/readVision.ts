@@ -1,10 +1,12 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { attempt, formatError, isRecord, type JsonObject, parseWith, show } from "@warpfuse/core/kit";
+import { attempt, formatError, isRecord, type JsonObject, parseWith, show, warn } from "@warpfuse/core/kit";
 import type { ModelFolder } from "@warpfuse/hub";
+import type { WeightSource } from "@warpfuse/layers";
 import { readProcessor, readQwen3TowerConfig } from "@warpfuse/vision";
 import { z } from "zod";
+import { checkTower } from "../engine/loadTower.ts";
 import type { DecoderConfig } from "../models/DecoderConfig.ts";
-import { type Vision, withTextAdvice } from "../models/Vision.ts";
+import type { Vision } from "../models/Vision.ts";
 
 /** The defaults are transformers'. */
 const PAD_TOKEN = 248_056;
@@ -35,11 +37,11 @@ export function readVision(json: JsonObject, processor: unknown, config: Decoder
   };
 }
 
-/** A folder's tower, or why it has none to load. `names` are its tensors, and `asked` is `loadModel`'s option. */
+/** A folder's tower, or why it has none to load. `asked` is `loadModel`'s option. */
 export async function findVision(
   folder: ModelFolder,
   config: DecoderConfig,
-  names: readonly string[],
+  source: WeightSource,
   asked: unknown,
 ): Promise<{ vision?: Vision; blindness?: string }> {
   function blind(blindness: string): { blindness: string } {
@@ -51,12 +53,20 @@ export async function findVision(
   if (asked === false) return blind("it was loaded without its vision tower");
   if (!isRecord(json.vision_config) || !/^qwen3_5/.test(String(json.model_type)))
     return blind("it has no vision tower");
-  if (!names.some((it) => /\bvisual\./.test(it))) return blind("its checkpoint lacks the vision tower's weights");
-  const processor = await folder.imageProcessor();
-  if (!processor) return blind("its folder lacks preprocessor_config.json");
+  if (![...source.headers.keys()].some((it) => /\bvisual\./.test(it)))
+    return blind("its checkpoint lacks the vision tower's weights");
   try {
-    return { vision: readVision(json, processor, config) };
+    const processor = await folder.imageProcessor();
+    if (!processor) return blind("its folder lacks preprocessor_config.json");
+    const vision = readVision(json, processor, config);
+    await checkTower(vision, source);
+    return { vision };
   } catch (error) {
-    throw withTextAdvice(error);
+    if (asked || !(error instanceof WarpfuseError)) throw error;
+    warn(
+      `The model takes only text, as its vision tower cannot be loaded: ${error.message}. vision: false silences this.`,
+    );
+    // A server's clients read this, so it names no file.
+    return blind("its vision tower could not be loaded");
   }
 }
