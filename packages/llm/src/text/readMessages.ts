@@ -44,11 +44,16 @@ function whyNotPart(type: unknown): string {
     : "only text and pictures are supported, not audio or files";
 }
 
+/** Qwen's own tools and API read these beside a picture. */
+const sizing = z.null("a picture's size is set by image_url.detail: \"low\", and by the model's limits").optional();
+const SIZINGS = { min_pixels: sizing, max_pixels: sizing, resized_width: sizing, resized_height: sizing };
+
 const pictureSource = z.preprocess(
   (it) => (isRecord(it) && !(it instanceof Uint8Array) ? it : { url: it }),
   z.object({
     url: z.union([z.string(), z.instanceof(Uint8Array)], "expected a data: URL, or a file's bytes"),
     detail: z.enum(["auto", "low", "high", "original"]).nullish(),
+    ...SIZINGS,
   }),
 );
 
@@ -57,6 +62,8 @@ const part = z
   .looseObject({
     type: z.string().refine((it) => PARTS.has(it) || it === PICTURE, { error: ({ input }) => whyNotPart(input) }),
     image_url: pictureSource.nullish(),
+    detail: z.enum(["auto", "high", "original"], "it belongs inside image_url").nullish(),
+    ...SIZINGS,
   })
   .superRefine((it, context) => {
     const key = PARTS.get(it.type);
@@ -64,6 +71,14 @@ const part = z
       context.addIssue({ code: "custom", path: [key], input: it[key], message: "expected a string" });
     if (it.type === PICTURE && !it.image_url)
       context.addIssue({ code: "custom", path: [PICTURE], input: it.image_url, message: "expected { url }" });
+    const unread = it.type === PICTURE ? "text" : PICTURE;
+    if (it[unread])
+      context.addIssue({
+        code: "custom",
+        path: ["type"],
+        input: it.type,
+        message: `${unread} needs a part of its own`,
+      });
   });
 
 const functionCall = z.object({

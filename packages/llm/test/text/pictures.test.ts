@@ -77,6 +77,11 @@ test.each([
   [["photo.png"], {}, 'picture 1 must be a data: URL in base64, or a file\'s bytes, but is "photo.png"'],
   [[{ type: "video_url" }], {}, "video is not supported"],
   [[{ type: "image_url" }], {}, "content[0].image_url"],
+  [[{ type: "text", text: "?", image_url: { url: WIDE } }], {}, "image_url needs a part of its own"],
+  [[{ type: "image_url", text: "?", image_url: { url: WIDE } }], {}, "text needs a part of its own"],
+  [[{ type: "image_url", image_url: { url: WIDE }, detail: "low" }], {}, "it belongs inside image_url"],
+  [[{ type: "image_url", image_url: { url: WIDE }, max_pixels: 4096 }], {}, "max_pixels"],
+  [[{ type: "image_url", image_url: { url: WIDE, min_pixels: 4096 } }], {}, "min_pixels"],
   [[WIDE, WIDE], { maxPictures: 1 }, "2 pictures; the limit is 1"],
   [[dataUrl(WIDE)], { maxBytes: 1000 }, "above the limit of 1000 bytes"],
   // The limits go by the header, so the damage behind it is not reached.
