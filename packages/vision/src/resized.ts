@@ -16,7 +16,9 @@ export async function resized(picture: Pixels, { width, height }: Size, kernel: 
   const sharp = await loadSharp();
   const opened = ({ pixels, width, height, channels = 3 }: Pixels): Sharp =>
     sharp(pixels, { raw: { width, height, channels } }).toColourspace(channels === 1 ? "b-w" : "srgb");
-  const least = { width: Math.min(width, picture.width), height: Math.min(height, picture.height) };
+  // A side of one pixel has nothing to move, and its margins below would grow to four times the result.
+  const leastOf = (own: number, wanted: number): number => (own === 1 ? wanted : Math.min(own, wanted));
+  const least = { width: leastOf(picture.width, width), height: leastOf(picture.height, height) };
   const reduced = opened(picture).resize({ ...least, fit: "fill", kernel });
   if (least.width === width && least.height === height) return pixelsOf(reduced);
   const margin = 2;

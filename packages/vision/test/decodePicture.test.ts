@@ -1,6 +1,6 @@
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { decodePicture, inspectPicture } from "../dist/index.js";
+import { decodePicture, inspectPicture, resized } from "../dist/index.js";
 
 const raw = (bytes, width, channels) =>
   sharp(Buffer.from(bytes), { raw: { width, height: bytes.length / width / channels, channels } });
@@ -24,4 +24,10 @@ test.each([
 ])("a %s picture gives RGB on white", async (_, make, want) => {
   const { pixels } = await decodePicture(await make().toBuffer());
   expect([...pixels].map((it, i) => (Math.abs(it - want[i]) <= 1 ? want[i] : it))).toEqual(want);
+});
+
+test("one pixel is enlarged to the largest picture", async () => {
+  const dot = { width: 1, height: 1, channels: 1, pixels: Uint8Array.of(90) };
+  const { pixels } = await resized(dot, { width: 4096, height: 4096 }, "lanczos3");
+  expect(Buffer.alloc(4096 ** 2, 90).equals(pixels)).toBe(true);
 });
