@@ -10,6 +10,8 @@ vi.setConfig({ testTimeout: 120_000 });
 
 const filled = (background, width = 64) => sharp({ create: { width, height: 32, channels: 4, background } });
 
+const SQUARE = { width: 100, height: 100 };
+
 describeDevices("a picture to start from", (device) => {
   test.each([
     [undefined, 0.02],
@@ -40,7 +42,11 @@ test("at full strength LongCat makes the picture that it makes without an image"
     seed: 1,
   };
   const image = await filled("red").png().toBuffer();
+  using warning = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
   expect(await pipeline.generate({ ...plain, image, strength: 1 })).toEqual(await pipeline.generate(plain));
+  expect(warning).not.toHaveBeenCalled();
+  await denoised(pipeline, { ...plain, image, steps: 2 });
+  expect(warning).toHaveBeenCalledWith(expect.stringContaining("leaves nothing of the image"), "WarpfuseWarning");
 });
 
 test("a mask of any kind and size marks the same pixels", async () => {
@@ -52,7 +58,7 @@ test("a mask of any kind and size marks the same pixels", async () => {
     [halves("white", "#ffffff00").png({ palette: true })],
     [halves("#00000000", "white").webp(), "transparent"],
   ]) {
-    const isRepainted = await readMask({ mask: await file.toBuffer(), repaint }, { width: 64, height: 16 });
+    const isRepainted = await readMask({ mask: await file.toBuffer(), repaint }, { width: 64, height: 16 }, SQUARE);
     expect([0, 24, 40, 63].map((x) => isRepainted(x, 8))).toEqual([true, true, false, false]);
   }
 });
@@ -61,6 +67,8 @@ test("what cannot be repainted is refused", async () => {
   const { folder, request } = await openResults("flux-prompt");
   using pipeline = await loadPipeline(folder, { device: cpu });
   const [image, large] = await Promise.all([64, 128].map((it) => filled("black", it).png().toBuffer()));
+  const turned = await filled("white").withMetadata({ orientation: 6 }).jpeg().toBuffer();
+  const hairline = await filled("black", 63).extend({ right: 1, background: "white" }).png().toBuffer();
   for (const [change, message, code = "ERR_ARGUMENT"] of [
     [{ strength: 0.5 }, "strength needs an image"],
     [{ mask: image }, "mask needs an image"],
@@ -68,6 +76,8 @@ test("what cannot be repainted is refused", async () => {
     [{ image, strength: 60 }, "at most 1"],
     [{ image, repaint: "transparent" }, "repaint needs a mask"],
     [{ image, mask: image }, "nothing in the mask is white"],
+    [{ image, mask: hairline }, "nothing in the mask is white over 8 x 8 pixels"],
+    [{ image, mask: turned }, "the mask has 32 x 64 pixels, and the upright image 64 x 32"],
     [{ image, mask: "absent.png" }, 'the mask "absent.png" cannot be read', "ERR_FORMAT"],
     [{ image, mask: large, maxImagePixels: 2048 }, "the mask has 128 x 32 pixels; the most is 2048"],
   ])

@@ -261,21 +261,30 @@ function areaFor({ width, height }: ImageRequest, own: Size): number {
 /** The result's size, and any pictures to edit or to start from. */
 export interface Sources extends Size {
   readonly images: readonly Pixels[];
+  /** Of the last image's file, upright. */
+  readonly original: Size | undefined;
 }
 
 /** A sole image comes at the result's size. Each of a list has the result's area, and the last gives its proportions. */
 export async function readSources(request: ImageRequest, rules: RequestRules): Promise<Sources> {
   const { mostImages, channels, sideStep = TOKEN_PIXELS } = rules;
   const images: Pixels[] = [];
-  let area: number | undefined;
+  let original: Size | undefined;
   const sizeFor = (own: Size): Size => {
-    area ??= areaFor(request, own);
-    return mostImages ? sizeOfArea(area, own, sideStep) : sizeForEditing(request, own);
+    original ??= own;
+    return mostImages ? sizeOfArea(areaFor(request, original), own, sideStep) : sizeForEditing(request, own);
   };
-  for (const source of imagesOf(request).reverse())
+  for (const source of imagesOf(request).reverse()) {
+    request.signal?.throwIfAborted();
     images.unshift(await readPicture(source, sizeFor, { channels, maxPixels: request.maxImagePixels }));
+  }
   const last = images.at(-1);
-  return { width: request.width ?? last?.width ?? SIDE, height: request.height ?? last?.height ?? SIDE, images };
+  return {
+    width: request.width ?? last?.width ?? SIDE,
+    height: request.height ?? last?.height ?? SIDE,
+    images,
+    original,
+  };
 }
 
 export function gridOf({ width, height }: Size, { noise }: ImageRequest = {}): Grid {

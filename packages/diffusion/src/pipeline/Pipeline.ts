@@ -16,6 +16,7 @@ import { type ModelMetadata, metadataOf, type PictureMetadata } from "./metadata
 import { type OpenedRequest, openRequest } from "./openRequest.ts";
 import { Picture } from "./Picture.ts";
 import type { Pixels } from "./pictures.ts";
+import { warnIfImageIsLost } from "./repainting.ts";
 
 /** @internal */
 export interface PipelineParts {
@@ -151,6 +152,7 @@ export class Pipeline implements Disposable {
     const job = { ...request, ...settings, ...embeddings, grid, references };
     const { strength } = settings;
     if (strength === undefined) return job;
+    if (!mask) warnIfImageIsLost(settings.steps, strength);
     const [latents] = encoded;
     const isKept = mask && networks.vae.packPixels?.(grid, (x, y) => Number(!mask(x, y)));
     if (mask && !isKept) throw new WarpfuseError("ERR_ARGUMENT", `${model.rules.name} takes no mask`);

@@ -30,5 +30,11 @@ export async function openRequest(
   const loras = await readLoras(request.loras, targets);
   const sources = await readSources(request, rules);
   const size = { width: sources.width, height: sources.height };
-  return { ...sources, settings, grid: gridOf(size, request), mask: await readMask(request, size), loras };
+  return {
+    ...sources,
+    settings,
+    grid: gridOf(size, request),
+    mask: await readMask(request, size, sources.original),
+    loras,
+  };
 }

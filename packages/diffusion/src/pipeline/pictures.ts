@@ -21,6 +21,9 @@ export interface ReadOptions {
 /** The default limit, and the highest. */
 export const MOST_READ_PIXELS = 2 ** 28;
 
+/** A file can be made to take far longer than its size suggests. */
+const MOST_SECONDS = 60;
+
 /** A picture's bytes at the size that `sizeFor` gives for its own: upright, and in RGB on white where it is transparent. */
 export async function readPicture(
   source: string | Uint8Array,
@@ -40,7 +43,7 @@ export async function readPicture(
     }
     const size = sizeFor(own);
     const inChannels = channels === 4 ? picture.ensureAlpha() : picture.flatten({ background: "white" });
-    const upright = await pixelsOf(inChannels.toColourspace("srgb"));
+    const upright = await pixelsOf(inChannels.toColourspace("srgb").timeout({ seconds: MOST_SECONDS }));
     return await resized(upright, size, "lanczos3");
   } catch (error) {
     if (error instanceof WarpfuseError) throw error;

@@ -10,9 +10,9 @@ import { open } from "../servers.ts";
 const ASKED = { prompt: "A red\ncat", size: "32x32", num_inference_steps: 2, max_sequence_length: 16, seed: 7 };
 const REQUEST = { prompt: "A red\ncat", width: 32, height: 32, steps: 2, maxTextTokens: 16, seed: 7 };
 
-/** A PNG of 2 x 1 pixels, of which the first is transparent. */
+/** A PNG of 2 x 2 pixels, whose left half is transparent. */
 const MASK = Buffer.from(
-  "iVBORw0KGgoAAAANSUhEUgAAAAIAAAABCAQAAABeK7cBAAAADUlEQVR4nGNgYGD4DwABBAEAX+XDSwAAAABJRU5ErkJggg==",
+  "iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAQAAADYv8WvAAAAEklEQVR4nGNgYGD4z8TAwMAAAAYOAQIs1OaUAAAAAElFTkSuQmCC",
   "base64",
 );
 
