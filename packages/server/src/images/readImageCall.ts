@@ -69,7 +69,8 @@ export function readImageCall(body: ImageBody, info: Pipeline["info"], settings:
     seed,
     guidance: fields.guidance_scale,
     maxTextTokens: fields.max_sequence_length,
-    strength: fields.strength,
+    // OpenAI's clients have no strength, and expect what a mask marks to be painted anew.
+    strength: fields.strength ?? (body.mask && !info.edits ? 1 : undefined),
     loras: lorasOf(fields, settings),
     ...(body.images && { image: body.images, maxImagePixels: MOST_UPLOADED_PIXELS }),
     ...(body.mask && { mask: body.mask, repaint: "transparent" }),
