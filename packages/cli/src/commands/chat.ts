@@ -84,6 +84,7 @@ export async function chat(name: string, flags: ModelFlags): Promise<void> {
   const { history, pictures } = conversation;
   if (turns.isInteractive) console.error("Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.");
   for await (const content of turns) {
+    const attached = pictures.length;
     try {
       if (COMMAND.test(content) && !(await obey(content.trimEnd(), conversation, model, turns))) break;
       if (COMMAND.test(content) || content.trim() === "") continue;
@@ -93,6 +94,7 @@ export async function chat(name: string, flags: ModelFlags): Promise<void> {
       // A person can go on with a shorter message or another file, and keeps the conversation.
       if (!turns.isInteractive || !isMendable(error)) throw error;
       console.error(`warpfuse: ${printable(error.message)}`);
+      if (pictures.length < attached) console.error("The message's pictures were dropped with it; give /image again.");
     }
   }
   if (pictures.length > 0) console.error("warpfuse: no message followed /image, so the model did not see the picture");
