@@ -20,6 +20,10 @@ const MOST_STAGES = 16;
 const MOST_GROUPS = 5;
 const GROUP_ROWS = 64;
 
+/** What an SM reads from L2, and what a tile takes to start and to end (H200). */
+const BYTES_PER_NANOSECOND = 70;
+const FIXED_NANOSECONDS = { block: 4000, cluster: 5500 };
+
 /** Of each block's weights. More only queues in DRAM. */
 const BYTES_IN_FLIGHT = 80 * 1024;
 
@@ -41,11 +45,12 @@ function spreadsOf({ rows, weightRows }: PackedGemm, products: number, steps: nu
   const spreads = splits.flatMap((split) =>
     knobs.height.values.map((height) => {
       const waves = ceilDiv(ceilDiv(weightRows, height), mostClusters(smCount, split));
-      const loads = ((height + 4 * rows) * STEP_BYTES) / 70;
+      const loads = ((height + 4 * rows) * STEP_BYTES) / BYTES_PER_NANOSECOND;
       // A tenth of the shorter stands for what does not overlap.
       const both = [ceilDiv(height, GROUP_ROWS) * products, loads];
       const step = Math.max(...both) + Math.min(...both) / 10;
-      return { height, split, nanoseconds: waves * (ceilDiv(steps, split) * step + (split > 1 ? 5500 : 4000)) };
+      const fixed = split > 1 ? FIXED_NANOSECONDS.cluster : FIXED_NANOSECONDS.block;
+      return { height, split, nanoseconds: waves * (ceilDiv(steps, split) * step + fixed) };
     }),
   );
   return spreads.sort((a, b) => a.nanoseconds - b.nanoseconds);
