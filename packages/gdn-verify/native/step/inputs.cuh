@@ -104,22 +104,22 @@ struct Channels {
   }
 };
 
-// The head's b and a, as `hidden @ baWeight^T`, by the `Warps` warps after the block's usual ones. Each leaves its
+// The head's b and a, as `hidden @ baWeight^T`, by the `warps` warps after the block's usual ones. Each leaves its
 // share of the sums, and a barrier must follow.
-template <int Warps>
-__device__ void projectGates(const auto& p, const Place& place, Shared& shared) {
-  constexpr int kInFlight = 10, kStride = 32 * Warps;
+__device__ void projectGates(const auto& p, const Place& place, int warps, Shared& shared) {
+  constexpr int kInFlight = 10;
+  const int stride = 32 * warps;
   const int row = lane() / 4, warp = threadIdx.x / 32 - kWarps;
   const uint16_t* hidden = p.hidden.at(place.firstRow + row);
   const uint16_t* weights = p.baWeight.at(row * int(p.heads.value) + place.head);
   const int hiddenEnd = row < place.count ? p.depth : 0, weightsEnd = row < 2 ? p.depth : 0;
   float sums[4] = {};
 #pragma unroll 1
-  for (int first = 32 * warp; first < p.depth; first += kInFlight * kStride) {
+  for (int first = 32 * warp; first < p.depth; first += kInFlight * stride) {
     uint4 xs[kInFlight], ws[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const int at = first + i * kStride + lane() % 4 * 8;
+      const int at = first + i * stride + lane() % 4 * 8;
       xs[i] = at < hiddenEnd ? *reinterpret_cast<const uint4*>(hidden + at) : uint4{};
       ws[i] = at < weightsEnd ? *reinterpret_cast<const uint4*>(weights + at) : uint4{};
     }

@@ -84,7 +84,9 @@ struct Products {
     }
     uint32_t vectors[4];
     loadVectors(vectors, shared, group);
-    for (int i = 0; i < 3; ++i) ptx::multiplyTwo<bfloat16>(i == 0 ? large : small, pieces.pairs[i], vectors);
+    // Sums of their own keep more of the small pieces, but Blackwell would spill them.
+    for (int i = 0; i < 3; ++i)
+      ptx::multiplyTwo<bfloat16>(i == 0 || kIsBlackwellBuild ? large : small, pieces.pairs[i], vectors);
   }
 
   __device__ void store(Shared& shared) const {

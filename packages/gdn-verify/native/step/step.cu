@@ -14,9 +14,10 @@ namespace {
 
 constexpr int kLastWarp = kWarps - 1;
 
-// The warps that a block has beyond its usual ones, if it projects the gates. Without them, two dense blocks fit an SM.
+// The most warps that a block has beyond its usual ones, to project the gates. With eight a thread has 128 registers,
+// so two blocks without them fit an SM. From sm_120 on that would spill, and one block keeps up with memory.
 template <bool kIsDense>
-constexpr int kProjectors = kIsDense ? kWarps : 2;
+constexpr int kProjectors = kIsDense && kBuildArchitecture < 1200 ? kWarps : 2;
 
 // Named barriers, by what is in shared memory after each.
 enum Ready { kInputs = 1, kPartialGates, kProducts, kOutputs };
@@ -24,12 +25,13 @@ enum Ready { kInputs = 1, kPartialGates, kProducts, kOutputs };
 // No gate is needed before the products are ready, so their projection takes no time from the rest.
 template <bool kIsDense>
 __device__ void runProjector(const Params<kIsDense>& p, const Place& place, int warp, Shared& shared) {
-  projectGates<kProjectors<kIsDense>>(p, place, shared);
-  ptx::syncNamed(kPartialGates, 32 * kProjectors<kIsDense>);
+  const int warps = kIsHopperBuild ? kProjectors<kIsDense> : blockDim.x / 32 - kWarps;
+  projectGates(p, place, warps, shared);
+  ptx::syncNamed(kPartialGates, 32 * warps);
   if (warp == kWarps) {
     stageGates(p, place, shared, [&](int which) {
       float sum = 0;
-      for (int i = 0; i < kProjectors<kIsDense>; ++i) sum += shared.partialGates[i][which][lane()];
+      for (int i = 0; i < warps; ++i) sum += shared.partialGates[i][which][lane()];
       return float(bfloat16(sum));
     });
   }

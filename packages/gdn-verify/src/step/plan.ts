@@ -17,8 +17,9 @@ import { STEP_LIMITS } from "./stepLog.ts";
 const BLOCKS_PER_SM = 2;
 const THREADS = 256;
 
-/** The further threads of a block that projects the gates. */
-const PROJECTORS = { dense: 256, general: 64 };
+/** The further threads of a block that projects the gates: `kProjectors` of native/step/step.cu. */
+const projectorsOf = (isDense: boolean, { target }: Planner): number =>
+  isDense && target.computeCapability[0] < 12 ? 256 : 64;
 
 /** Less leaves DRAM idle, and more is slower too (H100; `warpfuse bench gdnStep`). */
 const LOOKAHEAD = 1;
@@ -83,7 +84,7 @@ export function plan(
   const launch = {
     kernel: `${q ? "step" : "stepCommit"}.${state.dtype}.${name}`,
     grid: [blocks] as const,
-    threads: THREADS + (hidden ? PROJECTORS[name] : 0),
+    threads: THREADS + (hidden ? projectorsOf(name === "dense", planner) : 0),
     params,
   };
   return {
