@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -26,6 +27,19 @@ test("generate and chat show the model their pictures, in order", async () => {
   const { stdout, stderr, status } = warpfuse(["chat", folder, ...FLAGS], { input });
   expect(stdout.trim()).toBe(text.trim());
   expect([status, stderr]).toEqual([1, expect.stringContaining("in no known format")]);
+});
+
+test("a terminal is told that a refused message took its pictures with it", async () => {
+  const { folder } = await visionFolder("dense");
+  const program = `
+    import { chat } from "${new URL("../dist/commands/chat.js", import.meta.url)}";
+    import { Turns } from "${new URL("../dist/Turns.js", import.meta.url)}";
+    process.stdin.isTTY = true;
+    Turns.prototype[Symbol.asyncIterator] = async function* () { yield* process.argv.slice(2); };
+    await chat(process.argv[1], { device: "cpu", maxContext: 128 });`;
+  const turns = [`/image ${picture("tall")}`, "long ".repeat(200)];
+  const { stderr } = spawnSync(process.execPath, ["--input-type=module", "-e", program, folder, ...turns]);
+  expect(`${stderr}`).toMatch(/context.*\n.*pictures were dropped/);
 });
 
 test("the flags for pictures have no default, which bench would take for a model's", () => {
