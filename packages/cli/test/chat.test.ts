@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
+import { inProcess } from "./inProcess.ts";
 import { warpfuse } from "./warpfuse.ts";
 
 const MODEL = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
@@ -44,8 +45,10 @@ test.each([
 
 const promptSizes = (stderr) => [...stderr.matchAll(/^(\d+) prompt tokens/gm)].map(([, it]) => Number(it));
 
-test("commands never reach the model, and a path or an indented line does", () => {
-  const { status, stderr } = warpfuse(CHAT, { input: "/help\n/etc/hosts\n/clear\n/etc/hosts\n /help\n/exit\nHi\n" });
+test("commands never reach the model, and a path or an indented line does", async () => {
+  const { status, stderr } = await inProcess(CHAT, {
+    input: "/help\n/etc/hosts\n/clear\n/etc/hosts\n /help\n/exit\nHi\n",
+  });
   const [first, cleared, ...rest] = promptSizes(stderr);
   expect([status, cleared, rest.length]).toEqual([0, first, 1]);
   expect(stderr.match(/forget the conversation/g)).toHaveLength(1);

@@ -5,6 +5,7 @@ import { geluCat } from "@warpfuse/gelu-cat";
 import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { compare, readEarlierRun } from "../dist/commands/bench.js";
+import { inProcess } from "./inProcess.ts";
 import { warpfuse } from "./warpfuse.ts";
 
 const [attention, mlp] = [8, 24].map((width) => cpu.randn([3, width], "bfloat16", { seed: width }));
@@ -48,7 +49,7 @@ describeDevices("warpfuse [process]", (device) => {
 
 test("name=file:key wins over a tensor of that name", async () => {
   const cwd = await folderWithBlock();
-  warpfuse(["run", "geluCat", "block.safetensors", "mlp=block.safetensors:attention", "-o", "out.safetensors"], {
+  await inProcess(["run", "geluCat", "block.safetensors", "mlp=block.safetensors:attention", "-o", "out.safetensors"], {
     cwd,
   });
   await expectMatch(await resultIn(cwd), geluCat({ attention, mlp: attention }));
@@ -65,16 +66,18 @@ test.each([
   [["geluCat"], 2, "missing required argument"],
 ])("run %j fails with one line and no file", async (args, status, message) => {
   const cwd = await folderWithBlock();
-  const result = warpfuse(["run", ...args, "-o", "out.safetensors"], { cwd });
+  const result = await inProcess(["run", ...args, "-o", "out.safetensors"], { cwd });
   expect(result.stderr.trimEnd().split("\n")).toEqual([expect.stringContaining(message)]);
   expect([result.status, existsSync(join(cwd, "out.safetensors"))]).toEqual([status, false]);
 });
 
 test("inspect lists tensors and metadata, without control characters", async () => {
   const cwd = await folderWithBlock();
-  const { stdout } = warpfuse(["inspect", "block.safetensors"], { cwd });
+  const { stdout } = await inProcess(["inspect", "block.safetensors"], { cwd });
   expect(stdout).toMatch(/attention +bfloat16 +\[3, 8\] +48 B.*un\uFFFDused.*3 tensors, 336 B\nby: test/s);
-  expect(JSON.parse(warpfuse(["inspect", "block.safetensors", "--json"], { cwd }).stdout).tensors).toHaveLength(3);
+  expect(
+    JSON.parse((await inProcess(["inspect", "block.safetensors", "--json"], { cwd })).stdout).tensors,
+  ).toHaveLength(3);
 });
 
 test("without a GPU, demo says why, and doctor and bench fail with the cause", () => {

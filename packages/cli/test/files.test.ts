@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { listTensors, saveTensors } from "@warpfuse/core";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
+import { inProcess } from "./inProcess.ts";
 import { warpfuse } from "./warpfuse.ts";
 
 const x = cpu.randn([3, 8], "bfloat16", { seed: 1 });
@@ -21,7 +22,7 @@ test.each([
 ])("run geluCat %j is refused, and the input stays", async (args, message) => {
   const [cwd, path] = await folderWith({ attention: x, mlp: x, other: x });
   const before = readFileSync(path);
-  expect(warpfuse(["run", "geluCat", ...args], { cwd }).stderr).toContain(message);
+  expect((await inProcess(["run", "geluCat", ...args], { cwd })).stderr).toContain(message);
   expect(readFileSync(path)).toEqual(before);
 });
 
@@ -56,12 +57,14 @@ test.each([
   [QUANTIZE, ["--format", "fp8"]],
 ])("%j replaces its own earlier output", async (args, more) => {
   const [cwd] = await folderWith({ "a.weight": x });
-  expect([warpfuse(args, { cwd }).status, warpfuse([...args, ...more], { cwd }).status]).toEqual([0, 0]);
+  expect([(await inProcess(args, { cwd })).status, (await inProcess([...args, ...more], { cwd })).status]).toEqual([
+    0, 0,
+  ]);
 });
 
 test("run replaces an input that holds nothing but what it writes", async () => {
   const [cwd, path] = await folderWith({ out: x });
-  warpfuse(["run", "geluCat", `attention=${path}`, `mlp=${path}`, "-o", path], { cwd });
+  await inProcess(["run", "geluCat", `attention=${path}`, `mlp=${path}`, "-o", path], { cwd });
   expect(await listTensors(path)).toMatchObject({ entries: [{ shape: [3, 16] }], metadata: { by: "test" } });
 });
 

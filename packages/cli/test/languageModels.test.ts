@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { temporaryFolder } from "@warpfuse/testing";
 import { expect, test, vi } from "vitest";
 import { ReplyPrinter } from "../dist/ReplyPrinter.js";
+import { inProcess } from "./inProcess.ts";
 import { COMMAND, warpfuse } from "./warpfuse.ts";
 
 const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
@@ -18,33 +19,33 @@ test("generate prints the answer on stdout, and the rest on stderr", () => {
   expect(stderr).toMatch(/^Loading .*\nCopy it\.\n\d+ prompt tokens in .* tokens\/s\n$/);
 });
 
-test("generate takes the smaller caches", () => {
+test("generate takes the smaller caches", async () => {
   const args = ["generate", MODEL, "Repeat: star bee", "--kv-cache", "fp8", "--state", "bfloat16", ...GREEDY];
-  expect(warpfuse(args)).toMatchObject({ status: 0, stdout: "star bee\n" });
+  expect(await inProcess(args)).toMatchObject({ status: 0, stdout: "star bee\n" });
 });
 
-test("generate says that it is reading a long prompt", () => {
-  const { status, stderr } = warpfuse(["generate", MODEL, "star bee ".repeat(150), "--max-tokens", "1"]);
+test("generate says that it is reading a long prompt", async () => {
+  const { status, stderr } = await inProcess(["generate", MODEL, "star bee ".repeat(150), "--max-tokens", "1"]);
   expect([status, stderr]).toEqual([
     0,
     expect.stringMatching(/\nReading (\d+) prompt tokens\n(.*\n)?\1 prompt tokens in/),
   ]);
 });
 
-test("generate --raw --json prints the reply", () => {
+test("generate --raw --json prints the reply", async () => {
   const prompt = "<|im_start|>user\nRemember milk.<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n";
-  const { stdout } = warpfuse(["generate", MODEL, prompt, "--raw", "--json", "--max-tokens", "2", ...GREEDY]);
+  const { stdout } = await inProcess(["generate", MODEL, prompt, "--raw", "--json", "--max-tokens", "2", ...GREEDY]);
   expect(JSON.parse(stdout)).toMatchObject({ text: "Noted.", ids: [337, 16], finishReason: "length" });
 });
 
-test("a chat template and its switches come from flags", () => {
+test("a chat template and its switches come from flags", async () => {
   const file = join(temporaryFolder(), "template.jinja");
   writeFileSync(
     file,
     `\uFEFF${readFileSync(join(MODEL, "chat_template.jinja"), "utf8").replaceAll("enable_thinking", "slow")}`,
   );
   const flags = ["--chat-template", file, "--chat-template-kwargs", '{"slow": false}', "--json", ...GREEDY];
-  expect(JSON.parse(warpfuse(["generate", MODEL, "Remember milk.", ...flags]).stdout)).toMatchObject({
+  expect(JSON.parse((await inProcess(["generate", MODEL, "Remember milk.", ...flags])).stdout)).toMatchObject({
     text: "Noted.",
     reasoning: "",
   });
@@ -79,8 +80,8 @@ test.each([
   [[MODEL, "Hi", "--chat-template-kwargs", "{a: 1}"], 1, "--chat-template-kwargs is not valid JSON"],
   [[MODEL, "Hi", "--quantize", "int3"], 1, "int3"],
   [[MODEL, "Hi", "--max-context", "4"], 1, "context"],
-])("generate fault %# ends with one line", (args, status, message) => {
-  const result = warpfuse(["generate", ...args]);
+])("generate fault %# ends with one line", async (args, status, message) => {
+  const result = await inProcess(["generate", ...args]);
   expect(
     result.stderr
       .replace(/^Loading .*\n/, "")

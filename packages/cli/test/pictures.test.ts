@@ -3,7 +3,7 @@ import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { visionFolder } from "../../llm/test/pictureFolders.ts";
-import { warpfuse } from "./warpfuse.ts";
+import { inProcess } from "./inProcess.ts";
 
 const picture = (name) => join(import.meta.dirname, `../../llm/test/fixtures/vision/${name}.png`);
 const FLAGS = ["--temperature", "0", "--max-tokens", "5", "--max-context", "128", "--drafts", "0"];
@@ -12,7 +12,9 @@ test("generate and chat show the model their pictures, in order", async () => {
   const { folder, chats } = await visionFolder("dense");
   const { question, reply } = chats.two;
   const images = ["tall", "wide"].flatMap((it) => ["--image", picture(it)]);
-  const { ids, text } = JSON.parse(warpfuse(["generate", folder, question, ...images, ...FLAGS, "--json"]).stdout);
+  const { ids, text } = JSON.parse(
+    (await inProcess(["generate", folder, question, ...images, ...FLAGS, "--json"])).stdout,
+  );
   expect(ids).toEqual(reply);
 
   copyFileSync(picture("tall"), join(folder, "a b.png"));
@@ -24,7 +26,7 @@ test("generate and chat show the model their pictures, in order", async () => {
     question,
   ];
   const input = [...lines, `/image ${folder}/config.json`, ""].join("\n");
-  const { stdout, stderr, status } = warpfuse(["chat", folder, ...FLAGS], { input });
+  const { stdout, stderr, status } = await inProcess(["chat", folder, ...FLAGS], { input });
   expect(stdout.trim()).toBe(text.trim());
   expect([status, stderr]).toEqual([1, expect.stringContaining("in no known format")]);
 });
@@ -42,10 +44,10 @@ test("a terminal is told that a refused message took its pictures with it", asyn
   expect(`${stderr}`).toMatch(/context.*\n.*pictures were dropped/);
 });
 
-test("the flags for pictures have no default, which bench would take for a model's", () => {
-  expect(warpfuse(["bench", "geluCat"]).stderr).toContain("GPU");
+test("the flags for pictures have no default, which bench would take for a model's", async () => {
+  expect((await inProcess(["bench", "geluCat"])).stderr).toContain("GPU");
 });
 
-test("a picture that is not there is named before the model is opened", () => {
-  expect(warpfuse(["generate", "no-model", "?", "--image", "none.png"]).stderr).toContain("none.png");
+test("a picture that is not there is named before the model is opened", async () => {
+  expect((await inProcess(["generate", "no-model", "?", "--image", "none.png"])).stderr).toContain("none.png");
 });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { listTensors, saveTensors } from "@warpfuse/core";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
+import { inProcess } from "./inProcess.ts";
 import { warpfuse } from "./warpfuse.ts";
 
 async function folderWithModel() {
@@ -30,7 +31,7 @@ test("quantize takes a folder and repeated patterns, and says what it skipped", 
   const weight = cpu.randn([2, 8], "float16", { seed: 1 });
   await saveTensors(join(cwd, "m.safetensors"), Object.fromEntries([..."abcde"].map((it) => [`${it}.weight`, weight])));
   const patterns = ["--include", "a|c", "--include", "b|d", "--exclude", "c", "--exclude", "d"];
-  const { stdout } = warpfuse(["quantize", ".", "-o", "out", ...patterns], { cwd });
+  const { stdout } = await inProcess(["quantize", ".", "-o", "out", ...patterns], { cwd });
   expect(stdout).toMatch(/\na .*\nb .*\nSkipped \(excluded\): "c" and "d"\nSkipped \(not included\): "e"/);
 });
 
@@ -42,7 +43,7 @@ test("quantize --format fp8 turns a model's folder into a folder", async () => {
     "lm_head.weight": weight,
   });
   writeFileSync(join(cwd, "config.json"), '{"model_type": "llama"}');
-  const { stdout } = warpfuse(["quantize", ".", "-o", "fp8/", "--format", "fp8"], { cwd });
+  const { stdout } = await inProcess(["quantize", ".", "-o", "fp8/", "--format", "fp8"], { cwd });
   expect(stdout).toMatch(/up_proj +\[128, 128\] +128 +2\.\d\d%\nSkipped \(float in .*\): "lm_head"/);
   expect(readdirSync(join(cwd, "fp8"))).toEqual(["config.json", "model.safetensors"]);
 });
@@ -52,7 +53,7 @@ test("quantize --format int4 writes compressed-tensors' layout, in the group tha
   const weight = cpu.randn([16, 128], "bfloat16", { seed: 1 });
   await saveTensors(join(cwd, "model.safetensors"), { "layers.0.mlp.up_proj.weight": weight });
   writeFileSync(join(cwd, "config.json"), '{"model_type": "llama"}');
-  const { stdout } = warpfuse(["quantize", ".", "-o", "int4", "--format", "int4", "--group", "32"], { cwd });
+  const { stdout } = await inProcess(["quantize", ".", "-o", "int4", "--format", "int4", "--group", "32"], { cwd });
   expect(stdout).toMatch(/up_proj +\[16, 128\] +32 +[78]\.\d\d%/);
   const { entries } = await listTensors(join(cwd, "int4"));
   expect(Object.fromEntries(entries.map(({ name, shape }) => [name.split(".").at(-1), shape]))).toEqual({
@@ -75,7 +76,7 @@ test.each([
 ])("quantize refuses %j", async (args, status, message) => {
   const cwd = await folderWithModel();
   const before = readFileSync(join(cwd, "in"));
-  expect(warpfuse(["quantize", "in", ...args], { cwd })).toMatchObject({
+  expect(await inProcess(["quantize", "in", ...args], { cwd })).toMatchObject({
     status,
     stderr: expect.stringContaining(message),
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { warpfuse } from "./warpfuse.ts";
+import { inProcess } from "./inProcess.ts";
 
 test.each([
   ["run geluCat in -o a --output b", "--output a and --output b"],
@@ -8,12 +8,12 @@ test.each([
   ["demo --device cuda --device cpu", "--device cuda and --device cpu"],
   ["chat ./model --seed 1 --seed 2", "--seed 1 and --seed 2"],
   ["chat ./model --thinking --no-thinking", "--thinking and --no-thinking"],
-])("`%s` is refused", (line, words) => {
+])("`%s` is refused", async (line, words) => {
   const stderr = `warpfuse: ${words} cannot both be obeyed; give one\n`;
-  expect(warpfuse(line.split(" "))).toMatchObject({ status: 2, stdout: "", stderr });
+  expect(await inProcess(line.split(" "))).toMatchObject({ status: 2, stdout: "", stderr });
 });
 
-test("a flag may repeat its value", () => {
-  const { stderr } = warpfuse("generate ./absent Hi --json --json --seed 1 --seed 1".split(" "));
+test("a flag may repeat its value", async () => {
+  const { stderr } = await inProcess("generate ./absent Hi --json --json --seed 1 --seed 1".split(" "));
   expect(stderr).toContain("no such folder");
 });

@@ -1,10 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openCase } from "../../diffusion/test/folders.ts";
 import { writeLora } from "../../server/test/seededLora.ts";
+import { inProcess } from "./inProcess.ts";
 import { COMMAND, warpfuse } from "./warpfuse.ts";
 
 const MODEL = fileURLToPath(new URL("../../llm/test/fixtures/qwen-chat", import.meta.url));
@@ -104,7 +106,7 @@ test("bench puts load on a server, or on a model that it serves itself", async (
         expect(median > 0 && median <= p99 && p99 < 1000 * seconds).toBe(true);
     }
   }
-  expect(warpfuse(["bench", url, "--input", "300"])).toMatchObject({
+  expect(await inProcess(["bench", url, "--input", "300"])).toMatchObject({
     status: 1,
     stderr: expect.stringContaining("context_length_exceeded"),
   });
@@ -112,7 +114,15 @@ test("bench puts load on a server, or on a model that it serves itself", async (
 
 test("bench gives its clients schemas, under which replies are as long", async () => {
   const { url } = await start();
-  const { status, stdout } = warpfuse(["bench", url, "--requests=2", "--input=9", "--output=40", "--schema", "--json"]);
+  const { status, stdout } = await inProcess([
+    "bench",
+    url,
+    "--requests=2",
+    "--input=9",
+    "--output=40",
+    "--schema",
+    "--json",
+  ]);
   const [{ failures, seconds, tokensPerSecond, stepsPerSecond, tokensPerStep }] = JSON.parse(stdout).rows;
   expect([status, failures, Math.round(seconds * tokensPerSecond)]).toEqual([0, [], 80]);
   // A reply's steps follow its first token, and take less than the whole run.
@@ -123,11 +133,18 @@ test.each([
   [["serve", MODEL, "--port", "70000"], 1, "port must be"],
   [["serve", MODEL, "--id-file", "id"], 2, "is for several ranks"],
   [["serve", MODEL, "--port", "0", "--lora", "a=b"], 2, "--lora is for image models"],
-  [["bench", "http://localhost:9", "--drafts", "1"], 2, "--drafts is for a model that bench loads itself"],
+  [["bench", "URL", "--drafts", "1"], 2, "--drafts is for a model that bench loads itself"],
   [["bench", "geluCat", "--requests", "1"], 2, "need a model"],
   [["bench", MODEL, "--against", "a.json"], 2, "--against is for kernels"],
-])("%j is refused before any load", (args, status, words) => {
-  expect(warpfuse(args)).toMatchObject({ status, stdout: "", stderr: expect.stringMatching(`^warpfuse: .*${words}`) });
+])("%j is refused before any load", async (given, status, words) => {
+  await using server = createServer((_, response) => response.end()).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const args = given.map((it) => (it === "URL" ? `http://127.0.0.1:${server.address().port}` : it));
+  expect(await inProcess(args)).toMatchObject({
+    status,
+    stdout: "",
+    stderr: expect.stringMatching(`^warpfuse: .*${words}`),
+  });
 });
 
 test("serve makes pictures with an image model, and offers its LoRAs by name", async () => {
@@ -150,7 +167,7 @@ test("serve makes pictures with an image model, and offers its LoRAs by name", a
     [["--drafts", "1"], "--drafts is for language models"],
     [["--lora", "sketch=absent.safetensors"], "absent.safetensors"],
   ]) {
-    const { stdout, stderr } = warpfuse(["serve", folder, "--port", "0", ...flags]);
+    const { stdout, stderr } = await inProcess(["serve", folder, "--port", "0", ...flags]);
     expect([stdout, stderr]).toEqual(["", expect.stringMatching(`^warpfuse: .*${words}`)]);
   }
 });
