@@ -15,22 +15,25 @@ class CachedRows {
   readonly #dtype: AttentionDType;
   readonly #bits: Uint16Array<ArrayBuffer>;
 
-  constructor(cache: HostTensor, scales: HostTensor | undefined, dtype: AttentionDType, { pages }: Sequence) {
+  constructor(cache: HostTensor, scales: HostTensor | undefined, dtype: AttentionDType, { pages, keys }: Sequence) {
     const pageItems = product(cache.shape.slice(1));
     this.#cache = cache;
     this.#dtype = dtype;
-    this.#bits = new Uint16Array(pages.length * pageItems);
+    this.#bits = new Uint16Array(keys * product(cache.shape.slice(2)));
+    const [, pageSize] = cache.shape;
     for (const [i, page] of pages.entries()) {
       if (page === undefined) continue;
-      const stored = cache.select(0, page);
-      if (scales) this.#bits.set(widenPage(stored, scales.select(0, page), dtype), i * pageItems);
-      else new Uint8Array(this.#bits.buffer).set(stored.viewBytes(), 2 * i * pageItems);
+      const used = (it: HostTensor): HostTensor =>
+        it.select(0, page).narrow(0, 0, Math.min(pageSize, keys - i * pageSize));
+      if (scales) this.#bits.set(widenPage(used(cache), used(scales), dtype), i * pageItems);
+      else new Uint8Array(this.#bits.buffer).set(used(cache).viewBytes(), 2 * i * pageItems);
     }
   }
 
   /** One head's first `keys` rows, `[keys, D]`. */
   rows(head: number, keys: number): CodedMatrix {
     const [, , heads, size] = this.#cache.shape;
+    if (heads === 1) return matrixOf(this.#dtype, this.#bits, keys, size);
     const words = size / 2;
     const source = new Int32Array(this.#bits.buffer);
     const target = new Int32Array(keys * words);

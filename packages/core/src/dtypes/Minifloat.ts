@@ -38,9 +38,26 @@ function roundRun(count: number, mantissaBits: number, bias: number, largest: nu
 
 /** A BF16 is the upper half of its FP32, which is faster than a table that leaves the cache. */
 export function widenBfloat16(codes: Uint16Array, values: Float64Array): void {
-  for (let i = 0; i < codes.length; i++) {
+  const { length } = codes;
+  for (let i = 0; i < length; i++) {
     singleWords[0] = codes[i] << 16;
     values[i] = singles[0];
+  }
+}
+
+/** `encodeAll` for BF16. Rounding to FP32 on the way matters only where that ends on a tie. */
+function narrowToBfloat16(given: Float32Array | Float64Array, codes: Uint16Array): void {
+  const { length } = given;
+  for (let i = 0; i < length; i++) {
+    const value = given[i];
+    singles[0] = value;
+    const word = singleWords[0];
+    if (Number.isNaN(value)) codes[i] = 0x7fff;
+    else if ((word & 0xffff) !== 0x8000) codes[i] = (word + 0x8000) >> 16;
+    else {
+      const excess = Math.abs(value) - Math.abs(singles[0]);
+      codes[i] = (word >> 16) + (excess === 0 ? (word >> 16) & 1 : Number(excess > 0));
+    }
   }
 }
 
@@ -109,7 +126,7 @@ function encodePowerOfTwo(value: number): number {
 
 export const MINIFLOATS = {
   float16: signedFormat(5, 10, true),
-  bfloat16: signedFormat(8, 7, true),
+  bfloat16: { ...signedFormat(8, 7, true), encodeAll: narrowToBfloat16 } as Minifloat,
   float8_e4m3fn: signedFormat(4, 3, false),
   float8_e5m2: signedFormat(5, 2, true),
   /** Powers of two alone. It takes the magnitude, and halfway cases go up. */

@@ -12,12 +12,13 @@ type Values = Pick<HostTensor, "shape" | "read">;
 
 const { bfloat16 } = MINIFLOATS;
 
+/** In place. */
 function rounded(values: Float64Array): Float64Array {
   const codes = new Uint16Array(values.length);
   bfloat16.encodeAll(values, codes);
-  const out = new Float64Array(values.length);
-  for (let i = 0; i < out.length; i++) out[i] = bfloat16.values[codes[i]];
-  return out;
+  const table = bfloat16.values;
+  for (let i = 0; i < codes.length; i++) values[i] = table[codes[i]];
+  return values;
 }
 
 /** A copy of one head's log. */

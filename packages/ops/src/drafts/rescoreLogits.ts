@@ -1,5 +1,5 @@
 import { defineOp, type OpMembers, type Tensor } from "@warpfuse/core";
-import { expectDims } from "@warpfuse/core/kit";
+import { expectDims, MINIFLOATS } from "@warpfuse/core/kit";
 import { expectEights } from "../floats.ts";
 import { kernels } from "../kernels.ts";
 import { soleProgram } from "../soleProgram.ts";
@@ -66,15 +66,17 @@ export const rescoreLogits: RescoreLogits = defineOp({
   },
 
   reference({ inputs: { logits, x, weight } }) {
-    const weightsOf: Float64Array[] = [];
+    const { values } = MINIFLOATS.bfloat16;
+    const { buffer, byteOffset, length } = weight.viewBytes();
+    const codes = new Uint16Array(buffer, byteOffset, length / 2);
     for (let row = 0; row < logits.shape[0]; row++) {
       const scores = logits.select(0, row).read();
       const inputs = x.select(0, row).read();
       for (const best of chosenTokens(scores)) {
-        weightsOf[best] ??= weight.select(0, best).read();
-        const weights = weightsOf[best];
-        scores[best] = 0;
-        for (let i = 0; i < inputs.length; i++) scores[best] += weights[i] * inputs[i];
+        const first = best * inputs.length;
+        let sum = 0;
+        for (let i = 0; i < inputs.length; i++) sum += values[codes[first + i]] * inputs[i];
+        scores[best] = sum;
       }
       logits.select(0, row).write(scores);
     }
