@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { crc32 } from "node:zlib";
-import { loadTensors, saveTensors } from "@warpfuse/core";
+import { listTensors, loadTensors, saveTensors } from "@warpfuse/core";
 import { convRot } from "@warpfuse/core/kit";
 import { concat } from "@warpfuse/layers";
 import { cpu, temporaryFolder } from "@warpfuse/testing";
@@ -36,6 +36,13 @@ export async function asPng(bytes) {
   return sharp(await bytes.toBytes(), { raw: { width, height, channels } })
     .png()
     .toBuffer();
+}
+
+/** One of a case's JSON files, without a folder. */
+export async function configOf(name, file) {
+  const { metadata } = await listTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url));
+  const json = JSON.parse(metadata.case).files[file];
+  return typeof json === "string" ? JSON.parse(json) : json;
 }
 
 /** `changes` go into the configs, by file. The folder lasts until the test ends. */
@@ -146,6 +153,12 @@ export function asComfyFile(weights) {
   );
 }
 
+function nibblesOf(codes) {
+  const bytes = new Uint8Array(codes.length / 2);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = (codes[2 * i] & 15) | (codes[2 * i + 1] << 4);
+  return bytes;
+}
+
 /** A single file's tensors as quantised files hold them. Plain FP8 casts every tensor; the others, the blocks' matrices. */
 export async function storedAs(format, tensors) {
   const stored = {};
@@ -154,14 +167,14 @@ export async function storedAs(format, tensors) {
     if (format === "plain FP8" || it.shape.length < 2 || !name.includes("_blocks.")) continue;
     const [layer, rotate] = [name.slice(0, -"weight".length), format === "scaled FP8" ? undefined : 64];
     const values = convRot(await it.toArray(), rotate);
-    const step =
-      values.reduce((most, x) => Math.max(most, Math.abs(x)), 0) / { "scaled FP8": 448, INT8: 127, INT4: 7 }[format];
-    const codes = values.map((x) => (rotate ? Math.round(x / step) : x / step));
-    const nibbles = () =>
-      Uint8Array.from({ length: codes.length / 2 }, (_, i) => (codes[2 * i] & 15) | (codes[2 * i + 1] << 4));
+    let most = 0;
+    for (let i = 0; i < values.length; i++) most = Math.max(most, Math.abs(values[i]));
+    const step = most / { "scaled FP8": 448, INT8: 127, INT4: 7 }[format];
+    const codes = values.slice();
+    for (let i = 0; i < codes.length; i++) codes[i] = rotate ? Math.round(codes[i] / step) : codes[i] / step;
     stored[name] =
       format === "INT4"
-        ? cpu.fromBytes(nibbles(), [it.shape[0], it.shape[1] / 2], "int8")
+        ? cpu.fromBytes(nibblesOf(codes), [it.shape[0], it.shape[1] / 2], "int8")
         : cpu.tensor(codes, it.shape, rotate ? "int8" : "float8_e4m3fn");
     stored[`${layer}${rotate ? "weight_scale" : "scale_weight"}`] = cpu.tensor([step], [], "float32");
     const description = {

@@ -13,7 +13,7 @@ import { readQwenImageConfig } from "../dist/models/qwenImage/transformerTable.j
 import { readTransformerConfig } from "../dist/models/transformerConfig.js";
 import { readVaeConfig } from "../dist/models/vaeConfig.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
-import { openCase } from "./folders.ts";
+import { configOf, openCase } from "./folders.ts";
 
 vi.spyOn(process, "emitWarning").mockImplementation(() => {});
 
@@ -44,7 +44,7 @@ const READERS: [name: string, file: string, read: (json) => number[]][] = [
 ];
 
 test.each(READERS)("in %s, a damaged %s is refused, or gives finite numbers", async (name, file, read) => {
-  const json = JSON.parse(readFileSync(join((await openCase(name)).folder, file), "utf8"));
+  const json = await configOf(name, file);
   const isFiniteIn = (it: unknown): boolean => Float32Array.from(read(it)).every(Number.isFinite);
   expect(isFiniteIn(json)).toBe(true);
   const failures = await unclearFailures(everyMutation(json), (text) => {

@@ -14,6 +14,7 @@ export class Speaker {
   readonly #mask: Int32Array;
   /** By their bytes as Latin-1. */
   readonly #ids = new Map<string, number>();
+  readonly #longest: number;
   readonly #singleBytes: number[];
   readonly #closers: number[];
 
@@ -25,6 +26,7 @@ export class Speaker {
     for (const [id, it] of tokens.entries())
       if (!textless.has(id)) this.#ids.set(Buffer.from(it).toString("latin1"), id);
     const spelt = (test: RegExp): number[] => [...this.#ids].filter(([it]) => test.test(it)).map(([, id]) => id);
+    this.#longest = [...this.#ids.keys()].reduce((most, it) => Math.max(most, it.length), 0);
     this.#singleBytes = spelt(/^[\s\S]$/);
     this.#closers = [...stopTokens, ...spelt(/^(?:["\]}@.\n]|<\/(?:think|parameter)>|<tool_call>)$/)];
   }
@@ -39,9 +41,12 @@ export class Speaker {
     const bytes = Buffer.from(text).toString("latin1");
     const ids: number[] = [];
     for (let at = 0; at < bytes.length; ) {
-      const starts = Array.from({ length: 32 }, (_, i) => bytes.slice(at, at + 32 - i)).filter((it) =>
-        this.#ids.has(it),
-      );
+      const starts: string[] = [];
+      for (let end = at + 32; end > at; end--) {
+        if (Math.min(end, bytes.length) - at > this.#longest) continue;
+        const start = bytes.slice(at, end);
+        if (this.#ids.has(start)) starts.push(start);
+      }
       const token = random?.pick(starts) ?? starts[0];
       ids.push(this.#ids.get(token) as number);
       at += token.length;

@@ -9,7 +9,7 @@ import type { Speaker } from "./Speaker.ts";
 const SAMPLES = 12;
 const WALKS = 4;
 
-const ajv = new Ajv2020({ strict: false, validateSchema: false });
+const ajv = new Ajv2020({ strict: false, validateSchema: false, code: { optimize: false } });
 formats.default(ajv);
 
 /** An independent judge of a schema. */

@@ -50,14 +50,18 @@ export function simulatedDevice(capacity) {
   /** Reads the `first` earlier tokens, writes `ids` behind them, and gives the hash after each. */
   function attend(table, first, ids, state) {
     let hash = 0;
-    let following = first > 0 && rows[rowOf(table, 0)];
-    for (let at = 0; at < first; at++) {
-      const row = following;
-      following = at + 1 < first && rows[rowOf(table, at + 1)];
-      hash = hashOn(hash, row.token);
-      if (row.hash !== hash) assert.fail(`position ${at} holds another sequence's keys`);
-      if (row.next !== (at + 1 < first ? following.token : ids[0])) assert.fail("a stale draft key");
+    let promised = first > 0 ? rows[rowOf(table, 0)].token : ids[0];
+    for (let start = 0; start < first; start += PAGE_SIZE) {
+      const firstRow = rowOf(table, start);
+      for (let i = 0; i < PAGE_SIZE && start + i < first; i++) {
+        const row = rows[firstRow + i];
+        hash = hashOn(hash, row.token);
+        if (row.hash !== hash) assert.fail(`position ${start + i} holds another sequence's keys`);
+        if (row.token !== promised) assert.fail("a stale draft key");
+        promised = row.next;
+      }
     }
+    if (promised !== ids[0]) assert.fail("a stale draft key");
     if (isRecurrent) assert.equal(state, hash, "the recurrent state is not that of the pages");
     return ids.map((token, t) => {
       hash = hashOn(hash, token);

@@ -3,6 +3,18 @@ import { parentPort } from "node:worker_threads";
 import { defineOp, device } from "@warpfuse/core";
 import { chatOnRanks, constrainOnRanks, scoreOnRanks, seeOnRanks } from "./rankProgram.ts";
 
+function sumOf([first, ...others]) {
+  const sum = first.slice();
+  for (const part of others) for (let i = 0; i < sum.length; i++) sum[i] += part[i];
+  return sum;
+}
+
+function joined(parts) {
+  const all = new Float64Array(parts.length * parts[0].length);
+  for (const [rank, part] of parts.entries()) all.set(part, rank * part.length);
+  return all;
+}
+
 function groupOf(rank, size, shared) {
   const arrivals = new Int32Array(shared, 0, 1);
   const boxes = new Float64Array(shared, 8);
@@ -27,7 +39,7 @@ function groupOf(rank, size, shared) {
         const own = x.read();
         boxes.set(own, rank * room);
         meet();
-        out.write(combine(Array.from({ length: size }, (_, r) => boxes.slice(r * room, r * room + own.length))));
+        out.write(combine(Array.from({ length: size }, (_, r) => boxes.subarray(r * room, r * room + own.length))));
         meet();
       },
     });
@@ -38,8 +50,8 @@ function groupOf(rank, size, shared) {
     rank,
     size,
     device: device("cpu"),
-    allReduce: collective((all) => all.reduce((sum, part) => sum.map((it, i) => it + part[i]))),
-    allGather: collective((all) => Float64Array.from(all.flatMap((it) => [...it])), size),
+    allReduce: collective(sumOf),
+    allGather: collective(joined, size),
     broadcast: collective(([first]) => first),
   };
 }
