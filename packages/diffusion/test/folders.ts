@@ -22,9 +22,11 @@ async function drawn(name, shape) {
   );
 }
 
-const seededBytes = new Map();
+// This module loads again for each test file, and the weights outlast it.
+globalThis.seededBytes ??= new Map();
+const { seededBytes } = globalThis;
 
-/** Most tests of a file open the same cases, so each weight is drawn once. */
+/** Most tests open the same cases, so each weight is drawn once. */
 export async function seeded(name, shape) {
   const key = `${name} ${shape}`;
   if (!seededBytes.has(key)) seededBytes.set(key, await (await drawn(name, shape)).toBytes());
