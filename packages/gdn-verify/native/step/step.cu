@@ -36,7 +36,7 @@ __device__ void runProjector(const Params<kIsDense>& p, const Place& place, int 
     });
   }
   __syncwarp();
-  ptx::syncNamed(kProducts, blockDim.x);
+  ptx::arriveNamed(kProducts, blockDim.x);
 }
 
 template <class State, bool kIsDense>
