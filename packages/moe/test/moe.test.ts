@@ -1,5 +1,5 @@
 import { H100, RTX_4090 } from "@warpfuse/core";
-import { isHopper, mapTensors, plainReference } from "@warpfuse/core/kit";
+import { isHopper, mapTensors, plainReference, targetOf } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -170,7 +170,7 @@ describeGpu("moeExperts", (gpu) => {
   });
 
   // Tiles that are whole, that end in either warpgroup and that go round the rings; widths that end inside a tile.
-  test.runIf(gpu && isHopper(gpu.info) && process.env.WARPFUSE_PORTABLE !== "1").each([
+  test.runIf(gpu && isHopper(targetOf(gpu))).each([
     { tokens: 1, topK: 1, experts: 1, width: 128, inner: 128 },
     { tokens: 200, topK: 2, experts: 3, width: 640, inner: 256 },
     { tokens: 420, topK: 6, experts: 80, width: 384, inner: 256 },
