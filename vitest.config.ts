@@ -20,7 +20,9 @@ export default defineConfig({
     // outlast its file, so a run that asks for one keeps them apart.
     isolate: asksForGpu,
     // By default V8 collects its whole heap after every 64 MiB of arrays, which the CPU's operations allocate in no time.
-    execArgv: asksForGpu ? [] : ["--initial-heap-size=512", "--external-memory-accounted-in-global-limit", "--single-threaded-gc"],
+    execArgv: asksForGpu
+      ? []
+      : ["--initial-heap-size=512", "--external-memory-accounted-in-global-limit", "--single-threaded-gc"],
     setupFiles: [fileURLToPath(new URL("packages/core/testing/betweenFiles.ts", import.meta.url))],
     testTimeout: 60_000,
   },

@@ -44,6 +44,10 @@ const BARS: readonly (readonly [label: string, packageName: string, groups: RegE
   ["floatGemm, block FP8, prompts", "float-gemm", /^block FP8, many/],
   ["floatGemm, BF16", "float-gemm", /^BF16, many/],
   ["int8Gemm", "int8-gemm-bias", /^sustained/],
+  ["w4a16Gemm, a batch", "w4a16-gemm", /a batch$/],
+  ["w4a16Gemm, prompts", "w4a16-gemm", /prefill$/],
+  ["moeExperts, decoding", "moe", /decoding$/],
+  ["moeExperts, prompts", "moe", /prefill$/],
   ["sdpa in BF16", "sdpa-d192", /^sustained BF16/],
   ["sdpa in FP8", "sdpa-d192", /^sustained FP8/],
 ];
