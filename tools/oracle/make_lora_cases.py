@@ -10,6 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from unittest.mock import MagicMock, patch
 
 import diffusers as D
@@ -28,7 +29,7 @@ WIDTH, HEIGHT = 64, 32
 SIZE = {"width": WIDTH, "height": HEIGHT, "output_type": "latent"}
 
 # Each has the layers that it changes, and PEFT's config.
-LORAS = {
+LORAS: dict[str, tuple[str, dict[str, Any]]] = {
     "style": (r".", {"r": 4, "lora_alpha": 1}),
     "face": (r"\.to_[qv]$", {"r": 9, "lora_alpha": 3, "use_rslora": True, "alpha_pattern": {"attn.to_v": 6}}),
 }
@@ -48,15 +49,15 @@ def save_lora(name: str, model: nn.Module, path: Path) -> None:
     tensors = {}
     for key, layer in layers.items():
         first = key
-        for fused in FUSED if name == "style" else []:
-            first = re.sub(*fused, first)
+        for part, leader in FUSED if name == "style" else []:
+            first = re.sub(part, leader, first)
         tensors[f"transformer.{key}.lora_A.weight"] = drawn(f"{name} {first} down", config["r"], layer.in_features)
         tensors[f"transformer.{key}.lora_B.weight"] = drawn(f"{name} {key} up", layer.out_features, config["r"])
     header = {f"transformer.{key}": it for key, it in (config | {"target_modules": list(layers)}).items()}
     save_file(tensors, path, {"lora_adapter_metadata": json.dumps(header)})
 
 
-def parts_of(case: str, **classes: type) -> dict[str, object]:
+def parts_of(case: str, **classes: type[D.ModelMixin]) -> dict[str, object]:
     with safe_open(OUT / f"{case}.safetensors", "pt") as file:
         files = json.loads(file.metadata()["case"])["files"]
     parts = {part: seeded(kind.from_config(files[f"{part}/config.json"])) for part, kind in classes.items()}

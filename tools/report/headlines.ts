@@ -22,7 +22,7 @@ export function headlines(): string {
     ["Work", "Warpfuse", "Beside the strongest peer timed"],
     [
       ...(compared.length > 0 ? compared : alone),
-      ...denoising
+      ...[...(recorded.qwenImage()?.denoising ?? []), ...denoising]
         .filter((it) => it.peer)
         .map((it) =>
           imageRow(`${IMAGE_MODELS[it.model]}, ${it.steps} steps, ${it.mode === "BF16" ? it.mode : "8 bits"}`, it),
