@@ -12,6 +12,7 @@ import { readConfig } from "../../packages/llm/dist/models/readConfig.js";
 import { weightTable } from "../../packages/llm/dist/models/weightTable.js";
 import { qwen3TowerTable } from "../../packages/vision/dist/index.js";
 import { qwen27b } from "../gpu/qwen27b.ts";
+import { subjectOf } from "../gpu/subjectOf.ts";
 import { visionOf } from "../gpu/visionOf.ts";
 import { table } from "./markdownTable.ts";
 
@@ -22,19 +23,7 @@ const CARDS = [16, 24, 32, 80];
 const TAKEN_GIB = 1;
 
 const QWEN_27B = qwen27b(64, false);
-const QWEN_35B = {
-  ...QWEN_27B,
-  model_type: "qwen3_5_moe_text",
-  hidden_size: 2048,
-  num_hidden_layers: 40,
-  num_attention_heads: 16,
-  num_key_value_heads: 2,
-  linear_num_value_heads: 32,
-  num_experts: 256,
-  num_experts_per_tok: 8,
-  moe_intermediate_size: 512,
-  shared_expert_intermediate_size: 512,
-};
+const QWEN_35B = subjectOf({ moe: true, tiny: false }).config;
 const MODELS = {
   "Qwen3.5-9B": {
     ...QWEN_27B,
