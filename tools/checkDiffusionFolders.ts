@@ -12,7 +12,9 @@ const { values: flags, positionals } = parseArgs({ allowPositionals: true, optio
 for (const folder of positionals) {
   const { tensors, metadata } = await loadTensors(join(folder, "expected.safetensors"), { device: "cpu" });
   const { noise, promptEmbeds, latents, image } = tensors as Record<string, Tensor<"float32">>;
-  const [[height, width], [steps], source] = [image.shape, latents.shape, join(folder, "source.png")];
+  const [height, width] = image.shape;
+  const [steps] = latents.shape;
+  const source = join(folder, "source.png");
   using pipeline = await loadPipeline(folder, flags);
   const editing = existsSync(source) && { image: source };
   const request = JSON.parse(metadata.request);

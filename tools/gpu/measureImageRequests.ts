@@ -23,11 +23,9 @@ import {
 
 const flag = { type: "boolean", default: false } as const;
 const { tiny, qwen } = parseArgs({ options: { tiny: flag, qwen: flag } }).values;
-const [gpu, configs, folder] = [
-  device(tiny ? undefined : "cuda"),
-  imageConfigs(tiny),
-  mkdtempSync(join(tmpdir(), "warpfuse-")),
-];
+const gpu = device(tiny ? undefined : "cuda");
+const configs = imageConfigs(tiny);
+const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
 
 /** Such a card has 24 GiB, of which its driver and this process's kernels take up to one. */
 const SMALL_CARD_BYTES = 23 * 2 ** 30;
@@ -82,10 +80,8 @@ async function time(family: FamilyName, mode: Mode, request: ImageRequest, count
 }
 
 const [width, height, side] = tiny ? [48, 32, 32] : [1264, 848, 1024];
-const [edit, square] = [
-  { image: join(folder, "flux.png"), width, height },
-  { width: side, height: side },
-];
+const edit = { image: join(folder, "flux.png"), width, height };
+const square = { width: side, height: side };
 
 function leaveSmallCard(): Tensor {
   gpu.trim();

@@ -22,10 +22,13 @@ const { values: flags } = parseArgs({
   },
 });
 if (flags.steps && !flags.qwen) throw new Error("--steps needs --qwen.");
-const [gpu, configs] = [device(flags.tiny ? undefined : "cuda"), imageConfigs(flags.tiny)];
+const gpu = device(flags.tiny ? undefined : "cuda");
+const configs = imageConfigs(flags.tiny);
 const size = (real: number): number => (flags.tiny ? 2 : real);
 
-const [BF16, INT8, FP8]: Mode[] = [{}, { quantize: "int8" }, { quantize: "fp8", attention: "fp8" }];
+const BF16: Mode = {};
+const INT8: Mode = { quantize: "int8" };
+const FP8: Mode = { quantize: "fp8", attention: "fp8" };
 
 const EDIT = { family: "longcat", grid: { rows: size(53), columns: size(79) }, text: size(859), steps: 8 } as const;
 const FLUX = { family: "flux", grid: { rows: size(64), columns: size(64) }, text: size(512), steps: size(28) } as const;
@@ -94,7 +97,8 @@ async function measureErrors(folder: string, request: object): Promise<object[]>
   const { noise, promptEmbeds, pooledEmbeds, "float32 latents": want } = tensors as Record<string, Tensor<"float32">>;
   const wantPixels = await tensors["float32 pixels"].toBytes();
   const rowOf = async (mode: string, latents: Tensor, pixels: Uint8Array): Promise<object> => ({
-    ...{ mode, percent: 100 * (await relativeError(latents, want)) },
+    mode,
+    percent: 100 * (await relativeError(latents, want)),
     pixels: pixels.reduce((sum, it, i) => sum + Math.abs(it - wantPixels[i]), 0) / pixels.length,
   });
   const rows = [
@@ -127,7 +131,8 @@ const SIDE = 16 * FLUX.grid.rows;
 
 /** Of a model with few blocks, after 4 steps. */
 async function errorsOf({ family, text }: Work, config: object, vae: object): Promise<object[] | undefined> {
-  const [folder, steps] = [mkdtempSync(join(tmpdir(), "warpfuse-")), 4];
+  const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+  const steps = 4;
   const peer = await peerFor("write_folder", { folder, family, config, vae, side: SIDE, text, steps });
   peer?.[Symbol.dispose]();
   const errors = peer && (await measureErrors(folder, { width: SIDE, height: SIDE, steps }));

@@ -6,7 +6,9 @@ import { jointAttention, sdpa } from "../../packages/sdpa-d192/dist/index.js";
 import { saveReport } from "./saveReport.ts";
 
 const gpu = device();
-const [TOKENS, HEADS, SIZE] = [gpu.kind === "cuda" ? 9233 : 64, 24, 128];
+const TOKENS = gpu.kind === "cuda" ? 9233 : 64;
+const HEADS = 24;
+const SIZE = 128;
 const table = ropeTable(
   gpu,
   Array.from({ length: TOKENS }, (_, i) => i),
@@ -24,17 +26,13 @@ async function heads(seed: number, change = (it: number): number => it): Promise
 }
 
 async function errorsWith(change?: (it: number) => number): Promise<Record<"own" | "plain", number>> {
-  const [[q, k], norm] = [
-    await Promise.all([1, 2].map((seed) => heads(seed, change))),
-    gpu.empty([SIZE], "float32").fill(1),
-  ];
+  const [q, k] = await Promise.all([1, 2].map((seed) => heads(seed, change)));
+  const norm = gpu.empty([SIZE], "float32").fill(1);
   const inputs = { q, k, v: await heads(3), ...table, qNorm: norm, kNorm: norm };
   const want = jointAttention(inputs);
   // All values are far within FP8's range, so a scale for each tensor would change nothing.
-  const [one, cast] = [
-    norm.narrow(0, 0, 1),
-    (x: Tensor<"bfloat16">) => rope({ x, ...table, weight: norm }).cast("float8_e4m3fn"),
-  ];
+  const one = norm.narrow(0, 0, 1);
+  const cast = (x: Tensor<"bfloat16">) => rope({ x, ...table, weight: norm }).cast("float8_e4m3fn");
   const { out } = sdpa({
     q: cast(q),
     k: cast(k),
@@ -55,7 +53,8 @@ const errors = {
   "Four channels around 20": await errorsWith((it) => it + 20),
 };
 const [q, k, v] = [1, 2, 3].map((seed) => gpu.randn([1, TOKENS, HEADS, SIZE], "bfloat16", { seed }));
-const [qNorm, microseconds] = [gpu.empty([SIZE], "float32").fill(1), {} as Record<string, number>];
+const qNorm = gpu.empty([SIZE], "float32").fill(1);
+const microseconds = {} as Record<string, number>;
 for (const precision of ["float", "fp8"] as const) {
   const call = (): void => scope(() => void jointAttention({ q, k, v, ...table, qNorm, kNorm: qNorm }, { precision }));
   microseconds[precision] = await timeSustained(gpu, [call]);

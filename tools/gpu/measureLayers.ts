@@ -65,7 +65,8 @@ class Reference implements Disposable {
   }
 
   async errors(got: Tensor, quantize: boolean): Promise<Problem> {
-    const [ours, theirs] = [await relativeError(got, this.file.tensors.want), Number(this.file.metadata.torchError)];
+    const ours = await relativeError(got, this.file.tensors.want);
+    const theirs = Number(this.file.metadata.torchError);
     assert(ours <= (quantize ? 0.05 : 2 * theirs), `our error is ${ours}, and PyTorch's in BF16 ${theirs}`);
     return { error: ours.toExponential(1), "PyTorch's error": theirs.toExponential(1) };
   }
@@ -126,11 +127,9 @@ async function measureStack<L extends Layer>(
     );
     const time = (): Promise<number> => timeStep(gpu, chain(layers, once), x);
     const request = { name, layers: count, quantize };
-    const [first, theirs, second] = [
-      await time(),
-      await peers.ask<ResultRow["peers"]>("layer_time", request),
-      await time(),
-    ];
+    const first = await time();
+    const theirs = await peers.ask<ResultRow["peers"]>("layer_time", request);
+    const second = await time();
     rows.push({
       group: `${title}, ${quantize ? "INT8" : "BF16"}`,
       op: load.name,

@@ -21,8 +21,12 @@ import {
 /** Makes the inputs for this many rows, and gives the call to time. */
 type Problem = (rows: number) => () => void;
 
-const [HIDDEN, MLP, VOCABULARY, PAGE_SIZE] = [5120, 17408, 248_320, 64];
-const [REPLAYS, LAUNCHES] = [7, 32];
+const HIDDEN = 5120;
+const MLP = 17408;
+const VOCABULARY = 248_320;
+const PAGE_SIZE = 64;
+const REPLAYS = 7;
+const LAUNCHES = 32;
 
 const gpu = device();
 const inputs: Tensor[] = [];
@@ -100,9 +104,16 @@ const LAYER_OPS: [string, Problem][] = [
   [
     "ropeAppend",
     calling(ropeAppend, (rows) => ({
-      ...{ q: random(rows, 24, 256), k: random(rows, 4, 256), v: random(rows, 4, 256) },
-      ...{ qNorm: random(256), kNorm: random(256), frequencies: kept(gpu.empty([32], "float32").fill(0.1)) },
-      ...{ positions: counting(rows), cacheRows: counting(rows), kCache: cache(rows), vCache: cache(rows) },
+      q: random(rows, 24, 256),
+      k: random(rows, 4, 256),
+      v: random(rows, 4, 256),
+      qNorm: random(256),
+      kNorm: random(256),
+      frequencies: kept(gpu.empty([32], "float32").fill(0.1)),
+      positions: counting(rows),
+      cacheRows: counting(rows),
+      kCache: cache(rows),
+      vCache: cache(rows),
     })),
   ],
 ];

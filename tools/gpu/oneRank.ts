@@ -52,12 +52,10 @@ async function checkLayers(group: Communicator): Promise<void> {
   const steps = {
     async gdn(options: ShardedOptions): Promise<(x: Half) => Half> {
       const layer = await loadGatedDeltaNet(gdn, "layer", options);
-      const [pool, slots, cuSeqlens, accepted] = [
-        layer.createPool(1, { deferred: true }),
-        ints(0),
-        ints(0, 17),
-        ints(1),
-      ];
+      const pool = layer.createPool(1, { deferred: true });
+      const slots = ints(0);
+      const cuSeqlens = ints(0, 17);
+      const accepted = ints(1);
       return (x) => {
         pool.clear(0);
         layer.prefill({ x: x.narrow(0, 0, 17), pool, slots, cuSeqlens });
@@ -74,7 +72,9 @@ async function checkLayers(group: Communicator): Promise<void> {
     [steps.gdn, gdn],
     [steps.mla, mla],
   ] as const) {
-    const [x, whole, shared] = [file.tensors.x as Half, await make({}), await make({ communicator: group })];
+    const x = file.tensors.x as Half;
+    const whole = await make({});
+    const shared = await make({ communicator: group });
     const step = graphed(shared);
     await step.warmUp(x);
     for (const got of [shared(x), step(x)]) assert((await relativeError(got, whole(x))) < 0.01, `${make.name} differs`);

@@ -1,10 +1,20 @@
 const FULL = {
-  ...{ vocab_size: 248320, hidden_size: 5120, intermediate_size: 17408 },
-  ...{ num_attention_heads: 24, num_key_value_heads: 4, linear_num_key_heads: 16, linear_num_value_heads: 48 },
+  vocab_size: 248320,
+  hidden_size: 5120,
+  intermediate_size: 17408,
+  num_attention_heads: 24,
+  num_key_value_heads: 4,
+  linear_num_key_heads: 16,
+  linear_num_value_heads: 48,
 };
 const TINY = {
-  ...{ vocab_size: 448, hidden_size: 128, intermediate_size: 256 },
-  ...{ num_attention_heads: 2, num_key_value_heads: 1, linear_num_key_heads: 1, linear_num_value_heads: 4 },
+  vocab_size: 448,
+  hidden_size: 128,
+  intermediate_size: 256,
+  num_attention_heads: 2,
+  num_key_value_heads: 1,
+  linear_num_key_heads: 1,
+  linear_num_value_heads: 4,
 };
 
 /** The config.json of Qwen3.5-27B's text model. `isTiny` shrinks it, to rehearse on a CPU. */
@@ -15,8 +25,11 @@ export function qwen27b(layers: number, isTiny: boolean): Record<string, unknown
     num_hidden_layers: layers,
     max_position_embeddings: 262144,
     rope_parameters: {
-      ...{ rope_type: "default", rope_theta: 1e7, partial_rotary_factor: 0.25 },
-      ...{ mrope_interleaved: true, mrope_section: [11, 11, 10] },
+      rope_type: "default",
+      rope_theta: 1e7,
+      partial_rotary_factor: 0.25,
+      mrope_interleaved: true,
+      mrope_section: [11, 11, 10],
     },
   };
 }

@@ -63,7 +63,8 @@ export async function seededModel(
   options: RunnerOptions,
   { tokenizer, chatTemplate }: Chatting = {},
 ): Promise<Seeded> {
-  const [config, hasDrafts] = [readConfig(json), options.drafts !== 0];
+  const config = readConfig(json);
+  const hasDrafts = options.drafts !== 0;
   const tower = options.vision && qwen3TowerTable(options.vision.tower, ["model.visual.patch_embed.proj.weight"]);
   const plain = seededWeights(tensorsOf([weightTable(config, { hasDrafts }), tower]), config);
   const runner = await loadRunner(config, hasDrafts ? agreeing(plain, config, EMBEDDING_SIZE) : plain, options);

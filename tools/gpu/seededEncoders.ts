@@ -43,37 +43,32 @@ async function characterTokenizer(): Promise<Tokenizer> {
 export function seededEncoderFiles(family: FamilyName, isTiny: boolean): EncoderFiles {
   const size = (real: number, tiny: number): number => (isTiny ? tiny : real);
   const clip = {
-    ...{
-      model_type: "clip_text_model",
-      hidden_size: 768,
-      intermediate_size: size(3072, 8),
-      vocab_size: size(49408, 128),
-    },
-    ...{ num_attention_heads: 12, num_hidden_layers: size(12, 1), eos_token_id: 2 },
+    model_type: "clip_text_model",
+    hidden_size: 768,
+    intermediate_size: size(3072, 8),
+    vocab_size: size(49408, 128),
+    num_attention_heads: 12,
+    num_hidden_layers: size(12, 1),
+    eos_token_id: 2,
   };
   const t5 = {
-    ...{
-      model_type: "t5",
-      feed_forward_proj: "gated-gelu",
-      d_model: 4096,
-      d_ff: size(10240, 8),
-      vocab_size: size(32128, 128),
-    },
-    ...{ num_heads: size(64, 1), num_layers: size(24, 1) },
+    model_type: "t5",
+    feed_forward_proj: "gated-gelu",
+    d_model: 4096,
+    d_ff: size(10240, 8),
+    vocab_size: size(32128, 128),
+    num_heads: size(64, 1),
+    num_layers: size(24, 1),
   };
   const qwen = {
-    ...{
-      model_type: "qwen2_5_vl",
-      vocab_size: size(152064, 128),
-      hidden_size: 3584,
-      intermediate_size: size(18944, 8),
-    },
-    ...{
-      num_hidden_layers: size(28, 1),
-      num_attention_heads: size(28, 1),
-      num_key_value_heads: size(4, 1),
-      head_dim: 128,
-    },
+    model_type: "qwen2_5_vl",
+    vocab_size: size(152064, 128),
+    hidden_size: 3584,
+    intermediate_size: size(18944, 8),
+    num_hidden_layers: size(28, 1),
+    num_attention_heads: size(28, 1),
+    num_key_value_heads: size(4, 1),
+    head_dim: 128,
     vision_config: { hidden_size: size(1280, 80), num_heads: size(16, 1), depth: size(32, 1) },
   };
   const qwen3 = {

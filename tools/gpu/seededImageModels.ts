@@ -62,7 +62,8 @@ export function seededSource(table: WeightTable): WeightSource {
   return {
     headers,
     async read(name, device) {
-      const [shape, seed] = [headers.get(name)?.shape ?? [], crc32(name)];
+      const shape = headers.get(name)?.shape ?? [];
+      const seed = crc32(name);
       if (shape.length > 1) return device.randn(shape, "bfloat16", { seed, std: product(shape.slice(1)) ** -0.5 });
       using noise = device.randn(shape, "float32", { seed, std: 0.2 });
       if (!name.endsWith("weight")) return noise.cast("bfloat16");

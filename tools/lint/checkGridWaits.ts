@@ -20,7 +20,8 @@ const TOUCHES_MEMORY = /^(LDG|STG|LDGSTS|LD|ST|ATOMG?|REDG?|UTMALDG|UTMASTG|UTMA
 const GUESS = /^LDG\..*STRONG\.SYS/;
 
 function successorsOf({ address, isConditional, opcode, operands }: Instruction): number[] {
-  const [next, target] = [address + 16, Number(operands.trim().split(" ").at(-1))];
+  const next = address + 16;
+  const target = Number(operands.trim().split(" ").at(-1));
   if (/^(BRA|CALL)/.test(opcode)) {
     return opcode === "BRA" && !isConditional && !operands.includes(",") ? [target] : [target, next];
   }

@@ -20,7 +20,8 @@ describeDevices("arenas", (device) => {
       const graphs = sizes.map((size) => device.capture(() => scope(() => step(input.narrow(0, 0, size))), { arena }));
       return { graphs, bytes: device.memory().liveBytes - before };
     }
-    const [all, largest] = [capture(sizes), capture([34])];
+    const all = capture(sizes);
+    const largest = capture([34]);
     expect(all.bytes).toBe(largest.bytes);
     expect(all.bytes).toBeGreaterThanOrEqual(34 * width * 20);
     for (const at of [0, 33, 7]) {
@@ -35,7 +36,8 @@ describeDevices("arenas", (device) => {
 
   test("replays on different streams take turns", async () => {
     using arena = device.arena();
-    const [outs, streams] = [[0, 1].map(() => device.zeros([1], "int32")), [device.stream(), device.stream()]];
+    const outs = [0, 1].map(() => device.zeros([1], "int32"));
+    const streams = [device.stream(), device.stream()];
     const record = (out, i) => () =>
       scope(() => {
         const big = device.empty([64 * width], "int32");

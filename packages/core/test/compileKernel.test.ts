@@ -24,7 +24,8 @@ describe.skipIf(!process.env.WARPFUSE_NVRTC)("compileKernel, with WARPFUSE_NVRTC
     const compile = () => compileKernel(SOURCE, "affine<float>", { device: cpu });
     const kernel = await compile();
     const path = join(folder, readdirSync(folder)[0]);
-    const [text, { ino }] = [readFileSync(path, "utf8"), statSync(path)];
+    const text = readFileSync(path, "utf8");
+    const { ino } = statSync(path);
     await compile();
     expect(statSync(path).ino).toBe(ino);
     writeFileSync(path, text.replace("f0VM", "f0VN"));

@@ -65,7 +65,9 @@ describe("a call", () => {
   });
 
   test("is refused before anything is written when results overlap or an input is disposed", async () => {
-    const [x, state, out] = [pair(), cpu.zeros([1], "int32"), pair()];
+    const x = pair();
+    const state = cpu.zeros([1], "int32");
+    const out = pair();
     spread({ x, state }, { out: { scaled: pair(), negated: pair() } });
     expectFailure(() => spread({ x, state }, { out: { scaled: out, negated: out } }), "ERR_OVERLAP", "out.negated");
     expectFailure(() => spread({ x, state }, { out: { scaled: x, negated: out } }), "ERR_OVERLAP", "overlaps x");

@@ -179,7 +179,8 @@ test("a failed save leaves the old file whole, and nothing else", async () => {
 });
 
 test("what would be saved as nothing is refused, and the file stays", async () => {
-  const [path, tensors] = [fileOf("a.safetensors", "old"), { a: cpu.zeros([1], "int8") }];
+  const path = fileOf("a.safetensors", "old");
+  const tensors = { a: cpu.zeros([1], "int8") };
   for (const it of [Promise.resolve(tensors), new Map(Object.entries(tensors)), new Set([tensors.a])])
     await expectFailure(saveTensors(path, it), "ERR_ARGUMENT", "an object of named tensors");
   await expectFailure(saveTensors(path, tensors, { metadata: Promise.resolve({}) }), "ERR_ARGUMENT", "metadata");

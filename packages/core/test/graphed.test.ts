@@ -52,7 +52,8 @@ describeDevices("graphed", (device) => {
   });
 
   test("warm-up changes no closed-over tensor, in a segment or in a break; a call changes them in place", async () => {
-    const [inSegment, inBreak] = [floats(7), floats(8)];
+    const inSegment = floats(7);
+    const inBreak = floats(8);
     using step = graphed((x) => {
       inSegment.copyFrom(x);
       eager(() => void inBreak.write([5]));
@@ -120,7 +121,8 @@ describeDevices("graphed", (device) => {
   });
 
   test("a miss copies its results, as a hit does", async () => {
-    const [state, x] = [floats(1), floats(2)];
+    const state = floats(1);
+    const x = floats(2);
     const got = graphed((it) => [state, it.fill(9)])(x);
     for (const tensor of got) tensor.fill(0).dispose();
     expect([await values(state), await values(x)]).toEqual([[1], [9]]);

@@ -88,7 +88,8 @@ describeGpu("hard use", (gpu) => {
   });
 
   test("a million mixed calls on two streams leave memory flat [large]", async () => {
-    const [choose, streams] = [seeded(1), [gpu.stream(), gpu.stream()]];
+    const choose = seeded(1);
+    const streams = [gpu.stream(), gpu.stream()];
     const x = gpu.zeros([64, 64], "float32");
     using graph = gpu.capture(() => x.cast("float16"));
     const calls = [
@@ -109,7 +110,8 @@ describeGpu("hard use", (gpu) => {
       collectGarbage();
       return { ...gpu.memory(), ...process.memoryUsage() };
     }
-    const [before, after] = [await run(200_000), await run(1_000_000)];
+    const before = await run(200_000);
+    const after = await run(1_000_000);
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThan(1.5 * before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(5e6);

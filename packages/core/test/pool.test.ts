@@ -2,7 +2,8 @@ import { seeded } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { Runtime } from "../dist/runtime/Runtime.js";
 
-const [MB, GB] = [2 ** 20, 2 ** 30];
+const MB = 2 ** 20;
+const GB = 2 ** 30;
 
 /** A GPU whose streams finish only when told to, or waited for. */
 function fakeGpu(totalMemory = 80 * GB) {
@@ -147,7 +148,8 @@ test.for(Object.keys(PROGRAMS).flatMap((program) => Object.keys(LENGTHS).map((le
   "%s with %s lengths reserves at most 1.5 times the peak",
   ([program, lengths]) => {
     for (let seed = 0; seed < 20; seed++) {
-      const [{ make, pool, runtime, state }, choose] = [fakeGpu(), seeded(seed)];
+      const { make, pool, runtime, state } = fakeGpu();
+      const choose = seeded(seed);
       const step = PROGRAMS[program](make, runtime);
       for (let i = 0; i < 500; i++) step(LENGTHS[lengths](choose, i));
       expect(state.most / pool.stats().peakBytes).toBeLessThanOrEqual(1.5);
@@ -168,7 +170,8 @@ test("a repeated step soon stops asking the driver", () => {
 });
 
 test("live tensors never share a byte, and all memory comes back", () => {
-  const [{ make, pool, state, main, side, runtime }, choose] = [fakeGpu(), seeded(1)];
+  const { make, pool, state, main, side, runtime } = fakeGpu();
+  const choose = seeded(1);
   const live = [];
   for (let i = 0; i < 3000; i++) {
     const made = make(Math.ceil(2 ** (choose.integer(0, 280) / 10)), choose.oneOf(main, main, side, runtime.uploads));

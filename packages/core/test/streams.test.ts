@@ -49,7 +49,8 @@ describeDevices("streams", (device) => {
 
 describeDevices("graphs", (device) => {
   test("capture records without running, and each replay sees new inputs", async () => {
-    const [input, flag] = [device.tensor([1.5, 2.5], [2], "float32"), device.zeros([1], "int8")];
+    const input = device.tensor([1.5, 2.5], [2], "float32");
+    const flag = device.zeros([1], "int8");
     using graph = device.capture(() => {
       flag.fill(1);
       return scope(() => input.cast("float64").cast("int32"));
@@ -88,7 +89,8 @@ describeDevices("graphs", (device) => {
   });
 
   test("uploads, readbacks and waits throw inside a capture, which leaves the device usable", async () => {
-    const [tensor, stream] = [device.zeros([1], "int8"), device.stream()];
+    const tensor = device.zeros([1], "int8");
+    const stream = device.stream();
     const refused = [
       () => device.tensor([1], [1], "int8"),
       () => tensor.write([1]),

@@ -18,7 +18,8 @@ function randomView(tensor, steps) {
   const { strides } = tensor;
   let at = (index) => index.reduce((sum, i, axis) => sum + i * strides[axis], 0);
   for (const [kind, a, b, c] of steps) {
-    const [{ shape }, before] = [tensor, at];
+    const { shape } = tensor;
+    const before = at;
     if (shape.length === 0) break;
     const axis = a % shape.length;
     const start = b % shape[axis];
@@ -148,7 +149,8 @@ describeDevices("tensors", (device) => {
 test("overlap is exact for any two views of one buffer", () => {
   const property = fc.property(shapes, steps, steps, (shape, first, second) => {
     const base = cpu.empty(shape, "int16");
-    const [a, b] = [randomView(base, first), randomView(base, second)];
+    const a = randomView(base, first);
+    const b = randomView(base, second);
     const shared = new Set(a.expected);
     expect(overlaps(a.tensor.region, b.tensor.region)).toBe(b.expected.some((it) => shared.has(it)));
   });

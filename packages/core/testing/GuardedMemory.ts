@@ -52,7 +52,8 @@ export class GuardedMemory implements Disposable {
 
   /** A poisoned tensor. */
   allocate(name: string, shape: readonly number[], dtype: DType, placement: Placement = "contiguous"): Tensor {
-    const [sizes, item] = [shape.length > 0 ? shape : [1], itemBytes(dtype)];
+    const sizes = shape.length > 0 ? shape : [1];
+    const item = itemBytes(dtype);
     const axes = arrange(
       sizes.length,
       item,

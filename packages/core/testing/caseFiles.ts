@@ -18,7 +18,8 @@ export function testCaseFiles(folder: URL, library: Readonly<Record<string, unkn
         const call = { inputs, options: JSON.parse(metadata.options) };
         const op = library[metadata.op] as OpMembers;
 
-        const [tolerances, dtypes] = [JSON.parse(metadata.compare), JSON.parse(metadata.outDtypes)];
+        const tolerances = JSON.parse(metadata.compare);
+        const dtypes = JSON.parse(metadata.outDtypes);
         for (const form of new Set(device === cpu ? [op, plainReference(op)] : [op])) {
           const results = await runGuarded(device, form, call, placement);
           expect(Object.keys(results).sort()).toEqual(Object.keys(tolerances).sort());

@@ -50,14 +50,17 @@ describeDevices("the encoders", (device) => {
     // `run` holds the whole case, so that its tensors are in every count.
     const found = await openCase("flux-prompt");
     await freeDropped();
-    const [phases, memory, before] = [[], device.memory.bind(device), device.memory().liveBytes];
+    const phases = [];
+    const memory = device.memory.bind(device);
+    const before = device.memory().liveBytes;
     const pipeline = await loadPipeline(found.folder, { device, onProgress: (it) => phases.push(it) });
     const run = async () => {
       phases.length = 0;
       const { latents } = await pipeline.generate({ ...found.request, steps: 1, maxTextTokens: 16 });
       return { latents, loads: phases.length, liveBytes: memory().liveBytes };
     };
-    const [first, second] = [await run(), await run()];
+    const first = await run();
+    const second = await run();
     expect([first.loads, second]).toEqual([8, { ...first, loads: 0 }]);
 
     // Room for the request only once the encoders have gone.
@@ -88,7 +91,8 @@ test.each([
     "promptEmbeds",
   ],
 ])("%s's %s loads in its other naming", async (name, part, renamed, result) => {
-  const [found, short] = [await openCase(name), { maxTextTokens: 40 }];
+  const found = await openCase(name);
+  const short = { maxTextTokens: 40 };
   const want = await jobIn(found, short);
   const tensors = Object.entries(found.parts[part]).map(([key, it]) => [renamed(key), it]);
   expect(tensors.map(([key]) => key)).not.toEqual(Object.keys(found.parts[part]));
@@ -97,7 +101,8 @@ test.each([
 });
 
 test.each(["onProgress", "onStep"])("disposing in %s stops the request, and leaves nothing behind", async (hook) => {
-  const [{ folder, request }, before] = [await openCase("flux-prompt"), cpu.memory().liveBytes];
+  const { folder, request } = await openCase("flux-prompt");
+  const before = cpu.memory().liveBytes;
   let pipeline: Disposable | undefined;
   const hooks = { [hook]: () => pipeline?.[Symbol.dispose]() };
   pipeline = await loadPipeline(folder, { device: cpu, onProgress: hooks.onProgress });
@@ -135,10 +140,8 @@ test.each(["longcat-prompt", "longcat-edit-prompt"])("in %s, padding on the left
   const right = await openCase(name);
   const left = await openCase(name, { "tokenizer/tokenizer_config.json": { padding_side: "left" } });
   const short = { prompt: "a", maxTextTokens: 3 };
-  const [first, last] = [
-    (await jobIn(right, short)).promptEmbeds.select(1, -3),
-    (await jobIn(left, short)).promptEmbeds.select(1, -1),
-  ];
+  const first = (await jobIn(right, short)).promptEmbeds.select(1, -3);
+  const last = (await jobIn(left, short)).promptEmbeds.select(1, -1);
   expect(await relativeError(last, first)).toBeLessThan(1e-3);
 });
 

@@ -52,11 +52,9 @@ export async function openCase(name, changes = {}, { hasEncoders = true } = {}) 
   const { tensors, metadata } = await loadTensors(new URL(`fixtures/${name}.safetensors`, import.meta.url), {
     device: cpu,
   });
-  const [{ files, shapes, factors = {}, request }, { latents, pixels, source, text, pooled, ...inputs }, folder] = [
-    JSON.parse(metadata.case),
-    tensors,
-    temporaryFolder(),
-  ];
+  const { files, shapes, factors = {}, request } = JSON.parse(metadata.case);
+  const { latents, pixels, source, text, pooled, ...inputs } = tensors;
+  const folder = temporaryFolder();
   for (const [file, json] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, file)), { recursive: true });
     writeFileSync(join(folder, file), typeof json === "string" ? json : JSON.stringify({ ...json, ...changes[file] }));
@@ -167,7 +165,8 @@ export async function storedAs(format, tensors) {
   for (const [name, it] of Object.entries(tensors)) {
     stored[name] = format === "plain FP8" ? it.cast("float8_e4m3fn") : it;
     if (format === "plain FP8" || it.shape.length < 2 || !name.includes("_blocks.")) continue;
-    const [layer, rotate] = [name.slice(0, -"weight".length), format === "scaled FP8" ? undefined : 64];
+    const layer = name.slice(0, -"weight".length);
+    const rotate = format === "scaled FP8" ? undefined : 64;
     const values = convRot(await it.toArray(), rotate);
     let most = 0;
     for (let i = 0; i < values.length; i++) most = Math.max(most, Math.abs(values[i]));

@@ -18,7 +18,8 @@ import { configOf, openCase } from "./folders.ts";
 vi.spyOn(process, "emitWarning").mockImplementation(() => {});
 
 const ENOUGH = new Error("the passes are too slow to repeat");
-const [FLUX, EDIT] = ["flux-prompt", "longcat-edit-prompt"];
+const FLUX = "flux-prompt";
+const EDIT = "longcat-edit-prompt";
 const FLUX_CLASS = { className: "FluxTransformer2DModel", textWidth: 4096, embedsMoreThanTime: true };
 
 /** Each reader, with the numbers that follow from what it takes. */

@@ -37,7 +37,8 @@ describeDevices("the pipeline", (device) => {
     "longcat-edit-prompt",
   ])("gives diffusers' last latents and picture for %s", async (name) => {
     const found = await openCase(name);
-    const [picture, want] = [await pictureOf(found, { device }), await found.pixels.toBytes()];
+    const picture = await pictureOf(found, { device });
+    const want = await found.pixels.toBytes();
     const meanDistance = picture.pixels.reduce((sum, it, i) => sum + Math.abs(it - want[i]), 0) / want.length;
     expect(await relativeError(tensorOf(picture), found.latents)).toBeLessThan(0.01);
     expect([picture.pixels.length, meanDistance < 1.5]).toEqual([want.length, true]);
@@ -92,7 +93,8 @@ describeDevices("the pipeline", (device) => {
   test("attention in 8 bits stays close, and warns just where it has no effect", async () => {
     const found = await openCase("longcat-edit-turbo");
     using warned = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
-    const [plain, latents] = [await latentsOf(found, { device }), await latentsOf(found, { device, attention: "fp8" })];
+    const plain = await latentsOf(found, { device });
+    const latents = await latentsOf(found, { device, attention: "fp8" });
     expect(await relativeError(latents, found.latents)).toBeLessThan(0.02);
     const hasEffect = (await relativeError(latents, plain)) > 0;
     expect(warned.mock.calls.map(([text]) => text)).toEqual(hasEffect ? [] : [expect.stringContaining("in BF16")]);
@@ -122,7 +124,8 @@ describeDevices("the pipeline", (device) => {
     expect(await values({ seed: 1, width: request.height, height: request.width })).not.toEqual(first);
     expect(await values({ seed: 2 })).not.toEqual(first);
     expect(await values({ seed: 1 })).toEqual(first);
-    const [stopping, seen] = [new AbortController(), []];
+    const stopping = new AbortController();
+    const seen = [];
     const onStep = (it) => seen.push(it) === 2 && stopping.abort(new Error("enough"));
     await expect(values({ steps: 9, onStep, signal: stopping.signal })).rejects.toThrow("enough");
     expect(seen).toEqual([1, 2].map((done) => ({ done, total: 9 })));

@@ -97,7 +97,8 @@ describeDevices("Qwen-Image", (device) => {
   test("a LoRA in either naming acts as changed weights do, on the cached prompt too", async () => {
     const { folder, weights } = await openCase("qwen-image");
     const changed = asComfyFile(weights);
-    const [comfy, peft] = [{}, {}];
+    const comfy = {};
+    const peft = {};
     const layers = ["transformer_blocks.0.attn.to_v", "transformer_blocks.0.img_mlp.gate_up", "txt_in.out_layer"];
     for (const [seed, layer] of layers.entries()) {
       const name = `model.diffusion_model.${layer}.weight`;

@@ -97,11 +97,14 @@ function checkScales(specs: Specs, { activation }: Options): void {
   expectScaleForFp8("a", a, aScale);
   expectScaleForFp8("weight", weight, weightScale);
   if (!weightScale) return;
-  const [leading, [rows, depth], inBlocks] = [a.shape.slice(0, -1), weight.shape, hasBlockScales(specs)];
+  const leading = a.shape.slice(0, -1);
+  const [rows, depth] = weight.shape;
+  const inBlocks = hasBlockScales(specs);
   const blocks = [ceilDiv(rows, SCALE_BLOCK), ceilDiv(depth, SCALE_BLOCK)];
   expectDims("aScale", aScale, inBlocks ? [...leading, blocks[1]] : leading);
   if (!(inBlocks ? sameShape(weightScale.shape, blocks) : isByRows(weightScale, rows))) {
-    const [byRows, byBlocks] = [`[${rows}], [${rows}, 1] or one value`, showShape(blocks)];
+    const byRows = `[${rows}], [${rows}, 1] or one value`;
+    const byBlocks = showShape(blocks);
     const expected = aScale
       ? `${inBlocks ? byBlocks : byRows}, since aScale goes by ${inBlocks ? "blocks" : "rows"}`
       : `${byBlocks}, ${byRows}`;

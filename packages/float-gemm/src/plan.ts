@@ -10,7 +10,12 @@ export function plan(call: PlannedCall<typeof inputs, Options, typeof knobs>, pl
   const blockScales = weightScale && hasBlockScales(call.inputs) ? { a: aScale, weights: weightScale } : undefined;
   const gemm = describeGemm(
     {
-      ...{ a, out: call.results.out, activation: call.options.activation, blockScales, gate, residual },
+      a,
+      out: call.results.out,
+      activation: call.options.activation,
+      blockScales,
+      gate,
+      residual,
       weights: [{ weight, scale: blockScales ? undefined : weightScale, bias }],
       rowScales: blockScales ? undefined : aScale,
     },

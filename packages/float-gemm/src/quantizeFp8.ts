@@ -56,7 +56,9 @@ const rules = { x: { dtypes: FLOATS } } as const satisfies InputRules;
 export const blockRule = oneOf(undefined, SCALE_BLOCK);
 
 // As in quantize.cu.
-const [ROW_VALUES_PER_THREAD, MOST_THREADS, RUNS_PER_BLOCK] = [32, 1024, 32];
+const ROW_VALUES_PER_THREAD = 32;
+const MOST_THREADS = 1024;
+const RUNS_PER_BLOCK = 32;
 
 export function blocksAlong(depth: number): number {
   if (depth % SCALE_BLOCK === 0) return depth / SCALE_BLOCK;
@@ -77,7 +79,11 @@ function planRows({ inputs, results }: QuantizeCall, planner: Planner): Program 
   const resident = Math.floor(MOST_THREADS / threads) * planner.target.smCount;
   const canPrefetch = x.hasAlignedRows() && columns * itemBytes(x.dtype) >= 16;
   const params = {
-    ...{ x, rows, columns, data: planner.matrix(results.data, 1), ahead: canPrefetch ? Math.floor(resident / 2) : 0 },
+    x,
+    rows,
+    columns,
+    data: planner.matrix(results.data, 1),
+    ahead: canPrefetch ? Math.floor(resident / 2) : 0,
     scale: planner.require(results.scale, "evenly spaced values", (it) => it.reshaped([rows])),
   };
   const fits = columns <= ROW_VALUES_PER_THREAD * threads;
@@ -91,9 +97,13 @@ function planRows({ inputs, results }: QuantizeCall, planner: Planner): Program 
 
 export function runsLaunch(floats: Operand, results: QuantizeCall["results"], planner: Planner): Launch {
   const x = planner.matrix(floats);
-  const [rows, runsPerRow] = [x.shape[0], x.shape[1] / SCALE_BLOCK];
+  const rows = x.shape[0];
+  const runsPerRow = x.shape[1] / SCALE_BLOCK;
   const params = {
-    ...{ x, data: planner.matrix(results.data), runs: rows * runsPerRow, runsPerRow: divisor(runsPerRow) },
+    x,
+    data: planner.matrix(results.data),
+    runs: rows * runsPerRow,
+    runsPerRow: divisor(runsPerRow),
     scale: planner.require(results.scale, "evenly spaced rows", (it) => it.asMatrix()),
   };
   return { kernel: `quantize-runs.${x.dtype}`, grid: [ceilDiv(params.runs, RUNS_PER_BLOCK)], params };

@@ -48,9 +48,11 @@ const quantizeSquares: (inputs: { weight: Tensor<FloatDType> }) => Results<Quant
   },
 
   reference({ inputs: { weight }, results: { data, scale } }) {
-    const [[rows], [down, across]] = [weight.shape, scale.shape];
+    const [rows] = weight.shape;
+    const [down, across] = scale.shape;
     const scales = new Float32Array(down * across).map((_, i) => {
-      const [top, left] = [Math.floor(i / across) * SCALE_BLOCK, (i % across) * SCALE_BLOCK];
+      const top = Math.floor(i / across) * SCALE_BLOCK;
+      const left = (i % across) * SCALE_BLOCK;
       const [from, to] = [weight, data].map((it) =>
         it.narrow(0, top, Math.min(SCALE_BLOCK, rows - top)).narrow(1, left, SCALE_BLOCK),
       );

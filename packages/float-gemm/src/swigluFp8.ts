@@ -71,10 +71,12 @@ function check(given: Inputs<typeof rules, TensorSpec>): Record<string, TensorSp
 
 function plan({ inputs, results }: PlannedCall<typeof rules, object, Record<never, never>>, planner: Planner): Program {
   const { a, weight, aScale, weightScale, bias } = inputs;
-  const [rows, isHopper] = [product(a.shape.slice(0, -1)), planner.isHopper && weight.shape[1] > 0];
+  const rows = product(a.shape.slice(0, -1));
+  const isHopper = planner.isHopper && weight.shape[1] > 0;
   const isFused = isHopper && !isStreamed({ rows, weightRows: inputs.weight.shape[0] }, {});
   const out = isFused ? results.data : planner.scratch("floats", results.data.shape, "float32");
-  const [weights, blockScales] = [[{ weight: planner.matrix(weight), bias }], { a: aScale, weights: weightScale }];
+  const weights = [{ weight: planner.matrix(weight), bias }];
+  const blockScales = { a: aScale, weights: weightScale };
   const gemm = describeGemm({ a, weights, blockScales, out, activation: "swiglu" }, planner);
   if (isFused) {
     const outScales = planner.require(results.scale, "evenly spaced rows", (it) => it.asMatrix());

@@ -30,7 +30,8 @@ const gemm: Workload<GemmShape> = {
   // The result's first and last corner.
   excerpts: ({ inputs: { a, weight, aScale, weightScale } }, { m, n, form }) =>
     [0, 1].map((end) => {
-      const [rows, blocks] = [Math.min(m, EXCERPT), ceilDiv(n, SCALE_BLOCK)];
+      const rows = Math.min(m, EXCERPT);
+      const blocks = ceilDiv(n, SCALE_BLOCK);
       const first = end * (blocks - 1) * SCALE_BLOCK;
       const rowsOf = (it: Tensor): Tensor => it.narrow(0, end * (m - rows), rows);
       const columnsOf = (it: Tensor, dim = 0): Tensor => it.narrow(dim, first, Math.min(SCALE_BLOCK, n - first));

@@ -12,7 +12,8 @@ const jsonOf = (folder, name) => JSON.parse(readFileSync(join(folder, name), "ut
 /** A float model in `source`, and the name `target` that is free beside it. */
 async function modelOf(more = {}, config = { model_type: "qwen3_5_text" }) {
   const root = temporaryFolder();
-  const [source, target] = [join(root, "float"), join(root, "fp8")];
+  const source = join(root, "float");
+  const target = join(root, "fp8");
   mkdirSync(source);
   const floats = { [`${GATE}.weight`]: random(2, 256), "model.visual.merger.linear_fc1.weight": random(128, 128) };
   const weights = { [`${UP}.weight`]: random(1280, 256), [`${DOWN}.weight`]: random(256, 128), ...floats, ...more };

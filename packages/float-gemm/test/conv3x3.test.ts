@@ -31,12 +31,10 @@ test("conv3x3 shifts an image of many bands of pixels", async () => {
 testRandomCalls(
   conv3x3,
   (choose) => {
-    const [height, width, channels, outputs] = [
-      choose.integer(2, 20),
-      choose.integer(2, 36),
-      choose.oneOf(8, 24, 72),
-      choose.oneOf(3, 32, 136),
-    ];
+    const height = choose.integer(2, 20);
+    const width = choose.integer(2, 36);
+    const channels = choose.oneOf(8, 24, 72);
+    const outputs = choose.oneOf(3, 32, 136);
     const resample = choose.oneOf("none", "up", "down");
     const sizes = [height, width].map((it) => Math.floor(it * { none: 1, up: 2, down: 0.5 }[resample]));
     const shapes = [[height, width, channels], [outputs, 3, 3, channels], [outputs], [...sizes, outputs]];

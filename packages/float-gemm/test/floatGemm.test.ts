@@ -203,7 +203,8 @@ describeGpu("floatGemm", (gpu) => {
       "every config matches FP64 in %i rows, with epilogue %s [large]",
       async (m, epilogue) => {
         const call = callOf(form, epilogue, [m, 328, isInBlocks(form) ? 1408 : 1424], m % 2 ? "bfloat16" : "float32");
-        const [want, tolerance] = [await oracle(call.inputs, call.options), toleranceOf(gpu, call)];
+        const want = await oracle(call.inputs, call.options);
+        const tolerance = toleranceOf(gpu, call);
         using memory = new GuardedMemory(gpu);
         const inputs = mapTensors(call.inputs, (it, name) => memory.place(name, it, "padded"));
         const out = memory.allocate("out", want.shape, call.options.outDtype, "padded");

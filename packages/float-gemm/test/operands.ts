@@ -40,7 +40,8 @@ function activations(m, k, dtype) {
 /** Random operands on the CPU whose products are of size 1. */
 export function operands(form, m, n, k) {
   const [aType, weightType, scaling] = FORMS[form];
-  const [across, weightSize] = [scaling === "blocks" ? [k / 128] : [], Math.max(k, 1) ** -0.5];
+  const across = scaling === "blocks" ? [k / 128] : [];
+  const weightSize = Math.max(k, 1) ** -0.5;
   return {
     a: activations(m, k, aType),
     weight: cpu.randn([n, k], weightType, { seed: 2, std: scaling ? 100 : weightSize }),

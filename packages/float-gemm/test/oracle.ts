@@ -1,9 +1,11 @@
 import { cpu } from "@warpfuse/testing";
 
 async function dequantized(matrix, scale, rowsInBlock) {
-  const [values, scales] = [new Float64Array(await matrix.toArray()), await scale?.toArray()];
+  const values = new Float64Array(await matrix.toArray());
+  const scales = await scale?.toArray();
   if (!scales) return values;
-  const [depth, across] = [matrix.shape[1], scale.shape[1] ?? 1];
+  const depth = matrix.shape[1];
+  const across = scale.shape[1] ?? 1;
   const down = scales.length === matrix.shape[0] * across ? 1 : scales.length === 1 ? Infinity : rowsInBlock;
   const width = depth / across;
   for (let first = 0; first < values.length; first += width) {
@@ -21,12 +23,15 @@ function dot(x, xFirst, w, wFirst, length) {
 
 /** floatGemm of a matrix `a`, in FP64 and in the plainest way. */
 export async function oracle({ a, aScale, weight, weightScale, ...others }, { activation = "none" } = {}) {
-  const [x, w] = [await dequantized(a, aScale, 1), await dequantized(weight, weightScale, 128)];
+  const x = await dequantized(a, aScale, 1);
+  const w = await dequantized(weight, weightScale, 128);
   const [bias, gate, residual] = await Promise.all(["bias", "gate", "residual"].map((it) => others[it]?.toArray()));
-  const [[m, k], n] = [a.shape, weight.shape[0] / (activation === "swiglu" ? 2 : 1)];
+  const [m, k] = a.shape;
+  const n = weight.shape[0] / (activation === "swiglu" ? 2 : 1);
   const linear = (row, column) => (bias?.[column] ?? 0) + dot(x, row * k, w, column * k, k);
   const values = new Float64Array(m * n).map((_, i) => {
-    const [row, column] = [Math.floor(i / n), i % n];
+    const row = Math.floor(i / n);
+    const column = i % n;
     const y = linear(row, column);
     if (activation === "swiglu") return (y * linear(row, n + column)) / (1 + Math.exp(-y));
     if (activation === "gelu") return 0.5 * y * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (y + 0.044715 * y ** 3)));

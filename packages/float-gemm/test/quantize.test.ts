@@ -41,7 +41,8 @@ describeDevices("quantizeFp8", (device) => {
     const { weight, weightScale } = quantizeFp8Weight(memory.place("weight", source, placement), { block: 128 });
     expect(weightScale.shape).toEqual([3, 2]);
     for (let i = 0; i < 6; i++) {
-      const [down, across] = [i >> 1, i % 2];
+      const down = i >> 1;
+      const across = i % 2;
       const square = (it) =>
         it
           .narrow(0, 128 * down, down === 2 ? 44 : 128)

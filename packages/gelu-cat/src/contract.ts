@@ -40,7 +40,8 @@ export function check({ attention, mlp }: Inputs<typeof inputs, TensorSpec>): { 
   for (const [name, { shape }] of Object.entries({ attention, mlp })) {
     if (shape.length === 0) throw shapeError(`${name} must have shape [..., width], but is a scalar`);
   }
-  const [leading, mlpLeading] = [attention.shape.slice(0, -1), mlp.shape.slice(0, -1)];
+  const leading = attention.shape.slice(0, -1);
+  const mlpLeading = mlp.shape.slice(0, -1);
   if (product(leading) !== product(mlpLeading)) {
     throw shapeError(`mlp has ${product(mlpLeading)} rows, but attention has ${product(leading)}`);
   }

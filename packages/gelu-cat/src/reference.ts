@@ -29,7 +29,8 @@ export function reference({
   inputs: { attention, mlp },
   results: { out },
 }: Call<typeof inputs, object, HostTensor>): void {
-  const [a, f] = [attention.shape.at(-1) as number, mlp.shape.at(-1) as number];
+  const a = attention.shape.at(-1) as number;
+  const f = mlp.shape.at(-1) as number;
   const table = geluTable(mlp.dtype as GeluDType);
   out.narrow(-1, 0, a).writeBytes(attention.readBytes());
   out.narrow(-1, a, f).writeBytes(new Uint16Array(mlp.readBytes().buffer).map((bits) => table[bits]));

@@ -1,8 +1,9 @@
 import type { Workload } from "@warpfuse/core/kit";
 import { geluCat } from "./index.ts";
 
-/** The widths of a Flux single-stream block. */
-const [A, F] = [3072, 12288];
+// The widths of a Flux single-stream block.
+const A = 3072;
+const F = 12288;
 const PROJECTION = 3 * A + F;
 const EXCERPT_ROWS = 16;
 

@@ -32,7 +32,8 @@ describeDevices("geluCat", (device) => {
 
   test.each(["padded", "unaligned", "permuted"])("leaves attention where it is in a %s out", async (placement) => {
     using memory = new GuardedMemory(device);
-    const [attention, mlp] = [random([7, 16], 1), random([7, 40], 2)];
+    const attention = random([7, 16], 1);
+    const mlp = random([7, 40], 2);
     const out = memory.allocate("out", [7, 56], "bfloat16", placement);
     geluCat({ attention: out.narrow(1, 0, 16).copyFrom(attention), mlp: mlp.to(device) }, { out });
     await expectMatch(out, geluCat({ attention, mlp }));
@@ -41,7 +42,9 @@ describeDevices("geluCat", (device) => {
 
   test("refuses any other overlap, but not neighbouring columns", async () => {
     const wide = random([4, 64], 1).to(device);
-    const [out, attention, mlp] = [wide.narrow(1, 0, 24), wide.narrow(1, 24, 8), wide.narrow(1, 32, 16)];
+    const out = wide.narrow(1, 0, 24);
+    const attention = wide.narrow(1, 24, 8);
+    const mlp = wide.narrow(1, 32, 16);
     await expectMatch(geluCat({ attention, mlp }, { out }), geluCat({ attention, mlp }));
     const overlapping = [
       { attention, mlp: wide.narrow(1, 8, 16) },
@@ -70,7 +73,8 @@ describeDevices("geluCat", (device) => {
       collectGarbage();
       return { ...device.memory(), ...process.memoryUsage() };
     };
-    const [before, after] = [await run(50_000), await run(100_000)];
+    const before = await run(50_000);
+    const after = await run(100_000);
     expect(after.liveBytes).toBeLessThanOrEqual(before.liveBytes);
     expect(after.reservedBytes).toBeLessThanOrEqual(before.reservedBytes);
     expect(after.heapUsed - before.heapUsed).toBeLessThan(1e6);
@@ -142,7 +146,8 @@ describeGpu("geluCat", (gpu) => {
 });
 
 testRandomCalls(geluCat, ({ integer, oneOf }) => {
-  const [leading, dtype] = [[integer(1, 3), integer(1, 40)], oneOf("bfloat16", "float16")];
+  const leading = [integer(1, 3), integer(1, 40)];
+  const dtype = oneOf("bfloat16", "float16");
   const [attention, mlp] = [1, 2].map((seed) => random([...leading, oneOf(1, 8) * integer(1, 40)], seed, dtype));
   return { inputs: { attention, mlp } };
 });

@@ -75,7 +75,8 @@ export function factorRows(factor: Operand, planner: Planner): Operand {
 
 export function describeGemm(operands: GemmOperands, planner: Planner): Gemm {
   const { weights, out, activation, rowScales, blockScales, gate, residual } = operands;
-  const [rows, columns] = [product(out.shape.slice(0, -1)), out.shape.at(-1) as number];
+  const rows = product(out.shape.slice(0, -1));
+  const columns = out.shape.at(-1) as number;
   const isSwiglu = activation === "swiglu";
   const halvesOf = <T extends Operand | undefined>(parts: readonly T[]): T[] =>
     parts.length === 2
@@ -87,12 +88,22 @@ export function describeGemm(operands: GemmOperands, planner: Planner): Gemm {
     biases: halvesOf(weights.map(({ bias }) => bias)).map((bias) => bias ?? null),
     gate: gate ?? null,
     residual: residual ? wholeVectors(residual, planner) : null,
-    ...{ rows, columns, activation: ACTIVATIONS.indexOf(activation), dtype: DTYPES.indexOf(out.dtype) },
+    rows,
+    columns,
+    activation: ACTIVATIONS.indexOf(activation),
+    dtype: DTYPES.indexOf(out.dtype),
   };
   const a = factorRows(operands.a, planner);
   return {
-    ...{ rows, isSwiglu, weightRows: isSwiglu ? 2 * columns : columns, depth: a.shape[1] },
-    ...{ a, out, weights: weights.map(({ weight }) => weight), epilogue, halvesOf },
+    rows,
+    isSwiglu,
+    weightRows: isSwiglu ? 2 * columns : columns,
+    depth: a.shape[1],
+    a,
+    out,
+    weights: weights.map(({ weight }) => weight),
+    epilogue,
+    halvesOf,
     blockScales: blockScales && { ...blockScales, upBlocks: isSwiglu ? columns / SCALE_BLOCK : 0 },
   };
 }

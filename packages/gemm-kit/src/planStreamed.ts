@@ -7,8 +7,10 @@ import { type HopperConfig, hopperKnobs } from "./hopperKnobs.ts";
 import type { HopperProgram } from "./planTiles.ts";
 import { STEP_BYTES } from "./tileSchedule.ts";
 
-/** It is the default for few rows, and for weights so narrow that they would make a single column of tiles. */
-const [FEW_ROWS, FEW_WEIGHT_ROWS] = [64, 128];
+/** Streaming is the default up to this many rows. */
+const FEW_ROWS = 64;
+/** It is also the default for weights so narrow that they would make a single column of tiles. */
+const FEW_WEIGHT_ROWS = 128;
 const MOST_ROWS = 512;
 
 /** Of each block's weights. More only queues in DRAM, and delays the previous kernel (H100; `warpfuse bench floatGemm`). */
@@ -72,7 +74,8 @@ export function planStreamed(
   const agrees = (it: Spread): boolean =>
     (asked.height ?? it.height) === it.height && (asked.split ?? it.split) === it.split;
   const { height, split, tiles, workers } = all.find(agrees) ?? all[0];
-  const [stageBytes, fixedBytes] = [(height + tokens) * STEP_BYTES, 600 * tokens + 2560];
+  const stageBytes = (height + tokens) * STEP_BYTES;
+  const fixedBytes = 600 * tokens + 2560;
   const wanted = Math.round(BYTES_IN_FLIGHT / (height * STEP_BYTES));
   const stages = Math.min(MOST_STAGES, wanted, Math.floor((MOST_SHARED_BYTES - fixedBytes) / stageBytes));
   const sharedBytes = Math.max(stages * stageBytes + fixedBytes, LEAST_SHARED_BYTES);
@@ -80,9 +83,15 @@ export function planStreamed(
     a: new TensorMap(gemm.a, [tokens]),
     weights: gemm.halvesOf(gemm.weights).map((it) => new TensorMap(it, [height / 2])),
     out: wholeVectors(gemm.out, planner),
-    ...{ epilogue: gemm.epilogue, blockScales: blockScaleViews(gemm, planner), halfRows: height / 2, tiles, steps },
-    ...{ split, splitBits: Math.log2(split) },
-    ...{ earlySteps: EARLY_STEPS, stages },
+    epilogue: gemm.epilogue,
+    blockScales: blockScaleViews(gemm, planner),
+    halfRows: height / 2,
+    tiles,
+    steps,
+    split,
+    splitBits: Math.log2(split),
+    earlySteps: EARLY_STEPS,
+    stages,
   };
   const grid = [workers * split, ceilDiv(gemm.rows, tokens)] as const;
   return {

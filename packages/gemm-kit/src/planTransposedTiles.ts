@@ -21,8 +21,15 @@ function transposeOf(gemm: Gemm): Gemm {
   const { rows, weightRows, a } = gemm;
   const { rowScales, dtype } = gemm.epilogue;
   const epilogue: Params = {
-    ...{ rowScales: null, scales: [rowScales, rowScales], biases: [null, null], gate: null, residual: null },
-    ...{ rows: weightRows, columns: rows, dtype, activation: ACTIVATIONS.indexOf("none") },
+    rowScales: null,
+    scales: [rowScales, rowScales],
+    biases: [null, null],
+    gate: null,
+    residual: null,
+    rows: weightRows,
+    columns: rows,
+    dtype,
+    activation: ACTIVATIONS.indexOf("none"),
   };
   return { ...gemm, rows: weightRows, weightRows: rows, isSwiglu: false, epilogue, halvesOf: () => [a, a] };
 }

@@ -4,7 +4,9 @@ import type { Planner } from "@warpfuse/core/kit";
 import { ceilDiv, itemBytes, type Launch } from "@warpfuse/core/kit";
 import { blockScaleViews, factorRows, type Gemm } from "./Gemm.ts";
 
-const [TILE, FEW_ROWS, RESIDENT_WARPS] = [128, 32, 16];
+const TILE = 128;
+const FEW_ROWS = 32;
+const RESIDENT_WARPS = 16;
 
 const hasFp8Weights = ({ weights }: Gemm): boolean => weights[0].dtype === "float8_e4m3fn";
 
@@ -57,7 +59,10 @@ export function fewRowsLaunch(family: string, gemm: Gemm, warps: number, planner
   const blockScales = blockScaleViews(gemm, planner);
   const paddedRows = [8, 16].find((it) => rows <= it) ?? FEW_ROWS;
   const params = {
-    ...{ a, epilogue, blockScales, weightBytes: weightBytesOf(gemm) },
+    a,
+    epilogue,
+    blockScales,
+    weightBytes: weightBytesOf(gemm),
     weights: gemm.halvesOf(gemm.weights.map((it) => planner.matrix(it))),
     out: planner.require(gemm.out, "evenly spaced rows", (it) => it.asMatrix()),
     firstWave: (RESIDENT_WARPS * planner.target.smCount) / warps,

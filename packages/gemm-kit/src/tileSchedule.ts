@@ -62,7 +62,9 @@ function scheduleOf<Width extends Tile>(
   const { cluster = 1, pieces } = config;
   const tileColumns = columnsOf(config.tile);
   const order = { down: ceilDiv(rows, cluster * TILE_ROWS), across: ceilDiv(weightRows, tileColumns) };
-  const [tiles, steps, most] = [order.down * order.across, ceilDiv(depth, STEP_BYTES), Math.floor(smCount / cluster)];
+  const tiles = order.down * order.across;
+  const steps = ceilDiv(depth, STEP_BYTES);
+  const most = Math.floor(smCount / cluster);
   // In one piece, the last whole wave is shared too: no worker is left over, and a tile is cut once at most.
   const sharedTiles = pieces ? Math.min((tiles % most) + (pieces === 1 ? most : 0), tiles) : 0;
   const share = Math.max(ceilDiv(sharedTiles * steps, most), ceilDiv(steps, pieces ?? 1));

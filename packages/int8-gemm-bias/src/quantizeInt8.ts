@@ -58,7 +58,8 @@ const knobs = {
   },
 } as const satisfies Knobs;
 
-const [VALUES_PER_THREAD, MOST_THREADS] = [32, 1024];
+const VALUES_PER_THREAD = 32;
+const MOST_THREADS = 1024;
 
 function check({ x }: Inputs<typeof rules, TensorSpec>, { rotate = 1 }: Options): Record<string, TensorSpec> {
   const depth = x.shape.at(-1);
@@ -82,7 +83,9 @@ function plan(
     x,
     data: planner.matrix(results.data, 1),
     scale: planner.require(results.scale, "evenly spaced values", (it) => it.reshaped([rows])),
-    ...{ rows, columns, rotation },
+    rows,
+    columns,
+    rotation,
     ahead: canPrefetch ? Math.floor((lookahead * resident) / 2) : 0,
   };
   const launch = { kernel: `quantize.${x.dtype}`, grid: [rows] as const, threads, sharedBytes, params };

@@ -18,7 +18,8 @@ const inHeader = (name) => ({ _quantization_metadata: JSON.stringify({ layers: {
 
 /** A model's folder. Each shard is its tensors, and perhaps its metadata. */
 async function folderOf(...shards) {
-  const [folder, weight_map] = [temporaryFolder(), {}];
+  const folder = temporaryFolder();
+  const weight_map = {};
   for (const [i, [tensors, metadata]] of shards.entries()) {
     const shard = `model-${i + 1}-of-${shards.length}.safetensors`;
     await saveTensors(join(folder, shard), tensors, { metadata });
@@ -86,7 +87,8 @@ describe("a layer goes by all that its checkpoint holds", () => {
 
 describe("the converter", () => {
   async function convert(source, options = {}) {
-    const [target, skipped] = [join(temporaryFolder(), "out.safetensors"), {}];
+    const target = join(temporaryFolder(), "out.safetensors");
+    const skipped = {};
     const onSkip = ({ name, reason }) => Object.assign(skipped, { [name]: reason });
     const layers = await quantizeCheckpoint(source, target, { device: cpu, onSkip, ...options });
     return { target, skipped, names: layers.map(({ name }) => name) };

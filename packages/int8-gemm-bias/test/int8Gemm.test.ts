@@ -42,8 +42,10 @@ const configsFor = (inputs, options = {}) => runnableConfigs(int8Gemm, { inputs,
 describeDevices("int8Gemm", (device) => {
   test("the gate multiplies the sum and the bias, and the result may replace the residual", async () => {
     const floats = (...values) => device.tensor(values, [values.length], "float32");
-    const [a, weight] = [device.tensor([1, 2], [2], "int8"), device.tensor([1, 1, 3, -1], [2, 2], "int8")];
-    const [aScale, residual] = [floats(2).reshape([]), floats(100, 200)];
+    const a = device.tensor([1, 2], [2], "int8");
+    const weight = device.tensor([1, 1, 3, -1], [2, 2], "int8");
+    const aScale = floats(2).reshape([]);
+    const residual = floats(100, 200);
     const inputs = { a, aScale, weight, weightScale: floats(1, 4), bias: floats(1, 2), gate: floats(-1, 3), residual };
     int8Gemm(inputs, { outDtype: "float32", out: residual });
     expect([...(await residual.toArray())]).toEqual([93, 230]);
@@ -75,7 +77,8 @@ describeDevices("int8Gemm", (device) => {
     [131_040, "int4", -120, 1024],
   ])("the largest sums do not overflow: K = %i, %s", async (k, weightFormat, byte, each) => {
     const full = (shape, dtype, value) => device.empty(shape, dtype).fill(value);
-    const [a, weight] = [full([k], "int8", -128), full([1, weightFormat === "int4" ? k / 2 : k], "int8", byte)];
+    const a = full([k], "int8", -128);
+    const weight = full([1, weightFormat === "int4" ? k / 2 : k], "int8", byte);
     const one = full([], "float32", 1);
     const out = int8Gemm({ a, aScale: one, weight, weightScale: one }, { weightFormat, outDtype: "float32" });
     expect([...(await out.toArray())]).toEqual([k * each]);
@@ -87,8 +90,10 @@ describeGpu("int8Gemm", (gpu) => {
     "every program equals the reference on ragged shape %i",
     async (seed) => {
       const choose = seeded(seed);
-      const [m, columns] = [choose.integer(1, choose.oneOf(8, 32, 300)), choose.integer(1, 330)];
-      const [weightFormat, form] = [choose.oneOf("int8", "int4"), choose.oneOf("plain", "plain", "fused", "split")];
+      const m = choose.integer(1, choose.oneOf(8, 32, 300));
+      const columns = choose.integer(1, 330);
+      const weightFormat = choose.oneOf("int8", "int4");
+      const form = choose.oneOf("plain", "plain", "fused", "split");
       const bytes = choose.oneOf(16, 16, 1) * choose.integer(1, 45);
       const n = form === "fused" ? 2 * columns : columns;
       const inputs = operands(cpu, m, n, weightFormat === "int4" ? 2 * bytes : bytes, bytes);

@@ -26,7 +26,8 @@ const GRIDS = {
 
 /** Random layers as `stored` in a format, and as the `floats` that those tensors mean. */
 async function layersOf(shapes, { grid, scale, dtype = "float32", beside = {} }) {
-  const [stored, floats] = [{}, {}];
+  const stored = {};
+  const floats = {};
   for (const [seed, [name, shape]] of Object.entries(shapes).entries()) {
     const codes = cpu.randn(shape, "float32", { seed, std: grid ? 32 : 1 / 16 }).cast(FP8);
     const { shape: shapeOf, at } = GRIDS[grid ?? "tensor"];
@@ -59,10 +60,8 @@ const DYNAMIC = { ...E4M3, dynamic: true, strategy: "token" };
 const DEEPSEEK = { quant_method: "fp8", fmt: "e4m3", activation_scheme: "dynamic", weight_block_size: [128, 128] };
 const TINY = cpu.tensor([1e-9], [], "float32");
 const HEADER = JSON.stringify({ layers: Object.fromEntries(Object.keys(SHAPES).map((it) => [it, { format: FP8 }])) });
-const [BLOCKS, WHOLE] = [
-  { grid: "blocks", scale: "weight_scale_inv" },
-  { grid: "tensor", scale: "weight_scale" },
-];
+const BLOCKS = { grid: "blocks", scale: "weight_scale_inv" };
+const WHOLE = { grid: "tensor", scale: "weight_scale" };
 const OLDER = { grid: "tensor", scale: "scale_weight", beside: { scale_input: TINY } };
 
 const FORMATS = {

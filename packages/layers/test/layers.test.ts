@@ -85,7 +85,8 @@ describeDevices("layers", (device) => {
   );
 
   test.each(Object.keys(LAYERS))("%s loads from an INT8 checkpoint, whole or in part", async (name) => {
-    const [path, floats] = [join(temporaryFolder(), "int8"), await open(name)];
+    const path = join(temporaryFolder(), "int8");
+    const floats = await open(name);
     await quantizeCheckpoint(pathOf(name), path, { device, rotate: 16 });
     await expectMatch(
       await resultOf(name, await loadTensors(path, { device })),
@@ -125,14 +126,16 @@ describeDevices("layers", (device) => {
 
   test.each([false, true])("drafts that are partly rejected follow the prefill; deferred: %s", async (deferred) => {
     const file = await open("gdn");
-    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file, { quantize: true })];
+    const { x } = file.tensors;
+    const whole = await resultOf("gdn", file, { quantize: true });
     using layer = await loadGatedDeltaNet(file, "layer", { quantize: true });
     using pool = layer.createPool(5, { deferred });
     const slots = deferred ? ints(device, [1]) : ints(device, [1, 2, 3, 4], [1, 4]);
     for (const _request of [0, 1]) {
       pool.clear(1);
       layer.prefill({ x: x.narrow(0, 0, 5), pool, slots: ints(device, [1]), cuSeqlens: ints(device, [0, 5]) });
-      let [first, accepted] = [5, 1];
+      let first = 5;
+      let accepted = 1;
       for (const kept of [2, 4, 1, 3]) {
         const draft = device.randn([4, layer.width], "bfloat16", { seed: kept });
         draft.narrow(0, 0, kept).copyFrom(x.narrow(0, first, kept));
@@ -172,7 +175,8 @@ describeDevices("layers", (device) => {
 
   test.each([false, true])("a commit lets each later turn follow one prefill; deferred: %s", async (deferred) => {
     const file = await open("gdn");
-    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file, { quantize: true })];
+    const { x } = file.tensors;
+    const whole = await resultOf("gdn", file, { quantize: true });
     using layer = await loadGatedDeltaNet(file, "layer", { quantize: true });
     using pool = layer.createPool(5, { deferred });
     const slots = deferred ? ints(device, [3]) : ints(device, [3, 1, 4, 0], [1, 4]);
@@ -219,7 +223,8 @@ describeDevices("layers", (device) => {
 
   test("a chunked prefill is close to the exact one, and a turn goes on from the state that it keeps", async () => {
     const file = await open("gdn");
-    const [{ x }, whole] = [file.tensors, await resultOf("gdn", file)];
+    const { x } = file.tensors;
+    const whole = await resultOf("gdn", file);
     using layer = await loadGatedDeltaNet(file, "layer");
     using pool = layer.createPool(2);
     const rest = (first, slot) => {
@@ -236,7 +241,8 @@ describeDevices("layers", (device) => {
   test.each([false, true])("padding and refused commits leave a pool as it was; deferred: %s", async (deferred) => {
     using layer = await loadGatedDeltaNet(await open("gdn"), "layer", { quantize: true });
     using pool = layer.createPool(2, { width: 2, deferred });
-    const [x, slotsOf] = [device.randn([2, layer.width], "bfloat16"), (row) => ints(device, row, [1, row.length])];
+    const x = device.randn([2, layer.width], "bfloat16");
+    const slotsOf = (row) => ints(device, row, [1, row.length]);
     const [slots, none] = [
       [0, 1],
       [-1, -1],
@@ -292,7 +298,8 @@ describeDevices("layers", (device) => {
 
   test("MLA with the config's YaRN follows transformers, and needs it in both places", async () => {
     const file = await open("mla-yarn");
-    const [{ x, want }, { torchError }] = [file.tensors, file.metadata];
+    const { x, want } = file.tensors;
+    const { torchError } = file.metadata;
     const [ropeScaling, positions] = ["ropeScaling", "positions"].map((it) => JSON.parse(file.metadata[it]));
     async function errorWith(ofLayer, ofTable) {
       using layer = await loadMla(file, "layer", ofLayer);
@@ -334,7 +341,8 @@ describeDevices("layers", (device) => {
     const path = isInt8 ? join(temporaryFolder(), "int8") : pathOf(name);
     if (isInt8) await quantizeCheckpoint(pathOf(name), path, { device, rotate: 16 });
     const file = await loadTensors(path, { device });
-    const [sum, ones] = [device.zeros(file.tensors.want.shape, "float32"), device.empty([64], "float32").fill(1)];
+    const sum = device.zeros(file.tensors.want.shape, "float32");
+    const ones = device.empty([64], "float32").fill(1);
     const allReduce = (y) => scaledAdd({ x: sum, y, scale: ones }, { out: sum });
     for (const rank of [0, 1, 2, 3]) await resultOf(name, file, { communicator: { rank, size: 4, allReduce } });
     expect(await relativeError(sum, file.tensors.want)).toBeLessThan(isInt8 ? 0.04 : 2 * file.metadata.torchError);
@@ -359,7 +367,8 @@ test("a surplus argument is refused", async () => {
   for (const [load, file] of loaded)
     await expectFailure(load(file, "layer", {}, { quantize: true }), "ERR_ARGUMENT", "takes 3 arguments");
   const [flux, gdn, mla] = await Promise.all(loaded.map(([load, file]) => load(file, "layer")));
-  const [pool, out] = [gdn.createPool(4), cpu.zeros([1], "bfloat16")];
+  const pool = gdn.createPool(4);
+  const out = cpu.zeros([1], "bfloat16");
   for (const [owner, method] of [
     [flux, "forward"],
     [mla, "forward"],

@@ -47,10 +47,12 @@ describeDevices("LinearLayer", (device) => {
     ["fp8", 256, BLOCKS, 0.06],
     ["fp8", 200, { quantize: "fp8" }, 0.06],
   ])("with quantize %s and %i inputs, follows the product and frees all", async (quantize, width, format, error) => {
-    const [x, weights] = [input(2, 3, width), floats(device, 300, width)];
+    const x = input(2, 3, width);
+    const weights = floats(device, 300, width);
     const layer = new LinearLayer(weights, { quantize });
     expect(layer.format).toEqual(format);
-    const [half, wide] = [layer.forward(x), layer.forward(x, { outDtype: "float32" })];
+    const half = layer.forward(x);
+    const wide = layer.forward(x, { outDtype: "float32" });
     layer.dispose();
     expect([half.dtype, wide.dtype]).toEqual(["bfloat16", "float32"]);
     await expectNear(half, x, [weights], error);
@@ -61,7 +63,8 @@ describeDevices("LinearLayer", (device) => {
   });
 
   test("runs FP32 weights as BF16", async () => {
-    const [x, weights] = [input(3, 64), floats(device, 24, 64)];
+    const x = input(3, 64);
+    const weights = floats(device, 24, 64);
     using layer = new LinearLayer({ ...weights, weight: weights.weight.cast("float32") });
     await expectNear(layer.forward(x), x, [weights], 4e-3);
   });
@@ -102,7 +105,8 @@ describeDevices("LinearLayer", (device) => {
   test("cuts on the edges of blocks keep their scales", async () => {
     const whole = floats(device, 300, 256);
     whole.weight.narrow(1, 128, 128).copyFrom(floats(device, 300, 128, 4).weight);
-    const [x, weights] = [input(4, 256), givenMatrix(asFp8(whole, 128))];
+    const x = input(4, 256);
+    const weights = givenMatrix(asFp8(whole, 128));
     const resultOf = (parts, a) => new LinearLayer(parts).forward(a, { outDtype: "float32" });
     const want = resultOf(weights, x);
     await expectMatch(resultOf(slice(weights, 0, [128, 172]), x), want.narrow(1, 128, 172), { rowError: 1e-3 });
@@ -118,7 +122,8 @@ describeDevices("LinearLayer", (device) => {
   ])("SwiGLU of %s weights with %i outputs is the same as floats and as codes", async (quantize, outputs) => {
     using layer = new LinearLayer(floats(device, outputs, 128), { quantize });
     const x = input(3, 128);
-    const [plain, coded] = [layer.swiglu(x), layer.swiglu(x, { quantize: "fp8", keepFloat: true })];
+    const plain = layer.swiglu(x);
+    const coded = layer.swiglu(x, { quantize: "fp8", keepFloat: true });
     expect([plain.data.dtype, coded.data.dtype]).toEqual(["bfloat16", "float8_e4m3fn"]);
     await expectMatch(coded.float, plain.data, { rowError: 0.01 });
   });

@@ -5,7 +5,10 @@ import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/test
 import { expect, test } from "vitest";
 import { LinearLayer } from "../dist/index.js";
 
-const [ROWS, OUTPUTS, INPUTS, RANK] = [72, 256, 128, 8];
+const ROWS = 72;
+const OUTPUTS = 256;
+const INPUTS = 128;
+const RANK = 8;
 const WIDE = { outDtype: "float32" };
 
 /** With the error that is allowed of a whole result. */

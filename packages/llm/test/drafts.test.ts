@@ -33,7 +33,8 @@ describeDevices("drafts", (device) => {
       const model = await open({ drafts });
       const replies = await Promise.all(CHATS.map((it) => model.generate(requestOf(it))));
       expect(replies.map(({ ids }) => ids)).toEqual(CHATS.map(({ greedy }) => greedy));
-      const [steps, expected] = [replies.map(({ usage }) => usage.steps), CHATS.map((it) => it.steps)];
+      const steps = replies.map(({ usage }) => usage.steps);
+      const expected = CHATS.map((it) => it.steps);
       if (drafts === 3)
         for (const [n, it] of steps.entries()) expect(Math.abs(it - expected[n])).toBeLessThanOrEqual(1);
       // Fewer drafts than three cannot do as well, and more must do no worse.
@@ -45,7 +46,8 @@ describeDevices("drafts", (device) => {
   test(
     "a sampled reply is that of its seed, with drafts or without, and so has the model's distribution",
     async () => {
-      const [plain, drafting] = [await open({ drafts: 0 }), await open({ drafts: 3 })];
+      const plain = await open({ drafts: 0 });
+      const drafting = await open({ drafts: 3 });
       const prompt = [...REPEAT.ids, ...REPEAT.greedy.slice(0, 6)].slice(-9);
       const sampling = { ids: prompt, temperature: 4, topK: 3, topP: 1, maxTokens: 3, ignoreEos: true };
       const draw = (model, count, more) =>
@@ -59,7 +61,8 @@ describeDevices("drafts", (device) => {
         const weights = best.map(([, logit]) => Math.exp(logit / sampling.temperature));
         return best.map(([token], i) => [token, weights[i] / sum(weights)]);
       }
-      let [chiSquare, counted] = [0, 0];
+      let chiSquare = 0;
+      let counted = 0;
       for (const [first, share] of await sharesAfter(prompt)) {
         for (const [second, then] of await sharesAfter([...prompt, first])) {
           const count = replies.filter(({ ids }) => ids[0] === first && ids[1] === second).length;
@@ -75,7 +78,8 @@ describeDevices("drafts", (device) => {
 
       // Rounding may decide a close draw.
       const longer = { maxTokens: 10, presencePenalty: 1.5, frequencyPenalty: 1, repetitionPenalty: 1.3 };
-      const [got, want] = [await draw(drafting, 16, longer), await draw(plain, 16, longer)];
+      const got = await draw(drafting, 16, longer);
+      const want = await draw(plain, 16, longer);
       expect(got.filter(({ ids }, n) => ids.join() === want[n].ids.join()).length).toBeGreaterThanOrEqual(14);
     },
     SLOW,
@@ -105,8 +109,10 @@ describeDevices("drafts", (device) => {
   });
 
   test("a step that holds reasoning and its end loses nothing", async () => {
-    const [model, chat] = [await open({ drafts: 7 }), CHATS[11]];
-    const [stream, deltas] = [model.stream(requestOf(chat)), []];
+    const model = await open({ drafts: 7 });
+    const chat = CHATS[11];
+    const stream = model.stream(requestOf(chat));
+    const deltas = [];
     for await (const delta of stream) deltas.push(delta);
     const end = model.tokenizer.idOf("</think>");
     expect(deltas.filter(({ ids, reasoning }) => reasoning && ids.includes(end))).toHaveLength(1);
@@ -129,7 +135,8 @@ describeDevices("drafts", (device) => {
       const prompt = [...COUNT.ids, ...ids, ...REPEAT.ids];
       // At this temperature a state that had run on would give other tokens.
       const next = { ids: prompt, temperature: 3, seed: 1, maxTokens: 6, ignoreEos: true };
-      const [got, want] = [await model.generate(next), await (await open({ prefixCache: false })).generate(next)];
+      const got = await model.generate(next);
+      const want = await (await open({ prefixCache: false })).generate(next);
       expect([got.ids, got.usage.cachedTokens]).toEqual([
         want.ids,
         ending.stop ? 0 : COUNT.ids.length + ids.length - 1,
@@ -141,7 +148,8 @@ describeDevices("drafts", (device) => {
   test(
     "prompts A, B, A give the same A twice, in as many steps",
     async () => {
-      const [model, replies] = [await open({ maxRequests: 1, drafts: 3 }), []];
+      const model = await open({ maxRequests: 1, drafts: 3 });
+      const replies = [];
       for (const chat of [CHATS[4], CHATS[3], CHATS[4]]) replies.push(await model.generate(requestOf(chat)));
       expect(replies[0]).toMatchObject({ ids: CHATS[4].greedy, usage: { cachedTokens: 0 } });
       expect(replies[2]).toEqual({ ...replies[0], usage: { ...replies[0].usage, cachedTokens: 64 } });

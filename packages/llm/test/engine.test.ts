@@ -80,7 +80,8 @@ describeDevices("the engine", (device) => {
     const engine = await open({ maxRequests: 1 });
     await tokensOf(engine, REMEMBER.ids);
     const { liveBytes } = device.memory();
-    const [running, waiting] = [new AbortController(), new AbortController()];
+    const running = new AbortController();
+    const waiting = new AbortController();
     const seen = [];
     function onPass() {
       seen.push(engine.load);

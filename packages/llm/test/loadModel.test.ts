@@ -24,7 +24,8 @@ describeDevices("loadModel", (device) => {
     async (quantize) => {
       await freeDropped();
       using _ballast = device.empty([device.memory().peakBytes], "uint8");
-      const [before, reports] = [device.memory().liveBytes, []];
+      const before = device.memory().liveBytes;
+      const reports = [];
       let peakOfWeights = Infinity;
       const onProgress = (it) => {
         reports.push(it);
@@ -45,7 +46,8 @@ describeDevices("loadModel", (device) => {
 
   test.each(["an abort", "a file cut short"])("after %s in mid-load, nothing is left", async (fault) => {
     const folder = await writeFolder(await seededCase("qwen3.5"));
-    const [before, controller] = [device.memory().liveBytes, new AbortController()];
+    const before = device.memory().liveBytes;
+    const controller = new AbortController();
     function onProgress({ done, total }) {
       if (done < total / 2) return;
       if (fault === "an abort") controller.abort(new Error("enough"));

@@ -14,7 +14,8 @@ import { compareFp8 } from "./fp8.ts";
 /** From `tools/oracle/make_qwen.py --fp8 --layers LF --heads 2 1 1 2`. Its logits are of unquantised activations. */
 const QWEN_FP8 = fileURLToPath(new URL("fixtures/qwen-fp8", import.meta.url));
 const jsonOf = (folder, name) => JSON.parse(readFileSync(join(folder, name), "utf8"));
-const [CONFIG, [CASE]] = [jsonOf(QWEN_FP8, "config.json"), jsonOf(QWEN_FP8, "expected.json")];
+const CONFIG = jsonOf(QWEN_FP8, "config.json");
+const [CASE] = jsonOf(QWEN_FP8, "expected.json");
 const IDS = [...CASE.ids, ...CASE.greedy];
 const { tensors: STORED } = await loadTensors(QWEN_FP8, { device: cpu });
 const { 0: WANT } = (await loadTensors(join(QWEN_FP8, "expected.safetensors"), { device: cpu })).tensors;
@@ -86,7 +87,8 @@ describeDevices("quantised checkpoints", (device) => {
   }, 300_000);
 
   test("a BF16 draft head in an FP8 folder loads whole, and so saves its steps", async () => {
-    const [folder, { ids, greedy, steps }] = [join(temporaryFolder(), "fp8"), CHATS[0]];
+    const folder = join(temporaryFolder(), "fp8");
+    const { ids, greedy, steps } = CHATS[0];
     await quantizeCheckpointFp8(QWEN_CHAT, folder, { device, exclude: /^mtp\./ });
     const { entries } = await listTensors(folder);
     expect(entries.filter(({ name, dtype }) => name.startsWith("mtp.") && dtype === "bfloat16")).toHaveLength(15);
@@ -96,14 +98,16 @@ describeDevices("quantised checkpoints", (device) => {
   }, 120_000);
 
   test("a folder of odd widths, with biases and a float layer among its FP8 ones, follows its weights", async () => {
-    const [seeded, folder] = [await seededCase("llama-biases"), join(temporaryFolder(), "fp8")];
+    const seeded = await seededCase("llama-biases");
+    const folder = join(temporaryFolder(), "fp8");
     await quantizeCheckpointFp8(await writeFolder(seeded), folder, { device, exclude: /k_proj|1.mlp.up/ });
     expect(await compareFp8(folder, device, seeded.ids)).toMatchObject({ faults: [], quantizedCalls: 24 });
   });
 
   test("a file of rotated INT8 runs as it is stored", async () => {
     const seeded = await seededCase("qwen3.5");
-    const [source, folder] = [await writeFolder(seeded), await writeFolder({ ...seeded, weights: {} })];
+    const source = await writeFolder(seeded);
+    const folder = await writeFolder({ ...seeded, weights: {} });
     await quantizeCheckpoint(source, join(folder, "model.safetensors"), { device, rotate: 64 });
     expect(await errorOf(folder, { device }, seeded.ids, seeded.logits)).toBeLessThan(0.08);
     await expectFailure(loadModel(folder, { device, quantize: "fp8" }), "ERR_ARGUMENT", "is already INT8");

@@ -32,7 +32,9 @@ function groupOf(rank, size, shared) {
 
   function collective(combine, copies = 1) {
     const op = defineOp({
-      ...{ name: "collective", options: {}, knobs: {} },
+      name: "collective",
+      options: {},
+      knobs: {},
       inputs: { x: { dtypes: ["bfloat16", "float32", "float64", "int32", "uint8"] } },
       check: ({ x }) => ({ out: { dtype: x.dtype, shape: x.shape.with(0, copies * x.shape[0]) } }),
       reference({ inputs: { x }, results: { out } }) {

@@ -26,7 +26,8 @@ export interface Nccl {
   collective(name: string, call: CollectiveCall): number;
 }
 
-export const [SUCCESS, IN_PROGRESS] = [0, 7];
+export const SUCCESS = 0;
+export const IN_PROGRESS = 7;
 export const ID_BYTES = 128;
 
 const NCCL = { name: "NCCL", file: "libnccl.so.2", variable: "WARPFUSE_NCCL", condaPackage: "nccl" };

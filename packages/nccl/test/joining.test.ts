@@ -30,7 +30,8 @@ test("the rank and size come from the options, else from the innermost launcher"
 
 test("every rank gets the new id past an earlier run's files, and none is left", async () => {
   const folder = temporaryFolder();
-  const [path, id] = [join(folder, "id"), new Uint8Array(128).fill(7)];
+  const path = join(folder, "id");
+  const id = new Uint8Array(128).fill(7);
   writeFileSync(path, JSON.stringify({ id: "00".repeat(128), tokens: ["old", "older"] }));
   writeFileSync(`${path}.1`, '"old"');
   await expectFailure(receiveId(path, 2, performance.now() + 60), "ERR_COMMUNICATION", "rank 0 did not write");

@@ -10,7 +10,8 @@ const CALL = { source: 0, target: 0, count: 1, type: 0 };
 
 /** A communicator over a scripted NCCL. `polls` are the statuses to come, and `ends` lists how NCCL was left. */
 async function joined(overrides = {}, limit = 60_000) {
-  const [polls, ends]: [number[], string[]] = [[], []];
+  const polls: number[] = [];
+  const ends: string[] = [];
   const noting = (name: string, result: unknown) => () => {
     ends.push(isCapturing(cpu) ? `${name} in a capture` : polls.length > 0 ? `${name} while busy` : name);
     return result;
@@ -55,7 +56,8 @@ test.each([
   [REMOTE_ERROR, "a rank failed"],
   [IN_PROGRESS, "not every rank answered"],
 ])("a flush that stays at status %i is aborted, with a warning", async (status, message) => {
-  const [{ group, nccl, ends }, warned] = [await joined({}, 500), warnings()];
+  const { group, nccl, ends } = await joined({}, 500);
+  const warned = warnings();
   nccl.poll = () => status;
   await group.dispose();
   expect(ends).toEqual(["finalize", "abort"]);
@@ -63,7 +65,8 @@ test.each([
 });
 
 test("ranks that never leave hold up a dispose only until the time limit", async () => {
-  const [{ group }, warned] = [await joined({ finalize: () => SUCCESS, destroy: () => () => false }, 500), warnings()];
+  const { group } = await joined({ finalize: () => SUCCESS, destroy: () => () => false }, 500);
+  const warned = warnings();
   await group.dispose();
   expect(warned[0][0]).toContain("did not leave within 0.5 s");
 });

@@ -15,11 +15,14 @@ import { type knobs, type Options, RUN_KEYS, type rules } from "./contract.ts";
 type AttentionCall = PlannedCall<typeof rules, Options, typeof knobs>;
 type ProgramName = (typeof knobs.program.values)[number];
 
-/** `Takes` of native/schedule.cuh. */
-const [ALL, PROMPTS, OTHERS] = [0, 1, 2];
+// `Takes` of native/schedule.cuh.
+const ALL = 0;
+const PROMPTS = 1;
+const OTHERS = 2;
 
-/** The rows of a tile whose keys may be split, and the narrowest tile of keys. */
-const [FEW_ROWS, LEAST_TILE_KEYS] = [64, 32];
+/** The rows of a tile whose keys may be split. */
+const FEW_ROWS = 64;
+const LEAST_TILE_KEYS = 32;
 
 /** An item this short ends about as soon as a split one could be merged. */
 const FEW_KEYS = 1024;
@@ -30,7 +33,8 @@ const WORK_WORDS = 12;
 /** Fills a `Cache` of native/hopper_stages.cuh, from pages whose heads lie side by side or one after another. */
 function cacheMap(cache: Operand, planner: Planner): Params {
   const [pages, pageSize, heads, size] = cache.shape;
-  const [groups, panels] = [pageSize / 8, size / 64];
+  const groups = pageSize / 8;
+  const panels = size / 64;
   const sideBySide = (it: Operand): Operand | undefined => it.reshaped([pages, groups, 8, heads * panels, 64]);
   const stacked = (it: Operand): Operand | undefined =>
     it.permute(0, 2, 1, 3).reshaped([pages, heads * groups, 8, panels, 64]);
@@ -57,10 +61,20 @@ function cachesOf({ inputs: { kCache, vCache, kScale, vScale } }: AttentionCall,
 }
 
 function batchOf({ inputs: { q, kCache, pageTable, seqlensKv, cuSeqlensQ } }: AttentionCall, planner: Planner) {
-  const [[tokens, heads], [pages, pageSize, keyHeads], [count, mostPages]] = [q.shape, kCache.shape, pageTable.shape];
+  const [tokens, heads] = q.shape;
+  const [pages, pageSize, keyHeads] = kCache.shape;
+  const [count, mostPages] = pageTable.shape;
   return {
-    ...{ cuSeqlensQ, seqlensKv, pageTable, count, tokens, keyHeads, group: heads / keyHeads },
-    ...{ pages, pageShift: Math.log2(pageSize), mostKeys: mostPages * pageSize },
+    cuSeqlensQ,
+    seqlensKv,
+    pageTable,
+    count,
+    tokens,
+    keyHeads,
+    group: heads / keyHeads,
+    pages,
+    pageShift: Math.log2(pageSize),
+    mostKeys: mostPages * pageSize,
     badIndex: planner.faultFlag(
       "a sequence's rows, length or pages lie outside their tensors; WARPFUSE_CHECK=1 names it",
     ),
@@ -78,7 +92,8 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
   const { inputs, results, options, config } = call;
   const { isHopper } = planner;
   const batch = batchOf(call, planner);
-  const [size, rows] = [inputs.q.shape[2], batch.tokens * batch.group];
+  const size = inputs.q.shape[2];
+  const rows = batch.tokens * batch.group;
   const isFp8 = inputs.kScale !== undefined;
   const usesTma = isHopper && !isFp8;
   // With room for FP8 codes, four portable blocks of the narrowest heads would pass an SM's 100 KiB.
@@ -101,7 +116,10 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
       ...caches,
       ...(usesTma && { earlyTiles: early }),
       problem: {
-        ...{ batch, q, scale, results: written },
+        batch,
+        q,
+        scale,
+        results: written,
         sharing: { fillingRows, fewRows: FEW_ROWS, fewKeys: FEW_KEYS, ...sharing },
       },
     },
@@ -123,7 +141,8 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
       ...whole,
       partials: planner.scratch("partial results", [2 * blocks, slotRows, size], "float32"),
       partialLse: planner.scratch("partial lse", [2 * blocks, slotRows], "float32"),
-      ...{ slotRows, slotQuads: (slotRows * size) / 4 },
+      slotRows,
+      slotQuads: (slotRows * size) / 4,
     };
     const merging = { batch, results: written, splits, quadShift: Math.log2(size / 4), dtype: DTYPES.indexOf(q.dtype) };
     return [
@@ -132,7 +151,8 @@ export function plan(call: AttentionCall, planner: Planner): Program<typeof knob
     ];
   }
 
-  const [hasMany, hasFew] = [program !== "few-rows", program !== "many-rows"];
+  const hasMany = program !== "few-rows";
+  const hasFew = program !== "many-rows";
   return {
     name: program,
     reason: program === liked ? reason : "it was asked for",

@@ -25,11 +25,13 @@ function gather(
 }
 
 export function reference({ inputs, results, options }: Call<typeof rules, Options, HostTensor>): void {
-  const [[allTokens, heads, size], [, , keyHeads]] = [inputs.q.shape, inputs.kCache.shape];
+  const [allTokens, heads, size] = inputs.q.shape;
+  const [, , keyHeads] = inputs.kCache.shape;
   const { scale = size ** -0.5 } = options;
   const q = inputs.q.read();
   const dtype = inputs.q.dtype as AttentionDType;
-  const [out, lse] = [new Float64Array(q.length), new Float64Array(heads * allTokens).fill(-Infinity)];
+  const out = new Float64Array(q.length);
+  const lse = new Float64Array(heads * allTokens).fill(-Infinity);
 
   for (const sequence of sequencesOf(inputs, (name) => inputs[name].read())) {
     const k = gather(inputs.kCache, inputs.kScale, dtype, sequence);

@@ -17,12 +17,18 @@ export interface Sequence {
 }
 
 export function sequencesOf({ q, kCache, pageTable }: Specs, read: Read): Sequence[] {
-  const [[allTokens], [allPages, pageSize], [batch, mostPages]] = [q.shape, kCache.shape, pageTable.shape];
-  const [table, lengths, bounds] = [read("pageTable"), read("seqlensKv"), read("cuSeqlensQ")];
+  const [allTokens] = q.shape;
+  const [allPages, pageSize] = kCache.shape;
+  const [batch, mostPages] = pageTable.shape;
+  const table = read("pageTable");
+  const lengths = read("seqlensKv");
+  const bounds = read("cuSeqlensQ");
   const clamp = (bound: number): number => Math.min(Math.max(bound, 0), allTokens);
   const isPage = (page: number): boolean => page >= 0 && page < allPages;
   return Array.from({ length: batch }, (_, n) => {
-    const [first, end, length] = [bounds[n], bounds[n + 1], lengths[n]];
+    const first = bounds[n];
+    const end = bounds[n + 1];
+    const length = lengths[n];
     const tokens = Math.max(clamp(end) - clamp(first), 0);
     const keys = tokens > 0 && length >= 0 && length <= mostPages * pageSize ? length : 0;
     const listed = Array.from({ length: ceilDiv(keys, pageSize) }, (_, i) => table[n * mostPages + i]);

@@ -5,8 +5,10 @@ import { pagedAttention } from "./index.ts";
 /** `b` sequences, each with `rows` new tokens among its `keys`. */
 type Shape = { b: number; rows: number; keys: number; pageSize?: number; fp8?: boolean };
 
-/** Qwen3.5-27B's heads. */
-const [HEADS, KEY_HEADS, SIZE] = [24, 4, 256];
+// Qwen3.5-27B's heads.
+const HEADS = 24;
+const KEY_HEADS = 4;
+const SIZE = 256;
 const PAGE_SIZE = 64;
 
 /** A prime, so that stepping by it visits every page once, out of order. */

@@ -26,9 +26,13 @@ testRandomCalls(
       return [tokens, tokens + choose.oneOf(0, choose.integer(1, 300))] as const;
     });
     const shape = {
-      ...{ group: choose.integer(1, 7), keyHeads: choose.integer(1, 3), size: choose.oneOf(64, 128, 256) },
-      ...{ pageSize: choose.oneOf(16, 64, 256), dtype: choose.oneOf("bfloat16", "float16") },
-      ...{ index: choose.oneOf("int32", "int64"), padding: choose.oneOf(0, 2) },
+      group: choose.integer(1, 7),
+      keyHeads: choose.integer(1, 3),
+      size: choose.oneOf(64, 128, 256),
+      pageSize: choose.oneOf(16, 64, 256),
+      dtype: choose.oneOf("bfloat16", "float16"),
+      index: choose.oneOf("int32", "int64"),
+      padding: choose.oneOf(0, 2),
     };
     return { inputs: pagedCall(lengths, shape), options: { scale: choose.oneOf(undefined, 0, 0.15) } };
   },
@@ -122,7 +126,8 @@ describeDevices("lengths and pages on the device", (device) => {
     );
     inputs.seqlensKv.write([-1, 49, 1, 0]);
     const [page] = await inputs.pageTable.select(0, 2).toArray();
-    const [out, lse] = [cpu.zeros([8, 1, 64], "bfloat16"), reference(inputs).lse];
+    const out = cpu.zeros([8, 1, 64], "bfloat16");
+    const lse = reference(inputs).lse;
     await expectFailure(cpu.synchronize(), "ERR_INDEX", "it has -1 keys");
     out.select(0, 6).copyFrom(inputs.vCache.select(0, page).select(0, 0));
     expect([...(await lse.toArray())].map(Number.isFinite)).toEqual([...Array(8).keys()].map((it) => it === 6));

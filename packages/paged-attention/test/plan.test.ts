@@ -7,8 +7,11 @@ function planOf(target, batch: number, tokens: number, mostPages = 4096) {
   const indices = (...shape) => ({ shape, dtype: "int32" });
   return pagedAttention.planFor(target, {
     q: { shape: [tokens, 24, 256], strides: [14336, 512, 1], dtype: "bfloat16" },
-    ...{ kCache: cache, vCache: cache },
-    ...{ pageTable: indices(batch, mostPages), seqlensKv: indices(batch), cuSeqlensQ: indices(batch + 1) },
+    kCache: cache,
+    vCache: cache,
+    pageTable: indices(batch, mostPages),
+    seqlensKv: indices(batch),
+    cuSeqlensQ: indices(batch + 1),
   });
 }
 

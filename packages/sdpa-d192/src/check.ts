@@ -92,7 +92,8 @@ export function checkIndices(specs: Specs, read: (name: keyof typeof rules) => n
     ["cuSeqlensKv", specs.k],
   ] as const;
   for (const [name, { shape }] of sides) {
-    const [values, rows] = [specs[name] ? read(name) : [], shape.at(-3) as number];
+    const values = specs[name] ? read(name) : [];
+    const rows = shape.at(-3) as number;
     const leastAt = (i: number): number => (name.startsWith("cu") ? (values[i - 1] ?? 0) : 0);
     const at = values.findIndex((value, i) => value < leastAt(i) || value > rows);
     if (at >= 0)

@@ -29,12 +29,17 @@ export interface EncoderAttention extends OpMembers<EncoderAttentionInputs, Enco
   (inputs: EncoderAttentionInputs, options?: EncoderAttentionOptions): Half;
 }
 
-const [SIZES, TILE, MOST_HEADS, MOST_TOKENS] = [[64, 72, 80, 128], 64, 2 ** 15, 2 ** 24];
+const SIZES = [64, 72, 80, 128];
+const TILE = 64;
+const MOST_HEADS = 2 ** 15;
+const MOST_TOKENS = 2 ** 24;
 /** A warp's registers hold 32 queries of this size. */
 const WIDEST_WHOLE = 80;
 const HALF = { dtypes: ["bfloat16"] } as const;
 const rules = {
-  ...{ q: HALF, k: HALF, v: HALF },
+  q: HALF,
+  k: HALF,
+  v: HALF,
   bias: { dtypes: ["float32"], optional: true },
   keyRanges: { dtypes: ["int32"], optional: true },
   keyMask: { dtypes: ["bool"], optional: true },
@@ -43,21 +48,30 @@ const rules = {
 type HostCall = Call<typeof rules, { scale: number | undefined }, HostTensor>;
 
 function reference({ inputs, results, options }: HostCall): void {
-  const [[tokens, heads, size], [, keyHeads]] = [inputs.q.shape, inputs.k.shape];
-  const [q, k, v, { scale = size ** -0.5 }] = [inputs.q.read(), inputs.k.read(), inputs.v.read(), options];
-  const [bias, ranges, mask] = [inputs.bias?.read(), inputs.keyRanges?.read(), inputs.keyMask?.read()];
-  const [out, all] = [new Float64Array(q.length), Array.from({ length: tokens }, (_, key) => key)];
+  const [tokens, heads, size] = inputs.q.shape;
+  const [, keyHeads] = inputs.k.shape;
+  const q = inputs.q.read();
+  const k = inputs.k.read();
+  const v = inputs.v.read();
+  const { scale = size ** -0.5 } = options;
+  const bias = inputs.bias?.read();
+  const ranges = inputs.keyRanges?.read();
+  const mask = inputs.keyMask?.read();
+  const out = new Float64Array(q.length);
+  const all = Array.from({ length: tokens }, (_, key) => key);
   for (let row = 0; row < tokens; row++) {
     const seen = all.filter(
       (key) => (mask?.[key] ?? true) && (!ranges || (key >= ranges[2 * row] && key < ranges[2 * row + 1])),
     );
     for (let head = 0; head < heads; head++) {
-      const [own, ofBias] = [(row * heads + head) * size, head * (2 * tokens - 1) - row + tokens - 1];
+      const own = (row * heads + head) * size;
+      const ofBias = head * (2 * tokens - 1) - row + tokens - 1;
       const placeOf = (key: number): number => (key * keyHeads + Math.floor((head * keyHeads) / heads)) * size;
       const scores = seen.map((key) => scale * dot(q, own, k, placeOf(key), size) + (bias?.[ofBias + key] ?? 0));
       const total = logSumExp(scores);
       for (const [i, key] of seen.entries()) {
-        const [weight, first] = [Math.exp(scores[i] - total), placeOf(key)];
+        const weight = Math.exp(scores[i] - total);
+        const first = placeOf(key);
         for (let j = 0; j < size; j++) out[own + j] += weight * v[first + j];
       }
     }
@@ -120,10 +134,19 @@ export const encoderAttention: EncoderAttention = defineOp({
 
   plan({ inputs, results, options }, planner) {
     const [q, k, v, out] = [inputs.q, inputs.k, inputs.v, results.out].map((it) => planner.alignedRows(it));
-    const [[tokens, heads, size], { bias, keyRanges = null, keyMask = null }] = [q.shape, inputs];
+    const [tokens, heads, size] = q.shape;
+    const { bias, keyRanges = null, keyMask = null } = inputs;
     const params = {
-      ...{ q, k, v, out, bias: bias ? planner.alignedRows(bias, 4) : null, keyRanges, keyMask },
-      ...{ tokens, headsPerKey: heads / k.shape[1], scale: options.scale ?? size ** -0.5 },
+      q,
+      k,
+      v,
+      out,
+      bias: bias ? planner.alignedRows(bias, 4) : null,
+      keyRanges,
+      keyMask,
+      tokens,
+      headsPerKey: heads / k.shape[1],
+      scale: options.scale ?? size ** -0.5,
     };
     if (!bias && !keyRanges && !keyMask && params.scale > 0 && size <= WIDEST_WHOLE && tokens > 2 * TILE) {
       const launches = [{ kernel: `encoder.${size}.whole`, grid: [ceilDiv(tokens, 2 * TILE), heads] as const, params }];

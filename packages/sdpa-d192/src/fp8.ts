@@ -24,7 +24,13 @@ export function widened(codes: Operand, blockScales: Operand | undefined, planne
   const isByRow = blockScales?.shape[3] === columns;
   const count = product(codes.shape) / 8;
   const params = {
-    ...{ codes, out, isByRow, count, vectors: divisor(columns / 8), heads: divisor(heads), rows: divisor(rows) },
+    codes,
+    out,
+    isByRow,
+    count,
+    vectors: divisor(columns / 8),
+    heads: divisor(heads),
+    rows: divisor(rows),
     scales: isByRow ? planner.alignedRows(blockScales, 8) : (blockScales ?? null),
   };
   return { operand: out, launches: count > 0 ? [{ kernel: "widen", grid: streamingGrid(count, 128), params }] : [] };

@@ -1,7 +1,8 @@
 import { ceilDiv, type Params, type Planner } from "@warpfuse/core/kit";
 
-/** As in last_wave.cuh. */
-const [WARPS, FLOATS_PER_WARP] = [8, 17 * 4 * 32];
+// As in last_wave.cuh.
+const WARPS = 8;
+const FLOATS_PER_WARP = 17 * 4 * 32;
 
 /** What starting and joining a piece cost, in tiles of keys. */
 const PIECE_TILES = 2.5;
@@ -25,7 +26,8 @@ export function lastWave({ wholeWorks, pieces }: Cut, works: number, cluster: nu
   if (pieces === 1) return { wholeWorks: works, pieces, sums: null, arrivals: null };
   const slots = (works - wholeWorks) * cluster * WARPS;
   return {
-    ...{ wholeWorks, pieces },
+    wholeWorks,
+    pieces,
     sums: planner.scratch("pieces' sums", [slots * pieces, FLOATS_PER_WARP], "float32"),
     arrivals: planner.restoredCounters("arrivals", slots),
   };

@@ -91,7 +91,8 @@ export const mergeAttention: MergeAttention = defineOp({
     );
     const lse = firstLse.map((it, i) => logAddExp(it, secondLse[i]));
     const out = first.map((value, i) => {
-      const [token, head] = [Math.floor(i / size / heads), Math.floor(i / size) % heads];
+      const token = Math.floor(i / size / heads);
+      const head = Math.floor(i / size) % heads;
       const at = (Math.floor(token / rows) * heads + head) * rows + (token % rows);
       const share = (own: number, x: number): number => (own === -Infinity ? 0 : Math.exp(own - lse[at]) * x);
       return share(firstLse[at], value) + share(secondLse[at], second[i]);

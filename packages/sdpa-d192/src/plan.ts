@@ -55,11 +55,9 @@ function prepareOperands(call: SdpaCall, isHopper: boolean, planner: Planner): O
     const operand = batched(planner.alignedRows(input), 4);
     return widens ? widened(operand, isBlockScaled ? scale : undefined, planner) : { operand, launches: [] };
   };
-  const [q, k, plainV] = [
-    prepare(inputs.q, inputs.qScale),
-    prepare(inputs.k, inputs.kScale),
-    prepare(inputs.v, inputs.vScale),
-  ];
+  const q = prepare(inputs.q, inputs.qScale);
+  const k = prepare(inputs.k, inputs.kScale);
+  const plainV = prepare(inputs.v, inputs.vScale);
   const { keys } = sequencesOf(call);
   const v = inputs.qScale && !widens ? transposed(plainV.operand, keys, tilesOf(call, keys.rows), planner) : plainV;
   const rope = inputs.kRope && prepare(inputs.kRope);
@@ -80,13 +78,16 @@ function problemOf(call: SdpaCall, { q, k }: Operands, splits: number): Params {
   const perTensor = (scale: Operand | undefined): Operand | null => (scale?.dtype === "float32" ? scale : null);
   return {
     ...sequencesOf(call),
-    ...{ qScale: perTensor(inputs.qScale), kScale: perTensor(inputs.kScale), vScale: perTensor(inputs.vScale) },
-    ...{
-      left: Math.min(left, NO_BOUND),
-      right: Math.min(right, NO_BOUND),
-      isBottomRight: options.align === "bottom-right",
-    },
-    ...{ batch: q.shape[0], heads: q.shape[2], headsPerKey: q.shape[2] / k.shape[2], splits },
+    qScale: perTensor(inputs.qScale),
+    kScale: perTensor(inputs.kScale),
+    vScale: perTensor(inputs.vScale),
+    left: Math.min(left, NO_BOUND),
+    right: Math.min(right, NO_BOUND),
+    isBottomRight: options.align === "bottom-right",
+    batch: q.shape[0],
+    heads: q.shape[2],
+    headsPerKey: q.shape[2] / k.shape[2],
+    splits,
     sinks: inputs.sinks ?? null,
     scale: (options.scale ?? q.shape[3] ** -0.5) * Math.LOG2E,
   };
@@ -125,11 +126,13 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
   const isHopper = planner.isHopper && keyRows > 0;
   const operands = prepareOperands(call, isHopper, planner);
   const { q, k, kTail, v } = operands;
-  const [[batch, rows, heads, size], { left, right }] = [q.shape, reachOf(options)];
+  const [batch, rows, heads, size] = q.shape;
+  const { left, right } = reachOf(options);
 
   const hasLengths = Boolean(inputs.seqlensQ ?? inputs.seqlensKv ?? inputs.cuSeqlensQ);
   const isUneven = isMasked(options) || hasLengths;
-  const [rowTiles, sequences] = [tilesOf(call, rows), Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1)];
+  const rowTiles = tilesOf(call, rows);
+  const sequences = Math.max((inputs.cuSeqlensQ?.shape[0] ?? 2) - 1, 1);
   const likelyTiles = batch * heads * Math.max(ceilDiv(rows, TILE), sequences);
   const { splits = chooseSplits(likelyTiles, Math.min(keyRows / sequences, left + right + TILE), target) } = config;
   const isLong = likelyTiles > 4 * target.smCount && rowTiles >= 32;
@@ -173,14 +176,12 @@ export function plan(call: SdpaCall, planner: Planner): Program<typeof knobs> {
         grid: [workers * cluster],
         clusterSize: cluster,
         params: {
-          ...{
-            ...shared,
-            q: new TensorMap(q, [1, TILE / 2, 1]),
-            k: mapOf(k),
-            kTail: mapOf(kTail),
-            v: mapOf(v),
-            clusterSize: cluster,
-          },
+          ...shared,
+          q: new TensorMap(q, [1, TILE / 2, 1]),
+          k: mapOf(k),
+          kTail: mapOf(kTail),
+          v: mapOf(v),
+          clusterSize: cluster,
           lastWave: lastWave(cut, tiles, cluster, planner),
           nextTile: isUneven && tiles > workers ? planner.restoredCounters("next tile", 1) : null,
         },

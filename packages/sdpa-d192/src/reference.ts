@@ -6,11 +6,13 @@ type Span = readonly [first: number, length: number];
 
 /** The true values: codes times one scale, or times one for each 32 entries of the axis that has fewer scales. */
 function valuesOf(tensor: HostTensor, scale: HostTensor | undefined): Float64Array {
-  const [values, factors] = [tensor.read(), scale?.read() ?? [1]];
+  const values = tensor.read();
+  const factors = scale?.read() ?? [1];
   if (!scale) return values;
   if (scale.dtype !== "float8_e8m0fnu") return values.map((it) => it * factors[0]);
   if (scale.shape[3] !== tensor.shape[3]) return values.map((it, i) => it * factors[Math.floor(i / 32)]);
-  const [rows, width] = [tensor.shape[1], tensor.shape[2] * tensor.shape[3]];
+  const rows = tensor.shape[1];
+  const width = tensor.shape[2] * tensor.shape[3];
   const blockOf = (token: number): number =>
     Math.floor(token / rows) * scale.shape[1] + Math.floor((token % rows) / 32);
   return values.map((it, i) => it * factors[blockOf(Math.floor(i / width)) * width + (i % width)]);
@@ -40,19 +42,21 @@ export function logSumExp(scores: ArrayLike<number>, sink = -Infinity): number {
 }
 
 export function reference({ inputs, results, options }: Call<typeof rules, Options, HostTensor>): void {
-  const [q, k, v] = [
-    valuesOf(inputs.q, inputs.qScale),
-    valuesOf(inputs.k, inputs.kScale),
-    valuesOf(inputs.v, inputs.vScale),
-  ];
-  const [rope, sinks] = [inputs.kRope && valuesOf(inputs.kRope, inputs.kScale), inputs.sinks?.read()];
-  const [[rows, heads, size], [, keyHeads, keySize]] = [inputs.q.shape.slice(-3), inputs.k.shape.slice(-3)];
-  const [{ left, right }, scale] = [reachOf(options), options.scale ?? size ** -0.5];
+  const q = valuesOf(inputs.q, inputs.qScale);
+  const k = valuesOf(inputs.k, inputs.kScale);
+  const v = valuesOf(inputs.v, inputs.vScale);
+  const rope = inputs.kRope && valuesOf(inputs.kRope, inputs.kScale);
+  const sinks = inputs.sinks?.read();
+  const [rows, heads, size] = inputs.q.shape.slice(-3);
+  const [, keyHeads, keySize] = inputs.k.shape.slice(-3);
+  const { left, right } = reachOf(options);
+  const scale = options.scale ?? size ** -0.5;
   const out = new Float64Array((q.length / size) * VALUE_SIZE);
   const lse = new Float64Array(q.length / size).fill(-Infinity);
 
   function attend(token: number, head: number, from: number, to: number): void {
-    const [line, keyHead] = [token * heads + head, Math.floor(head / (heads / keyHeads))];
+    const line = token * heads + head;
+    const keyHead = Math.floor(head / (heads / keyHeads));
     const scores = new Float64Array(Math.max(to - from, 0)).map((_, i) => {
       const ofRope = rope ? dot(q, line * size + keySize, rope, (from + i) * 64, 64) : 0;
       return scale * (dot(q, line * size, k, ((from + i) * keyHeads + keyHead) * keySize, keySize) + ofRope);
@@ -60,7 +64,8 @@ export function reference({ inputs, results, options }: Call<typeof rules, Optio
     const total = logSumExp(scores, sinks?.[head]);
     lse[(Math.floor(token / rows) * heads + head) * rows + (token % rows)] = total;
     for (let i = 0; i < scores.length; i++) {
-      const [weight, first] = [Math.exp(scores[i] - total), ((from + i) * keyHeads + keyHead) * VALUE_SIZE];
+      const weight = Math.exp(scores[i] - total);
+      const first = ((from + i) * keyHeads + keyHead) * VALUE_SIZE;
       for (let j = 0; j < VALUE_SIZE; j++) out[line * VALUE_SIZE + j] += weight * v[first + j];
     }
   }
@@ -70,7 +75,8 @@ export function reference({ inputs, results, options }: Call<typeof rules, Optio
     const [firstKey, keys] = keySpans[n];
     for (let row = 0; row < length; row++) {
       const diagonal = row + (options.align === "bottom-right" ? keys - length : 0);
-      const [from, to] = [Math.max(diagonal - left, 0), Math.min(diagonal + right + 1, keys)];
+      const from = Math.max(diagonal - left, 0);
+      const to = Math.min(diagonal + right + 1, keys);
       for (let head = 0; head < heads; head++) attend(first + row, head, firstKey + from, firstKey + to);
     }
   }

@@ -34,7 +34,8 @@ function columnsInL2({ headsPerKey, bytes }: Columns, { l2Bytes }: DeviceInfo): 
  * With at most this many key heads and row tiles, the blocks of a wave still share their keys under "lpt", which then
  * wins up to twice the size of L2 (H100; causal, 512 to 32768 tokens, `config.scheduler` set to each value).
  */
-const [FEW_HEADS, FEW_ROW_TILES] = [32, 64];
+const FEW_HEADS = 32;
+const FEW_ROW_TILES = 64;
 
 export function chooseScheduler(
   isUneven: boolean,

@@ -8,8 +8,12 @@ describeDevices("encoderAttention", (device) => {
     const [q, v] = [0, 1].map(() => cpu.zeros([3, 1, 80], "bfloat16"));
     v.select(2, 79).write([4, NaN, 8]);
     const inputs = {
-      ...{ q, k: q, v, bias: cpu.tensor([7, 1, 1, 1, 3].map(Math.log), [1, 5], "float32") },
-      ...{ keyRanges: cpu.tensor([0, 3, 1, 2, -5, 9], [3, 2], "int32"), keyMask: cpu.tensor([1, 0, 1], [3], "bool") },
+      q,
+      k: q,
+      v,
+      bias: cpu.tensor([7, 1, 1, 1, 3].map(Math.log), [1, 5], "float32"),
+      keyRanges: cpu.tensor([0, 3, 1, 2, -5, 9], [3, 2], "int32"),
+      keyMask: cpu.tensor([1, 0, 1], [3], "bool"),
     };
     const { out } = await runGuarded(device, encoderAttention, { inputs });
     await expectMatch(out.select(2, 79), cpu.tensor([7, 0, 4.5], [3, 1], "bfloat16"), { absError: 0.04 });
@@ -30,7 +34,9 @@ describeDevices("encoderAttention", (device) => {
 testRandomCalls(
   encoderAttention,
   ({ integer, oneOf }) => {
-    const [tokens, keyHeads, size] = [oneOf(1, 64, 77, 200), integer(1, 2), oneOf(64, 72, 80, 128)];
+    const tokens = oneOf(1, 64, 77, 200);
+    const keyHeads = integer(1, 2);
+    const size = oneOf(64, 72, 80, 128);
     const heads = keyHeads * integer(1, 3);
     const [q, k, v] = [heads, keyHeads, keyHeads].map((it, seed) =>
       cpu.randn([tokens, it, size], "bfloat16", { seed }),

@@ -39,7 +39,8 @@ describeDevices("jointAttention", (device) => {
       const ones = (shape, value, dtype) => cpu.empty(shape, dtype).fill(value);
       const heads = cpu.zeros([1, 3, 1, 128], "bfloat16");
       heads.select(3, 0).fill(5);
-      const [v, cos] = [cpu.zeros(heads.shape, "bfloat16"), ones([3, 64], 1, "float32")];
+      const v = cpu.zeros(heads.shape, "bfloat16");
+      const cos = ones([3, 64], 1, "float32");
       v.select(3, 7).write([1, 3, 7]);
       cos.select(0, 1).fill(-1);
       const [plus, minus] = [1, -1].map((it) => ones([128], it, "float32"));
@@ -69,7 +70,8 @@ for (const [precision, rowError] of [
   testRandomCalls(
     jointAttention,
     (choose) => {
-      const [tokens, dtype] = [choose.oneOf(1, 17, 128, 129, 300), choose.oneOf("bfloat16", "float16")];
+      const tokens = choose.oneOf(1, 17, 128, 129, 300);
+      const dtype = choose.oneOf("bfloat16", "float16");
       const firstQuery = choose.oneOf(0, choose.integer(0, tokens - 1));
       const inputs = randomInputs(
         [choose.integer(1, 2), tokens, choose.integer(1, 2)],
@@ -118,7 +120,8 @@ describeGpu("jointAttention in 8 bits", (gpu) => {
 
   test.each([0, 1e-5, 40])("constant values come back whatever the scores' size (%s)", async (size) => {
     const inputs = randomInputs([1, 700, 1]);
-    const [qNorm, v] = [await changed(inputs.qNorm, (it) => size * it), await changed(inputs.v, () => 3)];
+    const qNorm = await changed(inputs.qNorm, (it) => size * it);
+    const v = await changed(inputs.v, () => 3);
     expect(await errorOf({ ...inputs, qNorm, v })).toBeLessThan(4e-3);
   });
 

@@ -28,17 +28,22 @@ export function qkv(device, rows, keys, { dtype = "bfloat16", size = 192 } = {})
 /** A call with a random choice of every feature. Rows that no sequence owns hold NaN. */
 export function randomCall(seed, format) {
   const choose = seeded(seed);
-  const [dtype, size] = [format === "mxfp8" ? "float8_e4m3fn" : format, choose.oneOf(192, 192, 128)];
+  const dtype = format === "mxfp8" ? "float8_e4m3fn" : format;
+  const size = choose.oneOf(192, 192, 128);
   const layout = choose.oneOf("dense", "lengths", format === "mxfp8" ? "lengths" : "packed");
-  const [batch, keyHeads, group] = [choose.integer(1, 3), choose.integer(1, 2), choose.integer(1, 2)];
-  const [rows, keys] = [choose.integer(1, choose.oneOf(20, 300)), choose.integer(1, choose.oneOf(140, 520))];
+  const batch = choose.integer(1, 3);
+  const keyHeads = choose.integer(1, 2);
+  const group = choose.integer(1, 2);
+  const rows = choose.integer(1, choose.oneOf(20, 300));
+  const keys = choose.integer(1, choose.oneOf(140, 520));
   const leading = layout === "packed" ? [] : [batch];
   const inputs = qkv(cpu, [...leading, rows, keyHeads * group], [...leading, keys, keyHeads], { dtype, size });
 
   const lengths = (most, count) => Array.from({ length: count }, () => choose.integer(0, most));
   const spoil = (tensor, first) => tensor.narrow(0, first, tensor.shape[0] - first).fill(NaN);
   if (layout === "lengths") {
-    const [ofQueries, ofKeys] = [lengths(rows, batch), lengths(keys, batch)];
+    const ofQueries = lengths(rows, batch);
+    const ofKeys = lengths(keys, batch);
     Object.assign(inputs, { seqlensQ: ints(ofQueries), seqlensKv: ints(ofKeys) });
     for (const [name, all] of Object.entries({ q: ofQueries, k: ofKeys, v: ofKeys })) {
       for (const [n, length] of all.entries()) spoil(inputs[name].select(0, n), length);

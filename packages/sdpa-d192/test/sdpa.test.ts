@@ -140,7 +140,8 @@ describeGpu("sdpa", (gpu) => {
   test.each([0.79, 0.95, 1.2])(
     "FP8 does not clip weights that grow by 2^%d from one tile to the next",
     async (growth) => {
-      const [k, v] = [full([1, 256, 1, 128], 0), full([1, 256, 1, 128], 1)];
+      const k = full([1, 256, 1, 128], 0);
+      const v = full([1, 256, 1, 128], 1);
       k.narrow(1, 0, 128).fill(1);
       const one = full([1], 1, "float32");
       const inputs = { q: full([1, 1, 1, 128], 1), k, v, qScale: one, kScale: one, vScale: one };
@@ -227,7 +228,9 @@ testRandomCalls(
 testRandomCalls(
   mergeAttention,
   ({ integer }) => {
-    const [rows, heads, size] = [integer(1, 9), integer(1, 5), 4 * integer(1, 70)];
+    const rows = integer(1, 9);
+    const heads = integer(1, 5);
+    const size = 4 * integer(1, 70);
     const [out, otherOut] = ["float32", "float16"].map((dtype, seed) =>
       cpu.randn([rows, heads, size], dtype, { seed }),
     );

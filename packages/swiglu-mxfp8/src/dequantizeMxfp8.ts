@@ -46,7 +46,8 @@ export const dequantizeMxfp8: DequantizeMxfp8 = defineOp({
   },
 
   reference({ inputs: { data, scales }, results: { out } }) {
-    const [factors, [, columns]] = [scales.read(), asMatrix(data.shape)];
+    const factors = scales.read();
+    const [, columns] = asMatrix(data.shape);
     const indexOf = scaleIndexer(data.shape, layoutOf(scales, data.shape));
     const factorAt = (i: number): number =>
       factors[indexOf(Math.floor(i / columns), Math.floor((i % columns) / BLOCK))];

@@ -30,7 +30,8 @@ export function planQuantize(
 ): Program<typeof knobs> {
   const { rowData, rowScales, colData, colScales } = results;
   const x = planner.matrix(inputs.x);
-  const [rows, columns] = [x.shape[0], x.shape[1] / (source === "plain" ? 1 : 2)];
+  const rows = x.shape[0];
+  const columns = x.shape[1] / (source === "plain" ? 1 : 2);
   const width = source === "backward" ? 2 * columns : columns;
   const fitting = TILES.filter(({ hasColumnSide }) => hasColumnSide === Boolean(colData));
   const asked = fitting.find(({ name }) => name === config.tile);

@@ -6,7 +6,8 @@ type HostCall = Call<InputRules, Options, HostTensor>;
 
 const f32 = Math.fround;
 const { bfloat16, float8_e4m3fn: e4m3 } = MINIFLOATS;
-const [NAN_SCALE, NAN_CODE] = [255, 0x7f];
+const NAN_SCALE = 255;
+const NAN_CODE = 0x7f;
 
 function scaleFor(largest: number, { rounding }: Options): number {
   if (!Number.isFinite(largest)) return NAN_SCALE;
@@ -21,7 +22,8 @@ function quantizeRows(
   at: (row: number, column: number) => number,
 ): void {
   const [rows, columns] = asMatrix(data.shape);
-  const [codes, scaleBytes] = [new Uint8Array(rows * columns), new Uint8Array(product(scales.shape))];
+  const codes = new Uint8Array(rows * columns);
+  const scaleBytes = new Uint8Array(product(scales.shape));
   const indexOf = scaleIndexer(data.shape, options.scaleLayout);
   for (let row = 0; row < rows; row++) {
     for (let first = 0; first < columns; first += BLOCK) {
@@ -71,7 +73,8 @@ export function forwardReference(call: HostCall): void {
 
 export function backwardReference(call: HostCall): void {
   const [gates, ups] = gateAndUp(call.inputs.x);
-  const [grads, width] = [call.inputs.grad.read(), asMatrix(call.inputs.grad.shape)[1]];
+  const grads = call.inputs.grad.read();
+  const width = asMatrix(call.inputs.grad.shape)[1];
   const values = new Float32Array(2 * grads.length);
   for (const [i, gate] of gates.entries()) {
     const s = sigmoid(gate);

@@ -3,8 +3,9 @@ import { ceilDiv, type Operand, type Params, type Planner, product, roundUp, sam
 /** Values that share one scale. */
 export const BLOCK = 32;
 
-/** Swizzled scales come in tiles of this many rows and scale columns. */
-const [TILE_ROWS, TILE_BLOCKS] = [128, 4];
+// Swizzled scales come in tiles of this many rows and scale columns.
+const TILE_ROWS = 128;
+const TILE_BLOCKS = 4;
 
 export type ScaleLayout = "swizzled" | "linear";
 
@@ -42,7 +43,8 @@ export function scaleIndexer(data: readonly number[], layout: ScaleLayout): (row
 
 /** Fills a `Scales` (scales.cuh). */
 export function scalesParams(planner: Planner, scales: Operand, dataShape: readonly number[]): Params {
-  const [data, layout] = [planner.matrix(scales, 1), layoutOf(scales, dataShape)];
+  const data = planner.matrix(scales, 1);
+  const layout = layoutOf(scales, dataShape);
   const [lines, blocks] = storedExtent(dataShape, layout);
   return { data, isSwizzled: layout === "swizzled", lines, blocks, lineStride: data.strides[0] };
 }

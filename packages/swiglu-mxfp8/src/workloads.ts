@@ -28,7 +28,8 @@ function blockScaled(device: Device, [rows, columns]: number[], seed: number): T
 function tileExcerpt(inputs: Excerpt["inputs"], { m, k, layout }: Shape, down: number, across: number): Excerpt {
   const cut = (tensor: Tensor, name: string): Tensor => {
     const size = name.endsWith("Scales") ? [1, 1, 512] : [TILE, TILE, 1];
-    const [rows, columns] = [(m / TILE) * size[0], (k / TILE) * size[1]];
+    const rows = (m / TILE) * size[0];
+    const columns = (k / TILE) * size[1];
     const parts = product(tensor.shape) / (rows * columns * size[2]);
     const isTransposed = name.startsWith("col");
     const tile = tensor

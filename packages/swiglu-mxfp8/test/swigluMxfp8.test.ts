@@ -38,7 +38,8 @@ describeDevices("MXFP8", (device) => {
 
   test.each([[[2, 35]], [[3, 1, 5]], [[]]])("leading axes %j give the bytes of one matrix", async (leading) => {
     const rows = leading.reduce((a, b) => a * b, 1);
-    const [x, grad] = [random([rows, 128], 1), random([rows, 64], 2)];
+    const x = random([rows, 128], 1);
+    const grad = random([rows, 64], 2);
     const reshaped = (it) => it.reshape([...leading, it.shape.at(-1)]);
     for (const scaleLayout of ["swizzled", "linear"]) {
       for (const [op, flat] of [
@@ -113,7 +114,8 @@ describeGpu("MXFP8", (gpu) => {
   });
 
   test("backward passes 2^31 elements in its inputs and its results [large]", async () => {
-    const [m, k] = [131_200, 8192];
+    const m = 131_200;
+    const k = 8192;
     using x = gpu.randn([m, 2 * k], "bfloat16", { seed: 1 });
     using grad = gpu.randn([m, k], "bfloat16", { seed: 2 });
     using whole = swigluMxfp8Backward({ x, grad }, { layout: "both" });
@@ -158,7 +160,8 @@ for (const op of [swigluMxfp8, swigluMxfp8Backward, quantizeMxfp8]) {
   testRandomCalls(
     op,
     ({ integer, oneOf }) => {
-      const [m, k] = [integer(1, 200), 32 * integer(1, 5)];
+      const m = integer(1, 200);
+      const k = 32 * integer(1, 5);
       const inputs = { x: random([m, 2 * k], 1), ...(op === swigluMxfp8Backward && { grad: random([m, k], 2) }) };
       return {
         inputs,

@@ -62,7 +62,8 @@ function walking(kernel: string, axes: readonly Axis[], params: Params): Launch 
 
 export function planCopy(...operands: [target: Operand, source: Operand]): Launch[] {
   return launchesOver(operands, ([target, source]) => {
-    const [targetType, sourceType] = [DTYPES.indexOf(target.dtype), DTYPES.indexOf(source.dtype)];
+    const targetType = DTYPES.indexOf(target.dtype);
+    const sourceType = DTYPES.indexOf(source.dtype);
     const params = { target, source, targetType, sourceType };
     if (targetType !== sourceType) return walking("cast", axesOf([target, source]), params);
     const { unit, axes } = inWidestUnits([target, source]);

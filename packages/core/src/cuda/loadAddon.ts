@@ -5,9 +5,20 @@ import { WarpfuseError } from "../WarpfuseError.ts";
 
 /** After one of these, CUDA refuses every call for the rest of the process. */
 const STICKY = [
-  ...["Assert", "Contained", "ECCUncorrectable", "ExternalDevice", "HardwareStackError", "IllegalAddress"],
-  ...["IllegalInstruction", "InvalidAddressSpace", "InvalidPc", "LaunchFailure", "LaunchTimeout"],
-  ...["MisalignedAddress", "MpsClientTerminated", "TensorMemoryLeak"],
+  "Assert",
+  "Contained",
+  "ECCUncorrectable",
+  "ExternalDevice",
+  "HardwareStackError",
+  "IllegalAddress",
+  "IllegalInstruction",
+  "InvalidAddressSpace",
+  "InvalidPc",
+  "LaunchFailure",
+  "LaunchTimeout",
+  "MisalignedAddress",
+  "MpsClientTerminated",
+  "TensorMemoryLeak",
 ].map((name) => `cudaError${name}`);
 
 /** A native function's error as a WarpfuseError. */

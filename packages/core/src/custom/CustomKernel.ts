@@ -78,7 +78,8 @@ export class CustomKernel {
         throw new WarpfuseError("ERR_DEVICE", "a compiled kernel needs a GPU, but its device is the CPU");
       const { handle, parameterBytes } = this.#function;
       expectKeys("the launch shape", shape as unknown, ["grid", "block", "sharedBytes"]);
-      const [grid, block] = [threeSizes("grid", shape.grid, 0), threeSizes("block", shape.block, 1)];
+      const grid = threeSizes("grid", shape.grid, 0);
+      const block = threeSizes("block", shape.block, 1);
       const sharedBytes = expectInteger(
         "sharedBytes",
         shape.sharedBytes ?? 0,

@@ -64,7 +64,8 @@ export class Checkpoint {
   static async open(fileOrFolder: string, isChosen = (_name: string): boolean => false): Promise<Checkpoint> {
     const headers = await readHeaders(fileOrFolder, isChosen);
     const places = new Map([...(await placesAround(headers.path)), ...headers.places]);
-    const [shards, failures] = [new Map(headers.shards), new Map<string, Error>()];
+    const shards = new Map(headers.shards);
+    const failures = new Map<string, Error>();
     for (const path of new Set(places.values())) {
       if (shards.has(path)) continue;
       await InputFile.with(path, readShard).then(
@@ -102,7 +103,8 @@ export class Checkpoint {
   }
 
   othersStartingWith(start: string): string[] {
-    let [first, end] = [0, this.others.length];
+    let first = 0;
+    let end = this.others.length;
     while (first < end) {
       const middle = (first + end) >> 1;
       if (this.others[middle] < start) first = middle + 1;

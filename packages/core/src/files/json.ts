@@ -23,7 +23,8 @@ function positionOf(complaint: string, text: string): number | undefined {
   const told = complaint.match(/JSON at position (\d+)/);
   if (told) return Number(told[1]);
   if (text.length > MOST_SEARCHED) return undefined;
-  let [good, bad] = [0, text.length];
+  let good = 0;
+  let bad = text.length;
   while (bad - good > 1) {
     const middle = (good + bad) >> 1;
     if (complaintAbout(text.slice(0, middle)).startsWith("Unexpected token")) bad = middle;
@@ -37,8 +38,10 @@ function explain(complaint: string, text: string): string {
   if (text.startsWith("version https://git-lfs")) return "it is a Git LFS pointer; run `git lfs pull`";
   const at = positionOf(complaint, text);
   if (at === undefined) return show(complaint);
-  const [before, after] = [text.slice(0, at), text.slice(at, at + 20)];
-  let [line, lineStart] = [1, 0];
+  const before = text.slice(0, at);
+  const after = text.slice(at, at + 20);
+  let line = 1;
+  let lineStart = 0;
   for (const { index } of before.matchAll(/\n/g)) [line, lineStart] = [line + 1, index + 1];
   const place = `at line ${line}, column ${at - lineStart + 1}`;
   if (after === "") return `it ends early, ${place}`;

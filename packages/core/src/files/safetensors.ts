@@ -102,7 +102,8 @@ export async function listSafetensors(file: InputFile): Promise<FileHeader> {
     .map(([name, stored]) => readEntry(file, 8 + Number(claimed), name, stored));
   const inOrder = entries.filter((entry) => entry.byteLength > 0).sort((a, b) => a.byteOffset - b.byteOffset);
   for (let i = 1; i < inOrder.length; i++) {
-    const [before, entry] = [inOrder[i - 1], inOrder[i]];
+    const before = inOrder[i - 1];
+    const entry = inOrder[i];
     if (entry.byteOffset >= before.byteOffset + before.byteLength) continue;
     throw formatError(`the offsets of tensors ${show(before.name)} and ${show(entry.name)} overlap`);
   }

@@ -49,7 +49,8 @@ function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
   for (const tensor of tensorsOf(rehearsed)) tensor.dispose();
 
   // The step gets handles that are not lent, so a function that reads its own result fails on replay.
-  const [targets, lend] = [tensorsOf(filled), lender()];
+  const targets = tensorsOf(filled);
+  const lend = lender();
   const buffers = mapTree(filled, (it) => it.alias());
   function run(): void {
     const leaves = leavesOf(callOnReplay(fn), "its result");

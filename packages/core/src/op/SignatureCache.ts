@@ -3,11 +3,13 @@ import { isPlain } from "../expectations.ts";
 import { Tensor } from "../tensor/Tensor.ts";
 import { ResultSet } from "./ResultSet.ts";
 
-/** Arguments past these limits are not worth a place in the cache. */
-const [MOST_DEPTH, MOST_ITEMS] = [8, 4096];
+// Arguments past these limits are not worth a place in the cache.
+const MOST_DEPTH = 8;
+const MOST_ITEMS = 4096;
 
-/** Past either, the cache starts again, so that ever-changing shapes leave memory flat. A plan takes about 10 KB. */
-const [MOST_SIGNATURES, MOST_NODES] = [256, 50_000];
+// Past either, the cache starts again, so that ever-changing shapes leave memory flat. A plan takes about 10 KB.
+const MOST_SIGNATURES = 256;
+const MOST_NODES = 50_000;
 
 const [OPEN, CLOSE, MINUS_ZERO] = ["open", "close", "-0"].map(Symbol);
 

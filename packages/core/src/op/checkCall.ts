@@ -113,7 +113,8 @@ export function checkCall(definition: OpDefinition, inputs: unknown, rest: unkno
   expectKeys("out", out, names);
   const results: Record<string, Operand> = {};
   for (const [index, name] of names.entries()) {
-    const [slot, label] = [Object.keys(operands).length + index, isLone(specs) ? name : `out.${name}`];
+    const slot = Object.keys(operands).length + index;
+    const label = isLone(specs) ? name : `out.${name}`;
     results[name] =
       out[name] === undefined
         ? new Operand(label, Layout.checked(specs[name].shape, specs[name].dtype), slot)

@@ -5,7 +5,8 @@ import { product } from "../tensor/Layout.ts";
 /** The side of a block of FP8 values that share a scale. */
 export const SCALE_BLOCK = 128;
 
-const [LARGEST_CODE, SMALLEST_RUN] = [448, 2 ** -100];
+const LARGEST_CODE = 448;
+const SMALLEST_RUN = 2 ** -100;
 
 /** The CPU's form of `Fp8Scale` in e4m3.cuh: fills `codes`, which start as zeros, and gives the values' one scale. */
 export function encodeFp8(values: Float64Array, codes: Uint8Array): number {
@@ -22,7 +23,8 @@ export function encodeFp8(values: Float64Array, codes: Uint8Array): number {
 
 /** Writes `x` as E4M3 `data`, with one `scale` for each row, or for each `block` values. */
 export function writeFp8Rows(x: Float64Array, results: Readonly<Record<string, HostTensor>>, block?: number): void {
-  const [codes, run] = [new Uint8Array(x.length), block ?? (results.data.shape.at(-1) as number)];
+  const codes = new Uint8Array(x.length);
+  const run = block ?? (results.data.shape.at(-1) as number);
   const scales = new Float32Array(product(results.scale.shape)).map((_, i) =>
     encodeFp8(x.subarray(i * run, (i + 1) * run), codes.subarray(i * run, (i + 1) * run)),
   );

@@ -7,7 +7,8 @@ const SMALLEST_ROW = 2 ** -100;
 
 /** The CPU's form of int8.cuh: writes `x`, after ConvRot, as INT8 `data` with one `scale` for each row. */
 export function writeInt8Rows(x: Float64Array, results: Readonly<Record<string, HostTensor>>, rotate?: number): void {
-  const [values, depth] = [convRot(new Float32Array(x), rotate), results.data.shape.at(-1) as number];
+  const values = convRot(new Float32Array(x), rotate);
+  const depth = results.data.shape.at(-1) as number;
   const codes = new Int8Array(values.length);
   const scales = new Float32Array(product(results.scale.shape)).map((_, i) => {
     const row = values.subarray(i * depth, (i + 1) * depth);

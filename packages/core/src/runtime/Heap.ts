@@ -102,7 +102,8 @@ export class Heap {
   }
 
   #placeOf(bytes: number, address: number): number {
-    let [low, high] = [0, this.#pieces.length];
+    let low = 0;
+    let high = this.#pieces.length;
     while (low < high) {
       const middle = (low + high) >> 1;
       const other = this.#pieces[middle];

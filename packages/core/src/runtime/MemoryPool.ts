@@ -169,7 +169,8 @@ export class MemoryPool {
   }
 
   #bestFit(size: number, queue: Queue): Piece | undefined {
-    const [own, idle] = [queue.heap.bestFit(size), this.#idle.bestFit(size)];
+    const own = queue.heap.bestFit(size);
+    const idle = this.#idle.bestFit(size);
     return own && idle && idle.bytes < own.bytes ? idle : (own ?? idle);
   }
 

@@ -126,7 +126,8 @@ export class Layout {
     if (this.isContiguous) return new Layout(this.dtype, shape);
     const runs = mergeAxes(this.shape, [this.strides]);
     const strides = shape.map(() => 1);
-    let [left, stride] = [1, 1];
+    let left = 1;
+    let stride = 1;
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       if (left === 1 && shape[axis] > 1) {
         const run = runs.shift() as Axis;

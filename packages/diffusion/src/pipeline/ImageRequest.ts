@@ -181,8 +181,22 @@ function checkRepainting(request: ImageRequest, rules: RequestRules): number | u
 }
 
 const OTHER_KEYS = [
-  ...["prompt", "negativePrompt", "maxTextTokens", "image", "strength", "mask", "repaint", "maxImagePixels", "loras"],
-  ...["width", "height", "steps", "guidance", "seed", "onStep", "signal"],
+  "prompt",
+  "negativePrompt",
+  "maxTextTokens",
+  "image",
+  "strength",
+  "mask",
+  "repaint",
+  "maxImagePixels",
+  "loras",
+  "width",
+  "height",
+  "steps",
+  "guidance",
+  "seed",
+  "onStep",
+  "signal",
 ];
 
 export function checkRequest(request: ImageRequest, rules: RequestRules): Settings {

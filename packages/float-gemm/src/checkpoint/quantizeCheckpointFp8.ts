@@ -57,7 +57,8 @@ class LayerWriter implements Disposable {
   }
 
   partsOf(name: string, entry: TensorEntry, scaleName: string, block?: 128): Part[] {
-    const [{ device }, { shape }] = [this.#conversion, entry];
+    const { device } = this.#conversion;
+    const { shape } = entry;
     const scaleShape = block ? shape.map((it) => it / block) : [];
     const makeScale = async (): Promise<Tensor> => {
       using floats = await this.#conversion.floatsOf(entry);

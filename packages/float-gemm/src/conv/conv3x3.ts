@@ -40,7 +40,8 @@ export const conv3x3: Conv3x3 = defineOp({
 
   check({ x, weight, bias, residual }, { resample }) {
     expectDims("x", x, ["H", "W", "C"]);
-    const [{ stride, doubles }, channels] = [GEOMETRY[resample], x.shape[2]];
+    const { stride, doubles } = GEOMETRY[resample];
+    const channels = x.shape[2];
     if (channels === 0 || channels % 8 !== 0)
       throw shapeError(`x must have a positive multiple of 8 channels, but has ${channels}`);
     expectDims("weight", weight, ["N", 3, 3, channels]);

@@ -13,8 +13,10 @@ type Operands = Readonly<Record<"x" | "weight" | "out", Operand> & Record<"bias"
 /** The filter's side, and where its first tap lies from the result's pixel. */
 type Taps = Readonly<Record<"side" | "top" | "left", number>>;
 
-/** As in conv_hopper.cu. */
-const [PATCH_HEIGHT, PATCH_WIDTH, STEP_CHANNELS] = [8, 16, 64];
+// As in conv_hopper.cu.
+const PATCH_HEIGHT = 8;
+const PATCH_WIDTH = 16;
+const STEP_CHANNELS = 64;
 const BAND = 8;
 
 /** The filters stand in for the patches, which have their depth and are never read as a matrix. */
@@ -23,7 +25,8 @@ function gemmOf({ weight, bias, residual, out }: Operands, planner: Planner): Ge
 }
 
 function portableLaunch(operands: Operands, resample: Resample, planner: Planner): Launch {
-  const [{ x, out }, geometry] = [operands, GEOMETRY[resample]];
+  const { x, out } = operands;
+  const geometry = GEOMETRY[resample];
   const [height, width] = x.shape.map((it) => it << geometry.doubles);
   const { params: product, ...launch } = portableTilesLaunch(
     "conv3x3.portable",
@@ -38,7 +41,8 @@ function portableLaunch(operands: Operands, resample: Resample, planner: Planner
 function hopperLaunch(operands: Operands, taps: Taps, planner: Planner): Launch {
   const { x, out } = operands;
   const [height, width, channels] = x.shape;
-  const [across, paddedChannels] = [ceilDiv(width, PATCH_WIDTH), roundUp(channels, STEP_CHANNELS)];
+  const across = ceilDiv(width, PATCH_WIDTH);
+  const paddedChannels = roundUp(channels, STEP_CHANNELS);
   const sizes = { rows: across * PATCH_WIDTH * roundUp(height, PATCH_HEIGHT), depth: taps.side ** 2 * paddedChannels };
   const maps = { a: new TensorMap(x, [PATCH_HEIGHT, PATCH_WIDTH]), out: new TensorMap(out, [1, PATCH_WIDTH]) };
   const tileKernels = { kernel: "conv3x3.hopper", tiles: ["128x256", "128x128"] as const, maps };
@@ -50,11 +54,13 @@ function hopperLaunch(operands: Operands, taps: Taps, planner: Planner): Launch 
 /** Four convolutions of 2 x 2 on the image as it is, each for one pixel of every four: 4/9 of the arithmetic. */
 function upsamplingLaunches(operands: Operands, planner: Planner): Launch[] {
   const { x, weight: filters, out } = operands;
-  const [[height, width, channels], [outputs]] = [x.shape, filters.shape];
+  const [height, width, channels] = x.shape;
+  const [outputs] = filters.shape;
   const folded = planner.scratch("folded filters", [4, outputs, 4 * channels], "bfloat16");
   const inFours = out.reshaped([height, 2, width, 2, outputs]) as Operand;
   const places = [0, 1, 2, 3].map((place) => {
-    const [down, right] = [place >> 1, place & 1];
+    const down = place >> 1;
+    const right = place & 1;
     const own = {
       weight: folded.narrow(0, place, 1).asMatrix() as Operand,
       out: inFours.narrow(1, down, 1).narrow(3, right, 1).reshaped([height, width, outputs]) as Operand,

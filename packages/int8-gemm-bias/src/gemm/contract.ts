@@ -147,7 +147,8 @@ export function check(specs: Specs, options: Options): { out: TensorSpec } {
   const { a, aScale, weight, upWeight } = specs;
   const isInt4 = options.weightFormat === "int4";
   if (a.shape.length === 0) throw shapeError("a must have shape [..., K], but is a scalar");
-  const [leading, depth] = [a.shape.slice(0, -1), a.shape.at(-1) as number];
+  const leading = a.shape.slice(0, -1);
+  const depth = a.shape.at(-1) as number;
   expectDims("aScale", aScale, leading);
   checkUp(specs, options);
   const names = [

@@ -108,7 +108,8 @@ export function quantizeLinear(
   return attempt("quantizeLinear", () => {
     expectKeys("inputs", floats as unknown, ["weight", "bias"]);
     expectKeys("options", options as unknown, ["rotate"]);
-    const [{ weight, bias }, { rotate }] = [floats, options];
+    const { weight, bias } = floats;
+    const { rotate } = options;
     expectTensor("weight", weight);
     expectDims("weight", weight, ["N", "K"]);
     return scope(() => {

@@ -7,7 +7,8 @@ const BAND_ELEMENTS = 2 ** 18;
 
 /** As `quantizeLinear`, but the CPU returns to the event loop between bands of rows, so that a signal is heard. */
 export async function quantizeInBands(floats: Tensor, rotate: number | undefined): Promise<Int8Linear> {
-  const [{ device }, [rows, columns]] = [floats, floats.shape];
+  const { device } = floats;
+  const [rows, columns] = floats.shape;
   if (device.kind !== "cpu" || rows * columns <= BAND_ELEMENTS) return quantizeLinear({ weight: floats }, { rotate });
   using weight = device.empty([rows, columns], "int8");
   using weightScale = device.empty([rows], "float32");

@@ -51,7 +51,9 @@ export type Options = Required<Pick<JointAttentionOptions, "precision" | "firstQ
   Pick<JointAttentionOptions, "textTokens">;
 
 export const HEAD_SIZE = 128;
-const [MOST_BATCH, MOST_TOKENS, MOST_HEADS] = [2 ** 14, 2 ** 20, 2 ** 10];
+const MOST_BATCH = 2 ** 14;
+const MOST_TOKENS = 2 ** 20;
+const MOST_HEADS = 2 ** 10;
 const [HALF, ANGLES, NORM] = [
   { dtypes: ["bfloat16", "float16"] },
   { dtypes: ["float32"] },
@@ -59,8 +61,15 @@ const [HALF, ANGLES, NORM] = [
 ] as const;
 
 export const rules = {
-  ...{ q: HALF, k: HALF, v: HALF, cos: ANGLES, sin: ANGLES, qNorm: NORM, kNorm: NORM },
-  ...{ textQNorm: { ...NORM, optional: true }, textKNorm: { ...NORM, optional: true } },
+  q: HALF,
+  k: HALF,
+  v: HALF,
+  cos: ANGLES,
+  sin: ANGLES,
+  qNorm: NORM,
+  kNorm: NORM,
+  textQNorm: { ...NORM, optional: true },
+  textKNorm: { ...NORM, optional: true },
 } as const satisfies InputRules;
 
 export const options: OptionRules<Options> = {

@@ -18,8 +18,11 @@ import { HEAD_SIZE, type Options, type rules } from "./contract.ts";
 type NoKnobs = Record<never, never>;
 type JointCall = PlannedCall<typeof rules, Options, NoKnobs>;
 
-/** As in native/joint. */
-const [HEADS_PER_BLOCK, VALUE_ROWS, CLUSTER, WARP_ROWS] = [16, HEAD_SIZE + 8, 2, 16];
+// As in native/joint.
+const HEADS_PER_BLOCK = 16;
+const VALUE_ROWS = HEAD_SIZE + 8;
+const CLUSTER = 2;
+const WARP_ROWS = 16;
 
 /** Fills a `Heads`. */
 function headsOf({ inputs, options: { textTokens = 0, firstQuery, eps } }: JointCall, planner: Planner): Params {
@@ -27,13 +30,15 @@ function headsOf({ inputs, options: { textTokens = 0, firstQuery, eps } }: Joint
   const inFloats = (it: Operand | undefined): Operand | null =>
     it ? planner.alignedRows(planner.cast(it, "float32")) : null;
   return {
-    ...{
-      sides: [q, k].map((it) => planner.alignedRows(it)),
-      cos: planner.alignedRows(cos),
-      sin: planner.alignedRows(sin),
-    },
+    sides: [q, k].map((it) => planner.alignedRows(it)),
+    cos: planner.alignedRows(cos),
+    sin: planner.alignedRows(sin),
     norms: [[textQNorm, textKNorm].map(inFloats), [qNorm, kNorm].map(inFloats)],
-    ...{ tokens: k.shape[1], queries: q.shape[1], textTokens, firstQuery, eps },
+    tokens: k.shape[1],
+    queries: q.shape[1],
+    textTokens,
+    firstQuery,
+    eps,
   };
 }
 
@@ -47,7 +52,9 @@ function planFloats(call: JointCall, planner: Planner): Program<NoKnobs> {
     params: { heads: headsOf(call, planner), turned: [q, k], headCount: divisor(heads) },
   };
   const plain = {
-    ...{ ...call, inputs: { q, k, v: inputs.v }, options: { causal: false, window: {} } },
+    ...call,
+    inputs: { q, k, v: inputs.v },
+    options: { causal: false, window: {} },
     results: { ...results, lse: planner.scratch("lse", [batch, heads, q.shape[1]], "float32") },
   };
   const { name, launches } = planSdpa(plain as unknown as Parameters<typeof planSdpa>[0], planner);
@@ -58,8 +65,10 @@ function planFloats(call: JointCall, planner: Planner): Program<NoKnobs> {
 
 function planCodes(call: JointCall, planner: Planner): Program<NoKnobs> {
   const { q, v } = call.inputs;
-  const [[batch, queryCount, heads], tileCount] = [q.shape, ceilDiv(v.shape[1], TILE)];
-  const [columns, pairs] = [batch * heads, ceilDiv(queryCount, CLUSTER * TILE)];
+  const [batch, queryCount, heads] = q.shape;
+  const tileCount = ceilDiv(v.shape[1], TILE);
+  const columns = batch * heads;
+  const pairs = ceilDiv(queryCount, CLUSTER * TILE);
   const codes = {
     queries: planner.scratch("query codes", [columns, queryCount, HEAD_SIZE], "int8"),
     queryScales: planner.scratch("query scales", [columns, queryCount], "float32"),
@@ -67,16 +76,26 @@ function planCodes(call: JointCall, planner: Planner): Program<NoKnobs> {
     tileScales: planner.scratch("tile scales", [columns, tileCount, 2], "float32"),
   };
   const preparing = {
-    ...{ heads: headsOf(call, planner), v: planner.alignedRows(v), codes, scale: Math.LOG2E * HEAD_SIZE ** -0.5 },
+    heads: headsOf(call, planner),
+    v: planner.alignedRows(v),
+    codes,
+    scale: Math.LOG2E * HEAD_SIZE ** -0.5,
     means: planner.scratch("key means", [columns, HEAD_SIZE], "float32"),
   };
-  const [works, workers] = [columns * pairs, Math.min(columns * pairs, Math.floor(planner.target.smCount / CLUSTER))];
+  const works = columns * pairs;
+  const workers = Math.min(columns * pairs, Math.floor(planner.target.smCount / CLUSTER));
   const params = {
     queries: new TensorMap(codes.queries, [1, TILE], true),
     keys: new TensorMap(codes.tiles, [1, TILE], true),
     values: new TensorMap(codes.tiles, [1, VALUE_ROWS], true),
     out: new TensorMap(planner.alignedRows(call.results.out), [1, WARP_ROWS, 1]),
-    ...{ codes, heads, queryCount, tileCount, pairs, works, dtype: DTYPES.indexOf(q.dtype) },
+    codes,
+    heads,
+    queryCount,
+    tileCount,
+    pairs,
+    works,
+    dtype: DTYPES.indexOf(q.dtype),
     lastWave: lastWave(chooseCut(works, workers, tileCount), works, CLUSTER, planner),
   };
   const launches: Launch[] = [

@@ -7,7 +7,9 @@ type HostCall = Call<typeof rules, Options, HostTensor>;
 
 /** The queries and keys after their norms and RoPE. */
 function turnedInputs({ inputs, options }: HostCall): Pick<HostTensor, "shape" | "read">[] {
-  const [cos, sin, { textTokens = 0, eps }] = [inputs.cos.read(), inputs.sin.read(), options];
+  const cos = inputs.cos.read();
+  const sin = inputs.sin.read();
+  const { textTokens = 0, eps } = options;
 
   function turned(
     x: HostTensor,
@@ -15,12 +17,12 @@ function turnedInputs({ inputs, options }: HostCall): Pick<HostTensor, "shape" |
     norm: HostTensor,
     textNorm = norm,
   ): Pick<HostTensor, "shape" | "read"> {
-    const [[, rows, heads], values, weights] = [x.shape, x.read(), [textNorm.read(), norm.read()]];
+    const [, rows, heads] = x.shape;
+    const values = x.read();
+    const weights = [textNorm.read(), norm.read()];
     for (let line = 0; line < values.length / HEAD_SIZE; line++) {
-      const [head, token] = [
-        values.subarray(line * HEAD_SIZE, (line + 1) * HEAD_SIZE),
-        firstToken + (Math.floor(line / heads) % rows),
-      ];
+      const head = values.subarray(line * HEAD_SIZE, (line + 1) * HEAD_SIZE);
+      const token = firstToken + (Math.floor(line / heads) % rows);
       const factor = (dot(head, 0, head, 0, HEAD_SIZE) / HEAD_SIZE + eps) ** -0.5;
       const weight = weights[Number(token >= textTokens)];
       for (let i = 0, angle = (token * HEAD_SIZE) / 2; i < HEAD_SIZE; i += 2, angle++) {
