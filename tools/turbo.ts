@@ -20,8 +20,8 @@ export async function build(nvcc: Nvcc | undefined): Promise<void> {
   process.env.WARPFUSE_NVCC = nvcc?.version ?? "none";
   console.log(
     nvcc
-      ? `Building with CUDA ${nvcc.version}. The first time takes a few minutes.`
-      : "Building the CPU path alone, since there is no GPU. With nvcc 13, `npm run build` adds the CUDA code.",
+      ? `Building for ${process.env.WARPFUSE_ARCHS} with CUDA ${nvcc.version}. The first time takes a few minutes.`
+      : "Building the CPU path alone, since there is no supported GPU. docs/install.md says how to add the CUDA code.",
   );
   const child = spawn("turbo", [
     ...turbo(["build", "build:native"], "new-only"),

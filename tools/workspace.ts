@@ -8,13 +8,14 @@ import { checkInstalls } from "./install/checkInstalls.ts";
 import { checkGridWaits } from "./lint/checkGridWaits.ts";
 import { checkImports } from "./lint/checkImports.ts";
 import { checkRebuilds } from "./lint/checkRebuilds.ts";
+import { architecturesOfMachine, askedArchitectures, GENERAL, RELEASE } from "./native/architectures.ts";
 import { type CudaBuild, chooseCompiler, hasGpu } from "./native/chooseCompiler.ts";
 import { install } from "./native/toolsets.ts";
 import { writeReference } from "./reference/writeReference.ts";
 import { checkApi, checkPackages } from "./release/checkPackages.ts";
-import { rootVersion } from "./release/rootVersion.ts";
+import { checkVersions } from "./release/checkVersions.ts";
 import { report } from "./report/report.ts";
-import { packageNames, packInto, run, testedPackageNames, trackedFiles, tryRun } from "./shell.ts";
+import { packageNames, packInto, readJson, run, testedPackageNames, trackedFiles, tryRun } from "./shell.ts";
 import { build, turbo } from "./turbo.ts";
 
 const TOY = "packages/llm/test/fixtures/qwen-chat";
@@ -68,15 +69,16 @@ async function lint(): Promise<void> {
   checkApi(false);
   checkPackages();
   await writeReference();
-  if (JSON.parse(readFileSync("package.json", "utf8")).version !== rootVersion("."))
-    throw new Error("The root package's version is behind: run `npm run version-packages`.");
+  checkVersions();
   const stale = report();
   if (stale.length > 0) throw new Error(`The figures in ${stale.join(" and ")} were stale; commit the new ones.`);
 }
 
 function version(): void {
   run("changeset", ["version"]);
-  const manifest = { ...JSON.parse(readFileSync("package.json", "utf8")), version: rootVersion(".") };
+  // Changesets knows only the workspace's packages, which the root bundles.
+  const { version } = readJson<{ version: string }>("packages/core/package.json");
+  const manifest = { ...readJson<object>("package.json"), version };
   writeFileSync("package.json", `${JSON.stringify(manifest, null, 2)}\n`);
 }
 
@@ -97,17 +99,18 @@ const commands: Record<string, [CudaBuild, () => unknown]> = {
   rehearse: ["if built before", rehearse],
   api: ["if built before", () => checkApi(true)],
   build: ["with a compiler", () => {}],
-  bundle: ["with a compiler", bundleForInstall],
+  bundle: ["always", bundleForInstall],
   lint: ["always", lint],
   pack: ["always", pack],
   "gpu-bundle": ["always", bundleForGpu],
   "check-installs": ["always", checkInstalls],
 };
-// A release also holds machine code for Ada and Blackwell, which would otherwise compile the PTX on first use.
-if (command === "pack" || rest.includes("--release")) {
-  process.env.WARPFUSE_ARCHS ??= "80-real 89-real 90a-real 100-real 120-real 80-virtual";
-  process.env.WARPFUSE_WERROR ??= "1";
-}
+const isRelease = command === "pack" || rest.includes("--release");
+if (isRelease) process.env.WARPFUSE_WERROR ??= "1";
+const architectures =
+  askedArchitectures() ?? (command === "bundle" ? architecturesOfMachine() : isRelease ? RELEASE : GENERAL);
+// turbo hashes this, so the same list reuses a build whether it was asked for or chosen. check-installs hands it on.
+process.env.WARPFUSE_ARCHS = architectures.join(" ");
 const [cudaBuild, action] = commands[command];
-await build(chooseCompiler(cudaBuild));
+await build(architectures.length > 0 ? chooseCompiler(cudaBuild) : undefined);
 await action();

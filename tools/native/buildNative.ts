@@ -5,9 +5,8 @@ import { copyFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "nod
 import { createRequire } from "node:module";
 import { basename, dirname } from "node:path";
 import { createInterface } from "node:readline";
+import { askedArchitectures, GENERAL } from "./architectures.ts";
 import { findNvcc } from "./findNvcc.ts";
-
-const DEFAULT_ARCHS = "80-real 90a-real 80-virtual";
 
 /** ptxas only remarks on these, but each one ruins a Hopper kernel's speed. */
 const FATAL_REMARKS = /wgmma\.mma_async instructions are serialized|'?setmaxnreg'? ignored/;
@@ -43,7 +42,7 @@ if (nvcc === undefined) {
   process.exit(0);
 }
 
-const architectures = (process.env.WARPFUSE_ARCHS ?? DEFAULT_ARCHS).split(" ");
+const architectures = askedArchitectures() ?? GENERAL;
 const definitions = {
   CMAKE_CUDA_COMPILER: nvcc.path,
   NODE_ADDON_API_DIR: dirname(createRequire(import.meta.url).resolve("node-addon-api")),

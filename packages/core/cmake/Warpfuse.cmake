@@ -1,6 +1,6 @@
 # What every package's native build shares. Include it after project(... LANGUAGES CXX CUDA).
 set(WARPFUSE_CORE "${CMAKE_CURRENT_LIST_DIR}/..")
-set(WARPFUSE_ARCHS "80-real;90a-real;80-virtual" CACHE STRING "Architectures of the portable kernels")
+set(WARPFUSE_ARCHS "80-real;90a-real;80-virtual" CACHE STRING "The architectures to build for")
 option(WARPFUSE_WERROR "Treat warnings as errors" OFF)
 option(WARPFUSE_DEBUG "Trap when a barrier wait does not end" OFF)
 
@@ -36,11 +36,12 @@ function(warpfuse_addon name)
   set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node" CUDA_ARCHITECTURES "${WARPFUSE_ARCHS}")
 endfunction()
 
-# warpfuse_kernels(PORTABLE a.cu ... [HOPPER b.cu ...]) builds kernels.node. Hopper sources get sm_90a alone.
+# warpfuse_kernels(PORTABLE a.cu ... [HOPPER b.cu ...]) builds kernels.node. Hopper sources get sm_90a alone, and
+# are left out of a build that is not for Hopper.
 function(warpfuse_kernels)
   cmake_parse_arguments(PARSE_ARGV 0 SOURCES "" "" "PORTABLE;HOPPER")
   warpfuse_addon(kernels "${WARPFUSE_CORE}/cmake/binding.cpp" ${SOURCES_PORTABLE})
-  if(SOURCES_HOPPER)
+  if(SOURCES_HOPPER AND WARPFUSE_ARCHS MATCHES "(^|;)90")
     add_library(hopper OBJECT ${SOURCES_HOPPER})
     _warpfuse_compile_options(hopper)
     set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)

@@ -7,6 +7,7 @@ import { translate } from "../dist/cuda/loadAddon.js";
 import { probeDriver } from "../dist/cuda/probeCuda.js";
 import { device, devices } from "../dist/index.js";
 import { KernelModule } from "../dist/kit.js";
+import { settings } from "../dist/settings.js";
 
 function withoutGpu(program, env = {}) {
   return runProgram(`const { device } = core; ${program}`, { CUDA_VISIBLE_DEVICES: "", WARPFUSE_DEVICE: "", ...env });
@@ -35,7 +36,28 @@ test.each([
   [{ deviceProperties: () => ({ name: "Tesla T4", major: 7, minor: 5 }) }, /Tesla T4 has compute capability 7.5/],
 ])("an unusable driver or GPU is explained: %#", (fault, problem) => {
   const driver = { driverLibraryError: () => undefined, driverVersion: () => 13000, deviceCount: () => 1 };
-  expect(probeDriver({ ...driver, ...fault }).problem).toMatch(problem);
+  expect(probeDriver({ ...driver, ...fault }, ["80-virtual"]).problem).toMatch(problem);
+});
+
+test.each([
+  ["80-real 90a-real 80-virtual", [80, 86, 89, 90, 100, 103, 120]],
+  ["80-real", [80, 86, 89]],
+  ["89-real", [89]],
+  ["90a-real", [90]],
+  ["100-real 120-real", [100, 103, 120]],
+  ["89", settings.portable ? [89, 90, 100, 103, 120] : [89, 100, 103, 120]],
+])("a build for %s is used only on %j", (built, usable) => {
+  const capabilities = [80, 86, 89, 90, 100, 103, 120];
+  const driver = {
+    driverLibraryError: () => undefined,
+    driverVersion: () => 13000,
+    deviceCount: () => capabilities.length,
+    deviceProperties: (i) => ({ name: "A card", major: Math.floor(capabilities[i] / 10), minor: capabilities[i] % 10 }),
+  };
+  const { gpus } = probeDriver(driver, built.split(" "));
+  expect(capabilities.filter((_, i) => !gpus[i].problem)).toEqual(usable);
+  for (const { problem } of gpus.filter((it) => it.problem))
+    expect(problem).toMatch(/built for \d.*no code for A card \(compute capability \d+\.\d\)\. Install/);
 });
 
 test("a kernel that was built for another core says what to install", () => {

@@ -54,7 +54,8 @@ function translating(native: (...args: unknown[]) => unknown): typeof native {
 export function loadAddon<Addon>(url: URL, packageName: string): Addon {
   const path = fileURLToPath(url);
   if (!existsSync(path)) {
-    const remedy = "Build or install Warpfuse on a machine with a GPU, or use `npm run tarballs`.";
+    const remedy =
+      "Install Warpfuse on a machine with a supported GPU or with WARPFUSE_ARCHS set, or use `npm run tarballs`.";
     throw new WarpfuseError("ERR_DEVICE", `The CUDA code of ${packageName} was not built. ${remedy}`);
   }
   let addon: object;
