@@ -120,6 +120,11 @@ async function peerFor(call: string, args: object): Promise<Peers | undefined> {
   return peer;
 }
 
+/** Asking needs a GPU. */
+async function versionsOf(peer: Peers | undefined): Promise<object | undefined> {
+  return gpu.kind === "cuda" ? peer?.ask("versions") : undefined;
+}
+
 function denoisingPeer({ family, grid, text, steps }: Work, isFp8: boolean): Promise<Peers | undefined> {
   const noisy = grid.rows * grid.columns;
   const tokens = family === "longcat" ? 2 * noisy : noisy;
@@ -157,6 +162,7 @@ async function measureFluxAndLongCat(): Promise<void> {
     ...([denoisingPeer(EDIT, false), denoisingPeer(EDIT, true), denoisingPeer(FLUX, true)] as const),
     peerFor("prepare", { work: "decoding", sizes: { config: configs.vae, side: SIDE } }),
   ]);
+  const versions = await versionsOf(peers[0]);
   const decoding = await timeDecoding("flux", peers[3]);
   peers[3]?.[Symbol.dispose]();
   const denoising = await timeEach([
@@ -166,7 +172,7 @@ async function measureFluxAndLongCat(): Promise<void> {
     [EDIT, FP8],
     [FLUX, EIGHT_BITS, peers[2]],
   ]);
-  saveReport("images", gpu, { denoising, decoding, errors });
+  saveReport("images", gpu, { versions, denoising, decoding, errors });
 }
 
 async function measureQwenImage(): Promise<void> {
@@ -174,12 +180,13 @@ async function measureQwenImage(): Promise<void> {
     errorsOf(QWEN, { num_layers: 4, ...configs.qwen }, configs.qwenVae),
     ...([denoisingPeer(QWEN, false), denoisingPeer(QWEN, true)] as const),
   ]);
+  const versions = await versionsOf(peers[0]);
   const decoding = await timeDecoding("qwen");
   const denoising = await timeEach([
     [QWEN, BF16, peers[0]],
     [QWEN, EIGHT_BITS, peers[1]],
   ]);
-  saveReport("qwen-image", gpu, { denoising, decoding, errors });
+  saveReport("qwen-image", gpu, { versions, denoising, decoding, errors });
 }
 
 await (flags.qwen ? measureQwenImage() : measureFluxAndLongCat());

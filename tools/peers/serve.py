@@ -2,19 +2,28 @@
 
 import gc
 import importlib
+import importlib.metadata
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import timing
 import torch
 from host import host_call, load
 
+PEER_PACKAGES = ("nvidia-cublas", "triton", "vllm", "fla-core", "diffusers")
+
 
 def versions() -> dict[str, str]:
+    """Of the peers that this host has. Those in lib/ each have a file NAME.version."""
+    present = [name for name in PEER_PACKAGES if any(importlib.metadata.distributions(name=name))]
+    installed = {name: importlib.metadata.version(name) for name in present}
+    built = {it.stem: it.read_text().strip() for it in Path(__file__).parent.glob("lib/*.version")}
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     driver = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()[0]
-    return {"driver": driver, "torch": torch.__version__, "cudnn": str(torch.backends.cudnn.version())}
+    cudnn = str(torch.backends.cudnn.version())
+    return {"driver": driver, "torch": torch.__version__, "cudnn": cudnn} | installed | built
 
 
 def time(
