@@ -3,7 +3,7 @@ import type { Problem } from "../../packages/core/dist/kit.js";
 import { readJson } from "../shell.ts";
 import { showTime } from "./kernelTables.ts";
 import { table } from "./markdownTable.ts";
-import { rowsOn } from "./recordings.ts";
+import { resultsOf } from "./recordings.ts";
 
 interface JointResults {
   readonly commit: string;
@@ -20,7 +20,7 @@ function formats(): string {
     mxfp8 ? "MXFP8" : dtype === "float16" ? "FP16" : dtype ? "FP8" : "BF16";
   const rows = Object.entries(errors).map(([format, { overall, worstRow }]) => {
     const timeAt = (sq: number): number | undefined =>
-      rowsOn("H100", "sdpa-d192").find(
+      resultsOf("sdpa-d192")[0].rows.find(
         ({ shape }) => formatOf(shape) === format && shape.b === 2 && shape.h === 64 && shape.sq === sq && shape.causal,
       )?.microseconds;
     return [format, overall.toExponential(1), worstRow.toExponential(1), ...[2048, 8192].map(timeAt).map(showTime)];

@@ -1,36 +1,64 @@
 // The image models' tables.
 import { table } from "./markdownTable.ts";
+import { showPeers } from "./peerNames.ts";
 import { type ImageRequest, recorded, type Timing } from "./recordings.ts";
 
-export const IMAGE_MODELS = { flux: "FLUX.1-dev", longcat: "LongCat-Edit-Turbo", qwen: "Qwen-Image 2.1" };
+const IMAGE_MODELS = { flux: "FLUX.1-dev", longcat: "LongCat-Edit-Turbo", qwen: "Qwen-Image 2.1" };
 
-export function showMilliseconds(milliseconds: number | undefined): string {
+function showMilliseconds(milliseconds: number | undefined): string {
   return milliseconds?.toFixed(milliseconds < 100 ? 1 : 0) ?? "";
 }
 
-function images(): string {
-  const [hopper, portable] = [recorded.images(), recorded.images("images.portable")];
-  const row = (work: string, mode: string, { milliseconds, peer, ratio }: Timing, onPortable?: number): string[] => [
-    ...[work, mode, showMilliseconds(milliseconds), showMilliseconds(peer)],
-    ...[ratio?.toFixed(2) ?? "", showMilliseconds(onPortable)],
+const diffusersOf = (name: string): string => showPeers(["diffusers"], recorded.images(name).versions);
+
+/** The README's rows. */
+export function imageHeadlines(): string[][] {
+  const chosen = [
+    { name: "qwen-image", model: "qwen", isFloat: true },
+    { name: "images", model: "flux", isFloat: false },
   ];
-  // Both runs take the same modes in the same order.
-  const denoising = hopper.denoising.map((it, i) =>
-    row(`${IMAGE_MODELS[it.model]}, ${it.steps} steps`, it.mode, it, portable.denoising[i].milliseconds),
+  return chosen.flatMap(({ name, model, isFloat }) =>
+    recorded
+      .images(name)
+      .denoising.filter((it) => it.peer && it.model === model && isFloat === (it.mode === "BF16"))
+      .map((it) => [
+        `${IMAGE_MODELS[it.model]} in ${isFloat ? "BF16" : "8 bits"}, ${it.steps} steps`,
+        `${diffusersOf(name)}, compiled`,
+        ...[it.milliseconds, it.peer].map((time) => `${showMilliseconds(time)} ms`),
+        `${it.ratio?.toFixed(2)}`,
+      ]),
   );
+}
+
+function images(): string {
+  const hopper = recorded.images();
+  const portable = recorded.images("images.portable");
+  const qwen = recorded.images("qwen-image");
+  const row = (work: string, mode: string, { milliseconds, peer, ratio }: Timing, onPortable?: number): string[] => [
+    work,
+    mode,
+    showMilliseconds(milliseconds),
+    showMilliseconds(peer),
+    ratio?.toFixed(2) ?? "",
+    showMilliseconds(onPortable),
+  ];
   const rows = [
-    ...denoising,
-    row("The VAE's decoder", "BF16", hopper.decoding, portable.decoding.milliseconds),
+    ...qwen.denoising.map((it) => row(`${IMAGE_MODELS.qwen}, ${it.steps} steps`, it.mode, it)),
+    row("Its VAE's decoder", "BF16", qwen.decoding),
+    // Both runs take the same modes in the same order.
+    ...hopper.denoising.map((it, i) =>
+      row(`${IMAGE_MODELS[it.model]}, ${it.steps} steps`, it.mode, it, portable.denoising[i].milliseconds),
+    ),
+    row("Their VAE's decoder", "BF16", hopper.decoding, portable.decoding.milliseconds),
     row("The same at 2048 x 2048", "BF16", { milliseconds: hopper.decoding.doubled }, portable.decoding.doubled),
   ];
-  const qwen = recorded.qwenImage();
-  if (qwen) {
-    rows.push(...qwen.denoising.map((it) => row(`${IMAGE_MODELS.qwen}, ${it.steps} steps`, it.mode, it)));
-    rows.push(row("Its VAE's decoder", "BF16", qwen.decoding));
-  }
-  const ofQwen = qwen ? `; ${IMAGE_MODELS.qwen} at ${qwen.commit}` : "";
-  const headings = ["Work", "Mode", "Warpfuse, ms", "diffusers, ms", "Ratio", "Portable path, ms"];
-  return `${table(headings, rows)}\n\nCommit ${hopper.commit}; the portable path at ${portable.commit}${ofQwen}.`;
+  const headings = ["Work", "Mode", "Warpfuse, ms", "diffusers, ms", "Times as fast", "Portable path, ms"];
+  const sources = [
+    `${IMAGE_MODELS.qwen} at commit ${qwen.commit}, beside ${diffusersOf("qwen-image")}`,
+    `the others at ${hopper.commit}, beside ${diffusersOf("images")}`,
+    `the portable path at ${portable.commit}`,
+  ];
+  return `${table(headings, rows)}\n\n${sources.join("; ")}.`;
 }
 
 function imageRequests(): string {
@@ -51,16 +79,15 @@ function imageRequests(): string {
 }
 
 function imageErrors(): string {
-  const rows = Object.entries({ Flux: recorded.images(), "Qwen-Image": recorded.qwenImage() }).flatMap(
+  const rows = Object.entries({ Flux: recorded.images(), "Qwen-Image": recorded.images("qwen-image") }).flatMap(
     ([model, results]) =>
-      results?.errors.map((it) => [model, it.mode, `${it.percent.toFixed(2)}%`, it.pixels.toFixed(2)]) ?? [],
+      results.errors.map((it) => [model, it.mode, `${it.percent.toFixed(2)}%`, it.pixels.toFixed(2)]),
   );
   return table(["Model", "Mode", "Latents", "Pixels"], rows);
 }
 
 function loras(): string {
   const results = recorded.loras();
-  if (!results) return "Not recorded yet.";
   const rows = results.steps.map(({ model, mode, without, merged, beside, merging }) => [
     ...[IMAGE_MODELS[model], mode, showMilliseconds(without)],
     ...[merged, beside].map((it) => (it / without).toFixed(2)),

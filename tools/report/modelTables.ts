@@ -2,34 +2,33 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { table } from "./markdownTable.ts";
-import { recorded, type Spread } from "./recordings.ts";
+import { recorded } from "./recordings.ts";
 import { comparedServers } from "./servingTables.ts";
 
+/** By the recordings' names. */
 const MODELS = {
-  bf16: "BF16",
-  fp8: "FP8",
-  int8: "INT8",
-  int4: "INT4",
-  "fp8.portable": "FP8, portable path",
-  "int4.portable": "INT4, portable path",
+  bf16: "27B in BF16",
+  fp8: "27B in FP8",
+  int8: "27B in INT8",
+  int4: "27B in INT4",
+  "fp8.portable": "27B in FP8, portable path",
+  "int4.portable": "27B in INT4, portable path",
+  "fp8-moe": "35B-A3B in FP8",
+  "int4-moe": "35B-A3B in INT4",
 };
 
-const MIXTURES = { "fp8-moe": "FP8", "int4-moe": "INT4" };
-
-function recordedOf(titles: Record<string, string>): [string, string][] {
-  return Object.entries(titles).filter(([name]) => recorded.hasOfLlm(`llm-${name}`));
-}
-
-function models(titles: [string, string][]): string {
-  const rows = titles.map(([name, title]) => {
-    const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = recorded.model(name);
-    return [title, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit];
+function models(): string {
+  const rows = Object.entries(MODELS).flatMap(([name, title]) => {
+    const recording = recorded.model(name);
+    if (!recording) return [];
+    const { commit, tokenMilliseconds, firstTokenMilliseconds: first } = recording;
+    return [[title, tokenMilliseconds.sampled.toFixed(1), first[1024].toFixed(0), first[8192].toFixed(0), commit]];
   });
-  return table(["Weights", "A token, ms", "First token of 1024, ms", "Of 8192, ms", "Commit"], rows);
+  return table(["Qwen3.5", "A token, ms", "First token of 1024, ms", "Of 8192, ms", "Commit"], rows);
 }
 
 function layers(): string {
-  const { commit, layerCalls } = recorded.model("fp8");
+  const { commit, layerCalls } = recorded.layerCalls();
   const tables = Object.entries(layerCalls)
     .filter(([kind]) => kind !== "rest")
     .map(([kind, calls]) =>
@@ -41,36 +40,26 @@ function layers(): string {
   return tables.join("\n\n");
 }
 
-function steps(): string {
-  const rows = Object.entries({ engine: "A quantised copy", "engine-float-drafts": "BF16" }).flatMap(([name, head]) => {
-    const { commit, steps } = recorded.engine(name);
-    return Object.entries(steps).map(([requests, { milliseconds, tokens }]) => [
-      ...[requests, head],
-      ...[milliseconds.toFixed(1), tokens.toFixed(2), commit],
-    ]);
-  });
-  return table(["Requests", "The drafts' `lm_head`", "A step, ms", "Tokens a step", "Commit"], rows);
-}
-
-function serving(name?: string): string {
-  const { commit, rows } = recorded.server(name);
-  const spread = ({ median, p99 }: Spread, digits: number): string =>
-    `${median.toFixed(digits)} / ${p99.toFixed(digits)}`;
-  const cells = rows.map((it) => [
-    ...[`${it.requests}`, it.tokensPerSecond.toFixed(0), it.tokensPerStep.toFixed(2)],
-    ...[spread(it.firstToken, 0), spread(it.betweenTokens, 1), `${(100 * it.gpuBusy).toFixed(0)}%`, commit],
-  ]);
-  return table(
-    ["Clients", "Tokens a second", "Tokens a step", "First token, ms", "Between tokens, ms", "GPU busy", "Commit"],
-    cells,
-  );
-}
-
-/** Those of the 35B-A3B's tables that have a recording. */
-function mixtures(): string {
-  const titles = recordedOf(MIXTURES);
-  const tables = [titles.length > 0 && models(titles), recorded.hasOfLlm("server-moe") && serving("server-moe")];
-  return tables.filter(Boolean).join("\n\n") || "Not recorded yet.";
+function soak(): string {
+  const recording = recorded.soak();
+  if (!recording) return "Not recorded yet.";
+  const { commit, seconds, layers, totals, mebibytes, left } = recording;
+  const rows = [
+    ["The JavaScript heap", mebibytes.heap],
+    ["The process", mebibytes.resident],
+    ["The GPU", mebibytes.gpu],
+  ] as const;
+  const traffic = `${totals.replies} replies and ${totals.aborts} aborts in ${seconds} s, on ${layers} layers`;
+  return [
+    `At commit ${commit}: ${traffic}. The disposed model left ${left} MiB on the GPU.`,
+    table(
+      ["Memory, MiB", "After a fifth of the time", "At the end"],
+      rows.map(([name, samples]) => [
+        name,
+        ...[samples.length / 5, samples.length].map((it) => samples[it - 1].toFixed(0)),
+      ]),
+    ),
+  ].join("\n\n");
 }
 
 function schemas(): string {
@@ -90,9 +79,7 @@ function schemas(): string {
 }
 
 function pictures(): string {
-  const recording = recorded.vision();
-  if (!recording) return "No run has been recorded.";
-  const { commit, quantize, side, promptTokens, firstTokenMs: first, towerMs, errors } = recording;
+  const { commit, quantize, side, promptTokens, firstTokenMs: first, towerMs, errors } = recorded.vision();
   const times = [
     [`A JPEG of ${side} x ${side}, and a question`, first.jpeg],
     ["The same as a PNG", first.png],
@@ -114,12 +101,16 @@ function pictures(): string {
 }
 
 function accuracy(): string {
-  const { rows } = recorded.accuracy();
+  const { device, rows } = recorded.accuracy();
   const cells = rows.map((it) => [
-    ...[it.run, it.against],
-    ...[`${it.percent.toFixed(1)}%`, (it.millinats / 1000).toFixed(4), `${it.sameTop} of ${it.tokens}`, it.commit],
+    it.run,
+    it.against,
+    `${it.percent.toFixed(1)}%`,
+    (it.millinats / 1000).toFixed(4),
+    `${it.sameTop} of ${it.tokens}`,
   ]);
-  return table(["Run", "Against", "Error", "KL", "Same top token", "Commit"], cells);
+  const commits = [...new Set(rows.map((it) => it.commit))].join(", ");
+  return `${table(["Run", "Against", "Error", "KL", "Same top token"], cells)}\n\n${device}; commit ${commits}.`;
 }
 
 /** From a program of its own, because it imports the built packages, and this file must load before they are built. */
@@ -131,12 +122,10 @@ function memory(): string {
 
 export function modelTables(): Record<string, string> {
   return {
-    models: models(recordedOf(MODELS)),
-    mixtures: mixtures(),
+    models: models(),
     layers: layers(),
-    steps: steps(),
     compared: comparedServers(),
-    serving: serving(),
+    soak: soak(),
     schemas: schemas(),
     pictures: pictures(),
     accuracy: accuracy(),

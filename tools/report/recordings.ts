@@ -1,18 +1,16 @@
 // What the programs in tools/gpu recorded, as the tables read it.
 import { existsSync, readdirSync } from "node:fs";
 import type { ServingResults } from "../gpu/servingWorkloads.ts";
-import type { ResultRow, Results } from "../results.ts";
+import type { Results } from "../results.ts";
 import { readJson } from "../shell.ts";
+import type { Versions } from "./peerNames.ts";
 
-/** A package's kernels, with one entry for each card. */
+/** A package's kernels, with one entry for each card. The first is the H100, which the docs' text describes. */
 export function resultsOf(name: string, isPortable = false): Results[] {
   const path = `packages/${name}/bench/${isPortable ? "portable.json" : "results"}`;
   if (!existsSync(path)) return [];
-  return (isPortable ? [path] : readdirSync(path).map((file) => `${path}/${file}`)).map(readJson<Results>);
-}
-
-export function rowsOn(card: string, name: string, isPortable = false): readonly ResultRow[] {
-  return resultsOf(name, isPortable).find((it) => it.card.includes(card))?.rows ?? [];
+  if (isPortable) return [readJson(path)];
+  return [...new Set(["H100.json", ...readdirSync(path)])].map((file) => readJson(`${path}/${file}`));
 }
 
 interface Recording {
@@ -32,21 +30,18 @@ interface ImageRun extends Timing {
 
 export type ImageRequest = ImageRun & Record<"encoders" | "saving", number>;
 
-export type Spread = { readonly median: number; readonly p99: number };
-
 interface ModelResults extends Recording {
   readonly tokenMilliseconds: { readonly sampled: number };
   readonly firstTokenMilliseconds: Readonly<Record<string, number>>;
   readonly layerCalls: Readonly<Record<string, readonly { call: string; microseconds: number }[]>>;
 }
 
-interface EngineResults extends Recording {
-  readonly steps: Readonly<Record<string, { readonly milliseconds: number; readonly tokens: number }>>;
-}
-
-interface ServerResults extends Recording {
-  readonly rows: readonly (Record<"requests" | "tokensPerSecond" | "tokensPerStep" | "gpuBusy", number> &
-    Record<"firstToken" | "betweenTokens", Spread>)[];
+interface SoakResults extends Recording {
+  readonly seconds: number;
+  readonly layers: number;
+  readonly totals: Readonly<Record<"replies" | "aborts" | "values", number>>;
+  readonly mebibytes: Readonly<Record<"heap" | "resident" | "gpu", readonly number[]>>;
+  readonly left: number;
 }
 
 interface SchemaResults extends Recording {
@@ -69,10 +64,12 @@ export interface AccuracyRow extends Recording {
 }
 
 interface AccuracyResults {
+  readonly device: string;
   readonly rows: readonly AccuracyRow[];
 }
 
 interface ImageResults extends Recording {
+  readonly versions?: Versions;
   readonly denoising: readonly (ImageRun & { readonly steps: number })[];
   readonly decoding: Timing & { readonly doubled: number };
   readonly errors: readonly { readonly mode: string; readonly percent: number; readonly pixels: number }[];
@@ -102,21 +99,17 @@ type QwenRequestResults = Recording & Record<"generation" | "editing", ImageRequ
 const ifRecorded = <Results>(path: string): Results | undefined => (existsSync(path) ? readJson(path) : undefined);
 
 export const recorded = {
-  vision: (): VisionResults | undefined => ifRecorded("packages/llm/bench/vision.json"),
-  model: (name: string): ModelResults => readJson(`packages/llm/bench/llm-${name}.json`),
-  engine: (name: string): EngineResults => readJson(`packages/llm/bench/${name}.json`),
-  server: (name = "server"): ServerResults => readJson(`packages/llm/bench/${name}.json`),
-  hasOfLlm: (name: string): boolean => existsSync(`packages/llm/bench/${name}.json`),
-  serving(name: string, side: "warpfuse" | "vllm"): ServingResults | undefined {
-    const path = `packages/llm/bench/${name}.${side}.json`;
-    return existsSync(path) ? readJson(path) : undefined;
-  },
+  vision: (): VisionResults => readJson("packages/llm/bench/vision.json"),
+  model: (name: string): ModelResults | undefined => ifRecorded(`packages/llm/bench/llm-${name}.json`),
+  serving: (name: string, side: "warpfuse" | "vllm"): ServingResults | undefined =>
+    ifRecorded(`packages/llm/bench/${name}.${side}.json`),
+  soak: (): SoakResults | undefined => ifRecorded("packages/llm/bench/soak.json"),
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
+  layerCalls: (): ModelResults => readJson("packages/llm/bench/llm-fp8.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
-  qwenImage: (): ImageResults | undefined => ifRecorded("packages/diffusion/bench/qwen-image.json"),
   qwenImageRequests: (): QwenRequestResults | undefined =>
     ifRecorded("packages/diffusion/bench/qwen-image-requests.json"),
-  loras: (): LoraResults | undefined => ifRecorded("packages/diffusion/bench/loras.json"),
+  loras: (): LoraResults => readJson("packages/diffusion/bench/loras.json"),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
 };

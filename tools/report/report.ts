@@ -3,7 +3,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { trackedFiles } from "../shell.ts";
 import { attentionTables } from "./attentionTables.ts";
 import { chart } from "./chart.ts";
-import { bars, headlines } from "./headlines.ts";
+import { comparisons } from "./comparisons.ts";
+import { headlines } from "./headlines.ts";
 import { imageTables } from "./imageTables.ts";
 import { kernelTables, shapesOf } from "./kernelTables.ts";
 import { modelTables } from "./modelTables.ts";
@@ -14,7 +15,10 @@ const CHART = "docs/speed.svg";
 export function report(): string[] {
   const parts: Record<string, string> = {
     headlines: headlines(),
-    ...{ ...modelTables(), ...imageTables(), ...kernelTables(), ...attentionTables() },
+    ...modelTables(),
+    ...imageTables(),
+    ...kernelTables(),
+    ...attentionTables(),
   };
   function partOf(path: string, name: string): string {
     const part = name === "shapes" ? shapesOf(path.split("/")[1]) : parts[name];
@@ -28,10 +32,7 @@ export function report(): string[] {
     );
   return [...trackedFiles("*.md"), CHART].filter((path) => {
     const before = readFileSync(path, "utf8");
-    const after =
-      path === CHART
-        ? chart("Their time over Warpfuse's, on an H100 (higher is faster)", bars())
-        : filled(path, before);
+    const after = path === CHART ? chart(comparisons()) : filled(path, before);
     if (after !== before) writeFileSync(path, after);
     return after !== before;
   });

@@ -71,7 +71,7 @@ export function comparedServers(): string {
     const sides = peer ? [ours.server, peer.server, "Times as fast"] : [ours.server];
     return table([`${title}, at commit ${ours.commit}`, ...sides], [...rows, ready]);
   });
-  return tables.join("\n\n") || "No comparison is recorded.";
+  return tables.join("\n\n");
 }
 
 /** The README's rows: one client and the most, for each model that was compared. */
@@ -80,10 +80,9 @@ export function servingHeadlines(): string[][] {
     FIGURES.filter(({ workload }) => ["1-client", "64-clients"].includes(workload)).flatMap((figure) => {
       const ratio = peer && ratioOf(figure, ours, peer);
       if (!ratio) return [];
-      const [own, other] = [ours, peer].map(({ workloads }) => workloads[figure.workload]);
-      const work = `${title} with drafts, ${own.requests} at once`;
-      const speed = `${own.tokensPerSecond.toFixed(0)} tokens a second, ${own.tokensPerStep.toFixed(1)} a step`;
-      return [[work, speed, `${ratio}× as fast as ${peer.server}, at ${other.tokensPerStep.toFixed(1)} a step`]];
+      const results = [ours, peer].map(({ workloads }) => workloads[figure.workload]);
+      const speeds = results.map((it) => `${it.tokensPerSecond.toFixed(0)} tokens/s (${it.tokensPerStep.toFixed(1)})`);
+      return [[`${title}, ${figure.workload.replace("-", " ")}`, peer.server, ...speeds, ratio]];
     }),
   );
 }
