@@ -10,7 +10,7 @@ export interface HostEpilogue {
   readonly residual?: HostTensor | undefined;
 }
 
-const silu = (x: number): number => x / (1 + Math.exp(-x));
+export const silu = (x: number): number => x / (1 + Math.exp(-x));
 
 /** From `[rows, weightRows]` sums to results, before they are rounded to their dtype. */
 export function finishSums(

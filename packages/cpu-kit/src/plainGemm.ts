@@ -28,7 +28,7 @@ function readRow(matrix: CodedMatrix, row: number, into: Float64Array): Float64A
   return into;
 }
 
-function dot(x: Float64Array, y: Float64Array): number {
+export function dot(x: Float64Array, y: Float64Array): number {
   let sum = 0;
   for (let k = 0; k < x.length; k++) sum += x[k] * y[k];
   return sum;

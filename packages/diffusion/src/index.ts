@@ -1,6 +1,6 @@
 export { type LoadPipelineOptions, loadPipeline, type PipelineProgress } from "./loadPipeline.ts";
 export type { LoraChoice } from "./lora/readLora.ts";
-export type { Defaults, ImageRequest } from "./pipeline/ImageRequest.ts";
+export type { ImageRequest } from "./pipeline/ImageRequest.ts";
 export type { ModelMetadata, PictureMetadata } from "./pipeline/metadata.ts";
 export {
   type EncodeOptions,
@@ -9,3 +9,4 @@ export {
   type PictureFormat,
 } from "./pipeline/Picture.ts";
 export type { Pipeline, PipelineInfo } from "./pipeline/Pipeline.ts";
+export type { Defaults } from "./pipeline/RequestRules.ts";

@@ -5,7 +5,7 @@ import { cpu, describeDevices, expectFailure, expectMatch } from "@warpfuse/test
 import sharp from "sharp";
 import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
-import { sizeForEditing } from "../dist/pipeline/ImageRequest.js";
+import { sizeForEditing } from "../dist/pipeline/sizes.js";
 import { asSingleFile, openCase, storedAs } from "./folders.ts";
 
 vi.setConfig({ testTimeout: 120_000 });

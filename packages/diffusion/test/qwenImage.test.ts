@@ -12,8 +12,8 @@ import { expect, test, vi } from "vitest";
 import { qwenImage } from "../dist/families/qwenImage.js";
 import { loadPipeline } from "../dist/index.js";
 import { loadNetworks } from "../dist/models/loadNetworks.js";
-import { readSources } from "../dist/pipeline/ImageRequest.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
+import { readSources } from "../dist/pipeline/sizes.js";
 import { asComfyFile, openCase, storedAs } from "./folders.ts";
 
 vi.setConfig({ testTimeout: 120_000 });

@@ -6,16 +6,13 @@ import {
   FLOATS,
   type InputRules,
   type Inputs,
-  type OptionRules,
-  oneOf,
-  product,
   SCALE_BLOCK,
   sameShape,
   shapeError,
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-import { ACTIVATIONS, checkGateAndResidual } from "#gemm-kit";
+import { checkGateAndResidual, type EpilogueOptions, epilogueOptions, isByRows } from "#gemm-kit";
 import type { knobs } from "./knobs.ts";
 
 export const FP8 = "float8_e4m3fn";
@@ -55,10 +52,7 @@ export interface FloatGemm extends OpMembers<FloatGemmInputs, FloatGemmOptions> 
   ): Tensor<D>;
 }
 
-export interface Options {
-  readonly outDtype: FloatDType | undefined;
-  readonly activation: (typeof ACTIVATIONS)[number];
-}
+export type Options = EpilogueOptions;
 
 export const inputs = {
   a: { dtypes: OPERANDS },
@@ -70,16 +64,9 @@ export const inputs = {
   residual: { dtypes: FLOATS, optional: true },
 } as const satisfies InputRules;
 
-export const options: OptionRules<Options> = {
-  outDtype: oneOf(undefined, ...FLOATS),
-  activation: oneOf(...ACTIVATIONS),
-};
+export const options = epilogueOptions;
 
 type Specs = Inputs<typeof inputs, TensorSpec>;
-
-function isByRows({ shape }: TensorSpec, rows: number): boolean {
-  return product(shape) === 1 || sameShape(shape, [rows]) || sameShape(shape, [rows, 1]);
-}
 
 /** Whether a call's scales belong to blocks. A `weightScale` that could be read both ways means the same in both. */
 export function hasBlockScales({ a, weight, aScale, weightScale }: Specs): boolean {

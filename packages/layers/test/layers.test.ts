@@ -141,7 +141,8 @@ describeDevices("layers", (device) => {
         draft.narrow(0, 0, kept).copyFrom(x.narrow(0, first, kept));
         const out = layer.verify({ x: draft, pool, slots, accepted: ints(device, [accepted]) });
         await expectMatch(out.narrow(0, 0, kept), whole.narrow(0, first, kept));
-        [first, accepted] = [first + kept, kept];
+        first += kept;
+        accepted = kept;
       }
     }
   });

@@ -67,7 +67,8 @@ describeDevices("drafts", (device) => {
         for (const [second, then] of await sharesAfter([...prompt, first])) {
           const count = replies.filter(({ ids }) => ids[0] === first && ids[1] === second).length;
           const expected = replies.length * share * then;
-          [chiSquare, counted] = [chiSquare + (count - expected) ** 2 / expected, counted + count];
+          chiSquare += (count - expected) ** 2 / expected;
+          counted += count;
         }
       }
       // The 99.9th percentile for eight degrees of freedom.

@@ -1,5 +1,5 @@
 import { type Call, type HostTensor, MINIFLOATS } from "@warpfuse/core/kit";
-import type { CodedMatrix, HostGemm } from "#cpu-kit";
+import { type CodedMatrix, type HostGemm, silu } from "#cpu-kit";
 import { type inputs as rules, weightOf } from "./contract.ts";
 import { depthOf, type ExpertWeight, formatOf, scaleBlockOf } from "./ExpertWeight.ts";
 
@@ -34,7 +34,7 @@ function swiglu(sums: Float32Array | Float64Array, width: number): Float64Array 
   const hidden = new Float64Array(sums.length / 2);
   for (let i = 0; i < hidden.length; i++) {
     const at = 2 * i - (i % width);
-    hidden[i] = (sums[at] / (1 + Math.exp(-sums[at]))) * sums[at + width];
+    hidden[i] = silu(sums[at]) * sums[at + width];
   }
   return hidden;
 }

@@ -14,6 +14,7 @@ import {
   shapeError,
   type TensorSpec,
 } from "@warpfuse/core/kit";
+import { dot } from "#cpu-kit";
 import {
   type Choosing,
   type ChoosingOptions,
@@ -56,13 +57,13 @@ export interface MoeNormRoute extends OpMembers<MoeNormRouteInputs, MoeNormRoute
 
 type Options = Required<Pick<MoeNormRouteOptions, keyof ChoosingOptions | "hasShared" | "eps" | "weightOffset">>;
 
-/** As in norm_route.cu. A block also has a warp for each of its tokens. */
+// As in norm_route.cu. A block also has a warp for each of its tokens.
 const BLOCK_TOKENS = 8;
 const BLOCK_ROWS = 16;
 const MOST_WARPS = 16;
 const SLICE_COLUMNS = 128;
 
-/** A grid's second axis ends there. */
+/** A grid's second axis has at most 65535 blocks. */
 const MOST_TOKENS = BLOCK_TOKENS * 65535;
 
 const HALF = { dtypes: ["bfloat16"] } as const;
@@ -116,12 +117,6 @@ function plan(
     },
   };
   return { name: "blocks", reason: "each block norms eight tokens for 16 experts", config: {}, launches: [launch] };
-}
-
-function dot(first: Float64Array, second: Float64Array): number {
-  let sum = 0;
-  for (let i = 0; i < first.length; i++) sum += first[i] * second[i];
-  return sum;
 }
 
 function reference({ inputs, results, options }: Call<typeof rules, Options, HostTensor>): void {

@@ -24,7 +24,7 @@ export interface MoeRoute extends OpMembers<MoeRouteInputs, MoeRouteOptions> {
   (inputs: MoeRouteInputs, options: MoeRouteOptions): Routing;
 }
 
-/** A warp takes each. As `kRouteWarps`. */
+/** One warp routes each token. As `kRouteWarps`. */
 const TOKENS_PER_BLOCK = 4;
 
 const rules = {

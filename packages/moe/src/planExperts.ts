@@ -72,10 +72,10 @@ export function planExperts(call: PlannedExperts, planner: Planner): Program<typ
   const program = { ...PROGRAMS[height], config: { height } };
   if (height === 1) return { ...program, launches: planByPair(operands, planner) };
   const results = planner.scratch("results", [pairs, width], "bfloat16");
-  const products =
+  const gemms =
     height === HOPPER_HEIGHT
       ? planHopperTiles(operands, results, planner)
       : planPortableTiles(operands, results, height, planner);
   const grid = [tokens, ceilDiv(width, SUM_BLOCK_COLUMNS)] as const;
-  return { ...program, launches: [...products, { kernel: "weighted-sum", grid, params: { ...sum, results } }] };
+  return { ...program, launches: [...gemms, { kernel: "weighted-sum", grid, params: { ...sum, results } }] };
 }

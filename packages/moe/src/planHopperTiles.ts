@@ -57,7 +57,7 @@ export function planHopperTiles(
   const quantize = { x, ...input, runsPerRow, runs: tokens * runsPerRow };
   const { launch, ...tiling } = planSort(ids, experts, HOPPER_HEIGHT, planner, quantize);
 
-  function product({ codes, scales }: Quantized, weight: ExpertWeight<Operand>, store: Params): Launch {
+  function gemmLaunch({ codes, scales }: Quantized, weight: ExpertWeight<Operand>, store: Params): Launch {
     const [, weightRows, depth] = weight.codes.shape;
     const across = ceilDiv(weightRows, TILE_WEIGHT_ROWS);
     return {
@@ -79,5 +79,5 @@ export function planHopperTiles(
     };
   }
 
-  return [launch, product(input, gateUp, hidden), product(hidden, down, { results, columns: width })];
+  return [launch, gemmLaunch(input, gateUp, hidden), gemmLaunch(hidden, down, { results, columns: width })];
 }

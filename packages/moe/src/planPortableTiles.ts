@@ -31,7 +31,7 @@ export function planPortableTiles(
   const tiling: Params = { ids, pairs, topK: ids.shape[1], experts, tiles, sortedPairs };
   const isFew = height < GROUPED_HEIGHT;
 
-  function product(input: Operand, weight: ExpertWeight<Operand>, out: Operand): Launch {
+  function gemmLaunch(input: Operand, weight: ExpertWeight<Operand>, out: Operand): Launch {
     const rowBytes = rowBytesOf(weight);
     const blocksPerTile = ceilDiv(weight.codes.shape[1], isFew ? FEW_BLOCK_ROWS : GROUPED_BLOCK_ROWS);
     return {
@@ -53,5 +53,5 @@ export function planPortableTiles(
   }
 
   const hidden = planner.scratch("hidden", [pairs, rows / 2], "bfloat16");
-  return [...(sorted ? [sorted.launch] : []), product(x, gateUp, hidden), product(hidden, down, results)];
+  return [...(sorted ? [sorted.launch] : []), gemmLaunch(x, gateUp, hidden), gemmLaunch(hidden, down, results)];
 }

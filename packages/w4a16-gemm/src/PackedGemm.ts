@@ -7,7 +7,7 @@ import { CHUNK, groupOf, isInt4 } from "./packedWeight.ts";
 
 export type W4Config = Config<typeof knobs>;
 
-/** A product as all three programs see it. */
+/** A four-bit GEMM, as every program sees it. */
 export interface PackedGemm extends Gemm {
   /** The format and the activations' dtype, as in the kernels' names. */
   readonly format: string;
@@ -15,7 +15,7 @@ export interface PackedGemm extends Gemm {
   readonly weight: Params;
 }
 
-/** Every column is then in group 0. */
+/** For one scale a row: with this shift, every column is in group 0. */
 const WHOLE_ROW_SHIFT = 31;
 
 function formatOf({ a, scales, zeros }: Inputs<typeof rules, Operand>): string {

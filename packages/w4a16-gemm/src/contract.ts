@@ -1,15 +1,6 @@
 import type { CommonOptions, FloatDType, OpMembers, Tensor } from "@warpfuse/core";
-import {
-  expectDims,
-  FLOATS,
-  type InputRules,
-  type Inputs,
-  type OptionRules,
-  oneOf,
-  shapeError,
-  type TensorSpec,
-} from "@warpfuse/core/kit";
-import { ACTIVATIONS, checkGateAndResidual } from "#gemm-kit";
+import { expectDims, FLOATS, type InputRules, type Inputs, shapeError, type TensorSpec } from "@warpfuse/core/kit";
+import { checkGateAndResidual, type EpilogueOptions, epilogueOptions } from "#gemm-kit";
 import type { knobs } from "./knobs.ts";
 import { checkScales, type PackedW4, packedShape, SCALE_DTYPES } from "./packedWeight.ts";
 
@@ -42,10 +33,7 @@ export interface W4a16Gemm extends OpMembers<W4a16GemmInputs, W4a16GemmOptions> 
   ): Tensor<D>;
 }
 
-export interface Options {
-  readonly outDtype: FloatDType | undefined;
-  readonly activation: (typeof ACTIVATIONS)[number];
-}
+export type Options = EpilogueOptions;
 
 export const inputs = {
   a: { dtypes: ["bfloat16", "float16"] },
@@ -59,10 +47,7 @@ export const inputs = {
   residual: { dtypes: FLOATS, optional: true },
 } as const satisfies InputRules;
 
-export const options: OptionRules<Options> = {
-  outDtype: oneOf(undefined, ...FLOATS),
-  activation: oneOf(...ACTIVATIONS),
-};
+export const options = epilogueOptions;
 
 export function check(specs: Inputs<typeof inputs, TensorSpec>, options: Options): { out: TensorSpec } {
   const { a, weight, scales, zeros, rowScale, order, bias } = specs;

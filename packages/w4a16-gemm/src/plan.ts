@@ -43,7 +43,7 @@ function planHopper(gemm: PackedGemm, asked: W4Config, planner: Planner): Progra
   return { ...program, config: { ...(config as W4Config), prefetch } };
 }
 
-function planProduct(gemm: PackedGemm, asked: W4Config, planner: Planner): Program<typeof knobs> {
+function planGemm(gemm: PackedGemm, asked: W4Config, planner: Planner): Program<typeof knobs> {
   const { rows, weightRows, depth } = gemm;
   const { tile } = asked;
   const prefersStreamed = planner.isHopper && rows > 1 && weightRows * depth >= LEAST_STREAMED_WEIGHTS;
@@ -69,7 +69,7 @@ function reorder(given: Operand, order: Operand, planner: Planner): { a: Operand
 export function plan(call: PlannedCall<typeof rules, Options, typeof knobs>, planner: Planner): Program<typeof knobs> {
   const { inputs, results, options, config } = call;
   const { a, launches } = inputs.order ? reorder(inputs.a, inputs.order, planner) : { a: inputs.a, launches: [] };
-  const program = planProduct(describePackedGemm({ ...inputs, a }, results.out, options, planner), config, planner);
+  const program = planGemm(describePackedGemm({ ...inputs, a }, results.out, options, planner), config, planner);
   return { ...program, launches: [...launches, ...program.launches] };
 }
 

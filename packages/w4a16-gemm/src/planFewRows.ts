@@ -19,7 +19,7 @@ type Kernel = (typeof KERNELS)[number];
 
 const LEAST_WARPS = 4;
 
-/** The one whose busiest SM has the least to do. A last wave takes as long as a whole one, and low blocks read the activations more often. */
+/** The kernel whose busiest SM has the least to do. A last wave takes as long as a whole one, and low blocks read the activations more often. */
 function chooseKernel({ rows, weightRows }: PackedGemm, smCount: number): Kernel {
   const costOf = ({ height, resident }: Kernel): number => {
     const blocks = ceilDiv(weightRows, height * smCount);
@@ -29,7 +29,7 @@ function chooseKernel({ rows, weightRows }: PackedGemm, smCount: number): Kernel
   return KERNELS.toSorted((a, b) => costOf(a) - costOf(b))[0];
 }
 
-/** As many as let all blocks run at once, but none that would save no turn. */
+/** As many warps as let all blocks run at once, but none that would save no turn. */
 function chooseWarps(blocksPerSm: number, resident: number, depth: number): NonNullable<W4Config["warps"]> {
   const turns = (warps: number): number => ceilDiv(depth, TURN_DEPTH * warps);
   const fitting = knobs.warps.values.filter((warps) => warps <= LEAST_WARPS || warps * blocksPerSm <= resident);

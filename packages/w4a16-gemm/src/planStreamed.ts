@@ -6,9 +6,9 @@ import type { PackedGemm, W4Config } from "./PackedGemm.ts";
 
 /** The tokens of each kernel, and the nanoseconds in which a warpgroup multiplies one step (H200). */
 const KERNELS = [
-  { tokens: 16, products: 270 },
-  { tokens: 32, products: 330 },
-  { tokens: 64, products: 430 },
+  { tokens: 16, multiplyNanoseconds: 270 },
+  { tokens: 32, multiplyNanoseconds: 330 },
+  { tokens: 64, multiplyNanoseconds: 430 },
 ] as const;
 
 export const MOST_STREAMED_ROWS = 64;
@@ -24,47 +24,52 @@ const GROUP_ROWS = 64;
 const BYTES_PER_NANOSECOND = 70;
 const FIXED_NANOSECONDS = { block: 4000, cluster: 5500 };
 
-/** Of each block's weights. More only queues in DRAM. */
+/** The bytes of weights that a block asks for ahead of its work. More would only queue in DRAM. */
 const BYTES_IN_FLIGHT = 80 * 1024;
 
-/** Over half of an SM's, because two blocks on one SM would leave another idle. */
+/** Over half of an SM's shared memory, because two blocks on one SM would leave another idle. */
 const LEAST_SHARED_BYTES = 120 * 1024;
 
 /** With so few stages, clusters of the smallest kernel leave room for the next kernel's to start beside them. */
 const STAGES_OF_SMALL_CLUSTERS = 3;
 
-interface Spread {
+interface Tiling {
   readonly height: NonNullable<W4Config["height"]>;
   readonly split: NonNullable<W4Config["split"]>;
   readonly nanoseconds: number;
 }
 
 /** From the fastest to the slowest. */
-function spreadsOf({ rows, weightRows }: PackedGemm, products: number, steps: number, smCount: number): Spread[] {
+function tilingsOf(
+  { rows, weightRows }: PackedGemm,
+  multiplyNanoseconds: number,
+  steps: number,
+  smCount: number,
+): Tiling[] {
   const splits = knobs.split.values.filter((it) => it <= steps);
-  const spreads = splits.flatMap((split) =>
+  const tilings = splits.flatMap((split) =>
     knobs.height.values.map((height) => {
       const waves = ceilDiv(ceilDiv(weightRows, height), mostClusters(smCount, split));
       const loads = ((height + 4 * rows) * STEP_BYTES) / BYTES_PER_NANOSECOND;
-      // A tenth of the shorter stands for what does not overlap.
-      const both = [ceilDiv(height, GROUP_ROWS) * products, loads];
+      // Multiplying and loading overlap, but for about a tenth of the shorter.
+      const both = [ceilDiv(height, GROUP_ROWS) * multiplyNanoseconds, loads];
       const step = Math.max(...both) + Math.min(...both) / 10;
       const fixed = split > 1 ? FIXED_NANOSECONDS.cluster : FIXED_NANOSECONDS.block;
       return { height, split, nanoseconds: waves * (ceilDiv(steps, split) * step + fixed) };
     }),
   );
-  return spreads.sort((a, b) => a.nanoseconds - b.nanoseconds);
+  return tilings.sort((a, b) => a.nanoseconds - b.nanoseconds);
 }
 
 export function planStreamed(gemm: PackedGemm, asked: W4Config, planner: Planner): Program<typeof knobs> {
   const { rows, weightRows, depth, weight, epilogue } = gemm;
   const { smCount, sharedMemoryPerBlock } = planner.target;
-  const { tokens, products } = KERNELS.find((it) => rows <= it.tokens) ?? KERNELS[2];
+  const { tokens, multiplyNanoseconds } = KERNELS.find((it) => rows <= it.tokens) ?? KERNELS[2];
   const steps = ceilDiv(depth, STEP_DEPTH);
-  const spreads = spreadsOf(gemm, products, steps, smCount);
-  const agrees = (it: Spread): boolean =>
+  const tilings = tilingsOf(gemm, multiplyNanoseconds, steps, smCount);
+  const agrees = (it: Tiling): boolean =>
     (asked.height ?? it.height) === it.height && (asked.split ?? it.split) === it.split;
-  const { height, split } = spreads.find(agrees) ?? spreads[0];
+  const { height, split } = tilings.find(agrees) ?? tilings[0];
 
   const teamGroups = ceilDiv(height, GROUP_ROWS);
   const teams = 2 * teamGroups <= MOST_GROUPS ? 2 : 1;

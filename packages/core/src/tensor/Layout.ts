@@ -131,11 +131,13 @@ export class Layout {
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       if (left === 1 && shape[axis] > 1) {
         const run = runs.shift() as Axis;
-        [left, stride] = [run.size, run.strides[0]];
+        left = run.size;
+        stride = run.strides[0];
       }
       if (left % shape[axis] !== 0) return undefined;
       strides[axis] = stride;
-      [left, stride] = [left / shape[axis], stride * shape[axis]];
+      left /= shape[axis];
+      stride *= shape[axis];
     }
     return new Layout(this.dtype, shape, strides);
   }

@@ -2,7 +2,7 @@ import type { PipelineFolder } from "@warpfuse/hub";
 import type { EncoderFiles, PromptEncoder } from "../encoders/PromptEncoder.ts";
 import type { Autoencoder, Blueprint, Reference, Transformer } from "../models/networks.ts";
 import type { Grid } from "../pipeline/Grid.ts";
-import type { RequestRules } from "../pipeline/ImageRequest.ts";
+import type { RequestRules } from "../pipeline/RequestRules.ts";
 import type { Schedule } from "../pipeline/schedule.ts";
 
 /** What is known of a model before its weights are fetched. */

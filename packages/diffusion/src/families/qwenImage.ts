@@ -8,7 +8,7 @@ import { qwenImageVae } from "../models/qwenImage/vae.ts";
 import { PICTURE_CHANNELS, readQwenImageVaeConfig } from "../models/qwenImage/vaeTable.ts";
 import { readPart } from "../models/readPart.ts";
 import { CHANNELS } from "../models/transformerConfig.ts";
-import { MOST_STEPS } from "../pipeline/ImageRequest.ts";
+import { MOST_STEPS } from "../pipeline/checkRequest.ts";
 import { readSchedule } from "../pipeline/schedule.ts";
 import type { Family } from "./Family.ts";
 

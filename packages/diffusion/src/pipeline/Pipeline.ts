@@ -10,13 +10,16 @@ import { loraTargets, type Targets } from "../lora/loraTargets.ts";
 import { readLoras } from "../lora/readLora.ts";
 import type { Networks } from "../models/loadNetworks.ts";
 import type { Latents } from "../models/networks.ts";
+import type { Settings } from "./checkRequest.ts";
 import { type Denoised, Denoiser, type Job } from "./Denoiser.ts";
-import { type Defaults, gridOf, type ImageRequest, type Settings } from "./ImageRequest.ts";
+import type { ImageRequest } from "./ImageRequest.ts";
 import { type ModelMetadata, metadataOf, type PictureMetadata } from "./metadata.ts";
 import { type OpenedRequest, openRequest } from "./openRequest.ts";
 import { Picture } from "./Picture.ts";
 import type { Pixels } from "./pictures.ts";
+import type { Defaults } from "./RequestRules.ts";
 import { warnIfImageIsLost } from "./repainting.ts";
+import { gridOf } from "./sizes.ts";
 
 /** @internal */
 export interface PipelineParts {

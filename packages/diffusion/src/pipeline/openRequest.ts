@@ -1,16 +1,11 @@
 import type { Targets } from "../lora/loraTargets.ts";
 import { type Lora, readLoras } from "../lora/readLora.ts";
+import { checkRequest, type Settings } from "./checkRequest.ts";
 import type { Grid } from "./Grid.ts";
-import {
-  checkRequest,
-  gridOf,
-  type ImageRequest,
-  type RequestRules,
-  readSources,
-  type Settings,
-  type Sources,
-} from "./ImageRequest.ts";
+import type { ImageRequest } from "./ImageRequest.ts";
+import type { RequestRules } from "./RequestRules.ts";
 import { type Mask, readMask } from "./repainting.ts";
+import { gridOf, readSources, type Sources } from "./sizes.ts";
 
 /** A checked request, with what its files hold. */
 export interface OpenedRequest extends Sources {

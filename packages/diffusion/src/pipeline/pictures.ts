@@ -1,15 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { WarpfuseError } from "@warpfuse/core";
 import { formatError, show, unexpected } from "@warpfuse/core/kit";
-import { type Pixels, resized, type Size, whyUnreadable } from "@warpfuse/vision";
-import sharp, { type Sharp } from "sharp";
+import { type Pixels, pixelsOf, resized, type Size, whyUnreadable } from "@warpfuse/vision";
+import sharp from "sharp";
 
 export { type Pixels, resized, type Size };
-
-async function pixelsOf(picture: Sharp): Promise<Pixels> {
-  const { data, info } = await picture.raw().toBuffer({ resolveWithObject: true });
-  return { width: info.width, height: info.height, channels: info.channels as Pixels["channels"], pixels: data };
-}
 
 export interface ReadOptions {
   /** For messages. */

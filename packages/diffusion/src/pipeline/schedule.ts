@@ -2,7 +2,7 @@
 import { formatError } from "@warpfuse/core/kit";
 import { z } from "zod";
 import { positive, readPart } from "../models/readPart.ts";
-import { MOST_TOKENS } from "./ImageRequest.ts";
+import { MOST_TOKENS } from "./sizes.ts";
 
 const FILE = "scheduler/scheduler_config.json";
 const off = z.literal(false).optional();

@@ -13,12 +13,11 @@ import {
   type Inputs,
   type OptionRules,
   oneOf,
-  product,
   shapeError,
   showShape,
   type TensorSpec,
 } from "@warpfuse/core/kit";
-import { checkGateAndResidual, hopperKnobs } from "#gemm-kit";
+import { checkGateAndResidual, hopperKnobs, isByRows } from "#gemm-kit";
 
 export interface Int8GemmInputs {
   /** `[..., K]` */
@@ -124,7 +123,7 @@ export function checkProjection(
   }
   const [rows] = weight.shape;
   expectDims(names[2], bias, [rows]);
-  if (product(scale.shape) === 1 || [`${rows}`, `${rows},1`].includes(scale.shape.join())) return;
+  if (isByRows(scale, rows)) return;
   throw shapeError(
     `${names[1]} must have shape [${rows}], [${rows}, 1] or one value, but has ${showShape(scale.shape)}`,
   );
