@@ -19,7 +19,8 @@ export default defineConfig({
     // Files share a process, since loading and compiling the packages costs more than most tests. A GPU's fault would
     // outlast its file, so a run that asks for one keeps them apart.
     isolate: asksForGpu,
-    // By default V8 collects its whole heap after every 64 MiB of arrays, which the CPU's operations allocate in no time.
+    // By default V8 collects its whole heap after every 64 MiB of arrays, which the CPU's operations allocate in no
+    // time.
     execArgv: asksForGpu
       ? []
       : ["--initial-heap-size=512", "--external-memory-accounted-in-global-limit", "--single-threaded-gc"],

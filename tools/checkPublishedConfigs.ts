@@ -1,5 +1,6 @@
 // Reads published configs with our own readers, and compares the tensors that they imply with the published indexes.
-// Usage: checkPublishedConfigs.ts FOLDER, which holds a folder for each model, laid out as on the Hub. No weights are needed.
+// Usage: checkPublishedConfigs.ts FOLDER, which holds a folder for each model, laid out as on the Hub. No weights are
+// needed.
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { type JsonObject, product } from "../packages/core/dist/kit.js";

@@ -110,7 +110,8 @@ async function timeSteps(name: string, make: (request: number) => [Constraint, s
   const mean = (part: number[]): string => (part.reduce((a, b) => a + b) / part.length).toFixed(1);
   const worst = Math.max(...times).toFixed(0);
   console.log(
-    `${name}: ${mean(times.slice(-100))} ms a step when warm, ${mean(times.slice(REQUESTS, REQUESTS + 50))} in the first 50 full steps, ${worst} at worst`,
+    `${name}: ${mean(times.slice(-100))} ms a step when warm, ` +
+      `${mean(times.slice(REQUESTS, REQUESTS + 50))} in the first 50 full steps, ${worst} at worst`,
   );
 }
 

@@ -1,8 +1,7 @@
-// Times whole requests, from the call with a prompt to the saved PNG, and runs 8-bit Flux in the memory of a 24 GB card.
-// Usage: measureImageRequests.ts [--tiny] [--qwen]. With `--qwen` it runs Qwen-Image alone, in that memory, for a report of its own.
+// Times whole requests, from the call with a prompt to the saved PNG, and runs 8-bit Flux in a 24 GB card's memory.
+// With `--qwen` it runs Qwen-Image alone, in that memory, for a report of its own.
+// Usage: measureImageRequests.ts [--tiny] [--qwen]
 import assert from "node:assert/strict";
-import { mkdtempSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, type Tensor } from "../../packages/core/dist/index.js";
@@ -11,6 +10,7 @@ import type { PromptEncoder } from "../../packages/diffusion/dist/encoders/Promp
 import type { ImageRequest } from "../../packages/diffusion/dist/index.js";
 import { Pipeline } from "../../packages/diffusion/dist/pipeline/Pipeline.js";
 import { saveReport } from "./saveReport.ts";
+import { scratchFolder } from "./scratchFolder.ts";
 import { seededEncoderFiles } from "./seededEncoders.ts";
 import {
   EIGHT_BITS,
@@ -25,7 +25,7 @@ const flag = { type: "boolean", default: false } as const;
 const { tiny, qwen } = parseArgs({ options: { tiny: flag, qwen: flag } }).values;
 const gpu = device(tiny ? undefined : "cuda");
 const configs = imageConfigs(tiny);
-const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+const folder = scratchFolder();
 
 /** Such a card has 24 GiB, of which its driver and this process's kernels take up to one. */
 const SMALL_CARD_BYTES = 23 * 2 ** 30;
@@ -38,12 +38,12 @@ async function seededPipeline(family: FamilyName, mode: Mode): Promise<{ pipelin
     const start = performance.now();
     const embeddings = await encoder(job);
     await gpu.synchronize();
-    made.encoders = performance.now() - start;
+    seeded.encoders = performance.now() - start;
     return embeddings;
   };
   const parts = { device: gpu, model, networks, metadata: { model: family }, openEncoder: async () => timed };
-  const made = { pipeline: Reflect.construct(Pipeline, [parts]) as Pipeline, encoders: 0 };
-  return made;
+  const seeded = { pipeline: Reflect.construct(Pipeline, [parts]) as Pipeline, encoders: 0 };
+  return seeded;
 }
 
 /** The median of `count` requests, after a first one that loads the encoders and captures the graph. */
@@ -61,9 +61,13 @@ async function time(family: FamilyName, mode: Mode, request: ImageRequest, count
       prompt: `Give the dog scarf number ${seed}`,
       seed,
     });
-    const made = performance.now();
+    const generated = performance.now();
     await picture.save(join(folder, `${family}.png`));
-    runs.push({ milliseconds: performance.now() - start, encoders: seeded.encoders, saving: performance.now() - made });
+    runs.push({
+      milliseconds: performance.now() - start,
+      encoders: seeded.encoders,
+      saving: performance.now() - generated,
+    });
     assert(picture.latents.every(Number.isFinite) && new Set(picture.pixels).size > 100, "the picture is empty");
   }
   const medians = (["milliseconds", "encoders", "saving"] as const).map((it) => [
@@ -79,7 +83,9 @@ async function time(family: FamilyName, mode: Mode, request: ImageRequest, count
   return row;
 }
 
-const [width, height, side] = tiny ? [48, 32, 32] : [1264, 848, 1024];
+const width = tiny ? 48 : 1264;
+const height = tiny ? 32 : 848;
+const side = tiny ? 32 : 1024;
 const edit = { image: join(folder, "flux.png"), width, height };
 const square = { width: side, height: side };
 

@@ -1,8 +1,7 @@
 // Times denoising and the VAE's decoder beside compiled diffusers, and measures each mode's error at the real width.
-// Usage: measureImages.ts [--tiny] [--alone] [--qwen [--steps N]]. With `--alone` there is no peer, and so no error either.
+// With `--alone` there is no peer, and so no error either.
 // With `--qwen` it measures Qwen-Image in place of Flux and LongCat, and writes a report of its own.
-import { mkdtempSync } from "node:fs";
-import { tmpdir } from "node:os";
+// Usage: measureImages.ts [--tiny] [--alone] [--qwen [--steps N]]
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, loadTensors, type Tensor } from "../../packages/core/dist/index.js";
@@ -11,6 +10,7 @@ import { loadPipeline } from "../../packages/diffusion/dist/index.js";
 import { Denoiser } from "../../packages/diffusion/dist/pipeline/Denoiser.js";
 import { Peers } from "./Peers.ts";
 import { saveReport } from "./saveReport.ts";
+import { scratchFolder } from "./scratchFolder.ts";
 import { EIGHT_BITS, imageConfigs, type Mode, seededImageModel, showMode } from "./seededImageModels.ts";
 
 const { values: flags } = parseArgs({
@@ -136,7 +136,7 @@ const SIDE = 16 * FLUX.grid.rows;
 
 /** Of a model with few blocks, after 4 steps. */
 async function errorsOf({ family, text }: Work, config: object, vae: object): Promise<object[] | undefined> {
-  const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+  const folder = scratchFolder();
   const steps = 4;
   const peer = await peerFor("write_folder", { folder, family, config, vae, side: SIDE, text, steps });
   peer?.[Symbol.dispose]();
@@ -159,7 +159,9 @@ async function timeEach(rows: readonly (readonly [Work, Mode, Peers?])[]): Promi
 async function measureFluxAndLongCat(): Promise<void> {
   const [errors, ...peers] = await Promise.all([
     errorsOf(FLUX, { num_layers: 2, num_single_layers: 4, ...configs.flux }, configs.vae),
-    ...([denoisingPeer(EDIT, false), denoisingPeer(EDIT, true), denoisingPeer(FLUX, true)] as const),
+    denoisingPeer(EDIT, false),
+    denoisingPeer(EDIT, true),
+    denoisingPeer(FLUX, true),
     peerFor("prepare", { work: "decoding", sizes: { config: configs.vae, side: SIDE } }),
   ]);
   const versions = await versionsOf(peers[0]);
@@ -178,7 +180,8 @@ async function measureFluxAndLongCat(): Promise<void> {
 async function measureQwenImage(): Promise<void> {
   const [errors, ...peers] = await Promise.all([
     errorsOf(QWEN, { num_layers: 4, ...configs.qwen }, configs.qwenVae),
-    ...([denoisingPeer(QWEN, false), denoisingPeer(QWEN, true)] as const),
+    denoisingPeer(QWEN, false),
+    denoisingPeer(QWEN, true),
   ]);
   const versions = await versionsOf(peers[0]);
   const decoding = await timeDecoding("qwen");

@@ -1,7 +1,5 @@
 // Times a step with one LoRA of rank 32 on every linear layer, merged and beside the layers, against a step without.
 // Usage: measureLoras.ts [--tiny] [--only PATTERN]. It fails if a merged step takes over 1.1 times as long.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { device, saveTensors, scope, type Tensor } from "../../packages/core/dist/index.js";
@@ -13,6 +11,7 @@ import type { Blueprint, Transformer } from "../../packages/diffusion/dist/model
 import { Denoiser } from "../../packages/diffusion/dist/pipeline/Denoiser.js";
 import { tensorsOf } from "../../packages/layers/dist/index.js";
 import { saveReport } from "./saveReport.ts";
+import { scratchFolder } from "./scratchFolder.ts";
 import {
   EIGHT_BITS,
   type FamilyName,
@@ -51,7 +50,7 @@ async function writeLora(path: string, { groups }: Blueprint<Transformer>): Prom
   disposeAll(tensors);
 }
 
-const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+const folder = scratchFolder();
 const written = new Set<FamilyName>();
 
 async function measure(family: FamilyName, mode: Mode) {
@@ -103,17 +102,13 @@ async function measure(family: FamilyName, mode: Mode) {
 }
 
 const steps: Awaited<ReturnType<typeof measure>>[] = [];
-try {
-  for (const family of ["flux", "qwen"] as const) {
-    for (const mode of [EIGHT_BITS, {}]) {
-      if (!new RegExp(flags.only).test(`${family} ${showMode(mode, gpu)}`)) continue;
-      steps.push(await measure(family, mode));
-      console.error(JSON.stringify(steps.at(-1)));
-      gpu.trim();
-    }
+for (const family of ["flux", "qwen"] as const) {
+  for (const mode of [EIGHT_BITS, {}]) {
+    if (!new RegExp(flags.only).test(`${family} ${showMode(mode, gpu)}`)) continue;
+    steps.push(await measure(family, mode));
+    console.error(JSON.stringify(steps.at(-1)));
+    gpu.trim();
   }
-} finally {
-  rmSync(folder, { recursive: true });
 }
 saveReport("loras", gpu, { rank: RANK, steps });
 if (!flags.tiny && !steps.every((it) => it.merged <= MOST_RATIO * it.without)) {

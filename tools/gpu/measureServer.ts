@@ -1,5 +1,5 @@
 // Serves a Qwen3.5 on seeded weights, and runs `warpfuse bench` against it. Flags go on to that.
-// With --schema it runs without, with, with and without schemas, and reports the share of the steps a second that they keep.
+// With --schema it makes two runs with schemas between two without, and compares their steps a second.
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { device } from "../../packages/core/dist/index.js";

@@ -1,8 +1,7 @@
 // Qwen3.5-27B's vision tower against transformers on the same card, and the time to the first token after a picture.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs, promisify } from "node:util";
 import { device, loadTensors, scope } from "../../packages/core/dist/index.js";
@@ -15,6 +14,7 @@ import { decodePicture, type FittedPicture, fitted } from "../../packages/vision
 import { loadSharp } from "../../packages/vision/dist/resized.js";
 import { qwen27b, qwen27bTower } from "./qwen27b.ts";
 import { saveReport } from "./saveReport.ts";
+import { scratchFolder } from "./scratchFolder.ts";
 import { freshPrompt, seededModel, TOY } from "./seeded27b.ts";
 import { visionOf } from "./visionOf.ts";
 
@@ -28,7 +28,9 @@ const { values: flags } = parseArgs({
 });
 const MOST_ERROR = 0.03;
 const MOST_MILLISECONDS = 120;
-const [SIDE, LAYERS, REPEATS] = flags.tiny ? [64, 4, 1] : [1024, 64, 5];
+const SIDE = flags.tiny ? 64 : 1024;
+const LAYERS = flags.tiny ? 4 : 64;
+const REPEATS = flags.tiny ? 1 : 5;
 
 const TEMPLATE = `{% for m in messages %}<|im_start|>{{ m.role }}
 {% if m.content is string %}{{ m.content }}{% else %}{% for it in m.content %}{{ it.text or '<|endoftext|>' }}{% endfor %}{% endif %}<|im_end|>
@@ -70,8 +72,7 @@ async function startOracle(folder: string): Promise<{ files: Record<string, Buff
 }
 
 const gpu = device(flags.tiny ? undefined : "cuda");
-const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
-process.once("exit", () => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 const oracle = flags.alone ? undefined : await startOracle(folder);
 const vision = visionOf(text, flags.tiny);
 const quantize = flags.quantize === "bf16" ? undefined : (flags.quantize as "fp8");

@@ -1,6 +1,5 @@
 // The text encoders of the image models at their real sizes, on weights made on the device.
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { clipTable, readClipConfig } from "../../packages/diffusion/dist/encoders/clip.js";
 import type { EncoderFiles } from "../../packages/diffusion/dist/encoders/PromptEncoder.js";
@@ -14,6 +13,7 @@ import {
   readQwen3TowerConfig,
   readQwen25TowerConfig,
 } from "../../packages/vision/dist/index.js";
+import { scratchFolder } from "./scratchFolder.ts";
 import { type FamilyName, seededSource } from "./seededImageModels.ts";
 
 /** One token for each ASCII character, so a template has four times its real length. */
@@ -22,7 +22,7 @@ async function characterTokenizer(): Promise<Tokenizer> {
   const controls = ["im_start", "im_end", "vision_start", "image_pad", "vision_end"].map((it) => `<|${it}|>`);
   const added = controls.map((content, i) => [characters.length + i, { content, special: true }]);
   const named = { bos_token: controls[0], eos_token: controls[1], pad_token: controls[1] };
-  const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
+  const folder = scratchFolder();
   mkdirSync(join(folder, "tokenizer"));
   for (const [file, json] of Object.entries({
     "model_index.json": {},

@@ -1,9 +1,9 @@
 // The toy's tokenizer, grown to a real model's size. What a token mask costs depends on the vocabulary.
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { madeUpVocabulary } from "../../packages/grammar/testing/madeUpVocabulary.ts";
 import { openModelFolder, type Tokenizer } from "../../packages/hub/dist/index.js";
+import { scratchFolder } from "./scratchFolder.ts";
 
 interface Definition {
   readonly added_tokens: readonly { id: number; content: string }[];
@@ -27,8 +27,7 @@ export async function seededTokenizer(toy: string, size: number): Promise<Tokeni
   for (const piece of madeUpVocabulary(size, PUNCTUATION_SHARE).tokens.map(byteLevel)) {
     if (id < size && piece && !Object.hasOwn(vocab, piece)) vocab[piece] = id++;
   }
-  const folder = mkdtempSync(join(tmpdir(), "warpfuse-tokenizer-"));
-  process.once("exit", () => rmSync(folder, { recursive: true }));
+  const folder = scratchFolder();
   cpSync(toy, folder, { recursive: true });
   writeFileSync(join(folder, "tokenizer.json"), JSON.stringify(definition));
   return (await openModelFolder(folder)).tokenizer();

@@ -1,4 +1,5 @@
-// Rewrites bench/tuned.json of the packages that ship one, with a copy in FOLDER. Usage: tuneTables.ts FOLDER PACKAGE...
+// Rewrites bench/tuned.json of the packages that ship one, with a copy in FOLDER.
+// Usage: tuneTables.ts FOLDER PACKAGE...
 import { execFileSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 import { showProblem } from "../../packages/cli/dist/output.js";

@@ -1,5 +1,6 @@
-// Core launches every kernel as a programmatic dependent, so a kernel that skips `griddepcontrol.wait` races with the one
-// before it. This reads the Hopper machine code, because the compiler may move a load that the source has after the wait.
+// Core launches every kernel as a programmatic dependent, so a kernel that skips `griddepcontrol.wait` races with the
+// one before it. This reads the Hopper machine code, because the compiler may move a load that the source has after the
+// wait.
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { packageNames } from "../shell.ts";

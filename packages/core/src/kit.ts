@@ -42,7 +42,7 @@ export {
 } from "./files/writeAtomically.ts";
 export { mismatch, relativeError, type Tolerance } from "./measure/compare.ts";
 export { asOut, disposeAll, mapTensors, poison, Trial } from "./measure/Trial.ts";
-export { coldSetCount, median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
+export { median, timeCalls, timeSustained } from "./measure/timeCalls.ts";
 export {
   type Arguments,
   callForResults,

@@ -1,8 +1,7 @@
-import { describeDevices, expectFailure } from "@warpfuse/testing";
+import { describeDevices, expectFailure, valuesOf } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { eager, graphed, scope } from "../dist/index.js";
 
-const valuesOf = async (tensor) => [...(await tensor.toArray())];
 const SIZES = Array.from({ length: 34 }, (_, i) => i + 1);
 
 describeDevices("arenas", (device) => {

@@ -1,4 +1,4 @@
-import { cpu, expectFailure } from "@warpfuse/testing";
+import { cpu, expectFailure, valuesOf } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
 import { packParams } from "../dist/cuda/packParams.js";
 import { defineOp, H100, RTX_4090 } from "../dist/index.js";
@@ -32,7 +32,6 @@ const spread = defineOp({
 });
 
 const pair = () => cpu.tensor([1, 2], [2], "float32");
-const valuesOf = async (tensor) => [...(await tensor.toArray())];
 
 describe("a call", () => {
   test("gives several results as one disposable object, and never disposes the caller's out", async () => {

@@ -8,6 +8,7 @@ import {
   expectMatch,
   runProgram,
   temporaryFolder,
+  valuesOf,
 } from "@warpfuse/testing";
 import { describe, expect, test } from "vitest";
 import { DTYPES, listTensors, loadTensors, saveTensors } from "../dist/index.js";
@@ -32,7 +33,6 @@ function npy(header, data, version = 1) {
 }
 
 const bytesAt = (start, end) => ({ dtype: "U8", shape: [end - start], data_offsets: [start, end] });
-const valuesOf = async (tensor) => [...(await tensor.toArray())];
 
 describeDevices("tensor files", (device) => {
   test("every dtype, a strided view, a scalar, an empty and a long tensor survive a round trip", async () => {

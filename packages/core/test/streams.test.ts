@@ -1,9 +1,7 @@
 import { Worker } from "node:worker_threads";
-import { describeDevices, describeGpu, expectFailure } from "@warpfuse/testing";
+import { describeDevices, describeGpu, expectFailure, valuesOf } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { device, scope } from "../dist/index.js";
-
-const valuesOf = async (tensor) => [...(await tensor.toArray())];
 
 describeDevices("streams", (device) => {
   test("an event orders one stream after another, and measures time", async () => {

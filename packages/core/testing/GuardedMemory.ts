@@ -96,8 +96,8 @@ export class GuardedMemory implements Disposable {
 
 /**
  * Calls an operation on guarded copies of the inputs, into guarded and poisoned results. Checks that no guard and no
- * read-only input changed and that the call's plans fit every GPU, and gives the results together with the inputs that it updates in place.
- * With `hasBadIndex`, the call must also fail the next wait.
+ * read-only input changed and that the call's plans fit every GPU, and gives the results together with the inputs that
+ * it updates in place. With `hasBadIndex`, the call must also fail the next wait.
  */
 export async function runGuarded(
   device: Device,

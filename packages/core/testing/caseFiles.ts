@@ -8,7 +8,9 @@ import { runGuarded } from "./GuardedMemory.ts";
 
 const WANT = "want.";
 
-/** Runs every case that tools/oracle wrote into `folder`, in each placement, on each device and on the plain reference. */
+/**
+ * Runs every case that tools/oracle wrote into `folder`, in each placement, on each device and on the plain reference.
+ */
 export function testCaseFiles(folder: URL, library: Readonly<Record<string, unknown>>): void {
   describeDevices("the oracle's cases", (device) => {
     for (const file of readdirSync(folder)) {

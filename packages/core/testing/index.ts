@@ -9,3 +9,4 @@ export { testRandomCalls } from "./randomCalls.ts";
 export { runProgram } from "./runProgram.ts";
 export { seeded } from "./seeded.ts";
 export { temporaryFolder } from "./temporaryFolder.ts";
+export { valuesOf } from "./valuesOf.ts";

@@ -100,7 +100,9 @@ function twoByFour<Sum>(out: usize, outStride: usize, a: usize, weights: usize, 
   storeTotals<Sum>(out + outStride, t0, t1, t2, t3);
 }
 
-/** `out[rows, columns] = a @ weights.T`, where `columns` is a multiple of 4 and both operands' rows are `stride` apart. */
+/**
+ * `out[rows, columns] = a @ weights.T`, where `columns` is a multiple of 4 and both operands' rows are `stride` apart.
+ */
 function multiply<Sum>(
   out: usize,
   a: usize,

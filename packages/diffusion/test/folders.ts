@@ -159,7 +159,9 @@ function nibblesOf(codes) {
   return bytes;
 }
 
-/** A single file's tensors as quantised files hold them. Plain FP8 casts every tensor; the others, the blocks' matrices. */
+/**
+ * A single file's tensors as quantised files hold them. Plain FP8 casts every tensor; the others, the blocks' matrices.
+ */
 export async function storedAs(format, tensors) {
   const stored = {};
   for (const [name, it] of Object.entries(tensors)) {

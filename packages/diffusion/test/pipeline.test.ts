@@ -7,21 +7,16 @@ import { expect, test, vi } from "vitest";
 import { loadPipeline } from "../dist/index.js";
 import { sizeForEditing } from "../dist/pipeline/sizes.js";
 import { asSingleFile, openCase, storedAs } from "./folders.ts";
+import { pictureOf, tensorOf } from "./generating.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
 
-async function pictureOf({ folder, request }, options) {
-  using pipeline = await loadPipeline(folder, options);
-  return await pipeline.generate(request);
-}
-
-const tensorOf = ({ latents }) => cpu.tensor(latents, [1, latents.length / 64, 64], "float32");
 const latentsOf = async (...args) => tensorOf(await pictureOf(...args));
 
 /**
- * A token's spread is how far errors of BF16's size move the oracle's own result (tools/oracle/fp8_diffusion.py). Ours is
- * one more such run. The norm of 64 errors varies by 1 / sqrt(128), and so a tenth with the spread's own uncertainty:
- * this allows five standard deviations.
+ * A token's spread is how far errors of BF16's size move the oracle's own result (tools/oracle/fp8_diffusion.py). Ours
+ * is one more such run. The norm of 64 errors varies by 1 / sqrt(128), and so a tenth with the spread's own
+ * uncertainty: this allows five standard deviations.
  */
 const MOST_SPREADS = 1.5;
 

@@ -1,4 +1,5 @@
 // Against the cases of tools/oracle/make_qwen_image_cases.py.
+
 import { join } from "node:path";
 import { loadTensors, saveTensors } from "@warpfuse/core";
 import { relativeError } from "@warpfuse/core/kit";
@@ -15,15 +16,9 @@ import { loadNetworks } from "../dist/models/loadNetworks.js";
 import { readSchedule } from "../dist/pipeline/schedule.js";
 import { readSources } from "../dist/pipeline/sizes.js";
 import { asComfyFile, openCase, storedAs } from "./folders.ts";
+import { pictureOf, tensorOf } from "./generating.ts";
 
 vi.setConfig({ testTimeout: 120_000 });
-
-const tensorOf = ({ latents }) => cpu.tensor(latents, [1, latents.length / 64, 64], "float32");
-
-async function pictureOf({ folder, request }, options) {
-  using pipeline = await loadPipeline(folder, options);
-  return await pipeline.generate(request);
-}
 
 /** Four tokens, from embeddings. */
 const small = () => ({

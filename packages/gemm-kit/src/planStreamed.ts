@@ -13,7 +13,9 @@ const FEW_ROWS = 64;
 const FEW_WEIGHT_ROWS = 128;
 const MOST_ROWS = 512;
 
-/** Of each block's weights. More only queues in DRAM, and delays the previous kernel (H100; `warpfuse bench floatGemm`). */
+/**
+ * Of each block's weights. More only queues in DRAM, and delays the previous kernel (H100; `warpfuse bench floatGemm`).
+ */
 const BYTES_IN_FLIGHT = 72 * 1024;
 const EARLY_STEPS = 6;
 

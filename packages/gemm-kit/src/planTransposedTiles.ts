@@ -16,7 +16,9 @@ export interface TransposedKernels<Width extends Tile> {
   readonly params?: Params;
 }
 
-/** The product with weight rows as its rows, and tokens as its columns. Its epilogue only fetches the tokens' scales. */
+/**
+ * The product with weight rows as its rows, and tokens as its columns. Its epilogue only fetches the tokens' scales.
+ */
 function transposeOf(gemm: Gemm): Gemm {
   const { rows, weightRows, a } = gemm;
   const { rowScales, dtype } = gemm.epilogue;

@@ -13,7 +13,9 @@ export interface Sizes {
   readonly depth: number;
   readonly isSwiglu: boolean;
   readonly isFp8: boolean;
-  /** Of a four-bit kernel that has measured its own. It is transposed: `rows` are weight rows, and `weightRows` tokens. */
+  /**
+   * Of a four-bit kernel that has measured its own. It is transposed: `rows` are weight rows, and `weightRows` tokens.
+   */
   readonly cycles?: Cycles | undefined;
 }
 
@@ -32,8 +34,8 @@ export interface TileSchedule<Width = Tile> {
 export type Cycles = Record<number, { step: number; sharedStep: number; epilogue: number; partial: number }>;
 
 /**
- * Clock cycles by tile width, fitted to timings on an H100 (`warpfuse tune int8Gemm`). A narrow tile's step waits on L2,
- * the more so when it is shared, because then no other block wants the same operands at the same time.
+ * Clock cycles by tile width, fitted to timings on an H100 (`warpfuse tune int8Gemm`). A narrow tile's step waits on
+ * L2, the more so when it is shared, because then no other block wants the same operands at the same time.
  */
 const CYCLES: Cycles = {
   256: { step: 1024, sharedStep: 1024, epilogue: 1500, partial: 7500 },

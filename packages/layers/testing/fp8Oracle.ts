@@ -13,7 +13,8 @@ import { type Activations, type ForwardOptions, LinearLayer, split } from "../di
 
 /**
  * Rounding to BF16 costs a row about 2^-9. The oracle rounds the decoded input, its weights and its result, the model
- * its result, and Hopper's FP8 sums lose as much once more. In quadrature that is 2^-9 * sqrt(5); nearly twice is allowed.
+ * its result, and Hopper's FP8 sums lose as much once more. In quadrature that is 2^-9 * sqrt(5); nearly twice is
+ * allowed.
  */
 const RESULT_ERROR = 2 ** -7;
 

@@ -7,15 +7,13 @@ import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
 import { Cache, cacheBytes } from "../dist/models/Cache.js";
 import { readConfig } from "../dist/models/readConfig.js";
-import { CHATS, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
+import { CHATS, QWEN_CHAT, requestOf, seededCase, writeFolder } from "./folders.ts";
 import { CallLog, openRunner, stepwiseLogits } from "./passes.ts";
 
 const BOTH = { kvCache: "fp8", state: "bfloat16" };
 /** What an FP8 cache costs transformers itself. It adds, as independent noise, to the 3% that BF16 is allowed. */
 const FP8_ERRORS = JSON.parse(readFileSync(new URL("fixtures/seeded/fp8-cache.json", import.meta.url), "utf8"));
 const SLOW = 300_000;
-
-const requestOf = ({ messages, tools, enable_thinking: thinking }) => ({ messages, tools, thinking, temperature: 0 });
 
 describeDevices("smaller caches", (device) => {
   test.each([

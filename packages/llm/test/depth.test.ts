@@ -15,7 +15,9 @@ const CARDS = {
   "with cheap rows": (size, depth) => 30 + 0.5 * depth + 0.02 * size * (depth + 1),
 };
 
-/** Serves `size` sequences as the engine does: drafts are made a step before they are verified, and read a step after. */
+/**
+ * Serves `size` sequences as the engine does: drafts are made a step before they are verified, and read a step after.
+ */
 function serving(size: number, millisecondsOf: (size: number, depth: number) => number) {
   const chooser = new DepthChooser(LIMITS, STEP_COSTS.cuda);
   const underWay: Parameters<DepthChooser["learn"]>[] = [];

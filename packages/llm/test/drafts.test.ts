@@ -5,18 +5,11 @@ import { loadTensors } from "@warpfuse/core";
 import { cpu, describeDevices } from "@warpfuse/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { loadModel, type Reply } from "../dist/index.js";
-import { CHATS, QWEN_CHAT, writeFolder } from "./folders.ts";
+import { CHATS, QWEN_CHAT, requestOf, writeFolder } from "./folders.ts";
 
 const [COUNT, REPEAT] = CHATS;
 const SLOW = 300_000;
 
-const requestOf = ({ messages, tools, enable_thinking: thinking }, more = {}) => ({
-  messages,
-  tools,
-  thinking,
-  temperature: 0,
-  ...more,
-});
 const sum = (values) => values.reduce((total, it) => total + it, 0);
 const passesOf = (chats) => sum(chats.map(({ greedy }) => greedy.length - 1));
 

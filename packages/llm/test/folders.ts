@@ -14,6 +14,15 @@ export const QWEN_CHAT = fileURLToPath(new URL("fixtures/qwen-chat", import.meta
 /** transformers' replies to 16 conversations, and the steps that they take with three drafts. */
 export const CHATS = JSON.parse(readFileSync(join(QWEN_CHAT, "expected.json"), "utf8"));
 
+/** The greedy request of one of `CHATS`. */
+export const requestOf = ({ messages, tools, enable_thinking: thinking }, more = {}) => ({
+  messages,
+  tools,
+  thinking,
+  temperature: 0,
+  ...more,
+});
+
 export interface SeededCase {
   readonly config: Json;
   readonly weights: Record<string, Tensor>;

@@ -5,6 +5,7 @@ import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/
 import { quantizeCheckpointInt4 } from "@warpfuse/w4a16-gemm";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
+import { expectRefusal } from "./expectRefusal.ts";
 import { CHATS, packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 
 const CASES = readdirSync(new URL("fixtures/packed", import.meta.url)).map((it) => parse(it).name);
@@ -90,9 +91,6 @@ describeDevices("four-bit checkpoints", (device) => {
   });
 });
 
-const refusal = (folder, code, message, options = {}) =>
-  expectFailure(loadModel(folder, { device: cpu, onProgress: () => expect.fail("read"), ...options }), code, message);
-
 const groupOf = (weights, more = {}) => ({ config_groups: { own: { targets: ["Linear"], weights, ...more } } });
 const INT4 = { type: "int", num_bits: 4, strategy: "group", group_size: 128 };
 
@@ -119,8 +117,8 @@ test.each([
     fields,
     eachNamed("", (tensor) => [tensor, undefined]),
   );
-  await refusal(folder, "ERR_FORMAT", message);
-  await refusal(folder, "ERR_FORMAT", /such as Qwen\/Qwen3.5-27B-GPTQ-Int4$/);
+  await expectRefusal(folder, "ERR_FORMAT", message);
+  await expectRefusal(folder, "ERR_FORMAT", /such as Qwen\/Qwen3.5-27B-GPTQ-Int4$/);
 });
 
 test.each([
@@ -138,13 +136,13 @@ test.each([
   ["mxfp8", "weight_scale", cpu.zeros([64, 2], "uint8"), "ERR_SHAPE", "[64, 4]"],
 ])("%s with a wrong %s is refused before the load", async (name, role, tensor, code, message) => {
   const change = () => ({ [`${DOWN}.${role}`]: tensor, ...(role === "qweight" && { [`${DOWN}.g_idx`]: undefined }) });
-  await refusal(await variant(name, {}, change), code, message);
+  await expectRefusal(await variant(name, {}, change), code, message);
 });
 
 test("GPTQ's tensors are refused without their config, and no checkpoint is quantised twice", async () => {
-  await refusal(await variant("gptq", null), "ERR_FORMAT", "needs the quantization_config");
-  await refusal(await variant("gptq"), "ERR_ARGUMENT", "already W4A16", { quantize: "fp8" });
-  await refusal(await variant("nvfp4"), "ERR_ARGUMENT", "already NVFP4", { quantize: "int4" });
+  await expectRefusal(await variant("gptq", null), "ERR_FORMAT", "needs the quantization_config");
+  await expectRefusal(await variant("gptq"), "ERR_ARGUMENT", "already W4A16", { quantize: "fp8" });
+  await expectRefusal(await variant("nvfp4"), "ERR_ARGUMENT", "already NVFP4", { quantize: "int4" });
 });
 
 test("ModelOpt's own file stands in for a quantization_config", async () => {
@@ -155,5 +153,5 @@ test("ModelOpt's own file stands in for a quantization_config", async () => {
   describeAs("NVFP4");
   expect(await relativeError(await logitsOf(folder, ids, { device: cpu }), logits)).toBeLessThan(0.03);
   describeAs("W4A16_AWQ");
-  await refusal(folder, "ERR_FORMAT", 'but is "W4A16_AWQ"');
+  await expectRefusal(folder, "ERR_FORMAT", 'but is "W4A16_AWQ"');
 });

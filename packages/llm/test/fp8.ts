@@ -11,7 +11,9 @@ import { stepwiseLogits } from "./passes.ts";
 const GATES = /\.in_proj_[ab]$/;
 const SCALE = ".weight_scale";
 
-/** The same FP8 weights, which then meet 16-bit activations. With `quantizes`, floats are rounded as they are on load. */
+/**
+ * The same FP8 weights, which then meet 16-bit activations. With `quantizes`, floats are rounded as they are on load.
+ */
 function weightOnly(source: WeightSource, quantizes: boolean): WeightSource {
   const blocks = new Map<string, 128 | undefined>();
   return {

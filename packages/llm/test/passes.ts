@@ -19,7 +19,9 @@ export async function openRunner(path: string, options: Parameters<typeof loadRu
   return loadRunner(readConfig(folder.config), fileWeights(await folder.weights()), options);
 }
 
-/** The logits of `ids`, prefilled in chunks of the lengths given, and from there fed to the decoding graph as drafts. */
+/**
+ * The logits of `ids`, prefilled in chunks of the lengths given, and from there fed to the decoding graph as drafts.
+ */
 export function stepwiseLogits(runner: Runner, ids: readonly number[], chunks: readonly number[]): Tensor<"float32"> {
   const all = runner.device.empty([ids.length, runner.machine.model.config.vocabulary], "float32");
   const width = runner.capacity.drafts + 1;

@@ -8,6 +8,7 @@ import { quantizeCheckpoint } from "@warpfuse/int8-gemm-bias";
 import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { loadModel } from "../dist/index.js";
+import { expectRefusal } from "./expectRefusal.ts";
 import { CHATS, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
 import { compareFp8 } from "./fp8.ts";
 
@@ -116,8 +117,6 @@ describeDevices("quantised checkpoints", (device) => {
 });
 
 const QWEN = CONFIG.quantization_config;
-const refusal = async (folder, code, message, options = {}) =>
-  expectFailure(loadModel(folder, { device: cpu, onProgress: () => expect.fail("read"), ...options }), code, message);
 
 test.each([
   [{ quant_method: "hqq" }, '"modelopt" or "fp8", but is "hqq"'],
@@ -129,7 +128,7 @@ test.each([
   [compressed({ num_bits: 4 }, null), "weights.num_bits"],
   [compressed({}, { type: "int" }), "input_activations.type"],
 ])("the quantization_config %j is refused with no weights at hand", async (config, message) => {
-  await refusal(await variant(config, {}), "ERR_FORMAT", message);
+  await expectRefusal(await variant(config, {}), "ERR_FORMAT", message);
 });
 
 test.each([
@@ -145,8 +144,8 @@ test.each([
   ["lm_head.weight", cpu.zeros([448, 128], "float8_e4m3fn"), "ERR_DTYPE", '"lm_head.weight" must be'],
 ])("a wrong %s is refused before the load: %#", async (name, tensor, code, message) => {
   const weights = Object.fromEntries(Object.entries({ ...STORED, [name]: tensor }).filter(([, it]) => it));
-  await refusal(await variant(QWEN, weights), code, message);
+  await expectRefusal(await variant(QWEN, weights), code, message);
 });
 
 test("an FP8 checkpoint is not quantised again", () =>
-  refusal(QWEN_FP8, "ERR_ARGUMENT", "already FP8", { quantize: "int8" }));
+  expectRefusal(QWEN_FP8, "ERR_ARGUMENT", "already FP8", { quantize: "int8" }));

@@ -16,7 +16,9 @@ const CHATS: { ids: number[]; greedy: number[]; steps: number }[] = JSON.parse(
   readFileSync(`${FOLDER}/expected.json`, "utf8"),
 );
 
-/** Rank 0 asks the chats numbered `which` at once, and expects one rank's replies. `meanwhile` runs beside a follower. */
+/**
+ * Rank 0 asks the chats numbered `which` at once, and expects one rank's replies. `meanwhile` runs beside a follower.
+ */
 export async function chatOnRanks(
   communicator: RankGroup,
   {

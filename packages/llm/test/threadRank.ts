@@ -1,4 +1,5 @@
-// A thread that plays ranks for ranks.test.ts. Its collectives are operations on shared memory, so that the CPU's graphs replay them.
+// A thread that plays ranks for ranks.test.ts. Its collectives are operations on shared memory, so that the CPU's
+// graphs replay them.
 import { parentPort } from "node:worker_threads";
 import { defineOp, device } from "@warpfuse/core";
 import { chatOnRanks, constrainOnRanks, scoreOnRanks, seeOnRanks } from "./rankProgram.ts";

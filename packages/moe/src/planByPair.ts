@@ -13,7 +13,10 @@ const MOST_CHOICE_WARPS = 9;
 /** Past one token, small blocks that share an SM are up to 10% faster than a warp for each choice (H100). */
 const MOST_SHARING_WARPS = 4;
 
-/** The bytes of `down` that are fetched while the gate and up kernel ends. For one token, 10 MiB is 3% slower and none 5% (H100). */
+/**
+ * The bytes of `down` that are fetched while the gate and up kernel ends. For one token, 10 MiB is 3% slower and none
+ * 5% (H100).
+ */
 const PREFETCHED_BYTES = 6 * 2 ** 20;
 
 export function planByPair({ x, ids, gateUp, down, sum }: ExpertsOperands, planner: Planner): Launch[] {

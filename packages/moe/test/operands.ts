@@ -2,7 +2,9 @@ import type { Tensor } from "@warpfuse/core";
 import { cpu, seeded } from "@warpfuse/testing";
 import { moeRoute } from "../dist/index.js";
 
-/** Each format, with sizes that end inside a block and a chunk where it allows that, and go round the ring of stages. */
+/**
+ * Each format, with sizes that end inside a block and a chunk where it allows that, and go round the ring of stages.
+ */
 export const FORMS = {
   bf16: { width: 296, inner: 136 },
   "fp8 rows": { width: 336, inner: 48 },

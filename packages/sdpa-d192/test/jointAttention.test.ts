@@ -35,7 +35,8 @@ describeDevices("jointAttention", (device) => {
   test.each(["float", "fp8"])(
     "finds the key that the norms and angles turn towards each query (%s)",
     async (precision) => {
-      // All heads point along the first column. Token 1 is turned by 180 degrees, and the text's key norm turns token 0.
+      // All heads point along the first column. Token 1 is turned by 180 degrees, and the text's key norm turns token
+      // 0.
       const ones = (shape, value, dtype) => cpu.empty(shape, dtype).fill(value);
       const heads = cpu.zeros([1, 3, 1, 128], "bfloat16");
       heads.select(3, 0).fill(5);

@@ -23,7 +23,10 @@ export interface PackW4Inputs {
 }
 
 export interface PackW4Options {
-  /** `"rows"`, the default, is compressed-tensors' and ModelOpt's. `"gptq"` stores zeros less 1, and `"gptq_v2"` does not. */
+  /**
+   * `"rows"`, the default, is compressed-tensors' and ModelOpt's. `"gptq"` stores zeros less 1, and `"gptq_v2"` does
+   * not.
+   */
   readonly layout?: CheckpointLayout;
 }
 

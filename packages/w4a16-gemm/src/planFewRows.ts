@@ -19,7 +19,10 @@ type Kernel = (typeof KERNELS)[number];
 
 const LEAST_WARPS = 4;
 
-/** The kernel whose busiest SM has the least to do. A last wave takes as long as a whole one, and low blocks read the activations more often. */
+/**
+ * The kernel whose busiest SM has the least to do. A last wave takes as long as a whole one, and low blocks read the
+ * activations more often.
+ */
 function chooseKernel({ rows, weightRows }: PackedGemm, smCount: number): Kernel {
   const costOf = ({ height, resident }: Kernel): number => {
     const blocks = ceilDiv(weightRows, height * smCount);

@@ -28,7 +28,8 @@ type Schedule = Record<"workers" | "steps" | "wholeTiles" | "sharedTiles" | "sha
 /** Stream-K over at most `most` workers. */
 function scheduleOf(down: number, across: number, steps: number, most: number): Schedule {
   const tiles = down * across;
-  // With one row of tiles no weight is read twice, so workers may be out of step, and the last whole wave is shared too.
+  // With one row of tiles no weight is read twice, so workers may be out of step, and the last whole wave is shared
+  // too.
   const sharedTiles = Math.min((tiles % most) + (down === 1 && tiles % most > 0 ? most : 0), tiles);
   const share = Math.max(ceilDiv(sharedTiles * steps, most), ceilDiv(steps, MOST_PIECES), Math.min(LEAST_SHARE, steps));
   const wholeTiles = tiles - sharedTiles;

@@ -18,7 +18,9 @@ const { w4a16Gemm } = library;
 
 testCaseFiles(new URL("cases/", import.meta.url), library);
 
-/** A GPU rounds scales and weights to `a`'s dtype, and the result is rounded once more. An activation can double that. */
+/**
+ * A GPU rounds scales and weights to `a`'s dtype, and the result is rounded once more. An activation can double that.
+ */
 function toleranceFor({ a }, { activation } = {}) {
   return { rowError: (a.dtype === "bfloat16" ? 6e-3 : 1e-3) * (activation ? 2 : 1) };
 }

@@ -34,7 +34,9 @@ export function divisor(value: number): Params {
   return { value, reciprocal: (2n ** 64n - 1n) / BigInt(Math.max(value, 1)) };
 }
 
-/** Short blocks stream best: one wave of looping blocks is 20% slower, four waves 5% (H100; `warpfuse bench geluCat`). */
+/**
+ * Short blocks stream best: one wave of looping blocks is 20% slower, four waves 5% (H100; `warpfuse bench geluCat`).
+ */
 const STREAMING_WAVES = 64;
 
 /** The grid of a memory-bound kernel whose threads take one of `count` items at a time. */

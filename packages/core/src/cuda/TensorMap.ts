@@ -18,8 +18,8 @@ export class TensorMap {
   readonly fields: TensorMapFields;
 
   /**
-   * A box holds `box[i]` entries of each leading axis i, and `boxBytes` of the last, which is also the swizzle's width. By
-   * default a miss fetches 256 bytes where rows are whole multiples of that.
+   * A box holds `box[i]` entries of each leading axis i, and `boxBytes` of the last, which is also the swizzle's width.
+   * By default a miss fetches 256 bytes where rows are whole multiples of that.
    */
   constructor(operand: Operand, box: readonly number[], fetchesWide?: boolean, boxBytes: 16 | 32 | 64 | 128 = 128) {
     const { shape, strides, dtype } = operand;

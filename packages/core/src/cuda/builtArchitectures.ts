@@ -3,7 +3,9 @@ import { isHopper } from "../op/targets.ts";
 import type { DeviceInfo } from "../runtime/Backend.ts";
 import { settings } from "../settings.ts";
 
-/** What the CUDA code was compiled for, in CMake's names: `89-real` is machine code, `80-virtual` PTX, and `89` both. */
+/**
+ * What the CUDA code was compiled for, in CMake's names: `89-real` is machine code, `80-virtual` PTX, and `89` both.
+ */
 export function builtArchitectures(): string[] {
   return JSON.parse(readFileSync(new URL("../../lib/build.json", import.meta.url), "utf8")).architectures;
 }

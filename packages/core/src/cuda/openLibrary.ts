@@ -24,6 +24,8 @@ export function openLibrary(
     if (error === undefined) return;
     errors.push(error);
   }
-  const remedy = `Install it (conda-forge's ${condaPackage}, or from NVIDIA), and put its folder in LD_LIBRARY_PATH or its path in ${variable}.`;
+  const remedy =
+    `Install it (conda-forge's ${condaPackage}, or from NVIDIA), ` +
+    `and put its folder in LD_LIBRARY_PATH or its path in ${variable}.`;
   throw new WarpfuseError("ERR_DEVICE", `${name} does not load: ${errors[0]}. ${remedy}`);
 }

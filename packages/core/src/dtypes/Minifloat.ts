@@ -15,8 +15,8 @@ const runCodes = new Uint16Array(RUN);
 const hardPlaces = new Uint16Array(RUN);
 
 /**
- * Rounds the first `count` of `singles` into `runCodes`. Rounding to FP32 on the way has changed nothing unless it ended
- * on a tie, so ties and the ends of the range are left out. Gives their number.
+ * Rounds the first `count` of `singles` into `runCodes`. Rounding to FP32 on the way has changed nothing unless it
+ * ended on a tie, so ties and the ends of the range are left out. Gives their number.
  */
 function roundRun(count: number, mantissaBits: number, bias: number, largest: number, sign: number): number {
   const dropped = 23 - mantissaBits;

@@ -65,8 +65,8 @@ function prepareBreak<T>(fn: () => T): { buffers: T; step: Recording } {
 
 /**
  * Inside a `graphed` function: ends a graph segment, runs `fn` on every replay, and starts the next segment.
- * Warm-up calls `fn` once, to learn its result's shapes; none of its tensor work runs then. Elsewhere it calls `fn` at once.
- * Either way, the tensors that it gives are copies.
+ * Warm-up calls `fn` once, to learn its result's shapes; none of its tensor work runs then. Elsewhere it calls `fn` at
+ * once. Either way, the tensors that it gives are copies.
  */
 export function eager<T>(fn: () => T): T {
   expectArguments("eager", arguments, 1);

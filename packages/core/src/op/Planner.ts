@@ -53,7 +53,10 @@ export class Planner {
     return this.#add(name, new Layout("int32", [count]), { zeros: "restored" });
   }
 
-  /** Fills a `FaultFlag`. If a kernel raises it, the next wait fails with `ERR_INDEX`, the operation's name and `problem`. */
+  /**
+   * Fills a `FaultFlag`. If a kernel raises it, the next wait fails with `ERR_INDEX`, the operation's name and
+   * `problem`.
+   */
   faultFlag(problem: string): Params {
     return { word: this.#add("fault", new Layout("int32", [0]), { fault: problem }) };
   }

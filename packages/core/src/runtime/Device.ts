@@ -27,7 +27,9 @@ export class Device extends Processor implements TensorDevice {
     return new Tensor<D>(this, this.runtime.allocate(layout.extent), layout);
   }
 
-  /** @internal An unwritten tensor on the upload queue. Its first use elsewhere waits for the uploads queued by then. */
+  /**
+   * @internal An unwritten tensor on the upload queue. Its first use elsewhere waits for the uploads queued by then.
+   */
   allocateForUpload<D extends DType>(layout: Layout): Tensor<D> {
     const { runtime } = this;
     if (!runtime.current.isRehearsing) runtime.refuseInCapture("an upload");

@@ -41,7 +41,10 @@ type Stage = { readonly weights: unknown } & Disposable;
 /** A pass knows its weights' types. */
 const load: (table: WeightTable, source: WeightSource, options: LoadWeightsOptions) => Promise<Stage> = loadWeights;
 
-/** Activations take more than their sum, because blocks are split. A stage needs more room to stay than to avoid leaving. */
+/**
+ * Activations take more than their sum, because blocks are split. A stage needs more room to stay than to avoid
+ * leaving.
+ */
 const NEEDED = 1.25;
 const WANTED = 1.75;
 

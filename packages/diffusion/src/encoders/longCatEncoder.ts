@@ -18,11 +18,12 @@ import { type QwenPrompt, qwenTextPass, qwenTextTable } from "./qwenText.ts";
 
 /** The system messages that LongCat was trained with. What its templates put after the prompt is never read. */
 const FOR_MAKING =
-  "As an image captioning expert, generate a descriptive text prompt based on an image content, suitable for input to a text-to-image model.";
+  "As an image captioning expert, generate a descriptive text prompt based on an image content, suitable for input " +
+  "to a text-to-image model.";
 const FOR_EDITING =
-  "As an image editing expert, first analyze the content and attributes of the input image(s). Then, based on the user's editing instructions, " +
-  "clearly and precisely determine how to modify the given image(s), ensuring that only the specified parts are altered and all other aspects " +
-  "remain consistent with the original(s).";
+  "As an image editing expert, first analyze the content and attributes of the input image(s). Then, based on the " +
+  "user's editing instructions, clearly and precisely determine how to modify the given image(s), ensuring that " +
+  "only the specified parts are altered and all other aspects remain consistent with the original(s).";
 
 /** Where transformers 4.57.1 puts all padding. LongCat attends to its states, and its authors pin that version. */
 const PADDING_POSITION = 1;

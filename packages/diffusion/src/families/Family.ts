@@ -22,7 +22,9 @@ export interface ImageModel {
   readonly vae: Blueprint<Autoencoder>;
   /** Called for the first prompt, so that a folder without encoders still serves embeddings. */
   openEncoder(files: EncoderFiles): Promise<PromptEncoder>;
-  /** RoPE's coordinates for the tokens of the text, the noisy picture and the references, in the transformer's order. */
+  /**
+   * RoPE's coordinates for the tokens of the text, the noisy picture and the references, in the transformer's order.
+   */
   positions(textTokens: number, grid: Grid, references: readonly Reference[]): number[][];
 }
 

@@ -42,7 +42,10 @@ export interface Transformer {
   readonly cachesPrompt?: boolean;
   /** From the encoder's `[T, textWidth]` to what all steps read of the prompt: `[T, width]`, unless it is cached. */
   embedText(embeddings: Half, context: PromptContext): Half;
-  /** `[steps, chunks, width]`: every block's shifts, scales and gates for all steps, so that their weights are read once. */
+  /**
+   * `[steps, chunks, width]`: every block's shifts, scales and gates for all steps, so that their weights are read
+   * once.
+   */
   modulations(device: Device, sigmas: readonly number[], guidance: number, pooled?: Half): Half;
   /** The velocity of the image's first `noisy` tokens, `[noisy, latentWidth]`. It may be captured in a graph. */
   velocity(inputs: StepInputs, noisy: number): Latents;
@@ -66,7 +69,9 @@ export interface WeightGroup {
   readonly table: WeightTable;
   /** Whether `quantize` applies to its linear layers. */
   readonly isQuantizable?: boolean;
-  /** Brings a stored tensor into the form that the forward pass reads, or gives false where it has it. Runs in a scope. */
+  /**
+   * Brings a stored tensor into the form that the forward pass reads, or gives false where it has it. Runs in a scope.
+   */
   prepare?(stored: Tensor): Tensor | false;
 }
 

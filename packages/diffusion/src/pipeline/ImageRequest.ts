@@ -8,7 +8,9 @@ export interface ImageRequest {
   readonly prompt?: string;
   /** For LongCat and Qwen-Image with a guidance above 1. Default: the empty text. */
   readonly negativePrompt?: string;
-  /** What a prompt is cut or padded to, up to 512. Default: 512, and 256 for FLUX.1-schnell. Qwen-Image cuts at 4096. */
+  /**
+   * What a prompt is cut or padded to, up to 512. Default: 512, and 256 for FLUX.1-schnell. Qwen-Image cuts at 4096.
+   */
   readonly maxTextTokens?: number;
   /** `[1, T, width]`, in place of `prompt`. */
   readonly promptEmbeds?: Floats;
@@ -28,7 +30,10 @@ export interface ImageRequest {
   readonly maxImagePixels?: number;
   /** For this request alone. Their updates add up. */
   readonly loras?: readonly LoraChoice[];
-  /** In pixels, multiples of 16, or of 32 for Qwen-Image. Default: 1024; with an image, about as many pixels in its proportions. */
+  /**
+   * In pixels, multiples of 16, or of 32 for Qwen-Image. Default: 1024; with an image, about as many pixels in its
+   * proportions.
+   */
   readonly width?: number;
   readonly height?: number;
   /** Default: 28 for FLUX.1-dev, 4 for schnell, 50 for LongCat, 8 for its Turbo, and 40 for Qwen-Image. */

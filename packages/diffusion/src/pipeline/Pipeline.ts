@@ -100,7 +100,10 @@ export class Pipeline implements Disposable {
     return this.#pictures("generateMany", request, count);
   }
 
-  /** Refuses what `generate` would refuse of the request and its files, without work for the device. Gives the result's size. */
+  /**
+   * Refuses what `generate` would refuse of the request and its files, without work for the device. Gives the result's
+   * size.
+   */
   async check(request: ImageRequest): Promise<Pick<PictureMetadata, "width" | "height" | "steps">> {
     expectMethodArguments("check", arguments, 1);
     const opened = await this.#open(request).catch((error) => Promise.reject(attributed("check", error)));

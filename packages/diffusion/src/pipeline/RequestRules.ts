@@ -10,7 +10,9 @@ export interface RequestRules {
   /** The model's, for messages. */
   readonly name: string;
   readonly defaults: Defaults;
-  /** An embedded guidance is an input of the transformer. A classifier-free one, above 1, runs a negative prompt too. */
+  /**
+   * An embedded guidance is an input of the transformer. A classifier-free one, above 1, runs a negative prompt too.
+   */
   readonly guidance: "none" | "embedded" | "classifier-free";
   /** Whether each token's guided velocity is shrunk to at most the norm of its unguided one. */
   readonly boundsGuidance?: boolean;

@@ -19,7 +19,9 @@ export const MOST_READ_PIXELS = 2 ** 28;
 /** A file can be made to take far longer than its size suggests. */
 const MOST_SECONDS = 60;
 
-/** A picture's bytes at the size that `sizeFor` gives for its own: upright, and in RGB on white where it is transparent. */
+/**
+ * A picture's bytes at the size that `sizeFor` gives for its own: upright, and in RGB on white where it is transparent.
+ */
 export async function readPicture(
   source: string | Uint8Array,
   sizeFor: (own: Size) => Size,

@@ -52,7 +52,9 @@ export interface Sources extends Size {
   readonly original: Size | undefined;
 }
 
-/** A sole image comes at the result's size. Each of a list has the result's area, and the last gives its proportions. */
+/**
+ * A sole image comes at the result's size. Each of a list has the result's area, and the last gives its proportions.
+ */
 export async function readSources(request: ImageRequest, rules: RequestRules): Promise<Sources> {
   const { mostImages, channels, sideStep = TOKEN_PIXELS } = rules;
   const images: Pixels[] = [];

@@ -43,8 +43,9 @@ function addTo(target: Half, source: Half, factor = 1): void {
 }
 
 /**
- * Pairs each pixel of every 2 x 2 in `large` with the channels of `small` that stand for it. A channel of `large` has as
- * many of them as `small` is wider. They share out the pixels of all `frames` in order, and the picture is the last frame.
+ * Pairs each pixel of every 2 x 2 in `large` with the channels of `small` that stand for it. A channel of `large` has
+ * as many of them as `small` is wider. They share out the pixels of all `frames` in order, and the picture is the last
+ * frame.
  */
 function pairsOf(large: Half, small: Half, frames: number): Record<"ofLarge" | "ofSmall", Half>[] {
   const [rows, columns] = small.shape;
