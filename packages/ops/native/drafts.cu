@@ -37,7 +37,9 @@ struct PlaceParams {
   Table pageTable;
   View<int32_t, 2> positions, cacheRows, keys;
   int32_t sequences, width, pageSize, mostPages;
-  WARPFUSE_FIELDS(lengths, shifts, pageTable, positions, cacheRows, keys, sequences, width, pageSize, mostPages)
+  FaultFlag pastEnd;
+  WARPFUSE_FIELDS(lengths, shifts, pageTable, positions, cacheRows, keys, sequences, width, pageSize, mostPages,
+                  pastEnd)
 };
 
 __global__ void placeTokens(const __grid_constant__ PlaceParams p) {
@@ -50,6 +52,7 @@ __global__ void placeTokens(const __grid_constant__ PlaceParams p) {
   *p.positions.at(n, t) = isLive ? position + (p.shifts.data ? *p.shifts.at(n) : 0) : 0;
   *p.cacheRows.at(n, t) = page >= 0 ? int64_t(page) * p.pageSize + position % p.pageSize : -1;
   *p.keys.at(n, t) = isLive ? position + 1 : 0;
+  p.pastEnd.raiseIf(length > 0 && !isLive);
 }
 
 struct AcceptParams {
@@ -59,8 +62,9 @@ struct AcceptParams {
   View<int32_t, 2> tokens;
   View<int32_t, 1> length, accepted, token, row;
   int32_t sequences, width, ends, slotCount, vocabulary;
+  FaultFlag pastEnd;
   WARPFUSE_FIELDS(sampled, drafts, endTokens, lengths, limits, slots, counts, tokens, length, accepted, token, row,
-                  sequences, width, ends, slotCount, vocabulary)
+                  sequences, width, ends, slotCount, vocabulary, pastEnd)
 };
 
 __global__ void acceptDrafts(const __grid_constant__ AcceptParams p) {
@@ -69,10 +73,12 @@ __global__ void acceptDrafts(const __grid_constant__ AcceptParams p) {
   if (n >= p.sequences) return;
   const int length = *p.lengths.at(n), limit = *p.limits.at(n), slot = p.slots.data ? *p.slots.at(n) : -1;
   bool isLive = length > 0 && length < limit;
+  bool isFaulty = slot >= p.slotCount;
   int kept = 0, token = 0;
   while (isLive && kept < p.width && (kept == 0 || token == *p.drafts.at(n, kept - 1))) {
     token = *p.tokens.at(n, kept) = *p.sampled.at(n, kept);
     if (slot >= 0 && slot < p.slotCount && token >= 0 && token < p.vocabulary) atomicAdd(p.counts.at(slot, token), 1);
+    isFaulty |= slot >= 0 && token >= p.vocabulary;
     isLive = length + ++kept < limit;
     for (int i = 0; i < p.ends; ++i) isLive &= token != *p.endTokens.at(n, i);
   }
@@ -81,6 +87,7 @@ __global__ void acceptDrafts(const __grid_constant__ AcceptParams p) {
   *p.accepted.at(n) = isLive ? kept : 0;
   *p.token.at(n) = isLive ? token : 0;
   *p.row.at(n) = isLive ? n * p.width + kept - 1 : -1;
+  p.pastEnd.raiseIf(isFaulty);
 }
 
 WARPFUSE_KERNELS() {

@@ -36,6 +36,7 @@ __global__ void __launch_bounds__(32 * kGroupsPerBlock) summarise(const __grid_c
     summary.luckiest = largestInWarp(summary.luckiest), summary.weight = warpSum(summary.weight);
   }
   if (threadIdx.x % 32 == 0) p.summaries[int64_t(blockIdx.x) * p.groups + group] = summary;
+  if (group == 0 && threadIdx.x == 0) p.reportFaults(blockIdx.x);
 }
 
 __device__ Mass totalOfBlock(Mass mass) {

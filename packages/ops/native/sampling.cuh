@@ -1,6 +1,7 @@
 // One row of `sample`: its settings, its scores after mask, bias and penalties, their order, and their noise.
 #pragma once
 #include <warpfuse/block.cuh>
+#include <warpfuse/fault.cuh>
 #include <warpfuse/ptx/math.cuh>
 #include <warpfuse/view.cuh>
 
@@ -63,8 +64,15 @@ struct SampleParams {
   int32_t vocabulary, groups, slotCount, biasCount, maskCount;
   int32_t width, pending;  // A sequence's rows, and its drafts.
   int32_t isCounting;
+  FaultFlag pastEnd;
   WARPFUSE_FIELDS(logits, settings, seeds, positions, slots, counts, drafts, biases, masks, biasRows, maskRows, out,
-                  summaries, vocabulary, groups, slotCount, biasCount, maskCount, width, pending, isCounting)
+                  summaries, vocabulary, groups, slotCount, biasCount, maskCount, width, pending, isCounting, pastEnd)
+
+  __device__ void reportFaults(int row) const {
+    auto isPast = [](View<const int32_t, 1> list, int at, int size) { return list.data && *list.at(at) >= size; };
+    pastEnd.raiseIf(isPast(slots, row / width, slotCount) || isPast(biasRows, row / width, biasCount) ||
+                    isPast(maskRows, row, maskCount));
+  }
 };
 
 // In the order of samplingSettings.ts.

@@ -42,7 +42,9 @@ describeDevices("a step's bookkeeping", (device) => {
 
   test.each(PLACEMENTS)("placeTokens crosses pages, and nothing goes past the table (%s)", async (placement) => {
     const inputs = { lengths: list(4, 0, 7, 4), pageTable: table([5, 2], [1, 1], [0, 3], [6, -1]) };
-    expect(await run(placeTokens, { inputs, options: { width: 3, pageSize: 4 } }, placement)).toEqual({
+    expect(
+      await run(placeTokens, { inputs, options: { width: 3, pageSize: 4 }, hasBadIndex: true }, placement),
+    ).toEqual({
       positions: [3, 4, 5, 0, 0, 0, 6, 7, 0, 3, 4, 5],
       cacheRows: [23, 8, 9, -1, -1, -1, 14, 15, -1, 27, -1, -1],
       keys: [4, 5, 6, 0, 0, 0, 7, 8, 0, 4, 5, 6],
@@ -52,6 +54,26 @@ describeDevices("a step's bookkeeping", (device) => {
       positions: [1, 0, 1, 3],
       cacheRows: [23, -1, 14, 27],
     });
+  });
+
+  test("placeTokens may fill the table, and takes padding where there is none", async () => {
+    const options = { width: 3, pageSize: 4 };
+    const inputs = { lengths: list(6), pageTable: table([5, 2]) };
+    expect(await run(placeTokens, { inputs, options })).toMatchObject({ cacheRows: [9, 10, 11] });
+    const padding = { lengths: list(0), pageTable: cpu.zeros([1, 0], "int32") };
+    expect(await run(placeTokens, { inputs: padding, options })).toMatchObject({ cacheRows: [-1, -1, -1] });
+  });
+
+  test.each([
+    [2, [1, 1], true],
+    [1, [1, 3], true],
+    [1, [2, 3], false],
+    [-1, [1, 3], false],
+  ])("acceptDrafts reports what it cannot count: slot %i, tokens %j", async (slot, sampled, hasBadIndex) => {
+    const inputs = { sampled: table(sampled), drafts: table([1]), lengths: list(1), limits: list(9) };
+    const counting = { endTokens: table([-1]), counts: cpu.zeros([2, 3], "int32"), slots: list(slot) };
+    const { token } = await run(acceptDrafts, { inputs: { ...inputs, ...counting }, hasBadIndex });
+    expect(token).toEqual([sampled[0] === 1 ? sampled[1] : sampled[0]]);
   });
 
   test.each(PLACEMENTS)("copyRows reads zeros and writes nothing outside its tables (%s)", async (placement) => {

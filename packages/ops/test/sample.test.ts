@@ -210,6 +210,21 @@ describeDevices("sample", (device) => {
     expect(await tokensOf(device, inputs)).toEqual([2, 0, 1, 2]);
   });
 
+  test.each(["slots", "biasRows", "maskRows"])("reports %s past the end of their table", async (name) => {
+    const inputs = {
+      ...makeInputs([1, 3, 2], repeated(2, { temperature: 0 })),
+      counts: cpu.zeros([1, 3], "int32"),
+      biases: cpu.zeros([1, 3], "float32"),
+      masks: masksOf(3, [() => true]),
+      ...{ slots: ints([0, -1]), biasRows: ints([0, -1]), maskRows: ints([0, -1]) },
+    };
+    const { out } = await runGuarded(device, sample, {
+      inputs: { ...inputs, [name]: ints([0, 1]) },
+      hasBadIndex: true,
+    });
+    expect(await numbers(out)).toEqual([1, 1]);
+  });
+
   test.each([{ slot: [2] }, { prompt: [3] }, { generated: [3] }])(
     "resetCounts reports %j, past the end",
     async (bad) => {

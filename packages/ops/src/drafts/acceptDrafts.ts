@@ -1,6 +1,6 @@
 import { type CommonOptions, defineOp, type OpMembers, type Results, type Tensor } from "@warpfuse/core";
-import { expectDims, shapeError } from "@warpfuse/core/kit";
-import { INDEX } from "../indices.ts";
+import { expectDims, type HostTensor, shapeError } from "@warpfuse/core/kit";
+import { expectBelow, expectRowsOf, INDEX } from "../indices.ts";
 import { kernels } from "../kernels.ts";
 import { addCount, COUNTS, checkCounts, checkSlots, countsAt } from "../sampling/counts.ts";
 import { expectFew, threadForEach } from "./threadForEach.ts";
@@ -39,6 +39,20 @@ export interface AcceptDrafts extends OpMembers<AcceptDraftsInputs, CommonOption
   (inputs: AcceptDraftsInputs, options?: CommonOptions<Partial<Acceptance>>): Results<Acceptance>;
 }
 
+type HostInputs = Readonly<Record<"sampled" | "drafts" | "lengths" | "limits" | "endTokens", HostTensor>>;
+
+function keptOf(inputs: HostInputs, n: number): { tokens: Float64Array; hasEnded: boolean } {
+  const rowOf = (it: HostTensor): Float64Array => it.narrow(0, n, 1).read();
+  const sampled = rowOf(inputs.sampled);
+  const drafts = rowOf(inputs.drafts);
+  const ends = rowOf(inputs.endTokens);
+  const [length] = rowOf(inputs.lengths);
+  const room = length > 0 ? rowOf(inputs.limits)[0] - length : 0;
+  const isEnd = (t: number): boolean => ends.includes(sampled[t]) || t + 1 >= room;
+  const kept = room > 0 ? 1 + sampled.findIndex((token, t) => isEnd(t) || token !== drafts[t]) : 0;
+  return { tokens: sampled.subarray(0, kept), hasEnded: kept === 0 || isEnd(kept - 1) };
+}
+
 /** Keeps sampled tokens up to the first that is not its draft, is an end token, or reaches the limit. */
 export const acceptDrafts: AcceptDrafts = defineOp({
   name: "acceptDrafts",
@@ -62,29 +76,32 @@ export const acceptDrafts: AcceptDrafts = defineOp({
 
   checkIndices: ({ counts }, read) => counts && checkSlots(counts, read("slots")),
 
-  plan({ inputs, results }) {
+  findFault(inputs) {
+    expectRowsOf(inputs.counts, "slots", inputs.slots);
+    for (let n = 0; n < inputs.lengths.shape[0]; n++) {
+      const counts = countsAt(inputs, n);
+      if (counts) expectBelow(`sampled[${n}]`, keptOf(inputs, n).tokens, counts.shape[0]);
+    }
+  },
+
+  plan({ inputs, results }, planner) {
     const { sampled, endTokens, counts = null, slots = null } = inputs;
     const [sequences, width] = sampled.shape;
     const [slotCount, vocabulary] = counts?.shape ?? [0, 0];
     const sizes = { sequences, width, ends: endTokens.shape[1], slotCount, vocabulary };
-    return threadForEach(sequences, "acceptDrafts", { ...inputs, counts, slots, ...results, ...sizes });
+    const pastEnd = planner.faultFlag("slots and the kept tokens must be below the sizes of counts");
+    return threadForEach(sequences, "acceptDrafts", { ...inputs, counts, slots, ...results, ...sizes, pastEnd });
   },
 
   reference({ inputs, results }) {
-    const limits = inputs.limits.read();
     const [, width] = inputs.sampled.shape;
     for (const [n, length] of inputs.lengths.read().entries()) {
-      const sampled = inputs.sampled.select(0, n).read();
-      const drafts = inputs.drafts.select(0, n).read();
-      const ends = inputs.endTokens.select(0, n).read();
-      const room = length > 0 ? limits[n] - length : 0;
-      const isEnd = (t: number): boolean => ends.includes(sampled[t]) || t + 1 >= room;
-      const kept = room > 0 ? 1 + sampled.findIndex((token, t) => isEnd(t) || token !== drafts[t]) : 0;
-      for (const token of sampled.subarray(0, kept)) addCount(countsAt(inputs, n), token);
+      const { tokens, hasEnded } = keptOf(inputs, n);
+      const kept = tokens.length;
+      for (const token of tokens) addCount(countsAt(inputs, n), token);
 
-      results.tokens.select(0, n).write(sampled.map((token, t) => (t < kept ? token : -1)));
-      const next =
-        isEnd(kept - 1) || kept === 0 ? [0, 0, 0, -1] : [length + kept, kept, sampled[kept - 1], n * width + kept - 1];
+      results.tokens.select(0, n).write(new Float64Array(width).map((_, t) => tokens[t] ?? -1));
+      const next = hasEnded ? [0, 0, 0, -1] : [length + kept, kept, tokens[kept - 1], n * width + kept - 1];
       for (const [i, it] of [results.length, results.accepted, results.token, results.row].entries()) {
         it.narrow(0, n, 1).write(Float64Array.of(next[i]));
       }

@@ -9,9 +9,9 @@ export interface CopyRowsInputs {
   readonly source: Tensor<"int32">;
   /** `[M, C]`, updated in place. */
   readonly target: Tensor<"int32">;
-  /** `[B]`. A row outside `source` reads as zeros. Default: all its rows. */
+  /** `[B]`. A negative row reads as zeros. Default: all its rows. */
   readonly from?: Tensor<"int32"> | undefined;
-  /** `[B]`. A row outside `target` is skipped. Default: all its rows. */
+  /** `[B]`. A negative row is skipped. Default: all its rows. */
   readonly to?: Tensor<"int32"> | undefined;
 }
 

@@ -1,5 +1,5 @@
 import { type CommonOptions, defineOp, type OpMembers, type Results, type Tensor } from "@warpfuse/core";
-import { expectDims, expectInteger } from "@warpfuse/core/kit";
+import { expectDims, expectInteger, type TensorSpec } from "@warpfuse/core/kit";
 import { expectBelow, INDEX } from "../indices.ts";
 import { kernels } from "../kernels.ts";
 import { expectFew, threadForEach } from "./threadForEach.ts";
@@ -13,7 +13,7 @@ export interface PlaceTokensInputs {
   readonly shifts?: Tensor<"int32"> | undefined;
 }
 
-/** Each is `[B, width]`. Padding, and a token past the table, has position 0, row -1 and no keys. */
+/** Each is `[B, width]`. Padding has position 0, row -1 and no keys. */
 export interface Places {
   readonly positions: Tensor<"int32">;
   /** For `ropeAppend`. */
@@ -33,6 +33,14 @@ export interface PlaceTokens extends OpMembers<PlaceTokensInputs, PlaceTokensOpt
 
 const size = (value: unknown, name: string): number => expectInteger(name, value, 1, 2 ** 30);
 
+function expectRoom(
+  lengths: readonly number[] | Float64Array,
+  pageTable: TensorSpec,
+  { width, pageSize }: Pick<PlaceTokensOptions, "width" | "pageSize">,
+): void {
+  expectBelow("lengths", lengths, Math.max(pageTable.shape[1] * pageSize - width + 2, 1));
+}
+
 /** Where each sequence's last token, and the `width - 1` after it, go in a paged cache. */
 export const placeTokens: PlaceTokens = defineOp({
   name: "placeTokens",
@@ -50,14 +58,14 @@ export const placeTokens: PlaceTokens = defineOp({
     return { positions: spec, cacheRows: spec, keys: spec };
   },
 
-  checkIndices({ pageTable }, read, { width, pageSize }) {
-    expectBelow("lengths", read("lengths"), Math.max(pageTable.shape[1] * pageSize - width + 2, 1));
-  },
+  checkIndices: ({ pageTable }, read, options) => expectRoom(read("lengths"), pageTable, options),
+  findFault: ({ lengths, pageTable }, options) => expectRoom(lengths.read(), pageTable, options),
 
-  plan({ inputs, results, options: { width, pageSize } }) {
+  plan({ inputs, results, options: { width, pageSize } }, planner) {
     const [sequences, mostPages] = inputs.pageTable.shape;
     const params = { ...inputs, shifts: inputs.shifts ?? null, ...results, sequences, width, pageSize, mostPages };
-    return threadForEach(sequences * width, "placeTokens", params);
+    const pastEnd = planner.faultFlag("lengths must leave room in pageTable for the tokens that are placed");
+    return threadForEach(sequences * width, "placeTokens", { ...params, pastEnd });
   },
 
   reference({ inputs: { lengths, pageTable, shifts }, results, options: { width, pageSize } }) {

@@ -1,7 +1,7 @@
 import { type CommonOptions, defineOp, type FloatDType, type OpMembers, type Tensor } from "@warpfuse/core";
 import { ceilDiv, expectDims, shapeError } from "@warpfuse/core/kit";
 import { FLOAT } from "../floats.ts";
-import { expectBelow, INDEX } from "../indices.ts";
+import { expectBelow, expectRowsOf, INDEX } from "../indices.ts";
 import { kernels } from "../kernels.ts";
 import { soleProgram } from "../soleProgram.ts";
 import { ADJUSTMENTS, adjusted, checkAdjustments } from "./adjustments.ts";
@@ -21,7 +21,7 @@ export interface SampleInputs {
   readonly positions: Tensor<"int32">;
   /** `[P, V]`: the penalties' memory, to which the chosen token is added. Without it no penalty applies. */
   readonly counts?: Tensor<"int32"> | undefined;
-  /** `[B]`: each row's own row of `counts`. One outside it has no penalties and no update. */
+  /** `[B]`: each row's own row of `counts`. A negative one has no penalties and no update. */
   readonly slots?: Tensor<"int32"> | undefined;
   /**
    * `[B, D]`: tokens that follow the counted ones. A sequence then has R rows of logits, at most D + 1, at consecutive
@@ -30,11 +30,11 @@ export interface SampleInputs {
   readonly drafts?: Tensor<"int32"> | undefined;
   /** `[N, V]`: numbers to add to the logits. */
   readonly biases?: Tensor<"float32"> | undefined;
-  /** `[B]`: each sequence's row of `biases`. One outside it adds nothing. */
+  /** `[B]`: each sequence's row of `biases`. A negative one adds nothing. */
   readonly biasRows?: Tensor<"int32"> | undefined;
   /** `[M, ceil(V / 32)]`: token `id` may be chosen if bit `id % 32` of word `floor(id / 32)` is set. */
   readonly masks?: Tensor<"int32"> | undefined;
-  /** For each row of logits, its row of `masks`. One outside it allows every token. */
+  /** For each row of logits, its row of `masks`. A negative one allows every token. */
   readonly maskRows?: Tensor<"int32"> | undefined;
 }
 
@@ -89,6 +89,12 @@ export const sample: Sample = defineOp({
     if (masks) expectBelow("maskRows", read("maskRows"), masks.shape[0]);
   },
 
+  findFault({ counts, slots, biases, biasRows, masks, maskRows }) {
+    expectRowsOf(counts, "slots", slots);
+    expectRowsOf(biases, "biasRows", biasRows);
+    expectRowsOf(masks, "maskRows", maskRows);
+  },
+
   plan({ inputs, results: { out } }, planner) {
     const { logits, settings, seeds, positions, counts = null, slots = null, drafts = null } = inputs;
     const { biases = null, biasRows = null, masks = null, maskRows = null } = inputs;
@@ -116,6 +122,7 @@ export const sample: Sample = defineOp({
       width: rows / seeds.shape[0] || 1,
       pending: drafts?.shape[1] ?? 0,
       isCounting: drafts ? 0 : 1,
+      pastEnd: planner.faultFlag("slots, biasRows and maskRows must be below the numbers of their tables' rows"),
     };
     return soleProgram(
       "groups",
