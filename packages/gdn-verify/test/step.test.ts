@@ -1,5 +1,5 @@
 import { H100, loadTensors, RTX_4090 } from "@warpfuse/core";
-import { mapTensors, plainReference } from "@warpfuse/core/kit";
+import { mapTensors, plainReference, targetOf } from "@warpfuse/core/kit";
 import {
   cpu,
   describeDevices,
@@ -9,7 +9,8 @@ import {
   runGuarded,
   seeded,
 } from "@warpfuse/testing";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { settings } from "../../core/dist/settings.js";
 import {
   convCommit,
   convPrefill,
@@ -312,4 +313,14 @@ test.each([H100, RTX_4090])("a model's step is one launch of the dense program o
   const plan = gdnStep.planFor(target, inputs, { quantize: "fp8" });
   expect(plan).toMatchObject({ program: "dense", copies: [], launches: [{ kernel: "step.float32.dense" }] });
   if (gdnStep.definition.kernels.isBuilt) expectLaunchable(gdnStep, plan, target);
+});
+
+test.each([
+  [9, 512],
+  [12, 320],
+])("under WARPFUSE_PORTABLE=1, a block on capability %i has the %i threads of that card's build", (major, threads) => {
+  using _ = vi.spyOn(settings, "portable", "get").mockReturnValue(true);
+  const target = targetOf({ kind: "cuda", info: { ...H100, computeCapability: [major, 0] } });
+  const { inputs } = stepWorkload.make(cpu, { batch: 1, width: 4, state: "float32", heads: 16, depth: 64 }, 0);
+  expect(gdnStep.planFor(target, inputs).launches).toMatchObject([{ threads }]);
 });

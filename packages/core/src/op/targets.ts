@@ -26,7 +26,7 @@ export function isHopper({ computeCapability: [major, minor] }: DeviceInfo): boo
   return major === 9 && minor === 0;
 }
 
-/** The GPU that calls on a device are planned for. */
-export function targetOf({ kind, info }: Device): DeviceInfo {
-  return kind === "cuda" && settings.portable ? RTX_4090 : info;
+/** The GPU that calls on a device are planned for. Only Hopper stands in for another: later cards' blocks differ. */
+export function targetOf({ info }: Device): DeviceInfo {
+  return settings.portable && isHopper(info) ? RTX_4090 : info;
 }
