@@ -19,7 +19,8 @@ for (const name of process.argv.slice(2)) {
   let log = "";
   for (const example of examplesOf(page)) {
     const options = { cwd: project, env: { ...process.env, WARPFUSE_LOG: "1" }, encoding: "utf8" } as const;
-    const { status, stdout, stderr } = spawnSync("node", ["--input-type=module", "--eval", example], options);
+    const onGpu = example.replace('device("cpu")', 'device("cuda")');
+    const { status, stdout, stderr } = spawnSync("node", ["--input-type=module", "--eval", onGpu], options);
     assert.equal(status, 0, stderr);
     expectPrinted(page, example, stdout);
     log += stderr;
