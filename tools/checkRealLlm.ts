@@ -1,96 +1,108 @@
-// A published model against transformers on the CPU: logits, a greedy reply, and what each format costs.
+// A published model on the default device, against transformers on the CPU: logits, a greedy reply, and what each
+// format costs.
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { execFile } from "node:child_process";
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
-import { loadTensors, type Tensor, type TensorFile } from "../packages/core/dist/index.js";
+import { parseArgs, promisify } from "node:util";
+import { device, loadTensors, type Tensor, type TensorFile } from "../packages/core/dist/index.js";
 import { oneOf } from "../packages/core/dist/kit.js";
 import { quantizeCheckpointFp8 } from "../packages/float-gemm/dist/index.js";
 import { openModelFolder } from "../packages/hub/dist/index.js";
+import { quantizeCheckpoint } from "../packages/int8-gemm-bias/dist/index.js";
 import { type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
 import { quantizeCheckpointInt4 } from "../packages/w4a16-gemm/dist/index.js";
+import { compareLogits, type Logits, takeLogits } from "./compareLogits.ts";
+import { COMMIT_FILE } from "./gpu/bundleForGpu.ts";
 import { saveReport } from "./gpu/saveReport.ts";
 import type { AccuracyRow } from "./report/recordings.ts";
-import { currentCommit, run } from "./shell.ts";
+import { currentCommit } from "./shell.ts";
 
 const {
   values: flags,
   positionals: [name = "HuggingFaceTB/SmolLM2-135M-Instruct"],
 } = parseArgs({
   allowPositionals: true,
-  options: { python: { type: "string", default: "python3" }, only: { type: "string" } },
+  options: {
+    python: { type: "string", default: "python3" },
+    folder: { type: "string" },
+    only: { type: "string" },
+    characters: { type: "string", default: "Infinity" },
+  },
 });
-const PART_NAMES = ["int4", "cache", "int8", "fp8"] as const;
+const PART_NAMES = ["cache", "int8", "fp8", "int4", "fp16", "mxfp8", "nvfp4", "mxfp4"] as const;
+type PartName = (typeof PART_NAMES)[number];
 const only = oneOf(undefined, ...PART_NAMES)(flags.only, "--only");
+const parts = only ? [only] : PART_NAMES;
 
 /** Some of the project's own prose and code, kept as it is so that runs can be compared. */
-const TEXT = readFileSync(join(import.meta.dirname, "oracle/sample_text.txt"), "utf8");
+const TEXT = readFileSync(join(import.meta.dirname, "oracle/sample_text.txt"), "utf8").slice(
+  0,
+  Number(flags.characters),
+);
 const QUESTION = "What is the capital of France?";
 const MOST_TOKENS = 12;
 
-/** Rounding to 8 bits or to 4 stays below these, and a misread scale is far above. */
-const MOST_MILLINATS = { 8: 200, 4: 600 };
+/** Each kind of rounding stays below its limit, and a misread scale is far above. FP4's scales are not searched for. */
+const MOST_MILLINATS = { bf16: 10, eightBits: 200, int4: 600, fp4: 1000 };
 
-type Figures = Omit<AccuracyRow, "run" | "against" | "commit">;
-
-/** One position's squared error and size, its KL divergence, and whether the likeliest tokens agree. */
-function compareRow(got: Float32Array, want: Float32Array): number[] {
-  let ourTop = 0;
-  let theirTop = 0;
-  for (let i = 0; i < want.length; i++) {
-    if (got[i] > got[ourTop]) ourTop = i;
-    if (want[i] > want[theirTop]) theirTop = i;
-  }
-  let error = 0;
-  let size = 0;
-  let ourTotal = 0;
-  let theirTotal = 0;
-  let gap = 0;
-  for (let i = 0; i < want.length; i++) {
-    const ours = got[i] - got[ourTop];
-    const theirs = want[i] - want[theirTop];
-    const weight = Math.exp(theirs);
-    error += (got[i] - want[i]) ** 2;
-    size += want[i] ** 2;
-    ourTotal += Math.exp(ours);
-    theirTotal += weight;
-    gap += weight * (theirs - ours);
-  }
-  return [error, size, gap / theirTotal + Math.log(ourTotal / theirTotal), Number(ourTop === theirTop)];
-}
-
-async function compare(got: Tensor, want: Tensor): Promise<Figures> {
-  const [positions] = want.shape;
-  let sums = [0, 0, 0, 0];
-  for (let i = 0; i < positions; i++) {
-    using ours = got.select(0, i) as Tensor<"float32">;
-    using theirs = want.select(0, i) as Tensor<"float32">;
-    sums = compareRow(await ours.toArray(), await theirs.toArray()).map((it, n) => it + sums[n]);
-  }
-  const [error, size, nats, sameTop] = sums;
-  return { percent: 100 * Math.sqrt(error / size), millinats: (1000 * nats) / positions, sameTop, tokens: positions };
-}
-
-const commit = currentCommit();
-const folder = await openModelFolder(name);
+const here = device();
+const isGpu = here.kind === "cuda";
+const commit = isGpu && existsSync(COMMIT_FILE) ? readFileSync(COMMIT_FILE, "utf8").trim() : currentCommit();
+const folder = await openModelFolder(flags.folder ?? name);
 await Promise.all([folder.weights(), folder.tokenizer()]);
 const scratch = mkdtempSync(join(tmpdir(), "warpfuse-"));
 process.on("exit", () => rmSync(scratch, { recursive: true }));
 
-function fromTransformers(path: string, ...chat: string[]): Promise<TensorFile> {
-  const file = join(scratch, "expected.safetensors");
-  run(flags.python, [join(import.meta.dirname, "oracle/real_llm.py"), path, file, TEXT, ...chat]);
-  return loadTensors(file, { device: "cpu" });
+const folderOf = (part: PartName): string => join(scratch, part);
+const resultsOf = (part: PartName | "float"): string => join(scratch, `${part}.safetensors`);
+
+/** With a GPU in sight, transformers would run FP8 in kernels from the Hub. Beside a GPU, several runs share the cores. */
+const env = {
+  ...process.env,
+  CUDA_VISIBLE_DEVICES: "",
+  OMP_WAIT_POLICY: "PASSIVE",
+  ...(isGpu && { OMP_NUM_THREADS: "4" }),
+};
+
+async function runTransformers(part: PartName | "float", path: string, ...options: string[]): Promise<void> {
+  const program = join(import.meta.dirname, "oracle/real_llm.py");
+  const running = promisify(execFile)(flags.python, [program, path, resultsOf(part), TEXT, ...options], { env });
+  await running.catch((error) => assert.fail(`transformers failed: ${error.stderr?.slice(-2000) || error.code}`));
 }
 
-const { tensors, metadata } = await fromTransformers(folder.path, QUESTION, String(MOST_TOKENS));
+async function takeResults(part: PartName | "float"): Promise<TensorFile> {
+  return loadTensors(resultsOf(part), { device: "cpu" }).finally(() => rmSync(resultsOf(part)));
+}
+
+/** Writes a part's folder, and has transformers run it if it can. */
+async function prepare(part: PartName): Promise<void> {
+  const target = folderOf(part);
+  if (part === "int8") {
+    cpSync(folder.path, target, { recursive: true, dereference: true, filter: (it) => !it.includes(".safetensors") });
+    await quantizeCheckpoint(folder.path, join(target, "model.safetensors"));
+  } else if (part === "fp8") {
+    await quantizeCheckpointFp8(folder.path, target);
+    await runTransformers(part, target);
+  } else if (part === "int4") {
+    await quantizeCheckpointInt4(folder.path, target, { group: 32 });
+    await runTransformers(part, target);
+  } else if (part !== "cache") await runTransformers(part, folder.path, "--convert", part, target);
+}
+
+// A GPU leaves the cores free, so there all parts are prepared at once. A failure is reported in its part's turn.
+const prepared = new Map(isGpu ? parts.map((part) => [part, prepare(part)]) : []);
+for (const it of prepared.values()) it.catch(() => {});
+
+await runTransformers("float", folder.path, "--chat", QUESTION, String(MOST_TOKENS));
+const { tensors, metadata } = await takeResults("float");
 const listOf = async (tensor: Tensor): Promise<number[]> => [...(await (tensor as Tensor<"int32">).toArray())];
 const ids = await listOf(tensors.ids);
 
-const SIZES = { maxContext: ids.length + 1, maxRequests: 1 };
+const SIZES = { maxContext: Math.max(ids.length + 1, 256), maxRequests: 1 };
 const model = await loadModel(folder.path, SIZES);
-const floats = await model.logits(ids);
+const floats = await takeLogits(await model.logits(ids));
 const messages = [{ role: "user" as const, content: QUESTION }];
 const reply = await model.generate({ messages, temperature: 0, maxTokens: MOST_TOKENS });
 model.dispose();
@@ -98,60 +110,78 @@ console.log(`transformers: ${JSON.stringify(metadata.reply)}\nWarpfuse:     ${JS
 
 const rows: AccuracyRow[] = [];
 const failures: string[] = [];
+type Rounding = keyof typeof MOST_MILLINATS;
 
-async function addRow(run: string, got: Tensor, against: string, want: Tensor, bits: 4 | 8 = 8): Promise<void> {
-  const row = { run, against, ...(await compare(got, want)), commit };
+async function addRow(run: string, got: Logits, against: string, want: Logits, rounding: Rounding): Promise<void> {
+  const row = { run, against, ...(await compareLogits(got, want)), commit };
   console.log(JSON.stringify(row));
   rows.push(row);
-  if (!(row.millinats < MOST_MILLINATS[bits])) failures.push(`${run}: the KL divergence is ${row.millinats} millinats`);
+  if (!(row.millinats < MOST_MILLINATS[rounding]))
+    failures.push(`${run}: the KL divergence is ${row.millinats} millinats`);
 }
 
-async function logitsOf(path: string, options: LoadModelOptions = {}): Promise<Tensor> {
-  const quantized = await loadModel(path, { ...SIZES, ...options });
-  return quantized.logits(ids).finally(() => quantized.dispose());
+async function logitsOf(path: string, options: LoadModelOptions = {}): Promise<Logits> {
+  using quantized = await loadModel(path, { ...SIZES, ...options });
+  return await takeLogits(await quantized.logits(ids));
 }
 
-const exact = ["transformers in FP32", tensors.logits] as const;
+const exact = ["transformers in FP32", await takeLogits(tensors.logits)] as const;
 const own = ["Warpfuse in BF16", floats] as const;
 
 async function addOption(run: string, options: LoadModelOptions): Promise<void> {
-  using logits = await logitsOf(folder.path, options);
-  await addRow(run, logits, ...own, options.quantize === "int4" ? 4 : 8);
+  await addRow(run, await logitsOf(folder.path, options), ...own, options.quantize === "int4" ? "int4" : "eightBits");
 }
 
-async function addFolder(run: string, path: string, bits: 4 | 8): Promise<void> {
-  using stored = await logitsOf(path);
-  using dequantized = (await fromTransformers(path)).tensors.logits;
-  await addRow(run, stored, ...own, bits);
-  await addRow("That folder", stored, "transformers on it, dequantised to FP32", dequantized);
-  await addRow("transformers on that folder", dequantized, ...exact, bits);
+/** `apart` is the rounding by which the two may differ on the same weights. Gives transformers' logits. */
+async function addFolder(run: string, part: PartName, rounding: Rounding, apart: Rounding): Promise<Logits> {
+  const stored = await logitsOf(folderOf(part));
+  const dequantized = await takeLogits((await takeResults(part)).tensors.logits);
+  await addRow(run, stored, ...own, rounding);
+  await addRow("That folder", stored, "transformers on it, dequantised to FP32", dequantized, apart);
+  return dequantized;
 }
 
-const PARTS: Record<(typeof PART_NAMES)[number], () => Promise<void>> = {
+async function addOwnFolder(run: string, part: PartName, rounding: Rounding): Promise<void> {
+  await addRow("transformers on that folder", await addFolder(run, part, rounding, "eightBits"), ...exact, rounding);
+}
+
+const PARTS: Record<PartName, () => Promise<unknown>> = {
+  cache: () => addOption('`kvCache: "fp8"`', { kvCache: "fp8" }),
   async int8() {
     await addOption('`quantize: "int8"`', { quantize: "int8" });
     await addOption("The same with `rotate: false`", { quantize: "int8", rotate: false });
+    await addRow(
+      "The INT8 file that `warpfuse quantize` writes",
+      await logitsOf(folderOf("int8")),
+      ...own,
+      "eightBits",
+    );
   },
   async fp8() {
     await addOption('`quantize: "fp8"`', { quantize: "fp8" });
-    await quantizeCheckpointFp8(folder.path, join(scratch, "fp8"));
-    await addFolder("The FP8 folder that it writes", join(scratch, "fp8"), 8);
+    await addOwnFolder("The FP8 folder that it writes", "fp8", "eightBits");
   },
   async int4() {
     await addOption('`quantize: "int4"`', { quantize: "int4" });
-    await quantizeCheckpointInt4(folder.path, join(scratch, "int4"), { group: 32 });
-    await addFolder("The INT4 folder that `warpfuse quantize` writes with `--group 32`", join(scratch, "int4"), 4);
+    await addOwnFolder("The INT4 folder that `warpfuse quantize` writes with `--group 32`", "int4", "int4");
   },
-  cache: () => addOption('`kvCache: "fp8"`', { kvCache: "fp8" }),
+  fp16: () => addFolder("An FP16 folder", "fp16", "bf16", "bf16"),
+  mxfp8: () => addFolder("An MXFP8 folder from compressed-tensors", "mxfp8", "eightBits", "bf16"),
+  nvfp4: () => addFolder("An NVFP4 folder from compressed-tensors", "nvfp4", "fp4", "bf16"),
+  mxfp4: () => addFolder("An MXFP4 folder from compressed-tensors", "mxfp4", "fp4", "bf16"),
 };
 
-await addRow("transformers in BF16", tensors.bf16, ...exact);
-tensors.bf16.dispose();
-await addRow("BF16", floats, ...exact);
-for (const part of only ? [only] : PART_NAMES) await PARTS[part]();
-saveReport("accuracy", floats.device, { commit, weights: name, rows });
+await addRow("transformers in BF16", await takeLogits(tensors.bf16), ...exact, "eightBits");
+await addRow("BF16", floats, ...exact, "eightBits");
+for (const part of parts) {
+  await (prepared.get(part) ?? prepare(part))
+    .then(PARTS[part])
+    .catch((error) => failures.push(`${part}: ${error.stack}`));
+}
+saveReport("accuracy", here, { commit, weights: name, rows });
 
 const [theirs, ours] = rows;
+assert(failures.length === 0, failures.join("\n"));
 assert.deepEqual(reply.ids, await listOf(tensors.greedy), "the greedy replies differ");
 assert(ours.percent < Math.max(3, 1.5 * theirs.percent), "the logits are off by more than BF16 explains");
-assert.deepEqual(failures, []);
+console.log(`oracle: ${name} agrees with transformers on ${here.info.name}, in ${rows.length} comparisons`);

@@ -13,6 +13,7 @@ const { values: flags, positionals: packages } = parseArgs({
     seconds: { type: "string", default: "90" },
     "all-peers": { type: "boolean", default: false },
     groups: { type: "string", default: "" },
+    weights: { type: "string" },
   },
 });
 const out = process.env.OUT ?? ".reports";
@@ -56,6 +57,7 @@ const benchmark = [
   ...(flags["all-peers"] ? ["--all-peers"] : []),
   ...packages,
 ];
+const accuracy = ["node", "tools/checkRealLlm.ts", ...(flags.weights ? [`--folder=${flags.weights}`] : [])];
 const STEPS: Record<string, Step> = {
   test: { command: vitest("\\[cuda\\]") },
   portable: { command: vitest(SMALL, kernels), env: { WARPFUSE_PORTABLE: "1", CUDA_FORCE_PTX_JIT: "1" } },
@@ -65,6 +67,8 @@ const STEPS: Record<string, Step> = {
   synccheck: sanitizer("synccheck"),
   racecheck: sanitizer("racecheck", CASES),
   oracle: { command: ["python3", "tools/oracle/check_full_size.py", ...withOracle] },
+  accuracy: { command: accuracy },
+  "portable-accuracy": { command: accuracy, env: { WARPFUSE_PORTABLE: "1" } },
   ranks: { command: ["node", "tools/gpu/checkRanks.ts"] },
   tarballs: { command: ["node", "tools/gpu/checkTarballs.ts", ...kernels] },
   full: { command: ["node", "tools/gpu/checkFullCard.ts"], isAlone: true },

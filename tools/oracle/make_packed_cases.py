@@ -5,7 +5,6 @@ other tensors are seeded. It needs compressed-tensors, gptqmodel, autoawq, auto-
 """
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,9 +12,7 @@ from typing import Any
 import torch
 from auto_round_extension.torch.qlinear_torch_zp import QuantLinear as AutoRoundLinear
 from awq.modules.linear.gemm import WQLinear_GEMM
-from compressed_tensors.compressors import BaseCompressor
-from compressed_tensors.quantization import QuantizationConfig, QuantizationScheme, preset_name_to_scheme
-from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from compressed_packers import Packer, compressed_case, scheme_of
 from gptqmodel.nn_modules.qlinear.torch import TorchLinear
 from gptqmodel.quantization import QuantizeConfig
 from gptqmodel.utils.model import convert_gptq_v2_to_v1_format_module
@@ -30,9 +27,6 @@ TOKENS = 8
 
 CONFIG: dict[str, Any] = dict(model_type="llama", vocab_size=448, hidden_size=64, intermediate_size=128)
 CONFIG |= dict(num_hidden_layers=1, num_attention_heads=2, num_key_value_heads=1, head_dim=64)
-
-# From floats to the stored tensors, and the weight that they stand for.
-Packer = Callable[[Tensor], tuple[dict[str, Tensor], Tensor]]
 
 
 def rounded(weight: Tensor, groups: Tensor, is_symmetric: bool, bits: int = 4) -> tuple[nn.Linear, Tensor, Tensor]:
@@ -89,38 +83,6 @@ def auto_round(weight: Tensor) -> tuple[dict[str, Tensor], Tensor]:
     layer = AutoRoundLinear(4, 64, linear.in_features, linear.out_features, False)
     layer.pack(linear, scales, 8, device="cpu")
     return stored(layer, "qweight", "qzeros", "scales"), linear.weight.data
-
-
-def scheme_of(preset: str, form: str, **weights: object) -> QuantizationScheme:
-    scheme = preset_name_to_scheme(preset, ["Linear"]).model_dump()
-    return QuantizationScheme.model_validate(scheme | {"format": form, "weights": scheme["weights"] | weights})
-
-
-def compressed(scheme: QuantizationScheme) -> Packer:
-    def pack(floats: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        weight, args = floats.bfloat16(), scheme.weights
-        by_group = weight.view(len(weight), -1, args.group_size or weight.shape[1])
-        state = {"weight": weight}
-        if args.strategy == "tensor_group":
-            state["weight_global_scale"] = generate_gparam(weight.min(), weight.max())
-        overall = state.get("weight_global_scale")
-        scales, zeros = calculate_qparams(by_group.amin(2), by_group.amax(2), args, overall)
-        state |= {"weight_scale": scales} | ({} if args.symmetric else {"weight_zero_point": zeros})
-        compressor = BaseCompressor.get_value_from_registry(scheme.format)
-        packed = compressor.compress(state, scheme)
-        return packed, compressor.decompress(packed, scheme)["weight"].float()
-
-    return pack
-
-
-def compressed_case(layers: dict[str, QuantizationScheme]) -> tuple[dict[str, Any], dict[str, Packer]]:
-    groups = {
-        f"group_{i}": it.model_copy(update={"targets": [f"re:.*{name}.*"]})
-        for i, (name, it) in enumerate(layers.items())
-    }
-    form = "mixed-precision" if len({it.format for it in layers.values()}) > 1 else groups["group_0"].format
-    config = QuantizationConfig(config_groups=groups, format=form, quantization_status="compressed")
-    return config.model_dump(mode="json"), {name: compressed(it) for name, it in layers.items()}
 
 
 def modelopt_nvfp4(weight: Tensor) -> tuple[dict[str, Tensor], Tensor]:
