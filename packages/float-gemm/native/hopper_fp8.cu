@@ -2,6 +2,7 @@
 #include <warpfuse/gemm/tiles.cuh>
 
 #include "code_store.cuh"
+#include "rotated_loop.cuh"
 
 namespace warpfuse::tiles {
 namespace {
@@ -12,7 +13,9 @@ using BlocksConfig = Config<TileShape<128, Columns>, PromotionLoop<Columns, true
 template <int Columns>
 using RowsConfig = Config<TileShape<128, Columns>, PromotionLoop<Columns, false>>;
 
-struct CodesConfig : BlocksConfig<256> {
+using WideBlocksConfig = Config<TileShape<128, 256>, RotatedLoop>;
+
+struct CodesConfig : WideBlocksConfig {
   template <class Self>
   using Store = CodeStore<Self>;
 };
@@ -24,7 +27,7 @@ WARPFUSE_KERNELS() {
   add<BlocksConfig<128>>("hopper.blocks");
   add<BlocksConfig<160>>("hopper.blocks");
   add<BlocksConfig<192>>("hopper.blocks");
-  add<BlocksConfig<256>>("hopper.blocks");
+  add<WideBlocksConfig>("hopper.blocks");
   add<CodesConfig>("hopper.codes");
   streamed::add<e4m3>("streamed.float8_e4m3fn");
 }

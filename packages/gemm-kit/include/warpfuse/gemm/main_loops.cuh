@@ -19,6 +19,13 @@ struct Operands {
   ptx::SharedMatrix a, weights;
 };
 
+// A step's scales for a lane's upper and lower row, and for a tile's two blocks of weights.
+struct ScaleFactors {
+  float2 rows, blocks;
+
+  __device__ float2 times(float block) const { return {rows.x * block, rows.y * block}; }
+};
+
 // Starts the products of a step's bytes `From` to `To`, as one group.
 template <class T, int From, int To, class Sums>
 __device__ void multiplyPart(Sums& sums, ptx::SharedMatrix a, ptx::SharedMatrix b, bool adds) {

@@ -106,6 +106,16 @@ class Feed {
     if (++scaleStep_ == ScaleMaps::kSteps) scaleStep_ = 0, scaleSlot_.advance(kStages);
   }
 
+  // The same, not yet multiplied. Volatile, or the loads would sink to their use, below the wait that is to hide them.
+  __device__ ScaleFactors readScaleFactors() {
+    const volatile auto& of = shared_.scales[scaleSlot_.stage];
+    const int row = 16 * warp + threadIdx.x % 32 / 4;
+    const ScaleFactors factors{{of.rows[row][scaleStep_], of.rows[row + 8][scaleStep_]},
+                               {of.blocks[0].steps[scaleStep_], of.blocks[1].steps[scaleStep_]}};
+    if (++scaleStep_ == ScaleMaps::kSteps) scaleStep_ = 0, scaleSlot_.advance(kStages);
+    return factors;
+  }
+
   // For a warpgroup below the last row, which leaves the tensor cores and their power to the others.
   __device__ void pass(int steps) {
 #pragma unroll 1

@@ -146,12 +146,13 @@ struct Block {
         shared.factorRing.waitUntilFull(done);
       };
       if (uniform(hasRows)) {
+        Loop loop;
         typename Loop::Sums sums;
         results.prefetch(origin);
         feed.startPiece(origin.y, piece.firstStep, firstBlockColumnsOf(origin));
-        Loop::start(sums, feed, steps);
+        loop.start(sums, feed, steps);
         lookAhead();
-        Loop::finish(sums, feed);
+        loop.finish(sums, feed);
         if (origin.y < p.epilogue.rows && (p.scheduler.isWhole(piece) || join(sums, piece)))
           results.store(sums, origin);
       } else {
