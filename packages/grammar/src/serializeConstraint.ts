@@ -41,12 +41,19 @@ function check(constraint: unknown): void {
   if (names.size === 0 && schema === undefined) throw refusal("a constraint needs a schema or tools");
 }
 
+/** `JSON.stringify` would write these as null or `{}`, or leave them out. An infinite bound becomes the widest finite one. */
+function asJson(key: string, value: unknown): unknown {
+  if (Number.isNaN(value) || typeof value === "function" || value instanceof Map)
+    throw new TypeError(`${show(key)} is ${show(value)}`);
+  return value === Infinity || value === -Infinity ? Math.sign(value) * Number.MAX_VALUE : value;
+}
+
 /** Checks all but its schemas, which are read on another thread. */
 export function serializeConstraint(constraint: Constraint): string {
   check(constraint);
   let json: string;
   try {
-    json = JSON.stringify(constraint);
+    json = JSON.stringify(constraint, asJson);
   } catch (error) {
     if (error instanceof RangeError) throw refusal(`a schema nests deeper than the limit of ${LIMITS.schemaDepth}`);
     throw refusal(`a schema must be JSON: ${(error as Error).message.split("\n")[0]}`);

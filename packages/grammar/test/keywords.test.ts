@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { parseUtf8, validatorOf } from "../testing/checkRandomSchemas.ts";
 import { Random } from "../testing/Random.ts";
-import { compiler, expectReplies, expectValues, seeds, speaker } from "./small.ts";
+import { after, compiler, expectReplies, expectValues, seeds, speaker } from "./small.ts";
 
 async function babbled(schema, count) {
   const grammar = await compiler.compile({ schema });
@@ -27,6 +27,8 @@ describe("numbers", () => {
       [0, 3_000_009, 100],
     );
     await expectValues({ type: "integer", multipleOf: 1.5 }, [3, -9], [1.5, 4]);
+    await expectValues({ minimum: -Infinity, maximum: Infinity }, [0, -1.5, 1e300], [null]);
+    expect((await after({ schema: { multipleOf: 2 ** 63 } }, "")).accept(speaker.tokenize("-")[0])).toBe(false);
   });
 
   test("integers stay safe and other numbers finite", async () => {
@@ -339,6 +341,15 @@ describe("refusals", () => {
     ],
     [{ properties: { a: { $ref: "#" } }, required: ["a"] }, "no value can be written"],
     [circular, "must be JSON"],
+    [{ const: NaN }, 'must be JSON: "const" is NaN'],
+    [{ properties: { a: String } }, 'must be JSON: "a" is'],
+    [{ properties: new Map([["a", {}]]) }, 'must be JSON: "properties" is Map'],
+    [{ enum: [1, Infinity] }, '"enum" at # cannot be enforced: a constant beyond'],
+    [JSON.parse('{"const": {"id": 12345678901234567891}}'), "loses digits"],
+    [{ pattern: "^[_[:alpha:]]+$" }, "[:alpha:] is not supported"],
+    [{ pattern: "^[^😀\\_]$" }, "Invalid escape"],
+    [{ pattern: "\\p{L}\\_" }, "Invalid escape"],
+    [{ properties: { ["a".repeat(1e5)]: { if: {} } } }, /"if" at \.{3}a{200} cannot/],
     [{ description: "a".repeat(1e6) }, "limit of 1000000 characters"],
     [nested(200), "limit of 128"],
     [nested(50_000), "limit of 128"],

@@ -20,6 +20,7 @@ export interface SignedMultiples {
 const MOST_FOR_AUTOMATON = 10n;
 
 function between(from: number, to: number, divisor: number): Multiples | undefined {
+  if (divisor > Number.MAX_SAFE_INTEGER) return undefined;
   const first = Math.max(Math.ceil(from), 1);
   const last = Math.min(Math.floor(to), Number.MAX_SAFE_INTEGER);
   const least = first + ((divisor - (first % divisor)) % divisor);

@@ -28,6 +28,10 @@ const DOT = complement([10, 11, 13, 14, 0x2028, 0x202a]);
 const scanned = new Map<string, CharSet>();
 const SCAN_STEPS = 200_000;
 const COUNTED = /^\^(\.|\\[dsw]|\\p\{[\w=]+\}|\[(?:[^\\\]]|\\.)*\])\{(\d{1,9})(?:(,)(\d{0,9}))?\}\$$/i;
+/** What the older mode of regular expressions would read as other characters. */
+const NEEDS_UNICODE = /\\[pPu]\{|[\u{10000}-\u{10ffff}]/u;
+/** Other dialects' `[[:alpha:]]`, which JavaScript reads as some letters and a bracket. */
+const POSIX_CLASS = /\[:\^?[a-z]{4,6}:\]$/;
 
 type OneCharacter = AST.Character | AST.CharacterSet | AST.CharacterClass | AST.CharacterClassElement;
 
@@ -37,7 +41,7 @@ function parse(source: string, unicode = true): AST.Pattern {
   } catch (error) {
     if (!(error instanceof RegExpSyntaxError)) throw error;
     // JSON Schema asks for Unicode mode, but people also write `\_` or `[\w-.]`, which only the older mode takes.
-    if (unicode) return parse(source, false);
+    if (unicode && !NEEDS_UNICODE.test(source)) return parse(source, false);
     // Python names a group so.
     if (source.includes("(?P<")) return parse(source.replaceAll("(?P<", "(?<"));
     throw refusal(`it is no JavaScript regular expression: ${error.message.split(": ").at(-1)}`);
@@ -53,6 +57,8 @@ function setOf(node: OneCharacter, budget: Budget): CharSet {
     case "CharacterClassRange":
       return [node.min.value, node.max.value + 1];
     case "CharacterClass": {
+      const posix = POSIX_CLASS.exec(node.raw.slice(1).slice(-11));
+      if (posix) throw refusal(`${posix[0]} is not supported`);
       const sets = node.elements.map((it) => setOf(it, budget));
       budget.spend(2 * sets.flat().length);
       return node.negate ? complement(union(sets)) : union(sets);

@@ -12,6 +12,13 @@ interface Reference {
   readonly base: unknown;
 }
 
+const MOST_PATH_CHARACTERS = 200;
+
+/** A path is only for messages, where its end says most. */
+function shortened(path: string): string {
+  return path.length > MOST_PATH_CHARACTERS ? `...${path.slice(-MOST_PATH_CHARACTERS)}` : path;
+}
+
 /** Reads the schemas of one document. Definitions that nothing refers to are not looked at. */
 export class SchemaReader {
   readonly #document: unknown;
@@ -47,9 +54,10 @@ export class SchemaReader {
     return found;
   }
 
-  #read(raw: unknown, path: string, depth: number, outerBase: unknown): Schema {
+  #read(raw: unknown, pointer: string, depth: number, outerBase: unknown): Schema {
     const known = this.#known.get(raw);
     if (known) return known;
+    const path = shortened(pointer);
     if (depth > LIMITS.schemaDepth) throw refusal(`it nests deeper than the limit of ${LIMITS.schemaDepth} schemas`);
     if (typeof raw !== "boolean" && !isRecord(raw)) throw unexpected(path, "a schema", raw);
     const own = raw === false ? { types: [] } : {};

@@ -108,6 +108,9 @@ function exactly(value: object): JsonObject {
 
 function readValues(values: readonly unknown[], site: Site): void {
   const scalars = values.filter(isScalar);
+  // JSON.parse has rounded such a number, so other digits than the schema's might be written.
+  if (scalars.some((it) => typeof it === "number" && Math.abs(it) > Number.MAX_SAFE_INTEGER))
+    throw notEnforced(site.name, `a constant beyond ${Number.MAX_SAFE_INTEGER} loses digits; make it a string`);
   const before = site.own.values;
   if (scalars.length === values.length) {
     site.own.values = new Set(scalars.filter((it) => before?.has(it) ?? true));
