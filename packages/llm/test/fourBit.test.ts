@@ -1,9 +1,12 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { join, parse } from "node:path";
 import { relativeError } from "@warpfuse/core/kit";
+import { declaredFormat } from "@warpfuse/layers";
 import { cpu, describeDevices, expectFailure, temporaryFolder } from "@warpfuse/testing";
 import { quantizeCheckpointInt4 } from "@warpfuse/w4a16-gemm";
+import fc from "fast-check";
 import { expect, test } from "vitest";
+import { everyMutation, unclearFailures } from "../../core/test/mutations.ts";
 import { loadModel } from "../dist/index.js";
 import { expectRefusal } from "./expectRefusal.ts";
 import { CHATS, packedCase, QWEN_CHAT, seededCase, writeFolder } from "./folders.ts";
@@ -26,6 +29,7 @@ async function variant(name, fields = {}, change = (_weights) => ({})) {
 
 const eachNamed = (ending, make) => (weights) =>
   Object.fromEntries(Object.entries(weights).flatMap(([name, it]) => (name.endsWith(ending) ? [make(name, it)] : [])));
+const withoutIndices = eachNamed("g_idx", (name) => [name, undefined]);
 const zerosOfEight = eachNamed("qzeros", (name, it) => [name, it.clone().fill(0x88888888 | 0)]);
 
 describeDevices("four-bit checkpoints", (device) => {
@@ -47,7 +51,8 @@ describeDevices("four-bit checkpoints", (device) => {
   test.each([
     ["zeros stored as 8", "gptq", {}, zerosOfEight],
     ["those, and no word of symmetry", "gptq", { sym: undefined }, zerosOfEight],
-    ["no g_idx", "gptq", {}, eachNamed("g_idx", (name) => [name, undefined])],
+    ["no g_idx", "gptq", {}, withoutIndices],
+    ["no g_idx for static groups", "gptq", { desc_act: true, static_groups: true }, withoutIndices],
     ["empty biases", "gptq", {}, () => ({ [`${DOWN}.bias`]: cpu.zeros([64], "float16") })],
     ["64-bit indices", "gptq-act-order", {}, eachNamed("g_idx", (name, it) => [name, it.cast("int64")])],
     ["asymmetry in an override", "gptq-act-order", { sym: true, dynamic: { "+:.*": { sym: false } } }],
@@ -127,6 +132,18 @@ test.each([
   ["gptq", "g_idx", cpu.zeros([128], "int32"), "ERR_FORMAT", "must give 64 columns to each group"],
   ["gptq", "bias", cpu.zeros([64], "float16").fill(1), "ERR_FORMAT", "has no place"],
   ["gptq", "qweight", cpu.zeros([12, 64], "int32"), "ERR_SHAPE", ""],
+  ["gptq", "scales", cpu.zeros([2, 0], "float16"), "ERR_SHAPE", "is empty"],
+  ["gptq-act-order", "g_idx", undefined, "ERR_FORMAT", "which desc_act: true needs"],
+  ["gptq-dynamic", "g_idx", cpu.zeros([128], "int32").fill(-1), "ERR_FORMAT", "which desc_act: true needs"],
+  [
+    "gptq-v2-rows",
+    "g_idx",
+    cpu.fromBytes(new BigInt64Array(128).fill(2n ** 32n), [128], "int64"),
+    "ERR_FORMAT",
+    "no index",
+  ],
+  ["pack-quantized", "weight_zero_point", undefined, "ERR_FORMAT", "lacks"],
+  ["pack-quantized", "weight_shape", cpu.zeros([2], "int64"), "ERR_SHAPE", "must hold [64, K]"],
   ["awq", "qzeros", undefined, "ERR_FORMAT", "lacks"],
   ["pack-quantized", "weight_packed", cpu.zeros([64, 32], "int32"), "ERR_FORMAT", "of 8 bits with zero points"],
   ["pack-quantized", "weight_zero_point", cpu.zeros([64, 4], "int8"), "ERR_DTYPE", "must be int32"],
@@ -138,6 +155,52 @@ test.each([
   const change = () => ({ [`${DOWN}.${role}`]: tensor, ...(role === "qweight" && { [`${DOWN}.g_idx`]: undefined }) });
   await expectRefusal(await variant(name, {}, change), code, message);
 });
+
+test("compressed-tensors' scattered groups are refused without their map", async () => {
+  const folder = await variant("pack-quantized", groupOf({ ...INT4, actorder: "group" }));
+  await expectRefusal(folder, "ERR_FORMAT", 'weight_g_idx", which actorder: "group" needs');
+});
+
+test.each(["auto-round", "gptq-dynamic", "pack-quantized", "modelopt-mixed"])(
+  "a damaged quantization_config of %s is refused, or declares a format",
+  async (name) => {
+    const { config } = await packedCase(name);
+    const failures = await unclearFailures(everyMutation(config.quantization_config), (text) => {
+      const quantization_config = JSON.parse(text || "null");
+      expect(declaredFormat({ quantization_config }) === undefined).toBe(quantization_config === null);
+    });
+    expect(failures).toEqual([]);
+  },
+);
+
+test.each(["gptq-act-order", "awq", "pack-quantized", "nvfp4"])(
+  "a tensor of %s that is lost, or has another size or type, is refused",
+  async (name) => {
+    const { weights } = await packedCase(name);
+    // Any of these may be left out.
+    const needed = Object.keys(weights).filter((it) => it.startsWith(DOWN) && !/input_|weight_shape/.test(it));
+    const changes = fc.record({
+      key: fc.constantFrom(...needed),
+      axis: fc.constantFrom(0, -1),
+      resize: fc.constantFrom(
+        () => 0,
+        (it) => it + 1,
+        (it) => 3 * it + 32,
+      ),
+      kind: fc.constantFrom("lost", "size", "size", "type"),
+    });
+    for (const { key, axis, resize, kind } of fc.sample(changes, { seed: 1, numRuns: 15 })) {
+      const { shape, dtype } = weights[key];
+      using tensor =
+        kind === "type" ? cpu.zeros(shape, "bool") : cpu.zeros(shape.with(axis, resize(shape.at(axis))), dtype);
+      const folder = await variant(name, {}, () => ({ [key]: kind === "lost" ? undefined : tensor }));
+      await expect(loadModel(folder, { device: cpu }), `${kind} of ${key}`).rejects.toMatchObject({
+        name: "WarpfuseError",
+        message: expect.stringContaining(DOWN),
+      });
+    }
+  },
+);
 
 test("GPTQ's tensors are refused without their config, and no checkpoint is quantised twice", async () => {
   await expectRefusal(await variant("gptq", null), "ERR_FORMAT", "needs the quantization_config");

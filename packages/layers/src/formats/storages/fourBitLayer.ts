@@ -43,11 +43,21 @@ export function tagOfIntegers({ prefix }: LayerTensors, bits: number, hasZeros: 
   throw notCovered(`${show(prefix)} ${problem}, but only 4 bits, or 8 without zero points, are supported`);
 }
 
+interface GroupingTensors {
+  readonly scales: string;
+  /** Of the scales in a row. */
+  readonly count: number;
+  /** The map of columns to groups. */
+  readonly index: string;
+  /** The config's field that says that groups are scattered over the row, so that the map must be there. */
+  readonly scatteredBy: string | undefined;
+}
+
 /** The grouping of a layer of integers, from its count of scales in a row and its map of columns to groups, if it has one. */
 export async function readGrouping(
   layer: LayerTensors,
   inputs: number,
-  { scales, count, index }: { scales: string; count: number; index: string },
+  { scales, count, index, scatteredBy }: GroupingTensors,
 ): Promise<Pick<FourBitSettings, "group" | "order" | "scaleDtype">> {
   expectWholeChunks(layer, inputs);
   const group = count === 1 ? undefined : INT4_GROUPS.find((it) => ceilDiv(inputs, it) === count);
@@ -56,22 +66,20 @@ export async function readGrouping(
     throw notCovered(`${show(layer.prefix)} has ${count} scales for ${inputs} inputs, but a group must be ${sizes}`);
   }
   const scaleDtype = layer.headerOf(scales).dtype === "float16" ? "float16" : "bfloat16";
-  const order = layer.names.includes(index) ? await readOrder(layer, index, inputs, group ?? inputs) : undefined;
-  return { group, scaleDtype, order };
+  const groups = layer.names.includes(index) ? await readIntegers(layer, index, inputs) : undefined;
+  // compressed-tensors fills an unused map with -1.
+  if (groups?.some((it) => it !== -1))
+    return { group, scaleDtype, order: await orderOf(groups, group ?? inputs, layer.nameOf(index)) };
+  if (group && scatteredBy)
+    throw formatError(`the checkpoint lacks the groups in ${show(layer.nameOf(index))}, which ${scatteredBy} needs`);
+  return { group, scaleDtype, order: undefined };
 }
 
-async function readOrder(
-  layer: LayerTensors,
-  name: string,
-  inputs: number,
-  group: number,
-): Promise<Int32Array | undefined> {
-  const groups = await readIntegers(layer, name, inputs);
-  // compressed-tensors fills an unused map with -1.
-  if (groups.every((it, i) => it === Math.floor(i / group)) || groups.every((it) => it === -1)) return undefined;
-  using index = device("cpu").tensor(groups, [inputs], "int32");
+async function orderOf(groups: Int32Array, group: number, name: string): Promise<Int32Array | undefined> {
+  if (groups.every((it, i) => it === Math.floor(i / group))) return undefined;
+  using index = device("cpu").tensor(groups, [groups.length], "int32");
   using order = await columnOrder(index, group).catch(() => {
-    throw formatError(`${show(layer.nameOf(name))} must give ${group} columns to each group, counting from group 0`);
+    throw formatError(`${show(name)} must give ${group} columns to each group, counting from group 0`);
   });
   return await order?.toArray();
 }

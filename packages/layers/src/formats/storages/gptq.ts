@@ -18,6 +18,8 @@ interface Declaration {
   readonly isOffset: boolean;
   /** Absent where the config does not say, or says so of only some layers. */
   readonly isSymmetric: boolean | undefined;
+  /** Whether every layer's groups lie scattered over its rows. */
+  readonly isScattered: boolean;
 }
 
 const GROUP_SIZES = [...INT4_GROUPS, -1, undefined];
@@ -53,7 +55,7 @@ export const isPackedMethod = ({ fields }: Quantization): boolean => METHODS.has
 function overridesOf({ fields, where }: Quantization): Quantization[] {
   return ["dynamic", "extra_config"]
     .flatMap((list) => Object.entries(fieldsOf(fields[list])).map(([name, it]) => ({ list, name, own: fieldsOf(it) })))
-    .filter(({ name, own }) => !name.startsWith("-:") && !(Number(own.bits) >= 16))
+    .filter(({ name, own }) => !name.startsWith("-:") && !(typeof own.bits === "number" && own.bits >= 16))
     .map(({ list, name, own }) => ({ fields: own, where: `${where}${list}: ${show(name)}: ` }));
 }
 
@@ -78,7 +80,12 @@ function checkConfig(quantization: Quantization): Declaration {
     ? packing_format === "auto_round:auto_gptq"
     : (checkpoint_format ?? format) !== "gptq_v2";
   const isUniform = overrides.every((it) => (it.fields.sym ?? sym) === sym);
-  return { isOffset, isSymmetric: isUniform ? ((sym ?? undefined) as boolean | undefined) : undefined };
+  const isSymmetric = isUniform ? ((sym ?? undefined) as boolean | undefined) : undefined;
+  const isScattered = [quantization, ...overrides].every((it) => {
+    const { desc_act, static_groups } = { ...fieldsOf(fields.meta), ...fields, ...it.fields };
+    return fields.quant_method === "gptq" && desc_act === true && !static_groups;
+  });
+  return { isOffset, isSymmetric, isScattered };
 }
 
 /** A config may list hundreds of layers, and each of them asks. */
@@ -102,7 +109,7 @@ export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
     const lack = "whose meaning needs the quantization_config of a config.json beside it";
     throw formatError(`${show(layer.nameOf("qweight"))} is a packed GPTQ or AWQ weight, ${lack}`);
   }
-  const { isOffset, isSymmetric } = declarationOf(quantization);
+  const { isOffset, isSymmetric, isScattered } = declarationOf(quantization);
   refuseOtherTensors(layer, ["qweight", "qzeros", "scales", "g_idx"]);
   const [rows, columns] = expectHeader(layer, "qweight", ["int32"], ["rows", "columns"]);
   const [count, outputs] = expectHeader(layer, "scales", FLOATS, ["groups", "N"]);
@@ -117,6 +124,7 @@ export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
   const weightFormat = tagOfIntegers(layer, bits, hasZeros);
   const inputs = isAwq ? rows : (32 * rows) / bits;
   if (storesZeros) expectHeader(layer, "qzeros", ["int32"], [count, ceilDiv(outputs * bits, 32)]);
+  const scatteredBy = isScattered ? "desc_act: true" : undefined;
   const gptqLayout = isOffset ? "gptq" : "gptq_v2";
   return {
     weightFormat,
@@ -125,6 +133,6 @@ export async function readQweight(layer: LayerTensors): Promise<FourBitFormat> {
     layout: isAwq ? "awq" : gptqLayout,
     hasZeros,
     hasGlobalScale: false,
-    ...(await readGrouping(layer, inputs, { scales: "scales", count, index: "g_idx" })),
+    ...(await readGrouping(layer, inputs, { scales: "scales", count, index: "g_idx", scatteredBy })),
   };
 }

@@ -1,5 +1,5 @@
 import { WarpfuseError } from "@warpfuse/core";
-import { expectDims, formatError, listed, show, type TensorSpec } from "@warpfuse/core/kit";
+import { expectDims, formatError, listed, shapeError, show, showShape, type TensorSpec } from "@warpfuse/core/kit";
 import type { LayerTensors } from "#checkpoint-kit";
 
 /** Microscaled formats store their powers of two as plain bytes, or under the dtype's own name. */
@@ -23,6 +23,7 @@ export function expectHeader(
   if (!dtypes.includes(header.dtype))
     throw new WarpfuseError("ERR_DTYPE", `${subject} must be ${listed(dtypes)}, but is ${header.dtype}`);
   if (pattern) expectDims(subject, header as TensorSpec, pattern);
+  if (header.shape.includes(0)) throw shapeError(`${subject} is empty: it has the shape ${showShape(header.shape)}`);
   return header.shape;
 }
 
@@ -31,5 +32,8 @@ export async function readIntegers(layer: LayerTensors, name: string, length: nu
   expectHeader(layer, name, ["int32", "int64"], [length]);
   const { buffer } = new Uint8Array(await layer.bytesOf(name));
   if (layer.headerOf(name).dtype === "int32") return new Int32Array(buffer);
-  return Int32Array.from(new BigInt64Array(buffer), Number);
+  const wide = new BigInt64Array(buffer);
+  const tooLarge = wide.find((it) => BigInt.asIntN(32, it) !== it);
+  if (tooLarge === undefined) return Int32Array.from(wide, Number);
+  throw formatError(`${show(layer.nameOf(name))} holds ${tooLarge}, which is no index or size`);
 }

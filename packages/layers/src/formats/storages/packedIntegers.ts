@@ -1,5 +1,5 @@
 // INT4 and INT8 in groups: compressed-tensors' `pack-quantized`, and the layouts of gptq.ts.
-import { Checkpoint, ceilDiv, FLOATS } from "@warpfuse/core/kit";
+import { Checkpoint, ceilDiv, FLOATS, type JsonObject, shapeError, show } from "@warpfuse/core/kit";
 import {
   fieldsOf,
   groupsOf,
@@ -31,20 +31,35 @@ function packedGroups(quantization: Quantization, bits: number): Quantization[] 
   return groups;
 }
 
-function promisesZeros(layer: LayerTensors, bits: number): boolean {
+/** The `weights` of each of the config's groups that the layer may belong to, by its sizes. */
+function declaredWeights(layer: LayerTensors, bits: number, inputs: number, count: number): JsonObject[] {
   const quantization = quantizationOf(Checkpoint.of(layer.file.metadata));
-  const groups = quantization ? packedGroups(quantization, bits) : [];
-  return groups.length > 0 && groups.every(({ fields }) => fieldsOf(fields.weights).symmetric === false);
+  const all = (quantization ? packedGroups(quantization, bits) : []).map(({ fields }) => fieldsOf(fields.weights));
+  const fitting = all.filter(
+    ({ group_size: size }) => count === (Number(size) > 0 ? ceilDiv(inputs, Number(size)) : 1),
+  );
+  return fitting.length > 0 ? fitting : all;
+}
+
+async function inputsOf(layer: LayerTensors, outputs: number, words: number): Promise<number> {
+  if (!layer.names.includes("weight_shape")) return 8 * words;
+  const [rows, inputs] = await readIntegers(layer, "weight_shape", 2);
+  if (rows === outputs && inputs > 0) return inputs;
+  throw shapeError(`${show(layer.nameOf("weight_shape"))} holds [${rows}, ${inputs}], but must hold [${outputs}, K]`);
 }
 
 async function readPacked(layer: LayerTensors): Promise<FourBitFormat> {
   refuseOtherTensors(layer, [...TENSORS, ...INPUT_SCALES]);
   const [outputs, words] = expectHeader(layer, "weight_packed", ["int32"], ["N", "words"]);
-  const inputs = layer.names.includes("weight_shape") ? (await readIntegers(layer, "weight_shape", 2))[1] : 8 * words;
+  const inputs = await inputsOf(layer, outputs, words);
   const bits = bitsOf(words, inputs);
-  const hasZeros = layer.names.includes("weight_zero_point") || promisesZeros(layer, bits);
-  const weightFormat = tagOfIntegers(layer, bits, hasZeros);
   const [, count] = expectHeader(layer, "weight_scale", FLOATS, [outputs, "groups"]);
+  const declared = declaredWeights(layer, bits, inputs, count);
+  const promises = (field: string, values: readonly unknown[]): boolean =>
+    declared.length > 0 && declared.every((it) => values.includes(it[field]));
+  const hasZeros = layer.names.includes("weight_zero_point") || promises("symmetric", [false]);
+  const scatteredBy = promises("actorder", ["group", "dynamic", true]) ? 'actorder: "group"' : undefined;
+  const weightFormat = tagOfIntegers(layer, bits, hasZeros);
   if (hasZeros) expectHeader(layer, "weight_zero_point", ["int32"], [ceilDiv(outputs, 8), count]);
   return {
     weightFormat,
@@ -53,7 +68,7 @@ async function readPacked(layer: LayerTensors): Promise<FourBitFormat> {
     layout: "rows",
     hasZeros,
     hasGlobalScale: false,
-    ...(await readGrouping(layer, inputs, { scales: "weight_scale", count, index: "weight_g_idx" })),
+    ...(await readGrouping(layer, inputs, { scales: "weight_scale", count, index: "weight_g_idx", scatteredBy })),
   };
 }
 
