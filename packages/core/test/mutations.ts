@@ -66,6 +66,20 @@ export function* someMutations(json: unknown, count: number): Generator<Mutation
   for (const it of fc.sample(edits, { seed: 1, numRuns: count, unbiased: true })) yield mutated(json, it);
 }
 
+/** `count` seeded copies of a file, each with a few bytes replaced, and a quarter of them cut short. */
+export function damagedFiles(file: Uint8Array, count: number): Buffer[] {
+  const place = fc.nat(file.length - 1);
+  const damage = fc.record({
+    edits: fc.array(fc.tuple(place, fc.oneof(fc.nat(255), fc.constantFrom(0, 127, 255))), { maxLength: 3 }),
+    end: fc.oneof({ arbitrary: fc.constant(file.length), weight: 3 }, place),
+  });
+  return fc.sample(damage, { seed: 1, numRuns: count, unbiased: true }).map(({ edits, end }) => {
+    const copy = Buffer.from(file);
+    for (const [at, byte] of edits) copy[at] = byte;
+    return copy.subarray(0, end);
+  });
+}
+
 /** The mutations that `read` neither takes nor refuses with a WarpfuseError of modest length. It must refuse some. */
 export async function unclearFailures(
   mutations: Iterable<Mutation>,

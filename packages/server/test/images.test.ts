@@ -1,6 +1,7 @@
 // The image routes' protocol and queue, on a pipeline that only pretends.
 import { WarpfuseError } from "@warpfuse/core";
 import { describe, expect, test } from "vitest";
+import { damagedFiles, someMutations } from "../../core/test/mutations.ts";
 import { serve } from "../dist/index.js";
 import { heldPipeline, png } from "./heldPipeline.ts";
 import { open } from "./servers.ts";
@@ -183,6 +184,23 @@ describe("the queue", () => {
     await expect(events.next()).rejects.toThrow("an illegal address");
     await expect(server.closed).rejects.toBe(fault);
   });
+});
+
+test("a damaged body or form is answered, or refused in a few words", async () => {
+  const { call } = await openFree();
+  const body = { ...CAT, size: "64x32", n: 1, seed: 1, loras: { oil: 1 }, output_format: "webp", stream: false };
+  const form = formOf([
+    ["prompt", "A cat"],
+    ["n", "1"],
+    ["loras[oil]", "1"],
+    ["image[]", png()],
+    ["mask", png()],
+  ]);
+  const answers = [];
+  for (const { text } of someMutations(body, 100)) answers.push(await call(GENERATIONS, text));
+  for (const bytes of damagedFiles(form, 200)) answers.push(await call(EDITS, bytes, FORM));
+  expect(answers.filter((it) => it.status !== 200 && !(it.status === 400 && it.message.length < 1000))).toEqual([]);
+  expect(new Set(answers.slice(100).map((it) => it.status)).size).toBe(2);
 });
 
 test("large pictures are streamed whole, and count against the budget", async () => {

@@ -34,7 +34,9 @@ const unreadableFormat = (bytes?: Uint8Array): string | undefined =>
 /** Puts sharp's error about a file in a user's words. */
 export function whyUnreadable(bytes: Uint8Array | undefined, error: Error): string {
   const format = unreadableFormat(bytes);
-  return format || /unsupported image format/.test(error.message) ? adviceFor(format) : error.message;
+  if (format || /unsupported image format/.test(error.message)) return adviceFor(format);
+  // libvips adds a line each time that it tries a damaged part.
+  return [...new Set(error.message.trim().split("\n"))].slice(-3).join("; ");
 }
 
 async function withFile<T>(bytes: Uint8Array, use: (picture: Sharp) => Promise<T>): Promise<T> {
@@ -49,7 +51,7 @@ async function withFile<T>(bytes: Uint8Array, use: (picture: Sharp) => Promise<T
     // Pillow, through which the models saw their pictures, applies no colour profile.
     return await use(sharp(bytes, { autoOrient: true, failOn: "error", ignoreIcc: true, limitInputPixels: false }));
   } catch (error) {
-    throw formatError(`the picture cannot be read: ${whyUnreadable(bytes, error as Error).trim()}`);
+    throw formatError(`the picture cannot be read: ${whyUnreadable(bytes, error as Error)}`);
   }
 }
 

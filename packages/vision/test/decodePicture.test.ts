@@ -1,5 +1,6 @@
 import sharp from "sharp";
 import { expect, test } from "vitest";
+import { damagedFiles } from "../../core/test/mutations.ts";
 import { decodePicture, inspectPicture, resized } from "../dist/index.js";
 
 const raw = (bytes, width, channels) =>
@@ -31,3 +32,28 @@ test("one pixel is enlarged to the largest picture", async () => {
   const { pixels } = await resized(dot, { width: 4096, height: 4096 }, "lanczos3");
   expect(Buffer.alloc(4096 ** 2, 90).equals(pixels)).toBe(true);
 });
+
+test.each(["png", "jpeg", "webp", "gif", "tiff", "avif"])(
+  "a damaged %s file is refused, or gives RGB at the size in its header",
+  async (format) => {
+    const ramp = Array.from({ length: 8 * 6 * 4 }, (_, i) => i);
+    const file = await raw(ramp, 8, 4).toFormat(format).toBuffer();
+    const outcomes = new Set();
+    for (const bytes of damagedFiles(file, 40)) {
+      try {
+        const size = await inspectPicture(bytes, { maxPixels: 2 ** 16 });
+        const { pixels, ...decoded } = await decodePicture(bytes);
+        expect(decoded).toMatchObject(size);
+        expect(pixels.length).toBe(3 * size.width * size.height);
+        outcomes.add("read");
+      } catch (error) {
+        expect(error).toMatchObject({
+          name: "WarpfuseError",
+          message: expect.stringMatching(/^the picture .{9,400}$/s),
+        });
+        outcomes.add("refused");
+      }
+    }
+    expect(outcomes.size).toBe(2);
+  },
+);

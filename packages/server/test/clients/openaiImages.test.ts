@@ -1,8 +1,9 @@
 // The `openai` package's `images`, on seeded models.
 import { writeFileSync } from "node:fs";
+import { device } from "@warpfuse/core";
 import { loadPipeline } from "@warpfuse/diffusion";
 import { toFile } from "openai";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { openCase } from "../../../diffusion/test/folders.ts";
 import { writeLora } from "../seededLora.ts";
 import { open } from "../servers.ts";
@@ -91,4 +92,18 @@ test("an edit model takes several images, and gives RGBA", async () => {
   const picture = await pipeline.generate({ prompt, width, height, seed: 3, image });
   expect([image.length, picture.channels, data[0].b64_json]).toEqual([2, 4, await base64(picture, "png")]);
   await expect(client.images.edit({ ...asked, mask: await toFile(MASK) })).rejects.toMatchObject({ param: "mask" });
+});
+
+test("a size that the device has no room for is a 400, and a smaller one is then made", async () => {
+  const { client } = await served("flux-prompt");
+  const cpu = device("cpu");
+  using _ = vi
+    .spyOn(cpu, "memory")
+    .mockReturnValue({ ...cpu.memory(), freeBytes: 2 ** 26, reservedBytes: 0, liveBytes: 0 });
+  await expect(client.images.generate({ ...ASKED, size: "2048x2048" })).rejects.toMatchObject({
+    status: 400,
+    param: "size",
+    message: expect.stringMatching(/a picture of 2048 x 2048 needs .* has room for .*; ask for a smaller size$/),
+  });
+  expect((await client.images.generate(ASKED)).data).toHaveLength(1);
 });
