@@ -37,11 +37,15 @@ function inHeads(x: Half, heads: number): Half {
   return x.reshape([x.shape[0], heads, x.shape[1] / heads]);
 }
 
-function attention(model: Decoder, weights: AttentionWeights, x: Activations, batch: Batch, pages: KvPages): Half {
+/** Adds the rows' keys and values to the pages, and gives their queries. Use it in a scope. */
+export function appendKeys(
+  model: Decoder,
+  { input, qNorm, kNorm }: AttentionWeights,
+  x: Activations,
+  { positions, mrope, cacheRows }: Batch,
+  pages: KvPages,
+): { q: Half; gate: Half | undefined } {
   const { heads, kvHeads, headSize, hasGate, ropeGain } = model.config.attention;
-  const { input, qNorm, kNorm, output } = weights;
-  const { positions, mrope, cacheRows, ranges } = batch;
-
   const keyWidth = kvHeads * headSize;
   const [queries, keys, values] = split(input.forward(x), 1, [input.outputs - 2 * keyWidth, keyWidth, keyWidth]);
   const [rawQ, gate] = split(inHeads(queries, heads), 2, hasGate ? [headSize, headSize] : [headSize]);
@@ -62,7 +66,14 @@ function attention(model: Decoder, weights: AttentionWeights, x: Activations, ba
     },
     { ...model.config.norm, gain: ropeGain, sections: mrope?.sections },
   );
-  const out = byRowRanges(ranges, q, ({ pageTable, lengths, cuSeqlens }, ownRows, part) => {
+  return { q, gate };
+}
+
+function attention(model: Decoder, weights: AttentionWeights, x: Activations, batch: Batch, pages: KvPages): Half {
+  const { headSize } = model.config.attention;
+  const { output } = weights;
+  const { q, gate } = appendKeys(model, weights, x, batch, pages);
+  const out = byRowRanges(batch.ranges, q, ({ pageTable, lengths, cuSeqlens }, ownRows, part) => {
     const inputs = { q: ownRows(q), ...pages, pageTable, seqlensKv: lengths, cuSeqlensQ: cuSeqlens };
     return pagedAttention(inputs, { scale: headSize ** -0.5, out: part && { out: part } }).out;
   });

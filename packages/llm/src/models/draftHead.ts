@@ -1,11 +1,11 @@
 // Qwen3.5's MTP head. From the trunk's output at a position and the token after it, it predicts the token after that.
 import { scope, type Tensor } from "@warpfuse/core";
-import { type Activations, type LinearLayer, type ResidualStream, split } from "@warpfuse/layers";
+import { type Activations, type LinearLayer, split } from "@warpfuse/layers";
 import { addRmsNorm, embedding, rescoreLogits } from "@warpfuse/ops";
 import type { Batch } from "./Batch.ts";
 import type { KvPages } from "./Cache.ts";
-import { type Decoder, embed, gathered, type Half, type Logits, mix, mlp } from "./Decoder.ts";
-import type { DraftWeights } from "./weightTable.ts";
+import { appendKeys, type Decoder, embed, gathered, type Half, type Logits, mix, mlp } from "./Decoder.ts";
+import type { AttentionWeights, DraftWeights } from "./weightTable.ts";
 
 export interface DraftHead extends DraftWeights {
   /** `lm_head`, or a cheaper copy of it. */
@@ -21,23 +21,25 @@ export interface Drafted {
   readonly forHead: Activations;
 }
 
-/**
- * The first half of the head's layer, which adds the rows to its own pages. `batch.ids` are the tokens that follow the
- * rows of `hidden`. Use it in a scope.
- */
-export function draftKeys(
-  model: Decoder,
-  { embeddingNorm, hiddenNorm, join, layer }: DraftHead,
-  pages: KvPages,
-  batch: Batch,
-  hidden: Half,
-): Required<ResidualStream> {
+/** The layer's input. `batch.ids` are the tokens that follow the rows of `hidden`. */
+function joined(model: Decoder, { embeddingNorm, hiddenNorm, join }: DraftHead, batch: Batch, hidden: Half): Half {
   const { width, norm } = model.config;
   const both = hidden.device.empty([hidden.shape[0], 2 * width], "bfloat16");
   const [ofToken, ofHidden] = split(both, 1, [width, width]);
   addRmsNorm({ x: embed(model, batch), weight: embeddingNorm }, { ...norm, out: { data: ofToken } });
   addRmsNorm({ x: hidden, weight: hiddenNorm }, { ...norm, out: { data: ofHidden } });
-  return mix(model, layer, { x: join.forward(both) }, batch, pages);
+  return join.forward(both);
+}
+
+/** Only adds the rows to the head's pages, for later drafts to read. */
+export function draftKeys(model: Decoder, draftHead: DraftHead, pages: KvPages, batch: Batch, hidden: Half): void {
+  const { mixerNorm } = draftHead.layer;
+  const mixer = draftHead.layer.mixer as AttentionWeights;
+  scope(() => {
+    const x = joined(model, draftHead, batch, hidden);
+    const normed = addRmsNorm({ x, weight: mixerNorm }, { ...model.config.norm, ...mixer.input.format });
+    appendKeys(model, mixer, normed, batch, pages);
+  });
 }
 
 /** The whole layer. All rows go into its pages, and the result has the `picked` ones. */
@@ -52,7 +54,7 @@ export function draftStates(
   const { config } = model;
   const { layer, norm, head } = draftHead;
   return scope(() => {
-    const mixed = draftKeys(model, draftHead, pages, batch, hidden);
+    const mixed = mix(model, layer, { x: joined(model, draftHead, batch, hidden) }, batch, pages);
     const [x, residual] = [mixed.x, mixed.residual].map((table) =>
       picked ? embedding({ table, ids: picked }) : table,
     );
