@@ -51,7 +51,14 @@ export function checkApi(updates: boolean): void {
     throw new Error(`The API of ${changed.map(([name]) => name)} changed: run \`npm run api\`, and review api/.`);
 }
 
+/** As in a project without `skipLibCheck`. A parameter that destructures an `@internal` member fails there. */
+export function checkDeclarations(): void {
+  const flags = ["--ignoreConfig", "--noEmit", "--strict", "--module", "nodenext", "--types", "node"];
+  run("tsc", [...flags, ...entryPoints().map(([name, entry]) => `packages/${name}/dist/${entry}.d.ts`)]);
+}
+
 export function checkPackages(): void {
+  checkDeclarations();
   const folder = mkdtempSync(join(tmpdir(), "warpfuse-"));
   try {
     for (const name of packageNames()) {

@@ -12,14 +12,22 @@ export interface InstalledPackage {
   readonly name: string;
   readonly version: string;
   readonly folder: string;
-  /** Kernel packages are the ones that export workloads. */
-  readonly isKernel: boolean;
+  /** Whether it is built with a `lib/kernels.node`. */
+  readonly hasKernels: boolean;
+  /** Whether it exports problems to check and time. */
+  readonly hasWorkloads: boolean;
+}
+
+interface Manifest {
+  readonly name: string;
+  readonly version: string;
+  readonly exports?: object;
+  readonly files?: readonly string[];
 }
 
 export interface KernelPackage extends InstalledPackage {
   /** Every export of the package. */
   readonly library: Readonly<Record<string, unknown>>;
-  readonly ops: readonly Op[];
   readonly workloads: readonly Workload[];
   readonly targets: readonly TargetGroup[];
 }
@@ -36,8 +44,10 @@ export function installedPackages(): InstalledPackage[] {
   );
   return [...new Set(names)].sort().map((short) => {
     const manifest = require.resolve(`${SCOPE}/${short}/package.json`);
-    const { name, version, exports = {} } = readJson<{ name: string; version: string; exports?: object }>(manifest);
-    return { name, version, folder: dirname(manifest), isKernel: "./workloads" in exports };
+    const { name, version, exports = {}, files = [] } = readJson<Manifest>(manifest);
+    // nccl's addon only calls NCCL.
+    const hasKernels = files.includes("lib") && short !== "nccl";
+    return { name, version, folder: dirname(manifest), hasKernels, hasWorkloads: "./workloads" in exports };
   });
 }
 
@@ -46,17 +56,26 @@ export function expectInstalled(purpose: string, short: string): void {
   throw new WarpfuseError("ERR_ARGUMENT", `${purpose} need ${SCOPE}/${short}; install it`);
 }
 
+const load = (entry: string) => import(pathToFileURL(require.resolve(entry)).href);
+
+function expectSome<Found>(found: Found[]): Found[] {
+  if (found.length > 0) return found;
+  throw new WarpfuseError("ERR_ARGUMENT", `no kernel package is installed; add one, such as ${SCOPE}/gelu-cat`);
+}
+
 async function open(installed: InstalledPackage): Promise<KernelPackage> {
-  const load = (entry: string) => import(pathToFileURL(require.resolve(installed.name + entry)).href);
-  const [library, { workloads }] = await Promise.all([load(""), load("/workloads")]);
-  const ops = Object.values(library).filter((it): it is Op => typeof it === "function" && "definition" in it);
-  return { ...installed, library, ops, workloads, targets: readJson(join(installed.folder, "bench/targets.json")) };
+  const [library, { workloads }] = await Promise.all([load(installed.name), load(`${installed.name}/workloads`)]);
+  return { ...installed, library, workloads, targets: readJson(join(installed.folder, "bench/targets.json")) };
 }
 
 export async function installedKernels(): Promise<KernelPackage[]> {
-  const kernels = installedPackages().filter(({ isKernel }) => isKernel);
-  if (kernels.length > 0) return Promise.all(kernels.map(open));
-  throw new WarpfuseError("ERR_ARGUMENT", `no kernel package is installed; add one, such as ${SCOPE}/gelu-cat`);
+  return Promise.all(expectSome(installedPackages().filter((it) => it.hasWorkloads)).map(open));
+}
+
+export async function installedOps(): Promise<Op[]> {
+  const packages = installedPackages().filter((it) => it.hasKernels);
+  const exported = (await Promise.all(packages.map((it) => load(it.name)))).flatMap(Object.values);
+  return expectSome(exported.filter((it): it is Op => typeof it === "function" && "definition" in it));
 }
 
 /** The command line is wrong: exit status 2. */

@@ -28,7 +28,7 @@ export function withServeFlags(command: Command): Command {
       collect,
     )
     .option("--name <id>", "the model's id in the protocol; by default as it is given here")
-    .option("--max-waiting <n>", "the most that wait beyond those; 256 by default", integerFrom(0))
+    .option("--max-waiting <n>", "the most replies that wait for their turn; 256 by default", integerFrom(0))
     .option("--max-body-bytes <n>", "the largest request; 8 MiB by default, 32 for an image model", integerFrom(1))
     .option(
       "--max-held-bytes <n>",
@@ -37,7 +37,7 @@ export function withServeFlags(command: Command): Command {
     )
     .option(...DEVICE);
   withLoadFlags(command.optionsGroup(HEADINGS.language))
-    .option("--max-requests <n>", "the most replies that run at once; 64 by default", integerFrom(1))
+    .option("--max-requests <n>", "the most replies that run at once; up to 64 by default", integerFrom(1))
     .option(
       "--allow-picture-host <host>",
       "a host from which to fetch the pictures that messages link to; may be repeated",

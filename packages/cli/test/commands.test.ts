@@ -2,6 +2,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadTensors, saveTensors } from "@warpfuse/core";
 import { geluCat } from "@warpfuse/gelu-cat";
+import { silu } from "@warpfuse/ops";
 import { cpu, describeDevices, describeGpu, expectFailure, expectMatch, temporaryFolder } from "@warpfuse/testing";
 import { expect, test } from "vitest";
 import { compare, readEarlierRun } from "../dist/commands/bench.js";
@@ -47,6 +48,12 @@ describeDevices("warpfuse [process]", (device) => {
   });
 });
 
+test("run finds the operations of ops, which has no benchmark", async () => {
+  const cwd = await folderWithBlock();
+  await inProcess(["run", "silu", "x=block.safetensors:mlp", "-o", "out.safetensors"], { cwd });
+  await expectMatch(await resultIn(cwd), silu({ x: mlp }));
+});
+
 test("name=file:key wins over a tensor of that name", async () => {
   const cwd = await folderWithBlock();
   await inProcess(["run", "geluCat", "block.safetensors", "mlp=block.safetensors:attention", "-o", "out.safetensors"], {
@@ -62,7 +69,7 @@ test.each([
   [["geluCat", "block.safetensors", "block.safetensors"], 1, "pick one with attention=FILE"],
   [["geluCat", "block.safetensors", "--options", '{"fast":1}'], 1, '"fast" is unknown in options'],
   [["geluCat", "block.safetensors", "--options", "{"], 2, "--options must be a JSON object"],
-  [["gelu", "block.safetensors"], 2, '"gelu" is unknown'],
+  [["gelo", "block.safetensors"], 2, '"gelo" is unknown'],
   [["geluCat"], 2, "missing required argument"],
 ])("run %j fails with one line and no file", async (args, status, message) => {
   const cwd = await folderWithBlock();
@@ -82,7 +89,8 @@ test("inspect lists tensors and metadata, without control characters", async () 
 
 test("without a GPU, demo says why, and doctor and bench fail with the cause", () => {
   const { problems, packages } = JSON.parse(warpfuse(["doctor", "--json"], noGpu).stdout);
-  expect(packages.map(({ name }) => name)).toContain("@warpfuse/gelu-cat");
+  const names = packages.map(({ name }) => name);
+  expect(names).toEqual(expect.arrayContaining(["@warpfuse/core", "@warpfuse/gelu-cat", "@warpfuse/ops"]));
   expect(warpfuse(["doctor"], noGpu)).toMatchObject({ status: 1, stdout: expect.stringContaining(problems[0]) });
   expect(warpfuse(["demo"], noGpu)).toMatchObject({ status: 0, stdout: expect.stringContaining(problems[0]) });
   expect(warpfuse(["bench"], noGpu)).toMatchObject({ status: 1, stderr: expect.stringContaining(problems[0]) });

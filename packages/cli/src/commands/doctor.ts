@@ -29,9 +29,11 @@ function examine({
 export function doctor(flags: { json?: boolean }): void {
   const { driverCuda, gpus, problem } = probeCuda();
   const packages = installedPackages()
-    .filter((it) => it.isKernel || it.name === "@warpfuse/core")
+    .filter((it) => it.hasKernels)
     .map(examine);
-  const problems = [...new Set([problem, ...packages.map((it) => it.problem)])].filter((it) => it !== undefined);
+  // An install without CUDA code has one problem, not one for each package.
+  const faulty = packages.some((it) => it.architectures.length > 0) ? packages : packages.slice(0, 1);
+  const problems = [...new Set([problem, ...faulty.map((it) => it.problem)])].filter((it) => it !== undefined);
   if (problems.length > 0) process.exitCode = 1;
   const system = `Node ${process.versions.node} on ${process.platform} ${process.arch}`;
   if (flags.json) {

@@ -24,7 +24,7 @@ import {
   show,
   showShape,
 } from "@warpfuse/core/kit";
-import { installedKernels, UsageError, unknownOp } from "../installedKernels.ts";
+import { installedOps, UsageError, unknownOp } from "../installedKernels.ts";
 import { printable, progress } from "../output.ts";
 
 function badInput(message: string): WarpfuseError {
@@ -108,7 +108,7 @@ export async function run(
   sources: string[],
   flags: { output: string; options: string; device?: string },
 ): Promise<void> {
-  const ops = (await installedKernels()).flatMap((kernel) => kernel.ops);
+  const ops = await installedOps();
   const op = ops.find((it) => it.name === name);
   if (!op)
     throw unknownOp(

@@ -6,18 +6,21 @@ import { Tensor } from "./Tensor.ts";
 export class ByMemory<Value> {
   readonly #entries = new WeakMap<Storage, Map<number, { readonly layout: string; readonly value: Value }>>();
 
-  get({ storage, region }: Tensor): Value | undefined {
+  get(tensor: Tensor): Value | undefined {
+    const { storage, region } = tensor;
     const entry = this.#entries.get(storage)?.get(region.address);
     return entry?.layout === region.layout.key ? entry.value : undefined;
   }
 
-  set({ storage, region }: Tensor, value: Value): void {
+  set(tensor: Tensor, value: Value): void {
+    const { storage, region } = tensor;
     if (!this.#entries.has(storage)) this.#entries.set(storage, new Map());
     this.#entries.get(storage)?.set(region.address, { layout: region.layout.key, value });
   }
 }
 
 /** A function that gives a new handle to the tensor's memory, for as long as some other handle keeps that. */
-export function weakHandle({ device, storage, region }: Tensor): () => Tensor | undefined {
+export function weakHandle(tensor: Tensor): () => Tensor | undefined {
+  const { device, storage, region } = tensor;
   return () => (storage.isHeld ? new Tensor(device, storage, region.layout, region.address) : undefined);
 }
