@@ -6,12 +6,12 @@ import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs, promisify } from "node:util";
-import { device, loadTensors, type Tensor, type TensorFile } from "../packages/core/dist/index.js";
+import { device, loadTensors, scope, type Tensor, type TensorFile } from "../packages/core/dist/index.js";
 import { oneOf } from "../packages/core/dist/kit.js";
 import { quantizeCheckpointFp8 } from "../packages/float-gemm/dist/index.js";
 import { openModelFolder } from "../packages/hub/dist/index.js";
 import { quantizeCheckpoint } from "../packages/int8-gemm-bias/dist/index.js";
-import { type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
+import { type LanguageModel, type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
 import { quantizeCheckpointInt4 } from "../packages/w4a16-gemm/dist/index.js";
 import { compareLogits, type Logits, takeLogits } from "./compareLogits.ts";
 import { COMMIT_FILE } from "./gpu/bundleForGpu.ts";
@@ -31,16 +31,19 @@ const {
     characters: { type: "string", default: "Infinity" },
   },
 });
-const PART_NAMES = ["cache", "int8", "fp8", "int4", "fp16", "mxfp8", "nvfp4", "mxfp4"] as const;
+/** The folders that oracle/convert_llm.py writes. */
+const CONVERTED = ["fp16", "fp8-weights", "w8a16", "mxfp8", "int4-zeros", "nvfp4", "mxfp4"] as const;
+const PART_NAMES = ["cache", "int8", "fp8", "int4", ...CONVERTED] as const;
 type PartName = (typeof PART_NAMES)[number];
-const only = oneOf(undefined, ...PART_NAMES)(flags.only, "--only");
-const parts = only ? [only] : PART_NAMES;
+const parts = flags.only?.split(",").map((it) => oneOf(...PART_NAMES)(it, "--only")) ?? PART_NAMES;
 
 /** Some of the project's own prose and code, kept as it is so that runs can be compared. */
 const TEXT = readFileSync(join(import.meta.dirname, "oracle/sample_text.txt"), "utf8").slice(
   0,
   Number(flags.characters),
 );
+/** Copying and comparing logits takes most of the time, so only every third token's are. Odd, to meet each row of a tile. */
+const STRIDE = 3;
 const QUESTION = "What is the capital of France?";
 const MOST_TOKENS = 12;
 
@@ -68,7 +71,8 @@ const env = {
 
 async function runTransformers(part: PartName | "float", path: string, ...options: string[]): Promise<void> {
   const program = join(import.meta.dirname, "oracle/real_llm.py");
-  const running = promisify(execFile)(flags.python, [program, path, resultsOf(part), TEXT, ...options], { env });
+  const args = [program, path, resultsOf(part), TEXT, `--stride=${STRIDE}`, ...options];
+  const running = promisify(execFile)(flags.python, args, { env });
   await running.catch((error) => assert.fail(`transformers failed: ${error.stderr?.slice(-2000) || error.code}`));
 }
 
@@ -100,9 +104,22 @@ const { tensors, metadata } = await takeResults("float");
 const listOf = async (tensor: Tensor): Promise<number[]> => [...(await (tensor as Tensor<"int32">).toArray())];
 const ids = await listOf(tensors.ids);
 
+async function score(model: LanguageModel): Promise<Logits> {
+  using all = await model.logits(ids);
+  const rows = Math.floor(ids.length / STRIDE);
+  return await takeLogits(
+    scope(() =>
+      all
+        .narrow(0, 0, rows * STRIDE)
+        .reshape([rows, STRIDE, -1])
+        .select(1, STRIDE - 1),
+    ),
+  );
+}
+
 const SIZES = { maxContext: Math.max(ids.length + 1, 256), maxRequests: 1 };
 const model = await loadModel(folder.path, SIZES);
-const floats = await takeLogits(await model.logits(ids));
+const floats = await score(model);
 const messages = [{ role: "user" as const, content: QUESTION }];
 const reply = await model.generate({ messages, temperature: 0, maxTokens: MOST_TOKENS });
 model.dispose();
@@ -122,7 +139,7 @@ async function addRow(run: string, got: Logits, against: string, want: Logits, r
 
 async function logitsOf(path: string, options: LoadModelOptions = {}): Promise<Logits> {
   using quantized = await loadModel(path, { ...SIZES, ...options });
-  return await takeLogits(await quantized.logits(ids));
+  return await score(quantized);
 }
 
 const exact = ["transformers in FP32", await takeLogits(tensors.logits)] as const;
@@ -141,8 +158,8 @@ async function addFolder(run: string, part: PartName, rounding: Rounding, apart:
   return dequantized;
 }
 
-async function addOwnFolder(run: string, part: PartName, rounding: Rounding): Promise<void> {
-  await addRow("transformers on that folder", await addFolder(run, part, rounding, "eightBits"), ...exact, rounding);
+async function addOwnFolder(run: string, part: PartName, rounding: Rounding, apart: Rounding): Promise<void> {
+  await addRow("transformers on that folder", await addFolder(run, part, rounding, apart), ...exact, rounding);
 }
 
 const PARTS: Record<PartName, () => Promise<unknown>> = {
@@ -159,20 +176,23 @@ const PARTS: Record<PartName, () => Promise<unknown>> = {
   },
   async fp8() {
     await addOption('`quantize: "fp8"`', { quantize: "fp8" });
-    await addOwnFolder("The FP8 folder that it writes", "fp8", "eightBits");
+    await addOwnFolder("The FP8 folder that it writes", "fp8", "eightBits", "eightBits");
   },
   async int4() {
     await addOption('`quantize: "int4"`', { quantize: "int4" });
-    await addOwnFolder("The INT4 folder that `warpfuse quantize` writes with `--group 32`", "int4", "int4");
+    await addOwnFolder("The INT4 folder that `warpfuse quantize` writes with `--group 32`", "int4", "int4", "bf16");
   },
   fp16: () => addFolder("An FP16 folder", "fp16", "bf16", "bf16"),
-  mxfp8: () => addFolder("An MXFP8 folder from compressed-tensors", "mxfp8", "eightBits", "bf16"),
-  nvfp4: () => addFolder("An NVFP4 folder from compressed-tensors", "nvfp4", "fp4", "bf16"),
-  mxfp4: () => addFolder("An MXFP4 folder from compressed-tensors", "mxfp4", "fp4", "bf16"),
+  "fp8-weights": () => addFolder("An FP8 folder with 16-bit activations", "fp8-weights", "eightBits", "bf16"),
+  w8a16: () => addFolder("An INT8 folder with 16-bit activations", "w8a16", "eightBits", "bf16"),
+  mxfp8: () => addFolder("An MXFP8 folder", "mxfp8", "eightBits", "bf16"),
+  "int4-zeros": () => addFolder("An INT4 folder with zero points", "int4-zeros", "int4", "bf16"),
+  nvfp4: () => addFolder("An NVFP4 folder", "nvfp4", "fp4", "bf16"),
+  mxfp4: () => addFolder("An MXFP4 folder", "mxfp4", "fp4", "bf16"),
 };
 
-await addRow("transformers in BF16", await takeLogits(tensors.bf16), ...exact, "eightBits");
-await addRow("BF16", floats, ...exact, "eightBits");
+await addRow("transformers in BF16", await takeLogits(tensors.bf16), ...exact, "bf16");
+await addRow("BF16", floats, ...exact, "bf16");
 for (const part of parts) {
   await (prepared.get(part) ?? prepare(part))
     .then(PARTS[part])

@@ -10,9 +10,14 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 # These presets leave the activations alone.
 SCHEMES = {
-    "nvfp4": ("NVFP4A16", "nvfp4-pack-quantized"),
-    "mxfp4": ("MXFP4A16", "mxfp4-pack-quantized"),
-    "mxfp8": ("MXFP8A16", "mxfp8-quantized"),
+    "nvfp4": scheme_of("NVFP4A16", "nvfp4-pack-quantized"),
+    "mxfp4": scheme_of("MXFP4A16", "mxfp4-pack-quantized"),
+    "mxfp8": scheme_of("MXFP8A16", "mxfp8-quantized"),
+    "int4-zeros": scheme_of("W4A16_ASYM", "pack-quantized", group_size=64),
+    "w8a16": scheme_of("W8A16", "pack-quantized", strategy="group", group_size=64),
+    "fp8-weights": scheme_of(
+        "W8A16", "float-quantized", type="float", strategy="channel", group_size=None, zp_dtype=None
+    ),
 }
 
 
@@ -23,7 +28,7 @@ def convert(source: str, form: str, target: str) -> None:
         model.save_pretrained(target)
         return
 
-    quantization, packers = compressed_case({"proj": scheme_of(*SCHEMES[form])})
+    quantization, packers = compressed_case({"proj": SCHEMES[form]})
     tensors = {}
     for name, weight in model.named_parameters():
         layer = name.removesuffix(".weight")

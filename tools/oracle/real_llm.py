@@ -11,6 +11,7 @@ for name in ("folder", "out", "text"):
     parser.add_argument(name)
 parser.add_argument("--chat", nargs=2, metavar=("QUESTION", "MOST_TOKENS"))
 parser.add_argument("--convert", nargs=2, metavar=("FORMAT", "FOLDER"), help="write that folder first, and run it")
+parser.add_argument("--stride", type=int, default=1, help="keep the logits of the last of each so many tokens")
 args = parser.parse_args()
 torch.set_grad_enabled(False)
 
@@ -30,14 +31,15 @@ model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **unpa
 torch.nn.Module.float(model)
 
 ids = tokenizer(args.text, return_tensors="pt").input_ids
-tensors = {"ids": ids[0].int(), "logits": model(ids).logits[0]}
+scoring = {"logits_to_keep": torch.arange(args.stride - 1, ids.shape[1], args.stride), "use_cache": False}
+tensors = {"ids": ids[0].int(), "logits": model(ids, **scoring).logits[0]}
 metadata = {}
 if args.chat:
     question, most = args.chat
     messages = [{"role": "user", "content": question}]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt", return_dict=True)
     greedy = model.generate(**prompt, do_sample=False, max_new_tokens=int(most))[0, prompt.input_ids.shape[1] :]
-    in_bf16 = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)(ids).logits[0]
+    in_bf16 = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)(ids, **scoring).logits[0]
     tensors |= {"bf16": in_bf16, "greedy": greedy.int()}
     metadata = {"reply": tokenizer.decode(greedy)}
 save_file(tensors, args.out, metadata or None)
