@@ -56,6 +56,7 @@ describeDevices("four-bit checkpoints", (device) => {
     ["empty biases", "gptq", {}, () => ({ [`${DOWN}.bias`]: cpu.zeros([64], "float16") })],
     ["64-bit indices", "gptq-act-order", {}, eachNamed("g_idx", (name, it) => [name, it.cast("int64")])],
     ["asymmetry in an override", "gptq-act-order", { sym: true, dynamic: { "+:.*": { sym: false } } }],
+    ["a word of symmetry beside its zero points", "awq", { sym: true }],
     ["a list that names the wrong layers", "awq", { version: "GEMM", modules_to_not_convert: ["mlp"] }],
     ["a cache's scale", "modelopt-nvfp4", {}, () => ({ [`${DOWN}.k_scale`]: cpu.zeros([], "float32") })],
   ])("a checkpoint with %s means the same", async (_, name, fields, change) => {
@@ -103,6 +104,8 @@ test.each([
   ["gptq", { bits: 3 }, "bits must be 4 or 8, but is 3"],
   ["gptq", { group_size: 96 }, "group_size must be"],
   ["gptq", { checkpoint_format: "marlin" }, 'but is "marlin"'],
+  ["gptq-v2-rows", { format: "gptq" }, "disagree on how zero points are stored"],
+  ["gptq-act-order", { packing_format: "exl2" }, "packing_format must be"],
   ["gptq", { pack_dtype: "int16" }, "pack_dtype"],
   ["gptq", { dynamic: { "+:.*down": { bits: 2 } } }, 'dynamic: "+:.*down": bits must be 4'],
   ["gptq", { bits: 8, sym: false }, "with 8 bits, sym must be true"],
@@ -173,7 +176,7 @@ test.each(["auto-round", "gptq-dynamic", "pack-quantized", "modelopt-mixed"])(
   },
 );
 
-test.each(["gptq-act-order", "awq", "pack-quantized", "nvfp4"])(
+test.each(["gptq-act-order", "awq", "pack-quantized", "nvfp4", "modelopt-nvfp4", "mxfp4"])(
   "a tensor of %s that is lost, or has another size or type, is refused",
   async (name) => {
     const { weights } = await packedCase(name);
@@ -189,8 +192,9 @@ test.each(["gptq-act-order", "awq", "pack-quantized", "nvfp4"])(
       ),
       kind: fc.constantFrom("lost", "size", "size", "type"),
     });
-    for (const { key, axis, resize, kind } of fc.sample(changes, { seed: 1, numRuns: 15 })) {
-      const { shape, dtype } = weights[key];
+    for (const { key, axis, resize, kind } of fc.sample(changes, { seed: 1, numRuns: 10 })) {
+      const { dtype } = weights[key];
+      const shape = weights[key].shape.length > 0 ? weights[key].shape : [1];
       using tensor =
         kind === "type" ? cpu.zeros(shape, "bool") : cpu.zeros(shape.with(axis, resize(shape.at(axis))), dtype);
       const folder = await variant(name, {}, () => ({ [key]: kind === "lost" ? undefined : tensor }));

@@ -1,5 +1,5 @@
 // Layers with a `qweight`: GPTQ's and AWQ's, and AutoRound's in either layout.
-import { Checkpoint, ceilDiv, FLOATS, formatError, type JsonObject, show } from "@warpfuse/core/kit";
+import { Checkpoint, ceilDiv, FLOATS, formatError, type JsonObject, listed, show } from "@warpfuse/core/kit";
 import {
   type Allowed,
   expectAllowed,
@@ -16,7 +16,7 @@ import { expectHeader } from "./headers.ts";
 interface Declaration {
   /** Whether GPTQ's layout stores each zero point less 1. */
   readonly isOffset: boolean;
-  /** Absent where the config does not say, or says so of only some layers. */
+  /** Absent where the config does not say, says so of only some layers, or also promises zero points. */
   readonly isSymmetric: boolean | undefined;
   /** Whether every layer's groups lie scattered over its rows. */
   readonly isScattered: boolean;
@@ -24,16 +24,14 @@ interface Declaration {
 
 const GROUP_SIZES = [...INT4_GROUPS, -1, undefined];
 const GPTQ_FORMATS = ["gptq", "gptq_v2", undefined];
+const PACKINGS = ["auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"];
 const AWQ_FORMATS = ["gemm", "GEMM", undefined];
 
 /** The fields that change what the tensors mean. The many others record how the weights were calibrated. */
 const METHODS = new Map<unknown, Allowed>([
   ["gptq", { checkpoint_format: GPTQ_FORMATS, format: GPTQ_FORMATS, is_marlin_format: [false, undefined] }],
   ["awq", { version: AWQ_FORMATS, format: AWQ_FORMATS, checkpoint_format: AWQ_FORMATS }],
-  [
-    "auto-round",
-    { packing_format: ["auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"] },
-  ],
+  ["auto-round", { packing_format: PACKINGS }],
 ]);
 
 const SHARED: Allowed = {
@@ -59,6 +57,18 @@ function overridesOf({ fields, where }: Quantization): Quantization[] {
     .map(({ list, name, own }) => ({ fields: own, where: `${where}${list}: ${show(name)}: ` }));
 }
 
+/** Three fields may say it. To follow the wrong one would move every weight by a step. */
+function hasOffsetZeros({ fields, where }: Quantization): boolean {
+  if (fields.quant_method === "awq") return false;
+  expectAllowed(where, fields, { packing_format: [...PACKINGS, undefined] });
+  const names = fields.quant_method === "gptq" ? ["checkpoint_format", "format", "packing_format"] : ["packing_format"];
+  const given = names.filter((it) => fields[it]);
+  const answers = new Set(given.map((it) => fields[it] === "gptq" || fields[it] === "auto_round:auto_gptq"));
+  if (answers.size < 2) return !answers.has(false);
+  const claims = given.map((it) => `${it} is ${show(fields[it])}`);
+  throw formatError(`${where}${listed(claims, "and")}, which disagree on how zero points are stored`);
+}
+
 function checkConfig(quantization: Quantization): Declaration {
   const { fields, where } = quantization;
   expectAllowed(where, fields, { quant_method: [...METHODS.keys()] });
@@ -75,17 +85,14 @@ function checkConfig(quantization: Quantization): Declaration {
     );
     if (addition) throw formatError(`${it.where}${addition[0]} is set, which is not supported`);
   }
-  const { sym, checkpoint_format, format, packing_format } = fields;
-  const isOffset = packing_format
-    ? packing_format === "auto_round:auto_gptq"
-    : (checkpoint_format ?? format) !== "gptq_v2";
-  const isUniform = overrides.every((it) => (it.fields.sym ?? sym) === sym);
-  const isSymmetric = isUniform ? ((sym ?? undefined) as boolean | undefined) : undefined;
+  const { sym, zero_point } = fields;
+  const isSettled = overrides.every((it) => (it.fields.sym ?? sym) === sym) && !(sym && zero_point);
+  const isSymmetric = isSettled ? ((sym ?? undefined) as boolean | undefined) : undefined;
   const isScattered = [quantization, ...overrides].every((it) => {
     const { desc_act, static_groups } = { ...fieldsOf(fields.meta), ...fields, ...it.fields };
     return fields.quant_method === "gptq" && desc_act === true && !static_groups;
   });
-  return { isOffset, isSymmetric, isScattered };
+  return { isOffset: isSymmetric || hasOffsetZeros(quantization), isSymmetric, isScattered };
 }
 
 /** A config may list hundreds of layers, and each of them asks. */
