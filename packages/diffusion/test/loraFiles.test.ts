@@ -46,9 +46,17 @@ test.each([
   [{ use_dora: true }, "use_dora"],
   [{ peft_type: "LOKR" }, "peft_type"],
   [{ init_lora_weights: "pissa" }, "init_lora_weights"],
-  [{ alpha_pattern: { "(a+)+b": 1 } }, "expected a layer's name"],
+  [{ lora_alpha: 1, alpha_pattern: { "(a+)+b": 1 } }, "expected a layer's name"],
+  [{ r: 2, alpha: 4 }, "lora_alpha is missing"],
+  [{ "text_encoder.lora_alpha": 4 }, "lora_alpha is missing"],
 ])("PEFT's config with %j is refused", async (config, message) => {
   await expectFailure(read(await saved(pair(), JSON.stringify(config))), "ERR_FORMAT", message);
+});
+
+test.each(["", "transformer.", "unet."])("the alpha is read under the root %j, as the tensors are", async (root) => {
+  const config = JSON.stringify({ [`${root}lora_alpha`]: 3, "text_encoder.lora_alpha": 5 });
+  const [{ changes }] = await read(await saved(pair(Q.replace("transformer.", root)), config));
+  expect(changes[0].scale).toBe(1.5);
 });
 
 test("a choice that is none is refused before the weights load", async () => {

@@ -11,10 +11,9 @@ const HEADER_KEY = "lora_adapter_metadata";
 /** These start by taking their first update out of the weights, so they fit only a model that was changed so. */
 const CHANGES_BASE = /^(pissa|olora|corda|loftq|lora_ga)/;
 
-/** The other fields say how it was trained, or show in the tensors. The default alpha is PEFT's. */
+/** The other fields say how it was trained, or show in the tensors. PEFT always writes the alpha. */
 const CONFIG = z.looseObject({
   peft_type: z.literal("LORA").optional(),
-  lora_alpha: moderate.default(8),
   alpha_pattern: z.record(z.string(), moderate).nullish(),
   use_rslora: z.boolean().default(false),
   use_dora: z.literal(false).optional(),
@@ -22,6 +21,7 @@ const CONFIG = z.looseObject({
     .unknown()
     .refine((it) => !(typeof it === "string" && CHANGES_BASE.test(it)), "expected one that leaves the weights alone")
     .optional(),
+  lora_alpha: moderate,
 });
 
 /** What `up @ down` is multiplied by, for a layer of this name and rank. */
@@ -36,7 +36,7 @@ function matcherOf(pattern: string): (layer: string) => boolean {
 
 function scaleFrom(json: unknown, source: string): Scale {
   return attempt(source, () => {
-    const entries = isRecord(json) && Object.entries(json).map(([key, it]) => [key.replace(/^transformer\./, ""), it]);
+    const entries = isRecord(json) && Object.entries(json).map(([key, it]) => [withoutRoot(key), it]);
     const config = parseWith(CONFIG, entries ? Object.fromEntries(entries) : json, "", "ERR_FORMAT");
     const patterns = Object.entries(config.alpha_pattern ?? {}).map(([key, it]) => [matcherOf(key), it] as const);
     return (layer, rank) => {

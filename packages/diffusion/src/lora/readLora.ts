@@ -100,7 +100,8 @@ function checkShapes({ shape, isLinear }: Target, entries: Entries): void {
       const shapes = `has the shape ${showShape(own)}, but needs ${showShape(wanted ?? [])}`;
       throw shapeError(`${show(name)} ${shapes}; it may be for another model`);
     }
-    if (wanted && !STORED_FLOATS.includes(dtype)) throw formatError(`${show(name)} is ${dtype}; expected floats`);
+    if (wanted && !STORED_FLOATS.includes(dtype))
+      throw formatError(`${show(name)} is ${dtype}; expected floats of 16 bits or more`);
   }
 }
 
