@@ -66,6 +66,17 @@ export function* someMutations(json: unknown, count: number): Generator<Mutation
   for (const it of fc.sample(edits, { seed: 1, numRuns: count, unbiased: true })) yield mutated(json, it);
 }
 
+/** A copy for each key at any depth, in which that key has one more letter. */
+export function* misspellings(json: unknown, at = ""): Generator<{ value: unknown; path: string }> {
+  const entries = Object.entries(isTree(json) ? json : {});
+  for (const [i, [key, part]] of entries.entries()) {
+    const replaced = (name: string, value: unknown): unknown =>
+      Array.isArray(json) ? json.with(i, value) : Object.fromEntries(entries.with(i, [name, value]));
+    if (!Array.isArray(json)) yield { value: replaced(`${key}x`, part), path: `${at}/${key}` };
+    for (const { value, path } of misspellings(part, `${at}/${key}`)) yield { value: replaced(key, value), path };
+  }
+}
+
 /** `count` seeded copies of a file, each with a few bytes replaced, and a quarter of them cut short. */
 export function damagedFiles(file: Uint8Array, count: number): Buffer[] {
   const place = fc.nat(file.length - 1);

@@ -1,6 +1,6 @@
 import { loadModel } from "@warpfuse/llm";
 import { afterAll, expect, test, vi } from "vitest";
-import { someMutations } from "../../core/test/mutations.ts";
+import { misspellings, someMutations } from "../../core/test/mutations.ts";
 import { BatchingEngine } from "../../llm/dist/engine/BatchingEngine.js";
 import { open, QWEN_CHAT } from "./servers.ts";
 
@@ -8,7 +8,7 @@ const model = await loadModel(QWEN_CHAT, { device: "cpu", maxContext: 512 });
 afterAll(() => model.dispose());
 
 // A request goes through every check, and then its reply is the end of the turn.
-vi.spyOn(BatchingEngine.prototype, "run").mockImplementation(async (job, take) => {
+const run = vi.spyOn(BatchingEngine.prototype, "run").mockImplementation(async (job, take) => {
   while (take({ tokens: [2], cachedTokens: 0 }) === undefined) job.signal.throwIfAborted();
 });
 
@@ -86,4 +86,25 @@ test.each([
   }
   expect(unclear).toEqual([]);
   expect([...statuses]).toEqual(expect.arrayContaining([200, 400]));
+});
+
+/** The keys under these are the client's own to choose. */
+const FREE = /\/(parameters|input_schema|input_examples|arguments|chat_template_kwargs|content\/\d\/input)\//;
+
+test.each([
+  ["/v1/responses", RESPONSE],
+  ["/v1/messages", MESSAGE],
+  ["/v1/chat/completions", CHAT],
+])("a misspelt key for %s is refused, or changes nothing that the model gets", async (route, body) => {
+  const { call } = await open(model);
+  async function jobOf(value) {
+    if ((await call(route, value)).status === 400) return undefined;
+    const [{ prompt, maxTokens, sampling, cacheScope }] = run.mock.lastCall;
+    return JSON.stringify([prompt, maxTokens, { ...sampling, seed: 0 }, cacheScope]);
+  }
+  const whole = await jobOf(body);
+  const ignored = [];
+  for (const { value, path } of misspellings(body))
+    if (!FREE.test(path) && ((await jobOf(value)) ?? whole) !== whole) ignored.push(path);
+  expect([typeof whole, ignored]).toEqual(["string", []]);
 });

@@ -103,6 +103,7 @@ describe("a form", () => {
       [Buffer.from("no form"), FORM, 400, "cannot be read"],
       [formOf([PARTS[0]]), FORM, 400, "image is missing"],
       [plus("prompt", "again"), FORM, 400, "prompt is given twice"],
+      [formOf([PARTS[0], ['"image[1]"', png()], ['"image[0]"', png()]]), FORM, 400, "image[0] comes after image[1]"],
       [plus("n", "two"), FORM, 400, 'n is "two"'],
       [plus("__proto__", "1"), FORM, 400, "is not a field"],
       [plus("markup", png()), FORM, 400, "markup is not text"],

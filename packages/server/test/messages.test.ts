@@ -7,6 +7,8 @@ const PATH = "/v1/messages";
 const HI = { messages: user("Hi"), max_tokens: 500 };
 const TOOLS = { tools: [{ name: "f", input_schema: PARAMETERS }] };
 const THINKING = { thinking: { type: "enabled", budget_tokens: 100 } };
+const RESULT = { type: "tool_result", tool_use_id: "a" };
+const PICTURE = { type: "image", source: { type: "base64", data: "" } };
 const CALLING = `Hm.\n</think>\n\nWait.\n${CALL}<|im_end|>`;
 
 test.each([1, 7, 1000])("events spell the whole message, at %i tokens a pass", async (perPass) => {
@@ -77,6 +79,14 @@ test("a history makes the prompt of the same chat, with its digits, its order of
   expect(prompts[1]).toMatch(/Hm\..*12345678901234567891.*\[1\.0, /s);
 });
 
+test("a result that failed is an error, and a system message may last until the user's next", async () => {
+  const { ask, prompts } = await scriptedServer("<|im_end|>");
+  const brief = (content) => ({ role: "system", content, clear_at: "next_user_message" });
+  const result = { ...RESULT, content: "No.", status: "failed" };
+  await ask(PATH, { ...HI, messages: [...user("Hi"), brief("Old."), ...user([result]), brief("New.")] });
+  expect(prompts[0].match(/Old|Error: No|New/g)).toEqual(["Error: No", "New"]);
+});
+
 test("a history with millions of escapes is refused for its length", async () => {
   const { ask } = await scriptedServer("<|im_end|>");
   const turn = { role: "assistant", content: [{ type: "tool_use", id: "a", name: "f", input: { a: "\\" } }] };
@@ -141,6 +151,11 @@ test.each([
   [{ ...TOOLS, tool_choice: { type: "tool" } }, "tool_choice is"],
   [{ messages: user([{ type: "document", source: {} }]) }, 'messages[0].content[0].type is "document"'],
   [{ messages: user([{ type: "tool_use", id: "a", name: "f", input: {} }]) }, "messages[0].content[0] is tool_use"],
+  [{ messages: [{ role: "assistant", content: "", tool_calls: [{}] }] }, '"tool_calls" is unknown in messages[0]'],
+  [{ messages: [{ role: "system", content: "a", output_config: { effort: "low" } }] }, "for the whole request"],
+  [{ messages: user([{ ...RESULT, output: "2" }]) }, '"output" is unknown in messages[0].content[0]'],
+  [{ messages: user([{ ...RESULT, status: "running" }]) }, "no call stays open"],
+  [{ messages: user([{ ...PICTURE, transformations: { oversized_image: "error" } }]) }, "always scaled down"],
   [{ messages: user("star ".repeat(5000)) }, "prompt is too long"],
   [{ stop_sequences: [""] }, "stop_sequences[0] is"],
   [{ context_management: { edits: [{ type: "compact_20260112" }] } }, "never edited"],

@@ -148,6 +148,8 @@ test.each([
   [{ input: [{ type: "web_search_call", id: "a" }] }, "input[0].type", '"web_search_call"'],
   [{ input: user([{ type: "input_file", file_id: "a" }]) }, "input[0].content[0].type", "only text"],
   [{ input: [{ type: "function_call", name: "f" }] }, "input[0].arguments", "is missing"],
+  [{ input: [{ role: "assistant", content: "", tool_calls: [{}] }] }, "input[0].tool_calls", "a function_call item"],
+  [{ input: [{ role: "assistant", content: "", reasoning_content: "Hm" }] }, "input[0].reasoning_content", "an item"],
   [{ input: undefined }, "input", "is missing"],
   [{ input: [] }, "input", "input is []"],
   [{ input: "star ".repeat(5000) }, "input", "the context"],

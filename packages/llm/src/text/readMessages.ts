@@ -81,10 +81,17 @@ const part = z
       });
   });
 
-const functionCall = z.object({
-  name: z.string(),
-  arguments: z.custom((it) => typeof it === "string" || isRecord(it), "expected an object, or its JSON").nullish(),
-});
+const isEmpty = (value: unknown): boolean => value == null || (Array.isArray(value) && value.length === 0);
+
+const functionCall = z
+  .looseObject({
+    name: z.string(),
+    arguments: z.custom((it) => typeof it === "string" || isRecord(it), "expected an object, or its JSON").nullish(),
+  })
+  .refine(
+    ({ name: _, arguments: given, ...others }) => given != null || Object.values(others).every(isEmpty),
+    'expected its arguments under "arguments"',
+  );
 
 const toolCall = z.preprocess(
   (it) =>
@@ -96,8 +103,6 @@ const toolCall = z.preprocess(
 
 /** OpenRouter's and LiteLLM's forms of the reasoning. */
 const reasoningBlocks = z.array(z.object({ text: z.string().nullish(), thinking: z.string().nullish() }));
-
-const isEmpty = (value: unknown): boolean => value == null || (Array.isArray(value) && value.length === 0);
 
 function withoutAnnotations(message: unknown): unknown {
   if (!isRecord(message)) return message;

@@ -196,6 +196,10 @@ test.each([
   ],
   [saying("a".repeat(10_000_000)), "characters, past the context of 1000"],
   [{ messages: Array(50_000).fill({ "": "" }) }, "over 100000 keys and values"],
+  [
+    { messages: [{ role: "assistant", tool_calls: [{ function: { name: "f", parameters: { a: 1 } } }] }] },
+    'expected its arguments under "arguments"',
+  ],
   [calling(5), "expected an object, or its JSON"],
   [calling(`{"a": ${"[".repeat(99)}${"]".repeat(99)}}`), "nested over 64 deep"],
   [{ messages, templateVariables: { messages: [] } }, "the request's own to set"],

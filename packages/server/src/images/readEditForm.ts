@@ -43,10 +43,14 @@ export function readEditForm(parts: readonly FormPart[]): ImageBody {
   const images: Uint8Array[] = [];
   const fields = new Map<string, unknown>();
   const loras = new Map<string, unknown>();
+  let lastPlace = -1;
   for (const [fullName, bytes] of parts) {
     const name = fullName.slice(0, 100);
     const lora = name.match(/^loras\[(.*)\]$/)?.[1];
     if (fields.has(name) || (lora !== undefined && loras.has(lora))) throw refusal(name, "is given twice");
+    const place = name.match(/^image\[(\d+)\]$/)?.[1];
+    if (place !== undefined && Number(place) <= lastPlace) throw refusal(name, `comes after image[${lastPlace}]`);
+    if (place !== undefined) lastPlace = Number(place);
     if (/^image(\[\d*\])?$/.test(name)) images.push(pictureOf("image", bytes));
     else if (name === "mask") fields.set(name, pictureOf(name, bytes));
     else if (lora !== undefined) loras.set(lora, parsed(textOf(name, bytes)));

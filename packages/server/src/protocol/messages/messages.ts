@@ -40,7 +40,7 @@ const FIELDS = {
   ...z.object(SHARED).pick({ model: true, stream: true, max_tokens: true, temperature: true, top_p: true, top_k: true })
     .shape,
   cache_salt: LABELS.cache_salt,
-  metadata: z.object({ user_id: z.string().nullish() }),
+  metadata: z.strictObject({ user_id: z.string().nullish() }),
   messages: z.unknown(),
   system: z.unknown(),
   stop_sequences: z.array(z.string()),

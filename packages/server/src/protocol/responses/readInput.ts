@@ -4,6 +4,7 @@ import type { Message } from "@warpfuse/llm";
 import { z } from "zod";
 import { ApiError } from "../../ApiError.ts";
 import { Conversation, type Piece } from "../Conversation.ts";
+import { unsupported } from "../fields.ts";
 import type { Setting } from "../Protocol.ts";
 import { unpackReasoning } from "../packedReasoning.ts";
 import { byType, partsOrText, TEXT_AND_PICTURES } from "../shapes.ts";
@@ -29,15 +30,33 @@ const part = byType(
 const content = partsOrText(part, "input_text");
 const texts = z.array(z.object({ text: z.string() })).nullish();
 
-const KINDS = [
-  z.object({ type: z.literal("message"), role: z.enum(["system", "developer", "user", "assistant"]), content }),
-  z.object({
+/** A chat's message carries these itself, and people send such histories here. */
+const OF_CHATS = {
+  tool_calls: unsupported("each call is a function_call item", []).nullish(),
+  function_call: unsupported("each call is a function_call item").nullish(),
+  reasoning_content: unsupported("reasoning is an item of its own", "").nullish(),
+};
+
+const role = z.enum(["system", "developer", "user", "assistant"]);
+
+/** All its keys are optional, so a misspelt one would pass for no reasoning. */
+const reasoning = z
+  .looseObject({
     type: z.literal("reasoning"),
     id: z.string().nullish(),
     content: texts,
     summary: texts,
     encrypted_content: z.string().nullish(),
-  }),
+  })
+  .refine(
+    ({ type, id, status, encrypted_content, content, summary, ...others }) =>
+      content || summary || Object.values(others).every((it) => it === null),
+    'expected its text in "content" or "summary"',
+  );
+
+const KINDS = [
+  z.object({ type: z.literal("message"), role, ...OF_CHATS, content }),
+  reasoning,
   z.object({
     type: z.literal("function_call"),
     call_id: z.string().nullish(),
