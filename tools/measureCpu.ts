@@ -1,8 +1,10 @@
 // Times a language model on the CPU, which uses one core.
-// Usage: node tools/measureCpu.ts [MODEL] [--prompt 512] [--tokens 64] [--quantize int8|fp8]
-import { cpus } from "node:os";
+// Usage: node tools/measureCpu.ts [MODEL] [--prompt 512] [--tokens 64] [--quantize int8|fp8|int4]
+// Its report is kept as packages/llm/bench/cpu.json.
 import { parseArgs } from "node:util";
 import { type LoadModelOptions, loadModel } from "../packages/llm/dist/index.js";
+import type { CpuRow, Rates } from "./report/recordings.ts";
+import { saveHostReport } from "./saveHostReport.ts";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -25,25 +27,25 @@ function now(): Moment {
   return { wall: performance.now() / 1e3, cpu: (user + system) / 1e6 };
 }
 
-function rates(tokens: number, start: Moment, end: Moment): string {
-  const rate = (clock: keyof Moment): string => (tokens / (end[clock] - start[clock])).toFixed(1);
-  return `${rate("wall")} tokens/s (${rate("cpu")} by CPU time)`;
+function rates(tokens: number, start: Moment, end: Moment): Rates {
+  return { wall: tokens / (end.wall - start.wall), cpu: tokens / (end.cpu - start.cpu) };
 }
 
 const quantize = values.quantize as LoadModelOptions["quantize"];
 const model = await loadModel(name, { device: "cpu", quantize, drafts: 0, prefixCache: false });
 
-async function measure(promptTokens: number, maxTokens: number): Promise<string> {
+async function measure(promptTokens: number, maxTokens: number): Promise<CpuRow> {
   const ids = Array.from({ length: promptTokens }, (_, i) => (7919 * i) % model.vocabulary);
   const start = now();
   const moments: Moment[] = [];
   for await (const _ of model.stream({ ids, maxTokens, temperature: 0, ignoreEos: true })) moments.push(now());
   const decoding = rates(maxTokens - 1, moments[0], moments[moments.length - 1]);
-  return `${promptTokens} prompt tokens: prefill ${rates(promptTokens, start, moments[0])}, decode ${decoding}`;
+  return { promptTokens, prefill: rates(promptTokens, start, moments[0]), decoding };
 }
 
-console.log(`${name}, ${quantize ?? "as stored"}, on ${cpus()[0].model} with Node ${process.versions.node}`);
 // The first tokens run before the JIT compilers have finished.
 await measure(16, 4);
-for (const promptTokens of [32, Number(values.prompt)]) console.log(await measure(promptTokens, Number(values.tokens)));
+const rows: CpuRow[] = [];
+for (const promptTokens of [32, Number(values.prompt)]) rows.push(await measure(promptTokens, Number(values.tokens)));
 model.dispose();
+saveHostReport("cpu", { weights: name, quantize, rows });

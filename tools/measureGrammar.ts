@@ -1,10 +1,13 @@
 // The CPU time of compiling grammars, and of a decoding step's masks: 64 requests with 4 positions each.
-// Usage: measureGrammar.ts [MODEL]   With no model, the vocabulary is made up and has Qwen3.5's size.
+// Usage: measureGrammar.ts [MODEL]   With no model, the vocabulary is made up and has Qwen3.5's size,
+// and the report is kept as packages/grammar/bench/grammar.json.
 import assert from "node:assert/strict";
-import { type Constraint, type Grammar, GrammarCompiler } from "../packages/grammar/dist/index.js";
+import { type Constraint, GrammarCompiler } from "../packages/grammar/dist/index.js";
 import { madeUpVocabulary } from "../packages/grammar/testing/madeUpVocabulary.ts";
 import { Speaker } from "../packages/grammar/testing/Speaker.ts";
 import { publishedVocabulary } from "./publishedVocabulary.ts";
+import type { GrammarResults } from "./report/recordings.ts";
+import { saveHostReport } from "./saveHostReport.ts";
 
 const REQUESTS = 64;
 const POSITIONS = 4;
@@ -75,11 +78,13 @@ const speaker = new Speaker(vocabulary);
 using compiler = new GrammarCompiler(vocabulary);
 const masks = new Int32Array(REQUESTS * POSITIONS * compiler.maskWords).fill(1);
 
-async function timeCompiling(name: string, constraint: Constraint): Promise<Grammar> {
+const compiling: GrammarResults["compiling"] = {};
+const steps: GrammarResults["steps"] = {};
+
+async function timeCompiling(name: string, constraint: Constraint): Promise<void> {
   const start = cpuTime();
-  const grammar = await compiler.compile(constraint);
-  console.log(`${name}: ${(cpuTime() - start).toFixed(0)} ms`);
-  return grammar;
+  await compiler.compile(constraint);
+  compiling[name] = cpuTime() - start;
 }
 
 /** Each request says its text over and over, from a place of its own. */
@@ -107,21 +112,24 @@ async function timeSteps(name: string, make: (request: number) => [Constraint, s
     }
     times.push(cpuTime() - start);
   }
-  const mean = (part: number[]): string => (part.reduce((a, b) => a + b) / part.length).toFixed(1);
-  const worst = Math.max(...times).toFixed(0);
-  console.log(
-    `${name}: ${mean(times.slice(-100))} ms a step when warm, ` +
-      `${mean(times.slice(REQUESTS, REQUESTS + 50))} in the first 50 full steps, ${worst} at worst`,
-  );
+  const mean = (part: number[]): number => part.reduce((a, b) => a + b) / part.length;
+  const early = mean(times.slice(REQUESTS, REQUESTS + 50));
+  steps[name] = { warm: mean(times.slice(-100)), early, worst: Math.max(...times) };
 }
 
-await timeCompiling("the first schema, with the threads' start and the vocabulary's index", {
+await timeCompiling("The first schema, with the threads' start and the vocabulary's index", {
   schema: { type: "object" },
 });
-await timeCompiling("twenty tools, first", twentyTools(100));
-await timeCompiling("twenty other tools", twentyTools(200));
-await timeCompiling("one schema", { schema: orderSchema(300) });
-await timeSteps("any object", () => [{ schema: { type: "object" } }, JSON.stringify(order(0), null, 2)]);
-await timeSteps("one schema", () => [{ schema: orderSchema(0) }, JSON.stringify(order(0), null, 2)]);
-await timeSteps("twenty tools", (request) => [twentyTools(0), xmlCall(request % 20)]);
+await timeCompiling("Twenty strict tools", twentyTools(100));
+await timeCompiling("Twenty more", twentyTools(200));
+await timeCompiling("One schema", { schema: orderSchema(300) });
+await timeSteps("Any object", () => [{ schema: { type: "object" } }, JSON.stringify(order(0), null, 2)]);
+await timeSteps("One schema", () => [{ schema: orderSchema(0) }, JSON.stringify(order(0), null, 2)]);
+await timeSteps("Twenty tools", (request) => [twentyTools(0), xmlCall(request % 20)]);
 await timeSteps("64 schemas", (request) => [{ schema: orderSchema(request) }, JSON.stringify(order(request), null, 2)]);
+saveHostReport("grammar", {
+  weights: process.argv[2] ?? "made-up",
+  tokens: vocabulary.tokens.length,
+  compiling,
+  steps,
+});

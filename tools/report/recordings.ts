@@ -1,4 +1,4 @@
-// What the programs in tools/gpu recorded, as the tables read it.
+// What the programs in tools/ recorded, as the tables read it.
 import { existsSync, readdirSync } from "node:fs";
 import type { ServingResults } from "../gpu/servingWorkloads.ts";
 import type { Results } from "../results.ts";
@@ -94,11 +94,40 @@ interface VisionResults extends Recording {
   readonly errors: Readonly<Record<string, Record<"ours" | "transformersInBf16", number>>>;
 }
 
+export interface HostRecording extends Recording {
+  readonly device: string;
+  readonly node: string;
+  readonly weights: string;
+}
+
+/** Tokens a second, by the wall clock and by CPU time. */
+export type Rates = Readonly<Record<"wall" | "cpu", number>>;
+
+export interface CpuRow {
+  readonly promptTokens: number;
+  readonly prefill: Rates;
+  readonly decoding: Rates;
+}
+
+interface CpuResults extends HostRecording {
+  readonly quantize?: string;
+  readonly rows: readonly CpuRow[];
+}
+
+/** In milliseconds. */
+export interface GrammarResults extends HostRecording {
+  readonly tokens: number;
+  readonly compiling: Record<string, number>;
+  readonly steps: Record<string, Record<"warm" | "early" | "worst", number>>;
+}
+
 type QwenRequestResults = Recording & Record<"generation" | "editing", ImageRequest>;
 
 const ifRecorded = <Results>(path: string): Results | undefined => (existsSync(path) ? readJson(path) : undefined);
 
 export const recorded = {
+  cpu: (): CpuResults => readJson("packages/llm/bench/cpu.json"),
+  grammar: (): GrammarResults => readJson("packages/grammar/bench/grammar.json"),
   vision: (): VisionResults => readJson("packages/llm/bench/vision.json"),
   model: (name: string): ModelResults | undefined => ifRecorded(`packages/llm/bench/llm-${name}.json`),
   serving: (name: string, side: "warpfuse" | "vllm"): ServingResults | undefined =>

@@ -5,6 +5,7 @@ import { attentionTables } from "./attentionTables.ts";
 import { chart } from "./chart.ts";
 import { comparisons } from "./comparisons.ts";
 import { headlines } from "./headlines.ts";
+import { hostTables } from "./hostTables.ts";
 import { imageTables } from "./imageTables.ts";
 import { kernelTables, shapesOf } from "./kernelTables.ts";
 import { modelTables } from "./modelTables.ts";
@@ -19,10 +20,13 @@ export function report(): string[] {
     ...imageTables(),
     ...kernelTables(),
     ...attentionTables(),
+    ...hostTables(),
   };
   function partOf(path: string, name: string): string {
     const part = name === "shapes" ? shapesOf(path.split("/")[1]) : parts[name];
     if (!part) throw new Error(`${path} asks for the figures "${name}", and there are none.`);
+    const gap = part.match(/.*\b(undefined|NaN|Infinity)\b.*/);
+    if (gap) throw new Error(`A recording lacks something for "${name}" in ${path}: ${gap[0]}`);
     return part;
   }
   const filled = (path: string, page: string): string =>
