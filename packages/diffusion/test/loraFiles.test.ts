@@ -53,6 +53,12 @@ test.each([
   await expectFailure(read(await saved(pair(), JSON.stringify(config))), "ERR_FORMAT", message);
 });
 
+test("an alpha_pattern is refused beside kohya's names, which it cannot match", async () => {
+  const config = JSON.stringify({ lora_alpha: 1, alpha_pattern: { to_q: 2 } });
+  const path = await saved(pair("lora_transformer_transformer_blocks_0_attn_to_q"), config);
+  await expectFailure(read(path), "ERR_FORMAT", "has kohya's naming");
+});
+
 test.each(["", "transformer.", "unet."])("the alpha is read under the root %j, as the tensors are", async (root) => {
   const config = JSON.stringify({ [`${root}lora_alpha`]: 3, "text_encoder.lora_alpha": 5 });
   const [{ changes }] = await read(await saved(pair(Q.replace("transformer.", root)), config));

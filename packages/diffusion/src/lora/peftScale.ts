@@ -40,6 +40,8 @@ function scaleFrom(json: unknown, source: string): Scale {
     const config = parseWith(CONFIG, entries ? Object.fromEntries(entries) : json, "", "ERR_FORMAT");
     const patterns = Object.entries(config.alpha_pattern ?? {}).map(([key, it]) => [matcherOf(key), it] as const);
     return (layer, rank) => {
+      if (patterns.length > 0 && layer.startsWith("lora_"))
+        throw formatError(`alpha_pattern needs names with dots, but ${show(layer)} has kohya's naming and no alpha`);
       const name = withoutRoot(layer);
       const alpha = patterns.find(([matches]) => matches(name))?.[1] ?? config.lora_alpha;
       return alpha / (config.use_rslora ? Math.sqrt(rank) : rank);
