@@ -133,7 +133,7 @@ describe("a compiler", () => {
     [{ tools: [{ name: "a" }, { name: "a" }] }, 'two tools are named "a"'],
     [{ tools: [{ name: "a" }], callFormat: "json" }, "callFormat must be"],
     [{ tools: [{ name: "a", strict: true, parameters: { type: "string" } }] }, "must be an object"],
-    [{ schema: { maximum: Number.NaN } }, '"maximum" at # must be a number'],
+    [{ schema: { maximum: Number.NaN } }, 'a schema must be JSON: "maximum" is NaN'],
   ])("refuses %j", (constraint, message) => expectFailure(compiler.compile(constraint), "ERR_ARGUMENT", message));
 });
 
