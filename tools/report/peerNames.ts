@@ -10,6 +10,7 @@ const OWN_KEYS: Record<string, string> = {
   DeepGEMM: "deep-gemm",
   diffusers: "diffusers",
   FLA: "fla-core",
+  "FlashAttention 3": "flash-attention",
   Triton: "triton",
   vLLM: "vllm",
 };
@@ -21,6 +22,7 @@ export const isPeerKey = (key: string): boolean => Object.values(OWN_KEYS).inclu
 function withVersion(peer: string, versions: Versions): string {
   const version = versions[OWN_KEYS[peer]];
   if (!version) return TITLES[peer] ?? peer;
+  if (peer === "FlashAttention 3") return `FlashAttention ${version}`;
   // cuDNN reports 9.19.0 as 91900.
   const parts =
     peer === "cuDNN" ? [-6, -4, -2].map((at) => +version.slice(at, at + 2 || undefined)) : version.split(".");
