@@ -188,6 +188,13 @@ struct LogitRow {
   }
 };
 
+// The counts that a lane reads ahead of its scores. `choose` spills on sm_120 if it reads any, and elsewhere if none.
+#if __CUDA_ARCH__ >= 1200
+constexpr int kEarlyEntries = 0;
+#else
+constexpr int kEarlyEntries = kTokensPerLane;
+#endif
+
 // A lane's share of a group's logits. Single values, side by side in a warp, need no alignment.
 template <class T>
 struct GroupShare {
@@ -202,7 +209,7 @@ struct GroupShare {
   __device__ void toKeys(const LogitRow<T>& row, Key (&keys)[kTokensPerLane]) const {
     int entries[kTokensPerLane];
 #pragma unroll
-    for (int i = 0; i < kTokensPerLane; ++i) entries[i] = row.entryAt(first + 32 * i);
+    for (int i = 0; i < kEarlyEntries; ++i) entries[i] = row.entryAt(first + 32 * i);
     float values[kTokensPerLane];
 #pragma unroll
     for (int i = 0; i < kTokensPerLane; ++i) values[i] = logits[i];
@@ -215,7 +222,9 @@ struct GroupShare {
 #pragma unroll
     for (int i = 0; i < kTokensPerLane; ++i) {
       const int token = first + 32 * i;
-      keys[i] = token < row.p.vocabulary ? keyOf(row.score(values[i], entries[i]), token) : 0;
+      keys[i] = token < row.p.vocabulary
+                    ? keyOf(row.score(values[i], i < kEarlyEntries ? entries[i] : row.entryAt(token)), token)
+                    : 0;
     }
   }
 };
