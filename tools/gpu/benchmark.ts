@@ -84,8 +84,8 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
 
 const isTimed = (name: string): boolean => groupsOf(name, isPortable).length > 0 || (name === "core" && !isPortable);
 const versions = await peers.ask<Record<string, string>>("versions");
+const { toolkit } = readJson<{ toolkit: string }>("packages/core/lib/build.json");
 for (const name of packages.filter(isTimed)) {
-  const { toolkit } = readJson<{ toolkit: string }>(`packages/${name}/lib/build.json`);
   const results: Results = {
     card: gpu.info.name,
     date: new Date().toISOString().slice(0, 10),

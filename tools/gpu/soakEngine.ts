@@ -36,7 +36,13 @@ const { model, runner } = await seeded27b(layers, flags.tiny, {
   ...(flags.tiny && { maxRequests: 2, drafts: 1 }),
 });
 setFlagsFromString("--expose-gc");
-const collect: () => void = runInNewContext("gc");
+const gc: (options: object) => void = runInNewContext("gc");
+
+/** After a plain collection V8 keeps some 200 MiB of empty heap resident, and more the faster the traffic runs. */
+async function collect(): Promise<void> {
+  gc({ type: "major", execution: "sync", flavor: "last-resort" });
+  await setTimeout();
+}
 
 const totals = { replies: 0, aborts: 0, values: 0, scorings: 0, promptTokens: 0, cachedTokens: 0, completionTokens: 0 };
 const system = freshPrompt(LONGEST / 10, model.vocabulary);
@@ -128,7 +134,7 @@ const clients = Promise.all(Array.from({ length: CLIENTS }, converse));
 const mebibytes: Record<"heap" | "resident" | "gpu", number[]> = { heap: [], resident: [], gpu: [] };
 for (let i = 0; i < SAMPLES; i++) {
   await Promise.race([clients, setTimeout((1000 * Number(flags.seconds)) / SAMPLES)]);
-  collect();
+  await collect();
   const { heapUsed, rss } = process.memoryUsage();
   mebibytes.heap.push(heapUsed / MEBIBYTE);
   mebibytes.resident.push(rss / MEBIBYTE);
