@@ -41,9 +41,7 @@ function layers(): string {
 }
 
 function soak(): string {
-  const recording = recorded.soak();
-  if (!recording) return "Not recorded yet.";
-  const { commit, seconds, layers, totals, mebibytes, left } = recording;
+  const { commit, device, seconds, layers, totals, mebibytes, left } = recorded.soak();
   const rows = [
     ["The JavaScript heap", mebibytes.heap],
     ["The process", mebibytes.resident],
@@ -51,7 +49,7 @@ function soak(): string {
   ] as const;
   const traffic = `${totals.replies} replies and ${totals.aborts} aborts in ${seconds} s, on ${layers} layers`;
   return [
-    `At commit ${commit}: ${traffic}. The disposed model left ${left} MiB on the GPU.`,
+    `${device}, commit ${commit}: ${traffic}. The disposed model left ${left} MiB on the GPU.`,
     table(
       ["Memory, MiB", "After a fifth of the time", "At the end"],
       rows.map(([name, samples]) => [

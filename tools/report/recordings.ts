@@ -37,6 +37,7 @@ interface ModelResults extends Recording {
 }
 
 interface SoakResults extends Recording {
+  readonly device: string;
   readonly seconds: number;
   readonly layers: number;
   readonly totals: Readonly<Record<"replies" | "aborts" | "values", number>>;
@@ -132,7 +133,7 @@ export const recorded = {
   model: (name: string): ModelResults | undefined => ifRecorded(`packages/llm/bench/llm-${name}.json`),
   serving: (name: string, side: "warpfuse" | "vllm"): ServingResults | undefined =>
     ifRecorded(`packages/llm/bench/${name}.${side}.json`),
-  soak: (): SoakResults | undefined => ifRecorded("packages/llm/bench/soak.json"),
+  soak: (): SoakResults => readJson("packages/llm/bench/soak.json"),
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
   portableAccuracy: (): AccuracyResults | undefined => ifRecorded("packages/llm/bench/accuracy.portable.json"),
