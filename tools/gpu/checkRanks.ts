@@ -9,6 +9,7 @@ import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 
 const RANKS = 4;
+const HUNG_SECONDS = 80;
 const [PROGRAM, folder] = ["tools/gpu/oneRank.ts", mkdtempSync(join(tmpdir(), "warpfuse-"))];
 const env = {
   ...process.env,
@@ -41,14 +42,14 @@ async function underTorchrun(port: number, ranks: number, ...args: string[]): Pr
 /** torchrun would end the others itself, so these are started one by one. */
 function separately(scenario: string, ranks: number[]): Promise<string[]> {
   const outputs = ranks.map(async (rank) => {
-    const options = { env: { ...env, RANK: `${rank}`, WORLD_SIZE: `${RANKS}` } };
+    const options = { env: { ...env, RANK: `${rank}`, WORLD_SIZE: `${RANKS}` }, timeout: 1000 * HUNG_SECONDS };
     const run = promisify(execFile)(
       AS_OWN_HOST[0],
       [...AS_OWN_HOST.slice(1), PROGRAM, scenario, join(folder, scenario)],
       options,
     );
-    const { stdout, stderr } = await run.catch((error) => error);
-    return stdout.trim() || stderr;
+    const { stdout, stderr, killed } = await run.catch((error) => error);
+    return killed ? `rank ${rank} hung` : stdout.trim() || stderr;
   });
   return Promise.all(outputs);
 }
@@ -106,6 +107,13 @@ const checks: Record<string, () => Promise<void>> = {
   async "a killed rank gives the others an error"() {
     for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))
       assert.match(output, /ERR_COMMUNICATION after joining/);
+  },
+  async "a killed rank gives an error to ranks that are blocked in the driver"() {
+    for (const output of (await separately("blocked", [0, 1, 2, 3])).slice(0, 3))
+      assert.match(output, /ERR_COMMUNICATION after joining/);
+  },
+  async "ranks that are busy for longer than the timeout go on"() {
+    for (const output of await separately("slow", [0, 1, 2, 3])) assert.match(output, /^rank \d passed$/);
   },
   async "a rank that is gone during a capture gives the others an error"() {
     for (const output of (await separately("captured", [0, 1, 2, 3])).slice(0, 3))

@@ -9,6 +9,8 @@ import { type Communicator, communicator } from "../../packages/nccl/dist/index.
 type Half = Tensor<"bfloat16">;
 
 const [scenario, idFile] = process.argv.slice(2);
+const timeoutSeconds =
+  { killed: 15, blocked: 15, slow: 15, "killed-model": 25, captured: 15, absent: 8 }[scenario] ?? 40;
 
 async function checkCollectives(group: Communicator): Promise<void> {
   const { rank, device } = group;
@@ -90,6 +92,25 @@ async function loseARank(group: Communicator): Promise<void> {
   await graph.replay().toBytes();
 }
 
+/** The launches fill the driver's queue behind the stuck collective, and block this thread in the driver. */
+async function launchPastALostRank(group: Communicator): Promise<void> {
+  const x = group.device.zeros([1024], "float32");
+  const graph = group.device.capture(() => group.allReduce(x.fill(1)));
+  await graph.replay().toBytes();
+  if (group.rank === 3) process.kill(process.pid, "SIGKILL");
+  const sum = graph.replay();
+  for (let launch = 0; launch < 10_000; launch++) x.fill(1);
+  await sum.toBytes();
+}
+
+/** A thread that is busy outside the driver, for longer than the timeout, has lost no rank. */
+async function dawdle(group: Communicator): Promise<void> {
+  const x = group.device.tensor([1], [1], "float32");
+  await group.allReduce(x).toBytes();
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000 * (timeoutSeconds + 1));
+  assert.deepEqual([...(await group.allReduce(x).toArray())], [group.size]);
+}
+
 /** Rank 3 leaves as soon as its own kernel has ended, when the others have yet to receive. */
 async function leaveEarly(group: Communicator): Promise<void> {
   const sent = group.broadcast(group.device.zeros([2 ** 22], "int32").fill(group.rank), { root: 3 });
@@ -117,7 +138,9 @@ function loseARankOfAModel(group: Communicator): Promise<void> {
 const SCENARIOS: Record<string, ((group: Communicator) => Promise<void>)[]> = {
   all: [checkCollectives, checkLayers, leaveEarly],
   model: [(group) => chatOnRanks(group), constrainOnRanks],
+  slow: [dawdle],
   killed: [loseARank],
+  blocked: [launchPastALostRank],
   "killed-model": [loseARankOfAModel],
   captured: [failInCapture],
   absent: [],
@@ -125,10 +148,7 @@ const SCENARIOS: Record<string, ((group: Communicator) => Promise<void>)[]> = {
 
 let group: Communicator | undefined;
 try {
-  group = await communicator({
-    idFile,
-    timeoutSeconds: { killed: 15, "killed-model": 25, captured: 15, absent: 8 }[scenario] ?? 40,
-  });
+  group = await communicator({ idFile, timeoutSeconds });
   for (const check of SCENARIOS[scenario]) await check(group);
   console.log(`rank ${group.rank} passed`);
 } catch (error) {

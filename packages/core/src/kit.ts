@@ -3,7 +3,7 @@ export type { HostTensor } from "./cpu/HostTensor.ts";
 export { tanhGelu } from "./cpu/tanhGelu.ts";
 export { KernelModule } from "./cuda/KernelModule.ts";
 export { ceilDiv, divisor, type Launch, type Params, roundUp, streamingGrid } from "./cuda/Launch.ts";
-export { loadAddon } from "./cuda/loadAddon.ts";
+export { loadAddon, nativeCalls } from "./cuda/loadAddon.ts";
 export { type Operand, VECTOR_BYTES } from "./cuda/Operand.ts";
 export { openLibrary } from "./cuda/openLibrary.ts";
 export { type CudaProbe, probeCuda } from "./cuda/probeCuda.ts";

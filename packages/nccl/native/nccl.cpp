@@ -1,9 +1,7 @@
 // NCCL, opened on demand. Calls give NCCL's status; what to do about it is decided in TypeScript (src/binding.ts).
-#include <warpfuse/library.h>
-
 #include <cstring>
-#include <memory>
-#include <thread>
+
+#include "communicator.h"
 
 namespace warpfuse {
 namespace {
@@ -25,38 +23,42 @@ Napi::Value uniqueId(Call call) {
   return status(call, callLibrary("ncclGetUniqueId", call[0].As<Napi::Uint8Array>().Data()));
 }
 
+Communicator& communicator(Napi::Value value) { return *value.As<Napi::External<Communicator>>().Data(); }
+
+// join({ ordinal, id, rank, size, limitMilliseconds, nativeCalls })
 Napi::Value join(Call call) {
-  check(cudaSetDevice(number<int>(call[0])));
+  const auto fields = call[0].As<Napi::Object>();
+  check(cudaSetDevice(number<int>(fields.Get("ordinal"))));
   UniqueId id;
-  memcpy(&id, call[1].As<Napi::Uint8Array>().Data(), sizeof id);
+  memcpy(&id, fields.Get("id").As<Napi::Uint8Array>().Data(), sizeof id);
   Config config;
-  void* communicator = nullptr;
+  void* nccl = nullptr;
   auto joined = Napi::Object::New(call.Env());
-  joined["status"] =
-      callLibrary("ncclCommInitRankConfig", &communicator, number<int>(call[3]), id, number<int>(call[2]), &config);
-  joined["handle"] = handleValue(call.Env(), communicator);
+  joined["status"] = callLibrary("ncclCommInitRankConfig", &nccl, number<int>(fields.Get("size")), id,
+                                 number<int>(fields.Get("rank")), &config);
+  const Milliseconds limit(fields.Get("limitMilliseconds").As<Napi::Number>().DoubleValue());
+  auto* made = new Communicator(nccl, fields.Get("nativeCalls").As<Napi::Int32Array>()[0], limit);
+  joined["handle"] =
+      Napi::External<Communicator>::New(call.Env(), made, [](Napi::Env, Communicator* it) { delete it; });
   return joined;
 }
 
 Napi::Value poll(Call call) {
   int pending = 0;
-  const int own = callLibrary("ncclCommGetAsyncError", handle<void*>(call[0]), &pending);
+  const int own =
+      communicator(call[0]).use([&](void* nccl) { return callLibrary("ncclCommGetAsyncError", nccl, &pending); });
   return status(call, own != 0 ? own : pending);
 }
 
-Napi::Value abort(Call call) { return status(call, callLibrary("ncclCommAbort", handle<void*>(call[0]))); }
-
-Napi::Value finalize(Call call) { return status(call, callLibrary("ncclCommFinalize", handle<void*>(call[0]))); }
-
-// Destroying waits for this machine's other ranks, so it gets a thread. Gives a function that tells whether it is over.
-Napi::Value destroy(Call call) {
-  auto isOver = std::make_shared<std::atomic<bool>>(false);
-  std::thread([isOver, communicator = handle<void*>(call[0])] {
-    callLibrary("ncclCommDestroy", communicator);
-    *isOver = true;
-  }).detach();
-  return Napi::Function::New(call.Env(), [isOver](Call ask) { return Napi::Boolean::New(ask.Env(), *isOver); });
+Napi::Value finalize(Call call) {
+  return status(call, communicator(call[0]).use([](void* nccl) { return callLibrary("ncclCommFinalize", nccl); }));
 }
+
+void abort(Call call) { communicator(call[0]).end("ncclCommAbort"); }
+
+void destroy(Call call) { communicator(call[0]).end("ncclCommDestroy"); }
+
+Napi::Value isOver(Call call) { return Napi::Boolean::New(call.Env(), communicator(call[0]).isOver()); }
 
 Napi::Value explain(Call call) {
   const std::string kind = callLibrary<const char*>("ncclGetErrorString", number<int>(call[0]));
@@ -70,8 +72,10 @@ Napi::Value collective(Call call) {
   const auto fields = call[1].As<Napi::Object>();
   auto pointer = [&](const char* field) { return handle<void*>(fields.Get(field)); };
   auto run = [&](auto... argument) {
-    return callLibrary(name.c_str(), pointer("source"), pointer("target"), number<size_t>(fields.Get("count")),
-                       number<int>(fields.Get("type")), argument..., pointer("handle"), pointer("stream"));
+    return communicator(fields.Get("handle")).use([&](void* nccl) {
+      return callLibrary(name.c_str(), pointer("source"), pointer("target"), number<size_t>(fields.Get("count")),
+                         number<int>(fields.Get("type")), argument..., nccl, pointer("stream"));
+    });
   };
   return status(call, fields.Get("argument").IsUndefined() ? run() : run(number<int>(fields.Get("argument"))));
 }
@@ -84,6 +88,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   exportFunction<abort>(exports, "abort");
   exportFunction<finalize>(exports, "finalize");
   exportFunction<destroy>(exports, "destroy");
+  exportFunction<isOver>(exports, "isOver");
   exportFunction<explain>(exports, "explain");
   exportFunction<collective>(exports, "collective");
   return exports;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Device, WarpfuseError } from "@warpfuse/core";
-import { isCapturing, type WaitWatcher, waitWatchers, warn, whenCaptured } from "@warpfuse/core/kit";
-import { type CollectiveCall, failure, IN_PROGRESS, type Nccl, SUCCESS } from "./binding.ts";
+import { isCapturing, nativeCalls, type WaitWatcher, waitWatchers, warn, whenCaptured } from "@warpfuse/core/kit";
+import { type CollectiveCall, ENDED, failure, type Handle, IN_PROGRESS, type Nccl, SUCCESS } from "./binding.ts";
 import type { Place } from "./launcher.ts";
 
 const POLL_MILLISECONDS = 5;
@@ -11,7 +11,7 @@ export class Connection {
   readonly #nccl: Nccl;
   readonly #device: Device;
   readonly #limit: number;
-  readonly #handle: number;
+  readonly #handle: Handle;
   readonly #graphs = new Set<Disposable>();
   readonly #watcher: WaitWatcher = (waited) => void this.#check(this.#nccl.poll(this.#handle), waited);
   #failure: WarpfuseError | undefined;
@@ -19,7 +19,8 @@ export class Connection {
 
   /** Begins to join; `established` says when that has ended. */
   constructor(nccl: Nccl, device: Device, id: Uint8Array, { rank, size }: Place, limitMilliseconds: number) {
-    const { status, handle } = nccl.join(Number(device.id.split(":")[1]), id, rank, size);
+    const ordinal = Number(device.id.split(":")[1]);
+    const { status, handle } = nccl.join({ ordinal, id, rank, size, limitMilliseconds, nativeCalls });
     if (status !== SUCCESS && status !== IN_PROGRESS) throw failure(nccl.explain(status));
     this.#nccl = nccl;
     this.#device = device;
@@ -36,8 +37,9 @@ export class Connection {
 
   /** Whether NCCL is idle. */
   #check(status: number, waited: number): boolean {
+    // Only the watchdog ends a communicator that is still looked at.
+    if (status === ENDED || waited > this.#limit) this.#fail(`not every rank answered within ${this.#limit / 1000} s`);
     if (status !== SUCCESS && status !== IN_PROGRESS) this.#fail(`a rank failed: ${this.#nccl.explain(status)}`);
-    if (waited > this.#limit) this.#fail(`not every rank answered within ${this.#limit / 1000} s`);
     return status === SUCCESS;
   }
 
@@ -58,16 +60,19 @@ export class Connection {
     throw this.#failure;
   };
 
-  /** NCCL's abort and finalize wait for every graph that holds the communicator, so those go first. */
+  /** NCCL's abort and finalize wait for every graph that holds the communicator. */
   #letGo(): void {
     waitWatchers.delete(this.#watcher);
     for (const graph of this.#graphs) graph[Symbol.dispose]();
     this.#graphs.clear();
   }
 
+  /** The abort starts first, since a graph's memory can be freed only once the stuck kernels have ended. */
   #abort(): void {
-    this.#letGo();
     this.#nccl.abort(this.#handle);
+    this.#letGo();
+    const start = performance.now();
+    while (!this.#nccl.isOver(this.#handle) && performance.now() - start <= this.#limit);
   }
 
   /** Queues a collective. The first of each kind blocks while NCCL connects the ranks. */
@@ -101,7 +106,8 @@ export class Connection {
       if (!(error instanceof WarpfuseError && error.code === "ERR_COMMUNICATION")) throw error;
       return warn(`A communicator's last sends may be lost: ${error.message}`);
     }
-    const isOver = this.#nccl.destroy(this.#handle);
+    this.#nccl.destroy(this.#handle);
+    const isOver = (): boolean => this.#nccl.isOver(this.#handle);
     while (!isOver() && waited() <= this.#limit) await sleep(POLL_MILLISECONDS);
     if (!isOver()) warn(`A communicator's other ranks did not leave within ${this.#limit / 1000} s`);
   }

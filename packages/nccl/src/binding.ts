@@ -1,6 +1,19 @@
 import { WarpfuseError } from "@warpfuse/core";
 import { attempt, expectArguments, loadAddon, openLibrary } from "@warpfuse/core/kit";
 
+/** A native communicator. */
+export type Handle = object;
+
+interface JoinCall {
+  readonly ordinal: number;
+  readonly id: Uint8Array;
+  readonly rank: number;
+  readonly size: number;
+  /** A watchdog aborts the communicator if one of the `nativeCalls` takes longer than this. */
+  readonly limitMilliseconds: number;
+  readonly nativeCalls: Int32Array;
+}
+
 export interface CollectiveCall {
   readonly source: number;
   readonly target: number;
@@ -8,7 +21,7 @@ export interface CollectiveCall {
   readonly type: number;
   /** The reduction, or the root. */
   readonly argument?: number;
-  readonly handle: number;
+  readonly handle: Handle;
   readonly stream: number;
 }
 
@@ -16,18 +29,21 @@ export interface CollectiveCall {
 export interface Nccl {
   open(path: string): string | undefined;
   uniqueId(bytes: Uint8Array): number;
-  join(ordinal: number, id: Uint8Array, rank: number, size: number): { status: number; handle: number };
-  poll(handle: number): number;
-  abort(handle: number): number;
-  finalize(handle: number): number;
-  /** Gives a function that tells whether it is over. */
-  destroy(handle: number): () => boolean;
+  join(call: JoinCall): { status: number; handle: Handle };
+  poll(handle: Handle): number;
+  finalize(handle: Handle): number;
+  abort(handle: Handle): void;
+  destroy(handle: Handle): void;
+  /** Whether the abort or the destruction has ended. They run on a thread of their own. */
+  isOver(handle: Handle): boolean;
   explain(status: number): string;
   collective(name: string, call: CollectiveCall): number;
 }
 
 export const SUCCESS = 0;
 export const IN_PROGRESS = 7;
+/** Not one of NCCL's statuses: the communicator has been aborted or destroyed. */
+export const ENDED = -1;
 export const ID_BYTES = 128;
 
 const NCCL = { name: "NCCL", file: "libnccl.so.2", variable: "WARPFUSE_NCCL", condaPackage: "nccl" };

@@ -1,7 +1,7 @@
 import { isCapturing, waitWatchers } from "@warpfuse/core/kit";
 import { cpu, expectFailure } from "@warpfuse/testing";
 import { afterEach, expect, test, vi } from "vitest";
-import { IN_PROGRESS, SUCCESS } from "../dist/binding.js";
+import { ENDED, IN_PROGRESS, SUCCESS } from "../dist/binding.js";
 import { Communicator } from "../dist/Communicator.js";
 import { Connection } from "../dist/Connection.js";
 
@@ -12,17 +12,17 @@ const CALL = { source: 0, target: 0, count: 1, type: 0 };
 async function joined(overrides = {}, limit = 60_000) {
   const polls: number[] = [];
   const ends: string[] = [];
-  const noting = (name: string, result: unknown) => () => {
+  const noting = (name: string) => () => {
     ends.push(isCapturing(cpu) ? `${name} in a capture` : polls.length > 0 ? `${name} while busy` : name);
-    return result;
   };
   const nccl = {
-    join: () => ({ status: SUCCESS, handle: 1 }),
+    join: () => ({ status: SUCCESS, handle: {} }),
     poll: () => polls.shift() ?? SUCCESS,
     collective: () => SUCCESS,
     explain: () => "remote error",
-    abort: noting("abort", SUCCESS),
-    destroy: noting("destroy", () => true),
+    abort: noting("abort"),
+    destroy: noting("destroy"),
+    isOver: () => true,
     finalize() {
       ends.push("finalize");
       return IN_PROGRESS;
@@ -65,7 +65,7 @@ test.each([
 });
 
 test("ranks that never leave hold up a dispose only until the time limit", async () => {
-  const { group } = await joined({ finalize: () => SUCCESS, destroy: () => () => false }, 500);
+  const { group } = await joined({ finalize: () => SUCCESS, isOver: () => false }, 500);
   const warned = warnings();
   await group.dispose();
   expect(warned[0][0]).toContain("did not leave within 0.5 s");
@@ -78,4 +78,26 @@ test("a collective that fails inside a capture throws, and NCCL is aborted after
   expectFailure(run, "ERR_COMMUNICATION", "a rank failed");
   await group.dispose();
   expect(ends).toEqual(["abort"]);
+});
+
+test("once the watchdog has aborted, every wait fails, and the graphs that keep the abort waiting go", async () => {
+  const { group, connection, nccl } = await joined();
+  const graph = cpu.capture(() => connection.run("ncclAllReduce", CALL));
+  nccl.poll = () => ENDED;
+  const wait = () => {
+    for (const watcher of waitWatchers) watcher(0);
+  };
+  expectFailure(wait, "ERR_COMMUNICATION", "not every rank answered within 60 s");
+  expectFailure(wait, "ERR_COMMUNICATION", "not every rank answered within 60 s");
+  expectFailure(() => graph.replay(), "ERR_DISPOSED", "the graph is disposed");
+  await group.dispose();
+});
+
+test("an abort starts before the graphs are disposed, and is waited for after", async () => {
+  const order: string[] = [];
+  const { connection } = await joined({ abort: () => order.push("abort"), isOver: () => order.push("over?") > 3 });
+  const graph = cpu.capture(() => connection.run("ncclAllReduce", CALL));
+  vi.spyOn(graph, "dispose").mockImplementation(() => void order.push("dispose"));
+  connection.close();
+  expect(order).toEqual(["abort", "dispose", "over?", "over?"]);
 });

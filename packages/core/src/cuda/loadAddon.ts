@@ -34,15 +34,26 @@ export function translate(cause: unknown): WarpfuseError {
 /** Each gives cached GPU memory back. CUDA needs some for streams, graphs and kernels, behind the pools' backs. */
 export const memoryRelief = new Set<() => void>();
 
+/** Goes up as a native call begins and as it ends, so that another thread can see that this one is blocked in one. */
+export const nativeCalls: Int32Array = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
+
 function translating(native: (...args: unknown[]) => unknown): typeof native {
+  function counted(args: unknown[]): unknown {
+    nativeCalls[0]++;
+    try {
+      return native(...args);
+    } finally {
+      nativeCalls[0]++;
+    }
+  }
   return (...args) => {
     try {
       try {
-        return native(...args);
+        return counted(args);
       } catch (error) {
         if ((error as { cudaError?: string }).cudaError !== "cudaErrorMemoryAllocation") throw error;
         for (const relieve of memoryRelief) relieve();
-        return native(...args);
+        return counted(args);
       }
     } catch (error) {
       throw error instanceof WarpfuseError ? error : translate(error);
