@@ -54,6 +54,12 @@ function separately(scenario: string, ranks: number[]): Promise<string[]> {
   return Promise.all(outputs);
 }
 
+/** For a scenario in which rank 3 is lost. */
+async function expectOthersToFail(scenario: string): Promise<void> {
+  for (const output of (await separately(scenario, [0, 1, 2, 3])).slice(0, 3))
+    assert.match(output, /ERR_COMMUNICATION after joining/);
+}
+
 const checks: Record<string, () => Promise<void>> = {
   async "every collective and both sharded layers, eagerly and replayed, past a stale id file"() {
     writeFileSync(join(folder, "all"), JSON.stringify({ id: "00".repeat(128), tokens: ["a", "b", "c"] }));
@@ -100,25 +106,13 @@ const checks: Record<string, () => Promise<void>> = {
     assert.match(stderr, /Finishing the replies/);
     assert.doesNotMatch(stderr, /warpfuse:|SIGKILL|WarpfuseWarning/);
   },
-  async "a model's killed rank fails the requests, and ends the other ranks"() {
-    for (const output of (await separately("killed-model", [0, 1, 2, 3])).slice(0, 3))
-      assert.match(output, /ERR_COMMUNICATION after joining/);
-  },
-  async "a killed rank gives the others an error"() {
-    for (const output of (await separately("killed", [0, 1, 2, 3])).slice(0, 3))
-      assert.match(output, /ERR_COMMUNICATION after joining/);
-  },
-  async "a killed rank gives an error to ranks that are blocked in the driver"() {
-    for (const output of (await separately("blocked", [0, 1, 2, 3])).slice(0, 3))
-      assert.match(output, /ERR_COMMUNICATION after joining/);
-  },
+  "a model's killed rank fails the requests, and ends the other ranks": () => expectOthersToFail("killed-model"),
+  "a killed rank gives the others an error": () => expectOthersToFail("killed"),
+  "a killed rank gives an error to ranks that are blocked in the driver": () => expectOthersToFail("blocked"),
   async "ranks that are busy for longer than the timeout go on"() {
     for (const output of await separately("slow", [0, 1, 2, 3])) assert.match(output, /^rank \d passed$/);
   },
-  async "a rank that is gone during a capture gives the others an error"() {
-    for (const output of (await separately("captured", [0, 1, 2, 3])).slice(0, 3))
-      assert.match(output, /ERR_COMMUNICATION after joining/);
-  },
+  "a rank that is gone during a capture gives the others an error": () => expectOthersToFail("captured"),
   async "a rank that never comes gives the others an error"() {
     for (const output of await separately("absent", [0, 1, 2]))
       assert.match(output, /ERR_COMMUNICATION before joining/);

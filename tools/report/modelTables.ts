@@ -100,20 +100,20 @@ function pictures(): string {
 
 function accuracy(): string {
   const { device, rows } = recorded.accuracy();
-  const portable = recorded.portableAccuracy()?.rows;
+  const portable = recorded.portableAccuracy().rows;
   const runsOf = (list: typeof rows): string => list.map((it) => it.run).join();
-  if (portable && runsOf(portable) !== runsOf(rows)) throw new Error("The two accuracy recordings have other rows.");
+  if (runsOf(portable) !== runsOf(rows)) throw new Error("The two accuracy recordings have other rows.");
   const nats = (row: (typeof rows)[number]): string => (row.millinats / 1000).toFixed(4);
-  const heading = ["Run", "Against", "Error", "KL", ...(portable ? ["KL, portable"] : []), "Same top token"];
+  const heading = ["Run", "Against", "Error", "KL", "KL, portable", "Same top token"];
   const cells = rows.map((it, i) => [
     it.run,
     it.against,
     `${it.percent.toFixed(1)}%`,
     nats(it),
-    ...(portable ? [nats(portable[i])] : []),
+    nats(portable[i]),
     `${it.sameTop} of ${it.tokens}`,
   ]);
-  const commits = [...new Set([...rows, ...(portable ?? [])].map((it) => it.commit))].join(", ");
+  const commits = [...new Set([...rows, ...portable].map((it) => it.commit))].join(", ");
   return `${table(heading, cells)}\n\n${device}; commit ${commits}.`;
 }
 

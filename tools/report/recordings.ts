@@ -136,7 +136,7 @@ export const recorded = {
   soak: (): SoakResults => readJson("packages/llm/bench/soak.json"),
   schemas: (): SchemaResults => readJson("packages/llm/bench/serverSchemas.json"),
   accuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.json"),
-  portableAccuracy: (): AccuracyResults | undefined => ifRecorded("packages/llm/bench/accuracy.portable.json"),
+  portableAccuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.portable.json"),
   layerCalls: (): ModelResults => readJson("packages/llm/bench/llm-fp8.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
   qwenImageRequests: (): QwenRequestResults | undefined =>
