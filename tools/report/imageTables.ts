@@ -69,12 +69,14 @@ function imageRequests(): string {
     at,
   ];
   const qwen = recorded.qwenImageRequests();
-  const ofQwen = qwen
-    ? [row(qwen.generation, ", as on a 24 GB card", qwen.commit), row(qwen.editing, ", an edit there", qwen.commit)]
-    : [];
   return table(
     ["Model", "Mode", "A request, ms", "Its encoders", "Saving", "Commit"],
-    [...requests.map((it) => row(it)), row(onSmallCard, ", as on a 24 GB card"), ...ofQwen],
+    [
+      ...requests.map((it) => row(it)),
+      row(onSmallCard, ", as on a 24 GB card"),
+      row(qwen.generation, ", as on a 24 GB card", qwen.commit),
+      row(qwen.editing, ", an edit there", qwen.commit),
+    ],
   );
 }
 

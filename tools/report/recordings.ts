@@ -139,8 +139,7 @@ export const recorded = {
   portableAccuracy: (): AccuracyResults => readJson("packages/llm/bench/accuracy.portable.json"),
   layerCalls: (): ModelResults => readJson("packages/llm/bench/llm-fp8.json"),
   images: (name = "images"): ImageResults => readJson(`packages/diffusion/bench/${name}.json`),
-  qwenImageRequests: (): QwenRequestResults | undefined =>
-    ifRecorded("packages/diffusion/bench/qwen-image-requests.json"),
+  qwenImageRequests: (): QwenRequestResults => readJson("packages/diffusion/bench/qwen-image-requests.json"),
   loras: (): LoraResults => readJson("packages/diffusion/bench/loras.json"),
   imageRequests: (): RequestResults => readJson("packages/diffusion/bench/image-requests.json"),
 };
