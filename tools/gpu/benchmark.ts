@@ -37,8 +37,13 @@ function keptRows(name: string): ResultRow[] {
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
 
 /** Our own time for the shape without one of its fields, scaled to the same amount of arithmetic. */
-async function plainerTime(workload: Workload, shape: Problem, field: string): Promise<number> {
-  const { microseconds, operations = 1 } = await measure(gpu, workload, { ...shape, [field]: undefined });
+async function plainerTime(workload: Workload, shape: Problem, field: string, sustained?: boolean): Promise<number> {
+  const { microseconds, operations = 1 } = await measure(
+    gpu,
+    workload,
+    { ...shape, [field]: undefined },
+    { sustained },
+  );
   return (microseconds * (workload.operations?.(shape) ?? 1)) / operations;
 }
 
@@ -64,8 +69,8 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
     const theirs: Record<string, [number, number]> = group.without
       ? {
           [group.against]: [
-            await plainerTime(workload, shape, group.without),
-            await plainerTime(workload, shape, group.without),
+            await plainerTime(workload, shape, group.without, group.sustained),
+            await plainerTime(workload, shape, group.without, group.sustained),
           ],
         }
       : await peers.ask("time", request);
