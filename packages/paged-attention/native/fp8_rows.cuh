@@ -3,7 +3,6 @@
 #pragma once
 #include <warpfuse/e4m3.cuh>
 #include <warpfuse/ptx/barrier.cuh>
-#include <warpfuse/ptx/cache.cuh>
 
 #include "rows.cuh"
 
@@ -53,49 +52,36 @@ class alignas(16) Fp8Rows {
     for (int row = 0; row < Rows; row += kRowsAtOnce, source += kRowsAtOnce * cache.codes.strides[1]) {
       ptx::copyOrClearAsync(codes_ + row * HeadSize + 16 * lane(), source, row + ownRow < rows);
     }
-    if (lane() < min(rows, Rows)) {
-      ptx::copyWordAsync(&scales_[lane()], from.scales + lane() * cache.scales.strides[1]);
-    } else if (lane() < Rows) {
-      scales_[lane()] = 0;
-    }
-  }
-
-  static __device__ void prefetch(const Fp8Cache& cache, const Fp8Source& from) {
-    const int row = lane() % Rows, first = lane() / Rows * 128;
-    if (row >= from.rows || first >= HeadSize) return;
-    ptx::prefetchLinesToL2<128>(from.codes + row * cache.codes.strides[1] + first);
-    if (first == 0) ptx::prefetchLinesToL2<4>(from.scales + row * cache.scales.strides[1]);
+    const float* scale = from.scales + lane() * cache.scales.strides[1];
+    if (lane() < min(rows, Rows)) ptx::copyWordAsync(&scales_[lane()], scale);
+    if (lane() >= rows && lane() < Rows) scales_[lane()] = 0;
   }
 
   // Into the rows from `top` on, once each lane has waited for its copies. Afterwards the next rows may be loaded.
-  // The compiler moves no load above a store to shared memory, so `Together` loads are issued at once by hand.
-  template <class T, int Together = 4, int TileRows>
+  // The compiler moves no load above a store to shared memory, so loads run `Ahead` steps ahead by hand.
+  template <class T, int Ahead = 4, int TileRows>
   __device__ void widen(Tile<TileRows, HeadSize>& tile, uint32_t top) const {
     constexpr int kRowPieces = HeadSize / 8, kRowsAtOnce = 32 / kRowPieces, kSteps = Rows / kRowsAtOnce;
-    constexpr int kTogether = kSteps < Together ? kSteps : Together;
     static_assert(Rows % 8 == 0);
     const uint32_t ownRow = lane() / kRowPieces, piece = lane() % kRowPieces;
     uint8_t* const first = tile.at(top) + piece / 8 * tile.kPanelBytes;
+    ushort4 codes[kSteps];
+    float scales[kSteps];
     __syncwarp();
 #pragma unroll
-    for (int step = 0; step < kSteps; step += kTogether) {
-      uint2 codes[kTogether];
-      float scales[kTogether];
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        codes[i] = reinterpret_cast<const uint2*>(codes_)[32 * (step + i) + lane()];
-        scales[i] = scales_[kRowsAtOnce * (step + i) + ownRow];
+    for (int step = -Ahead; step < kSteps; ++step) {
+      if (const int next = step + Ahead; next < kSteps) {
+        codes[next] = reinterpret_cast<const ushort4*>(codes_)[32 * next + lane()];
+        scales[next] = scales_[kRowsAtOnce * next + ownRow];
       }
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        auto pairOf = [&](uint32_t two) {
-          const float2 values = __half22float2(widenE4m3Pair(two));
-          return packPair<T>(values.x * scales[i], values.y * scales[i]);
-        };
-        const uint32_t row = kRowsAtOnce * (step + i) + ownRow;
-        *reinterpret_cast<uint4*>(first + row / 8 * tile.kGroupBytes + swizzled(row % 8, piece % 8)) = {
-            pairOf(codes[i].x), pairOf(codes[i].x >> 16), pairOf(codes[i].y), pairOf(codes[i].y >> 16)};
-      }
+      if (step < 0) continue;
+      auto pairOf = [&](uint16_t two) {
+        const float2 values = __half22float2(widenE4m3Pair(two));
+        return packPair<T>(values.x * scales[step], values.y * scales[step]);
+      };
+      const uint32_t row = kRowsAtOnce * step + ownRow;
+      *reinterpret_cast<uint4*>(first + row / 8 * tile.kGroupBytes + swizzled(row % 8, piece % 8)) = {
+          pairOf(codes[step].x), pairOf(codes[step].y), pairOf(codes[step].z), pairOf(codes[step].w)};
     }
     __syncwarp();
   }

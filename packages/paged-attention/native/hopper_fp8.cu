@@ -42,28 +42,27 @@ class Widener {
  private:
   static constexpr int kAhead = Shared::kAhead, kWideners = kWarpgroups - Shared::kGroups;
   static_assert(kAhead % kWideners == 0);
-  // With few rows, L2 is filled this many of the warp's turns further ahead than shared memory has room for.
-  static constexpr int kPrefetchTurns = Shared::kSplitsKeys ? 2 : 0;
-  using Run = Fp8Rows<kRunKeys, Shared::kHeadSize>;
 
   // A work's steps are its last tile's keys, then that tile's values, and so on to its first tile. Two
-  // widening warpgroups take every other step.
+  // widening warpgroups take every other step. These warps set the kernel's pace, and a branch exposes the latency
+  // before it, so the steps past the last are fetched too, as zeros.
   __device__ void fillTiles(const Work& work) {
-    const int steps = 2 * (work.endTile - work.firstTile);
-    Fp8Source sources = {};
-    int turn = 0;
+    const int first = kWideners == 2 ? warp_ / 4 : 0, steps = 2 * (work.endTile - work.firstTile);
+    // Finding a run is a long chain of dependent instructions, so each lane finds that of another turn.
+    auto locateFrom = [&](int step) { return locate(work, step + threadIdx.x % 32 * kWideners); };
+    Fp8Source sources = locateFrom(first);
+    uint32_t turn = 0;
 #pragma unroll 1
-    for (int step = (kWideners == 2 ? warp_ / 4 : 0) - kAhead; step < steps; step += kWideners) {
-      if (step >= 0) widen(step);
-      // Each turn commits one group, even an empty one, so that a step's always has as many after it.
-      if (step + kAhead < steps) {
-        // Finding a run is a long chain of dependent instructions, so each lane finds that of another turn.
-        if (turn == 0) sources = locate(work, step + kAhead + threadIdx.x % 32 * kWideners);
-        loadAsync(step + kAhead, sources, turn);
-        turn = turn + 1 < 32 - kPrefetchTurns ? turn + 1 : 0;
-      }
-      ptx::commitCopies();
+    for (; turn < kAhead / kWideners; ++turn) loadAsync(first + turn * kWideners, sources.ofLane(turn));
+#pragma unroll 1
+    for (int step = first; step < steps; step += kWideners, turn = (turn + 1) % 32) {
+      if (turn == 0) sources = locateFrom(step + kAhead);
+      const Fp8Source next = sources.ofLane(turn);
+      widen(step);
+      loadAsync(step + kAhead, next);
     }
+    // The zeros must not land on the next work's codes.
+    ptx::waitForCopies<0>();
   }
 
   __device__ const Fp8Cache& cacheOf(uint32_t step) const { return step % 2 ? p_.v : p_.k; }
@@ -75,9 +74,9 @@ class Widener {
     return cacheOf(step).locate(p_.problem.batch, work, tile * Shared::kTileKeys + warp_ % 4 * kRunKeys);
   }
 
-  __device__ void loadAsync(uint32_t step, const Fp8Source& sources, int turn) {
-    stages_.runs[warp_ % 4][step % kAhead].loadAsync(cacheOf(step), sources.ofLane(turn));
-    if constexpr (kPrefetchTurns > 0) Run::prefetch(cacheOf(step), sources.ofLane(turn + kPrefetchTurns));
+  __device__ void loadAsync(uint32_t step, const Fp8Source& source) {
+    stages_.runs[warp_ % 4][step % kAhead].loadAsync(cacheOf(step), source);
+    ptx::commitCopies();
   }
 
   __device__ void widen(uint32_t step) {
@@ -108,12 +107,12 @@ __global__ void __maxnreg__(168) hopperFp8Attention(const __grid_constant__ Fp8P
   ptx::publishBarriers();
 
   if (warp >= Shared::kWarps) {
-    ptx::shrinkRegistersTo<Shared::kGroups == 2 ? 72 : 136>();
+    ptx::shrinkRegistersTo<Shared::kGroups == 2 ? 88 : 136>();
     ptx::enterGrid();
     Widener<Shared>(p, stages, warp - Shared::kWarps).run();
     p.problem.batch.reportFaults(warp - Shared::kWarps, 4 * kWarpgroups - Shared::kWarps);
   } else {
-    ptx::growRegistersTo<Shared::kGroups == 2 ? 216 : 232>();
+    ptx::growRegistersTo<Shared::kGroups == 2 ? 208 : 232>();
     ptx::enterGrid();
     Consumer<Shared>(p.problem, stages, warp).run();
   }
