@@ -11,15 +11,19 @@ function gather(
   { pages, keys }: Sequence,
 ): Float64Array {
   const [, pageSize, heads, size] = cache.shape;
+  const { values } = MINIFLOATS[dtype];
   const rows = new Float64Array(keys * heads * size);
   for (const [i, page] of pages.entries()) {
     if (page === undefined) continue;
     const used = (it: HostTensor): HostTensor =>
       it.select(0, page).narrow(0, 0, Math.min(pageSize, keys - i * pageSize));
-    const values = scales
-      ? Float64Array.from(widenPage(used(cache), used(scales), dtype), (bits) => MINIFLOATS[dtype].values[bits])
-      : used(cache).read();
-    rows.set(values, i * pageSize * heads * size);
+    const first = i * pageSize * heads * size;
+    if (scales) {
+      const bits = widenPage(used(cache), used(scales), dtype);
+      for (let at = 0; at < bits.length; at++) rows[first + at] = values[bits[at]];
+    } else {
+      rows.set(used(cache).read(), first);
+    }
   }
   return rows;
 }
