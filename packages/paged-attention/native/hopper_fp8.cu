@@ -84,7 +84,7 @@ class Widener {
     auto& tile = (step % 2 ? stages_.values : stages_.keys)[ring.stageOf(position_)];
     ptx::Barrier& written = ring.waitUntilEmpty(position_);
     ptx::waitForCopies<kAhead / kWideners - 1>();
-    stages_.runs[warp_ % 4][step % kAhead].template widen<typename Shared::Element, Shared::kSplitsKeys ? 16 : 4>(
+    stages_.runs[warp_ % 4][step % kAhead].template widen<typename Shared::Element, Shared::kSplitsKeys ? 16 : 2>(
         tile, warp_ % 4 * kRunKeys);
     ptx::fenceForAsyncReads();
     __syncwarp();
