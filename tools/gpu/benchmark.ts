@@ -27,11 +27,12 @@ using peers = new Peers();
 const isAsked = (group: string): boolean => new RegExp(values.groups).test(group);
 
 /** What this card's recording has of the groups that are not measured now. */
-function keptRows(name: string): ResultRow[] {
+function keptOf(name: string): Pick<Results, "rows" | "versions"> {
   const path = `packages/${name}/bench/${isPortable ? "portable" : `results/${gpu.info.name.split(" ")[1]}`}.json`;
-  if (!existsSync(path)) return [];
-  const { rows, commit } = readJson<Results>(path);
-  return rows.filter(({ group }) => !isAsked(group)).map((row) => ({ commit, ...row }));
+  if (!existsSync(path)) return { rows: [], versions: {} };
+  const { rows, commit, versions } = readJson<Results>(path);
+  const kept = rows.filter(({ group }) => !isAsked(group)).map((row) => ({ commit, ...row }));
+  return { rows: kept, versions: kept.length > 0 ? versions : {} };
 }
 
 const mean = (first: number, second: number): number => Number(((first + second) / 2).toFixed(2));
@@ -84,7 +85,7 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
     rows.push(row);
     console.log(`${showProblem(shape)}: ${microseconds} ${JSON.stringify(times)} ${ratioOf(row, group).toFixed(3)}`);
   }
-  return [...rows, ...keptRows(packageName)];
+  return [...rows, ...keptOf(packageName).rows];
 }
 
 const isTimed = (name: string): boolean => groupsOf(name, isPortable).length > 0 || (name === "core" && !isPortable);
@@ -94,7 +95,8 @@ for (const name of packages.filter(isTimed)) {
   const results: Results = {
     card: gpu.info.name,
     date: new Date().toISOString().slice(0, 10),
-    versions: { toolkit, node: process.versions.node, ...versions },
+    // This host may lack the peers of the rows that are kept.
+    versions: { ...keptOf(name).versions, toolkit, node: process.versions.node, ...versions },
     commit: readFileSync(COMMIT_FILE, "utf8").trim(),
     rows: await (name === "core"
       ? measureHost(gpu, peers)
