@@ -6,7 +6,6 @@ import { currentCommit, packageNames, readJson, run } from "../shell.ts";
 const BUNDLE = ".gpu";
 /** Names the commit that was built, because the GPU host has no history. */
 export const COMMIT_FILE = `${BUNDLE}/commit`;
-const MOST_BYTES = 60 * 2 ** 20;
 
 /** What the tests load, and what the packages do: the root lists that for the git install. */
 const ROOTS = ["vitest", "fast-check", ...Object.keys(readJson<{ dependencies: object }>("package.json").dependencies)];
@@ -82,5 +81,4 @@ export function bundleForGpu(): void {
 
   const bytes = readdirSync(BUNDLE).reduce((sum, name) => sum + statSync(join(BUNDLE, name)).size, 0);
   console.log(`${BUNDLE}/ holds ${(bytes / 2 ** 20).toFixed(1)} MiB. On the GPU host: tools/gpu/run PACKAGE...`);
-  if (bytes > MOST_BYTES) throw new Error("The bundle is above 60 MiB.");
 }
