@@ -1,11 +1,13 @@
 import { setTimeout } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { isMainThread } from "node:worker_threads";
 
 setFlagsFromString("--expose-gc");
 const gc: (options: object) => void = runInNewContext("gc");
-// V8 takes cached code only under the flags that it was compiled with.
-setFlagsFromString("--no-expose-gc");
+// V8 takes cached code only under the flags that it was compiled with. Threads share their flags, so among them one
+// would clear this one just as another needs it.
+if (isMainThread) setFlagsFromString("--no-expose-gc");
 
 /**
  * A full collection. It also returns V8's young generation to the system, which would otherwise add tens of megabytes
