@@ -168,9 +168,13 @@ if (existsSync(built("llm"))) {
   results.fp8 = new LinearLayer(weights as ConstructorParameters<typeof LinearLayer>[0]).forward(x);
 
   const { loadModel }: Llm = await import(built("llm"));
-  const model = await loadModel(quantize(await writeLlama(), "fp8-llama", "--format=fp8"), { device: cpu });
-  results.logits = await model.logits([5, 60, 200]);
-  model.dispose();
+  const llama = await writeLlama();
+  const logitsIn = async (format: string): Promise<Tensor> => {
+    using model = await loadModel(quantize(llama, `${format}-llama`, `--format=${format}`), { device: cpu });
+    return await model.logits([5, 60, 200]);
+  };
+  results.logits = await logitsIn("fp8");
+  if (existsSync(built("w4a16-gemm"))) results.int4Logits = await logitsIn("int4");
 }
 await saveTensors(join(target, "results.safetensors"), results);
 rmSync(scratch, { recursive: true });

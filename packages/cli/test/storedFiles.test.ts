@@ -14,7 +14,7 @@ const load = (commit, name) => loadTensors(pathOf(commit, `${name}.safetensors`)
 
 afterEach(() => vi.unstubAllEnvs());
 
-describe.each(["1e6875e", "c28eb95"])("what commit %s wrote", (commit) => {
+describe.each(["1e6875e", "c28eb95", "099a0de"])("what commit %s wrote", (commit) => {
   test("every tuning result is found, and obeyed", async () => {
     vi.stubEnv("WARPFUSE_CACHE_DIR", pathOf(commit, "cache"));
     const calls = JSON.parse(readFileSync(pathOf(commit, "calls.json"), "utf8"));
@@ -41,18 +41,24 @@ describe.each(["1e6875e", "c28eb95"])("what commit %s wrote", (commit) => {
   });
 });
 
-describe("what commit c28eb95 wrote in FP8", () => {
+describe.each(["c28eb95", "099a0de"])("what commit %s wrote in FP8", (commit) => {
   test("a file gives the same results", async () => {
-    const { tensors: results } = await load("c28eb95", "results");
-    const source = fileWeights(await listTensors(pathOf("c28eb95", "fp8.safetensors")));
+    const { tensors: results } = await load(commit, "results");
+    const source = fileWeights(await listTensors(pathOf(commit, "fp8.safetensors")));
     const table = { layer: new ProjectionRule("", { mlp: 16 }, 256, { hasBias: true }) };
     using loaded = await loadWeights(table, source, { device: cpu });
     await expectMatch(loaded.weights.layer.forward(results.x), results.fp8, { rowError: 0.004 });
   });
 
   test("a model's folder gives the same logits", async () => {
-    const { tensors: results } = await load("c28eb95", "results");
-    using model = await loadModel(pathOf("c28eb95", "fp8-llama"), { device: cpu });
+    const { tensors: results } = await load(commit, "results");
+    using model = await loadModel(pathOf(commit, "fp8-llama"), { device: cpu });
     await expectMatch(await model.logits([5, 60, 200]), results.logits, { rowError: 0.004 });
   });
+});
+
+test("the INT4 folder that commit 099a0de wrote gives the same logits", async () => {
+  const { tensors: results } = await load("099a0de", "results");
+  using model = await loadModel(pathOf("099a0de", "int4-llama"), { device: cpu });
+  await expectMatch(await model.logits([5, 60, 200]), results.int4Logits, { rowError: 0.004 });
 });
