@@ -50,9 +50,10 @@ async function plainerTime(workload: Workload, shape: Problem, field: string, su
 
 async function measureKernels(packageName: string): Promise<ResultRow[]> {
   const { workloads }: { workloads: Workload[] } = await import(`../../packages/${packageName}/dist/workloads.js`);
+  const groups = groupsOf(packageName, isPortable);
   const problems = problemsOf({
     name: `@warpfuse/${packageName}`,
-    targets: groupsOf(packageName, isPortable).filter(({ name }) => isAsked(name)),
+    targets: groups.filter(({ name }) => isAsked(name)),
     workloads,
   });
   const rows: ResultRow[] = [];
@@ -85,7 +86,8 @@ async function measureKernels(packageName: string): Promise<ResultRow[]> {
     rows.push(row);
     console.log(`${showProblem(shape)}: ${microseconds} ${JSON.stringify(times)} ${ratioOf(row, group).toFixed(3)}`);
   }
-  return [...rows, ...keptOf(packageName).rows];
+  const place = (row: ResultRow): number => groups.findIndex(({ name }) => name === row.group);
+  return [...rows, ...keptOf(packageName).rows].sort((a, b) => place(a) - place(b));
 }
 
 const isTimed = (name: string): boolean => groupsOf(name, isPortable).length > 0 || (name === "core" && !isPortable);

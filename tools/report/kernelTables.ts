@@ -35,10 +35,7 @@ function groupSection(title: string, rows: readonly ResultRow[], versions: Versi
 
 function cardSection(title: string, { date, versions, commit, rows }: Results, groups: TargetGroup[]): string {
   const conditions = Object.entries(versions).flatMap(([key, version]) => (isPeerKey(key) ? [] : `${key} ${version}`));
-  // In the targets' order, whichever groups were recorded last.
-  const place = (name: string): number => groups.findIndex((it) => it.name === name);
-  const names = [...new Set(rows.map((row) => row.group))].sort((a, b) => place(a) - place(b));
-  const sections = names.map((name) =>
+  const sections = [...new Set(rows.map((row) => row.group))].map((name) =>
     groupSection(
       name,
       rows.filter((row) => row.group === name),
