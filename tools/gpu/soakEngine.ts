@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { device } from "../../packages/core/dist/index.js";
+import { collectGarbage } from "../../packages/core/testing/collectGarbage.ts";
 import { depthsAt, sizesUpTo } from "../../packages/llm/dist/engine/stepShapes.js";
 import type { GenerateRequest, JsonSchema, Reply } from "../../packages/llm/dist/index.js";
 import { GREEDY } from "../../packages/llm/test/passes.ts";
@@ -35,12 +34,10 @@ const { model, runner } = await seeded27b(layers, flags.tiny, {
   cacheBytes: Math.round(Number(flags.gibibytes ?? GIBIBYTES) * 2 ** 30),
   ...(flags.tiny && { maxRequests: 2, drafts: 1 }),
 });
-setFlagsFromString("--expose-gc");
-const gc: (options: object) => void = runInNewContext("gc");
 
 /** After a plain collection V8 keeps some 200 MiB of empty heap resident, and more the faster the traffic runs. */
 async function collect(): Promise<void> {
-  gc({ type: "major", execution: "sync", flavor: "last-resort" });
+  collectGarbage();
   await setTimeout();
 }
 
