@@ -41,24 +41,20 @@ describe.each(["1e6875e", "c28eb95", "099a0de"])("what commit %s wrote", (commit
   });
 });
 
-describe.each(["c28eb95", "099a0de"])("what commit %s wrote in FP8", (commit) => {
-  test("a file gives the same results", async () => {
-    const { tensors: results } = await load(commit, "results");
-    const source = fileWeights(await listTensors(pathOf(commit, "fp8.safetensors")));
-    const table = { layer: new ProjectionRule("", { mlp: 16 }, 256, { hasBias: true }) };
-    using loaded = await loadWeights(table, source, { device: cpu });
-    await expectMatch(loaded.weights.layer.forward(results.x), results.fp8, { rowError: 0.004 });
-  });
-
-  test("a model's folder gives the same logits", async () => {
-    const { tensors: results } = await load(commit, "results");
-    using model = await loadModel(pathOf(commit, "fp8-llama"), { device: cpu });
-    await expectMatch(await model.logits([5, 60, 200]), results.logits, { rowError: 0.004 });
-  });
+test.each(["c28eb95", "099a0de"])("the FP8 file that commit %s wrote gives the same results", async (commit) => {
+  const { tensors: results } = await load(commit, "results");
+  const source = fileWeights(await listTensors(pathOf(commit, "fp8.safetensors")));
+  const table = { layer: new ProjectionRule("", { mlp: 16 }, 256, { hasBias: true }) };
+  using loaded = await loadWeights(table, source, { device: cpu });
+  await expectMatch(loaded.weights.layer.forward(results.x), results.fp8, { rowError: 0.004 });
 });
 
-test("the INT4 folder that commit 099a0de wrote gives the same logits", async () => {
-  const { tensors: results } = await load("099a0de", "results");
-  using model = await loadModel(pathOf("099a0de", "int4-llama"), { device: cpu });
-  await expectMatch(await model.logits([5, 60, 200]), results.int4Logits, { rowError: 0.004 });
+test.each([
+  ["fp8-llama", "c28eb95", "logits"],
+  ["fp8-llama", "099a0de", "logits"],
+  ["int4-llama", "099a0de", "int4Logits"],
+])("the folder %s that commit %s wrote gives the same logits", async (folder, commit, logits) => {
+  const { tensors: results } = await load(commit, "results");
+  using model = await loadModel(pathOf(commit, folder), { device: cpu });
+  await expectMatch(await model.logits([5, 60, 200]), results[logits], { rowError: 0.004 });
 });
